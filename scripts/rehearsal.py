@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.questions import Record
 from vqa_cl.data.store import ImageRegions, Labels
-from vqa_cl.data.world import COLORS
-from vqa_cl.readers.label_names import FILE_NAMES
-from vqa_cl.readers.region_tsv import format_row
-from vqa_cl.readers.vqa_json import write_vqa
+from vqa_cl.datasets.readers.label_names import FILE_NAMES
+from vqa_cl.datasets.readers.region_tsv import format_row
+from vqa_cl.datasets.readers.vqa_json import write_vqa
+from vqa_cl.datasets.synthetic.world import COLORS
 
 SPLITS = {"train2014": (82_783, 443_757), "val2014": (40_504, 214_354)}  # Images and questions.
 POOL, REGIONS, WIDTH, OBJECTS, TSV_BYTES = 4_000_000, 36, 16, 1600, 5e9

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from vqa_cl.compat import Architecture
 from vqa_cl.curricula.base import Epoch
 from vqa_cl.data.programs import MODULES
 from vqa_cl.data.questions import Questions, Record
 from vqa_cl.data.samples import Samples, Split, Targets
-from vqa_cl.data.scenes import SceneSettings, generate
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
 from vqa_cl.data.vocabulary import ProgramVocabulary
-from vqa_cl.models.base import Architecture
+from vqa_cl.datasets.synthetic.scenes import SceneSettings, generate
 from vqa_cl.models.engine import ExecutionEngine
 
 with np.load(Path(__file__).parent / "reference" / "updn.npz") as stored:

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import torch
 
-from vqa_cl.readers.region_tsv import format_row
+from vqa_cl.datasets.readers.region_tsv import format_row
 
 
 def coco_name(image):

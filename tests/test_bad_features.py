@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import TINY, TINY_MODEL, random_image, write_csv
 
-from vqa_cl.readers import region_arrays, region_tsv
+from vqa_cl.datasets.readers import region_arrays, region_tsv
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from helpers import TINY, assert_same_run
 
-from vqa_cl.training import manifest
-from vqa_cl.training.cache import StageCache
+from vqa_cl.storage import manifest
+from vqa_cl.storage.cache import StageCache
 
 
 def test_a_failed_build_leaves_no_entry(tmp_path):

@@ -12,7 +12,6 @@ from helpers import questions_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqa_cl.data import executor
 from vqa_cl.data.programs import (
     ARITY,
     CATEGORIES,
@@ -24,12 +23,13 @@ from vqa_cl.data.programs import (
     last_step,
     to_nodes,
 )
-from vqa_cl.data.scenes import SceneSettings, generate
-from vqa_cl.data.subsets import stratified_subset
+from vqa_cl.datasets.readers.clevr import read_clevr
+from vqa_cl.datasets.readers.clevr_iep import read_iep_questions
+from vqa_cl.datasets.readers.layouts import LAYOUTS
+from vqa_cl.datasets.splits import stratified_subset
+from vqa_cl.datasets.synthetic import executor
+from vqa_cl.datasets.synthetic.scenes import SceneSettings, generate
 from vqa_cl.errors import UserError
-from vqa_cl.readers.clevr import read_clevr
-from vqa_cl.readers.clevr_iep import read_iep_questions
-from vqa_cl.readers.layouts import LAYOUTS
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ import yaml
 from helpers import TINY, TINY_CLEVR
 
 from vqa_cl.data.programs import CATEGORIES
-from vqa_cl.pipeline import features
-from vqa_cl.readers.pictures import Extractor
+from vqa_cl.datasets import conversion as features
+from vqa_cl.datasets.readers.pictures import Extractor
 
 CURRICULA = ["ecl", "cl", "length", "answerh", "hardex", "random"]
 RECORDED = {"length": "length", "answerh": "open_nodes", "hardex": "very_hard", "ecl": "too_hard"}

@@ -14,9 +14,9 @@ from rich.console import Console
 from vqa_cl import console
 from vqa_cl.bench.workload import random_program
 from vqa_cl.cli import main
-from vqa_cl.data.world import WorldSettings
-from vqa_cl.pipeline.demo import write_world
-from vqa_cl.readers.clevr import read_clevr
+from vqa_cl.datasets.readers.clevr import read_clevr
+from vqa_cl.datasets.synthetic.export import write_world
+from vqa_cl.datasets.synthetic.world import WorldSettings
 
 
 def python(*arguments, cwd):

@@ -5,10 +5,11 @@ import pytest
 import torch
 from helpers import questions_of
 
+from vqa_cl.compat import Architecture
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, Labels, write_store
 from vqa_cl.data.vocabulary import MASK_WORD, Vocabulary
-from vqa_cl.models.base import Architecture, Output
+from vqa_cl.models.base import Output
 from vqa_cl.models.updn import UpDn
 from vqa_cl.objectives.base import Task, no_vectors
 from vqa_cl.objectives.css import CSS, CSSPlus, Inputs, contribution, critical_regions

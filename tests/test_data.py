@@ -4,14 +4,14 @@ import pytest
 from helpers import questions_of, random_image
 
 from vqa_cl.data import store as store_module
-from vqa_cl.data.images import image_key, locate_images
+from vqa_cl.data.image_keys import image_key, locate_images
 from vqa_cl.data.samples import answer_prior, soft_targets
 from vqa_cl.data.store import FeatureStore, write_store
 from vqa_cl.data.text import question_words
 from vqa_cl.data.types import QUESTION_TYPES, UNTYPED, derive_answer_type, derive_question_type
 from vqa_cl.data.vocabulary import Vocabulary, frequent_answers
+from vqa_cl.datasets.readers.vqa_json import read_vqa
 from vqa_cl.errors import UserError
-from vqa_cl.readers.vqa_json import read_vqa
 
 
 def test_question_words():

@@ -9,13 +9,14 @@ import torch
 from helpers import engine_and_samples
 
 from vqa_cl.bench.baseline import plain_engine_logits
+from vqa_cl.compat import Architecture
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.data.programs import MODULES, Node, from_nodes
 from vqa_cl.data.vocabulary import ProgramVocabulary
-from vqa_cl.models.base import Architecture, Regions
+from vqa_cl.datasets.readers.clevr import read_clevr
+from vqa_cl.models.base import Regions
 from vqa_cl.models.engine import ExecutionEngine
-from vqa_cl.models.schedule import schedule
-from vqa_cl.readers.clevr import read_clevr
+from vqa_cl.models.engine.schedule import schedule
 from vqa_cl.training import inference
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.runtime import Runtime

@@ -8,7 +8,7 @@ import torch
 from helpers import BLIND, LEARNING, TINY_WORLD, random_image, write_csv
 from numpy.random import default_rng
 
-from vqa_cl.readers.region_tsv import format_row
+from vqa_cl.datasets.readers.region_tsv import format_row
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from helpers import architecture, engine_and_samples, random_samples
 from vqa_cl.bench.baseline import PlainTrainer, plain_logits
 from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
-from vqa_cl.models import updn
 from vqa_cl.models.layers import relu_with_dropout_
 from vqa_cl.models.registry import build_network
 from vqa_cl.objectives.base import Objective
@@ -20,7 +19,7 @@ from vqa_cl.training import inference
 from vqa_cl.training.feed import Feed, read_ahead
 from vqa_cl.training.optimiser import TrainSettings
 from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.trainer import Trainer
+from vqa_cl.training.steps import Trainer
 
 CPU = Runtime.choose("cpu", "fp32")
 RAGGED = (5, 1, 3, 5, 2, 4, 5, 1)
@@ -38,7 +37,7 @@ def whole_batch(feed):
 
 @pytest.mark.parametrize("block", [1, 900, 2**22])
 def test_outputs_and_gradients_equal_the_plain_implementation(tmp_path, monkeypatch, block):
-    monkeypatch.setattr(updn, "BLOCK_VALUES", block)
+    monkeypatch.setattr("vqa_cl.models.updn.network.BLOCK_VALUES", block)
     network, feed = network_and_feed(tmp_path)
     batch, weights = whole_batch(feed), dict(network.named_parameters())
     found = []

@@ -10,15 +10,14 @@ import numpy as np
 import pytest
 from helpers import random_image, write_csv
 
-from vqa_cl.augment.detections import confident_detections
+from vqa_cl.augment.kddaug.detections import confident_detections
 from vqa_cl.cli import main
-from vqa_cl.data.store import LabelNames
+from vqa_cl.datasets.prepare import prepare
+from vqa_cl.datasets.readers.label_names import FILE_NAMES
+from vqa_cl.datasets.readers.regions import read_region_files
+from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
-from vqa_cl.pipeline.prepare import prepare
-from vqa_cl.pipeline.settings import DatasetSettings
-from vqa_cl.readers.label_names import FILE_NAMES, read_label_names
-from vqa_cl.readers.regions import read_region_files
-from vqa_cl.training.cache import StageCache
+from vqa_cl.storage.cache import StageCache
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +54,7 @@ def prepared(root, features, cache):
 
 
 def detections(data):
-    names = LabelNames(*map(read_label_names, data.label_files))
+    names = data.labels.names
     found = confident_detections(data.train, names, 0.3)
     return [found[row] for row in data.train.rows]
 

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqa_cl.data.store import Labels
+from vqa_cl.datasets.readers.feature_files import find_feature_files
+from vqa_cl.datasets.readers.glove import find_glove, read_glove
+from vqa_cl.datasets.readers.label_names import find_label_files, read_label_names
+from vqa_cl.datasets.readers.region_tsv import format_row, parse_row
+from vqa_cl.datasets.readers.regions import read_region_files
 from vqa_cl.errors import UserError
-from vqa_cl.readers.feature_files import find_feature_files
-from vqa_cl.readers.glove import find_glove, read_glove
-from vqa_cl.readers.label_names import find_label_files, read_label_names
-from vqa_cl.readers.region_tsv import format_row, parse_row
-from vqa_cl.readers.regions import read_region_files
 
 ANDERSON = "data/regions/trainval_resnet101_faster_rcnn_genome_36.tsv"
 LXMERT = "data/regions/train2014_obj36.tsv"

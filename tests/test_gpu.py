@@ -16,7 +16,7 @@ from vqa_cl.training.feed import Feed
 from vqa_cl.training.inference import score
 from vqa_cl.training.optimiser import TrainSettings
 from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.trainer import Trainer
+from vqa_cl.training.steps import Trainer
 
 pytestmark = pytest.mark.gpu
 

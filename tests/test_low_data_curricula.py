@@ -20,7 +20,7 @@ from vqa_cl.objectives.plain import Plain
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.optimiser import Optimiser, RegularizerSettings, TrainSettings
 from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.trainer import Trainer
+from vqa_cl.training.steps import Trainer
 
 ANSWERS = ["0", "1", "2", "7", "blue", "no", "red", "small", "yes"]
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqa_cl.data.text import normalise_answer
+from vqa_cl.datasets.readers.vqa_json import read_annotations, read_results
 from vqa_cl.evaluation.metric import accuracy, question_accuracy
-from vqa_cl.readers.vqa_json import read_annotations, read_results
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import torch
 from helpers import OFFICIAL, TINY, TINY_MODEL, write_csv, write_official
 
 from vqa_cl.data.store import ImageRegions
-from vqa_cl.readers.region_tsv import format_row
+from vqa_cl.datasets.readers.region_tsv import format_row
 
 ANSWERS = [f"answer{n}" for n in range(9)]
 

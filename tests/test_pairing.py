@@ -7,11 +7,11 @@ from helpers import split_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqa_cl.augment.detections import Detection
-from vqa_cl.augment.originals import distinct_questions
-from vqa_cl.augment.pairs import Block, Pairs, share_out
-from vqa_cl.augment.rules import Rules
-from vqa_cl.augment.unlabelled import mentioned_objects, pair_without_labels
+from vqa_cl.augment.kddaug.detections import Detection
+from vqa_cl.augment.kddaug.originals import distinct_questions
+from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
+from vqa_cl.augment.kddaug.rules import Rules
+from vqa_cl.augment.kddaug.unlabelled import mentioned_objects, pair_without_labels
 from vqa_cl.data.nouns import SPACY_MODEL, TAGGERS, tag_with_textblob
 from vqa_cl.data.vocabulary import Vocabulary
 

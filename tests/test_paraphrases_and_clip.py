@@ -7,14 +7,14 @@ import torch
 from helpers import TINY_MODEL, random_image, split_of, write_csv
 from PIL import Image
 
-from vqa_cl.augment import paraphrases
-from vqa_cl.augment.clip import Clip, ClipSettings, Judge, restate
-from vqa_cl.augment.originals import distinct_questions
-from vqa_cl.augment.pairs import Block, Pairs
+from vqa_cl.augment.kddaug import paraphrases
+from vqa_cl.augment.kddaug.clip import Clip, ClipSettings, Judge, restate
+from vqa_cl.augment.kddaug.originals import distinct_questions
+from vqa_cl.augment.kddaug.pairs import Block, Pairs
 from vqa_cl.data.nouns import Noun, tag_with_textblob
 from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.readers.region_tsv import format_row
+from vqa_cl.datasets.readers.region_tsv import format_row
 from vqa_cl.training.runtime import Runtime
 
 CPU = Runtime.choose("cpu", "fp32")

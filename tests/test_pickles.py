@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from vqa_cl.readers.pickles import load_pickle, load_torch
+from vqa_cl.datasets.readers.pickles import load_pickle, load_torch
 
 ARRAY = np.arange(600, dtype=np.float32).reshape(20, 30)
 

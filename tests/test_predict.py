@@ -8,7 +8,7 @@ from helpers import BLIND, LEARNING, write_csv
 from PIL import Image
 
 from vqa_cl.data.store import ImageRegions
-from vqa_cl.output.attention import draw_attention
+from vqa_cl.reporting.attention import draw_attention
 
 
 def answers(run):

@@ -4,10 +4,10 @@ import json
 import pytest
 
 from vqa_cl.data.questions import Questions
+from vqa_cl.datasets.readers.layouts import LAYOUTS
+from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
+from vqa_cl.datasets.readers.vqa_json import read_vqa
 from vqa_cl.errors import UserError
-from vqa_cl.readers.layouts import LAYOUTS
-from vqa_cl.readers.tables import read_csv, read_json_lines
-from vqa_cl.readers.vqa_json import read_vqa
 
 CLEAN = """image,question,answer
 1,"Is it red, or not?",yes

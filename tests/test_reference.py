@@ -5,19 +5,19 @@ import pytest
 import torch
 from helpers import OFFICIAL, architecture, split_of, write_official
 
-from vqa_cl.augment.pairs import Pairs
-from vqa_cl.augment.targets import distilled_targets, label_pairs
+from vqa_cl.augment.kddaug.distillation import distilled_targets, label_pairs
+from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.bench.baseline import plain_logits
 from vqa_cl.data.samples import Samples, Targets
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.datasets.readers.official import OfficialSettings
 from vqa_cl.models.base import Regions
 from vqa_cl.objectives.base import Batch, Task
 from vqa_cl.objectives.lmh import LMH
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.objectives.rubi import RUBi
-from vqa_cl.pipeline.checkpoints import open_checkpoint
-from vqa_cl.readers.official import OfficialSettings
+from vqa_cl.pipeline.opening import open_checkpoint
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.runtime import Runtime
 

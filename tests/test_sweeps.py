@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from vqa_cl import api
 from vqa_cl.commands import train as train_command
-from vqa_cl.pipeline.plugins import build_curriculum
+from vqa_cl.training.stage import build_curriculum
 
 GRID = ("curriculum.p=0.05,0.1,0.2", "curriculum.q=0,0.1,0.2")
 RECIPES = {
@@ -98,7 +98,7 @@ def test_a_recipe_composes_with_the_papers_settings_and_on_the_demo_sets(cli, mo
         settings = job.settings
         build_curriculum(settings.curriculum)
         assert (settings.train.batch_size, settings.model.hidden) == (512 if is_ecl else 64, 1024)
-        assert settings.model.runs_programs != is_ecl
+        assert (settings.model.network == "updn") == is_ecl
     jobs.clear()
     assert (
         cli("train", f"experiment={name}", f"dataset={'demo' if is_ecl else 'clevr_demo'}").status

@@ -7,9 +7,9 @@ import pytest
 import yaml
 from helpers import TINY, weights_in
 
-from vqa_cl.data.world import WorldSettings
-from vqa_cl.pipeline.demo import write_world
-from vqa_cl.readers.layouts import LAYOUTS
+from vqa_cl.datasets.readers.layouts import LAYOUTS
+from vqa_cl.datasets.synthetic.export import write_world
+from vqa_cl.datasets.synthetic.world import WorldSettings
 
 
 def assert_same_run(first, second):

@@ -10,7 +10,7 @@ from vqa_cl.commands import train as train_command
 from vqa_cl.commands.overrides import is_sweep
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan
 from vqa_cl.errors import UserError
-from vqa_cl.output.run_folder import RESULTS_FILE
+from vqa_cl.storage.run_folder import RESULTS_FILE
 
 __all__ = ["Curriculum", "Epoch", "Plan", "UserError", "evaluate", "report", "sweep", "train"]
 

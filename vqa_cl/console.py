@@ -1,12 +1,15 @@
 """Everything the terminal shows: rich progress on a terminal, plain lines anywhere else."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from vqa_cl.errors import Caution
 
 SECONDS_BETWEEN_PLAIN_LINES = 30
 
@@ -35,6 +38,16 @@ def collected_warnings() -> Iterator[list[str]]:
         yield _collectors[-1]
     finally:
         _collectors.pop()
+
+
+@contextmanager
+def relayed_cautions() -> Iterator[None]:
+    """Pass the Python warnings of the block on to `warn`."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Caution)
+        yield
+    for warning in caught:
+        warn(str(warning.message))
 
 
 @contextmanager

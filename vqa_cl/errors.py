@@ -64,3 +64,7 @@ def require_format(found: object, newest: int, what: str) -> None:
         raise UserError(
             f"{what} has format {found}, and this release reads up to {newest}. Upgrade vqa-cl."
         )
+
+
+class Caution(UserWarning):
+    """A warning from a curriculum. In a run of vqa-cl it is shown and recorded with the others."""

@@ -1,1 +1,1 @@
-"""KDDAug (Chen et al., 2022): new image-question pairs, labelled by a teacher."""
+"""Where the samples of fine-tuning come from."""

@@ -1,23 +1,27 @@
 """`vqa-cl bench`"""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from importlib.resources import files
 
 import yaml
 from omegaconf import MISSING
 
-from vqa_cl.bench.jobs import JOBS, run_job
+from vqa_cl.bench.timing import JOBS, run_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS, WorkloadSettings
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import launch
 from vqa_cl.data.programs import MODULES
 from vqa_cl.errors import require_choice, require_number
-from vqa_cl.models.base import Architecture
-from vqa_cl.output import terminal
-from vqa_cl.output.run_folder import RunFolder
-from vqa_cl.pipeline.settings import Environment, NetworkSettings
+from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.engine.network import ExecutionEngine
+from vqa_cl.models.registry import NetworkSettings
+from vqa_cl.models.updn.network import UpDn
+from vqa_cl.pipeline.settings import Environment
+from vqa_cl.reporting import terminal
+from vqa_cl.storage.run_folder import RunFolder
 from vqa_cl.training.optimiser import TrainSettings
 from vqa_cl.training.runtime import Runtime
 
@@ -61,15 +65,13 @@ def bench(job: Job[BenchConfig]) -> None:
     terminal.show_closing(folder.written)
 
 
-def _setting(name: str, config: BenchConfig) -> tuple[Architecture, TrainSettings]:
-    model, sizes = config.model, config.workload
+def _setting(name: str, config: BenchConfig) -> tuple[Callable[[], Network], TrainSettings]:
+    model, sizes = vars(config.model), config.workload
     if name != "engine_train":
-        updn = model.architecture("updn", sizes.words, sizes.answers, sizes.feature_width)
-        return updn, TrainSettings(batch_size=config.batch_size)
-    engine = replace(model, classifier_dropout=0).architecture(
-        "execution_engine", len(MODULES), CLEVR_ANSWERS, sizes.grid_width, sizes.grid
-    )
-    return engine, config.engine
+        task = ModelTask([""] * sizes.answers, [""] * sizes.words, sizes.feature_width)
+        return partial(UpDn, task, **model), TrainSettings(batch_size=config.batch_size)
+    task = ModelTask([""] * CLEVR_ANSWERS, MODULES, sizes.grid_width, sizes.grid)
+    return partial(ExecutionEngine, task, **model | {"classifier_dropout": 0}), config.engine
 
 
 def main(arguments: Sequence[str]) -> None:

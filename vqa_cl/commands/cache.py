@@ -10,9 +10,9 @@ from vqa_cl import console
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import launch
 from vqa_cl.errors import require_choice
-from vqa_cl.output import terminal
 from vqa_cl.pipeline.settings import Environment
-from vqa_cl.training.cache import StageCache
+from vqa_cl.reporting import terminal
+from vqa_cl.storage.cache import StageCache
 
 
 @dataclass

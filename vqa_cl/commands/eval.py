@@ -6,12 +6,12 @@ from pathlib import Path
 
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import launch
-from vqa_cl.commands.trained import TrainedConfig, dataset_for
+from vqa_cl.commands.saved_model import TrainedConfig, dataset_for
 from vqa_cl.errors import UserError
-from vqa_cl.output import terminal
-from vqa_cl.output.run_folder import RunFolder
-from vqa_cl.pipeline.checkpoints import open_checkpoint
 from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
+from vqa_cl.pipeline.opening import open_checkpoint
+from vqa_cl.reporting import terminal
+from vqa_cl.storage.run_folder import RunFolder
 
 
 @dataclass

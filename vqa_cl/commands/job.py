@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from vqa_cl.training.cache import digest
+from vqa_cl.files import digest
 
 # Where and how a run is kept. None of these changes a result.
 HOUSEKEEPING = (

@@ -23,8 +23,8 @@ from omegaconf.errors import OmegaConfBaseException
 from vqa_cl import console
 from vqa_cl.commands.job import Job, folder_name
 from vqa_cl.commands.overrides import flags_first, is_sweep, quote_paths
-from vqa_cl.data.scenes import SceneSettings
-from vqa_cl.data.world import WorldSettings
+from vqa_cl.datasets.synthetic.scenes import SceneSettings
+from vqa_cl.datasets.synthetic.world import WorldSettings
 from vqa_cl.errors import UserError, import_extra, nearest
 from vqa_cl.training.ranks import Ranks
 

@@ -6,16 +6,14 @@ from pathlib import Path
 
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import launch
-from vqa_cl.commands.trained import TrainedConfig, dataset_for
-from vqa_cl.data.programs import from_prefix
+from vqa_cl.commands.saved_model import TrainedConfig, dataset_for
+from vqa_cl.datasets.readers.values import optional_text
 from vqa_cl.errors import UserError, require_number
-from vqa_cl.models.updn import UpDn
-from vqa_cl.output import terminal
-from vqa_cl.output.attention import draw_attention
-from vqa_cl.pipeline.checkpoints import open_checkpoint
-from vqa_cl.pipeline.predict import answer_question, find_image
-from vqa_cl.readers.files import question_text
-from vqa_cl.training.cache import StageCache
+from vqa_cl.pipeline.answering import answer_question, find_image
+from vqa_cl.pipeline.opening import open_checkpoint
+from vqa_cl.reporting import terminal
+from vqa_cl.reporting.attention import draw_attention
+from vqa_cl.storage.cache import StageCache
 from vqa_cl.training.runtime import Runtime
 
 
@@ -36,12 +34,8 @@ def predict(job: Job[PredictConfig]) -> None:
     if not config.checkpoint:
         raise UserError("Give checkpoint=FILE_OR_RUN_DIR image=FILE_OR_ID question=TEXT.")
     checkpoint = open_checkpoint(config.checkpoint, config.official)
-    if checkpoint.network.runs_programs:
-        question = _program(config.program)
-    else:
-        question = question_text(config.question, "The command line")
-    if config.attention and not isinstance(checkpoint.network, UpDn):
-        raise UserError("This model has no attention to draw.")
+    typed = optional_text(config.question, "question", "The command line")
+    question = checkpoint.vocabulary.typed_input(typed, config.program)
     runtime = Runtime.for_evaluation(config.device, config.precision)
     image = picture = None
     if checkpoint.network.sees_images:
@@ -50,23 +44,13 @@ def predict(job: Job[PredictConfig]) -> None:
         dataset = dataset_for(job, checkpoint)
         image, picture = find_image(config.image, dataset, StageCache(config.cache), runtime)
     answer = answer_question(checkpoint, question, image, runtime)
+    if config.attention and answer.attention is None:
+        raise UserError("This model has no attention to draw.")
     rows = ([text, f"{score:.3f}"] for text, score in answer.ranked[: config.top])
     terminal.show_table(["answer", "score"], rows, 1)
     if config.attention and image and answer.attention is not None:
         draw_attention(config.attention, image, answer.attention, picture)
         terminal.show_closing([config.attention])
-
-
-def _program(typed: str | None) -> str:
-    if not typed:
-        raise UserError(
-            "The execution engine reads programs, not questions. Give one with its last step "
-            'first, such as program="count filter_color[red] scene".'
-        )
-    try:
-        return from_prefix(typed.lower().split())
-    except ValueError as error:
-        raise UserError(f"The program {error}.") from error
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -8,9 +8,10 @@ from omegaconf import MISSING
 from vqa_cl import console
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import launch
-from vqa_cl.pipeline.prepare import prepare
-from vqa_cl.pipeline.settings import DatasetSettings, Environment
-from vqa_cl.training.cache import StageCache
+from vqa_cl.datasets.prepare import prepare
+from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.pipeline.settings import Environment
+from vqa_cl.storage.cache import StageCache
 from vqa_cl.training.runtime import Runtime
 
 
@@ -23,9 +24,9 @@ class PrepareConfig(Environment):
 def prepare_dataset(job: Job[PrepareConfig]) -> None:
     config = job.settings
     device = Runtime.choose(config.device, config.precision).device
-    data = prepare(config.dataset, StageCache(config.cache), device, with_features=None)
+    data = prepare(config.dataset, StageCache(config.cache), device)
     if store := data.train.store:
-        labels = "with" if data.train.has_labels and data.label_files else "without"
+        labels = "with" if data.labels.names else "without"
         regions = f"{'up to ' if store.ragged else ''}{store.max_regions} regions"
         console.say(f"Features: {regions} of width {store.width}, {labels} detector labels")
     else:

@@ -6,15 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from vqa_cl import console
-from vqa_cl.output import terminal
-from vqa_cl.output.run_folder import RunFolder
-from vqa_cl.reporting import formats
+from vqa_cl.reporting import formats, terminal
 from vqa_cl.reporting.cautions import cautions
+from vqa_cl.reporting.finished import find_runs
 from vqa_cl.reporting.groups import group_runs
 from vqa_cl.reporting.plots import accuracy_plots
-from vqa_cl.reporting.runs import find_runs
 from vqa_cl.reporting.selection_plots import selection_plots
 from vqa_cl.reporting.tables import build_tables, example_table
+from vqa_cl.storage.run_folder import RunFolder
 
 PAGE = "report.html"
 WRITERS = {

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import to_plain
 from vqa_cl.errors import UserError
-from vqa_cl.output.run_record import FILE_NAME, RunRecord
+from vqa_cl.storage.run_record import FILE_NAME, RunRecord
 
 CHANGEABLE = (
     "cache",

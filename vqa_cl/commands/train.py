@@ -8,14 +8,14 @@ from dataclasses import replace
 import torch
 
 from vqa_cl import console, signals
+from vqa_cl.commands.finishing import TrainConfig, finish
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import as_user_errors, launch
 from vqa_cl.commands.resume import resume_command, resumed_job
-from vqa_cl.commands.train_job import TrainConfig, finish
-from vqa_cl.output import run_record
-from vqa_cl.training.cache import digest
+from vqa_cl.files import digest
+from vqa_cl.storage import run_record
+from vqa_cl.storage.writing import WriteError
 from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.writing import WriteError
 
 
 def train(job: Job[TrainConfig]) -> None:

@@ -1,6 +1,7 @@
 """AnswerH-CL (Askarian et al., 2021): coarse answers first, then finer ones."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from importlib.resources import files
@@ -10,10 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl.curricula.answer_tree import (
+    Tree,
+    branches,
+    groups_in_round,
+    leaves,
+    read_answer_tree,
+    renamed,
+    tree_of_types,
+)
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan
-from vqa_cl.data.answer_tree import Tree, branches, groups_in_round, leaves, tree_of_types
 from vqa_cl.errors import UserError, require_number, some
-from vqa_cl.readers.answer_tree import read_answer_tree
 
 CLEVR_TREE = Path(str(files("vqa_cl.conf") / "answer_trees" / "clevr.yaml"))
 
@@ -44,6 +52,10 @@ class AnswerHierarchy(Curriculum):
 
     def tree(self, answers: Sequence[str]) -> Tree:
         """The user's; else CLEVR's if it has all the answers; else one of answer types."""
+        if self.given:
+            self.given = renamed(self.given, getattr(answers, "normalise", str.lower))
+            if twice := [name for name, n in Counter(leaves(self.given)).items() if n > 1]:
+                raise UserError(f"{self.source} names the answer '{twice[0]}' twice. Keep one.")
         tree = self.given or read_answer_tree(CLEVR_TREE)
         missing = sorted(set(answers) - set(leaves(tree)))
         if missing and self.given:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
@@ -10,8 +10,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
-
-from vqa_cl.data.samples import Samples
 
 Statistic = Callable[[Tensor], Tensor]  # Float32 logits (samples, answers) -> (samples,)
 
@@ -28,11 +26,31 @@ class Scorer(Protocol):
         """Run the current network over the whole pool in eval mode, under the plain loss."""
 
 
+class Pool(Protocol):
+    """The samples to choose from, as columns. A column that the data lacks is None."""
+
+    @property
+    def text(self) -> Any: ...
+    @property
+    def program(self) -> Any: ...
+    @property
+    def targets(self) -> Any: ...
+    def __len__(self) -> int: ...
+
+
+class Answers(list[str]):
+    """What the columns of logits stand for. `normalise` turns an answer as typed into its name."""
+
+    def __init__(self, names: Iterable[str], normalise: Callable[[str], str]) -> None:
+        super().__init__(names)
+        self.normalise = normalise
+
+
 @dataclass(frozen=True)
 class Epoch:
     number: int  # From 1.
     last: int
-    pool: Samples
+    pool: Pool
     rng: np.random.Generator  # Seeded by the run's seed, the stage and `number`.
     score: Scorer
     embed: Callable[[int], NDArray[np.float32]]  # The last hidden features, projected to a width.

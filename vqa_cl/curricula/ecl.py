@@ -1,5 +1,6 @@
 """Effective Curriculum Learning: easy to hard, without the samples of lowest value."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,9 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vqa_cl import console
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan, paced_count
-from vqa_cl.errors import require_choice, require_number
+from vqa_cl.errors import Caution, require_choice, require_number
 
 
 def softmax_entropy(logits: Tensor) -> Tensor:
@@ -44,9 +44,11 @@ class ECL(Curriculum):
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
         if self.q * epochs >= 1:
-            console.warn(
+            warnings.warn(
                 f"With curriculum.q={self.q}, ECL drops every sample by epoch {epochs}. Lower "
-                f"curriculum.q to well under 1/{epochs}, or use curriculum=cl."
+                f"curriculum.q to well under 1/{epochs}, or use curriculum=cl.",
+                Caution,
+                stacklevel=2,
             )
 
     def plan(self, epoch: Epoch) -> Plan:

@@ -1,6 +1,7 @@
 """HardEx-CL (Askarian et al., 2021): train on the samples whose loss keeps changing."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,9 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vqa_cl import console
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan
-from vqa_cl.errors import require_choice, require_number
+from vqa_cl.errors import Caution, require_choice, require_number
 
 Values = NDArray[np.float64]
 
@@ -76,9 +76,11 @@ class HardExamples(Curriculum):
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
         if 0 < epochs <= self._lengths(epochs)[0]:
-            console.warn(
+            warnings.warn(
                 f"HardEx only warms up in {epochs} epochs, and never selects. Lower "
-                "curriculum.warmup, or train for longer."
+                "curriculum.warmup, or train for longer.",
+                Caution,
+                stacklevel=2,
             )
 
     def plan(self, epoch: Epoch) -> Plan:

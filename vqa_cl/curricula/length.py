@@ -6,12 +6,11 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.curricula.base import Curriculum, Epoch, Plan
-from vqa_cl.data.samples import Samples
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Pool
 from vqa_cl.errors import require_number
 
 
-def lengths(pool: Samples) -> NDArray[np.int64]:
+def lengths(pool: Pool) -> NDArray[np.int64]:
     """Each sample's number of program nodes, or of words where there is no program."""
     written = pool.program or pool.text
     assert written is not None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.data.images import image_key
+from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.text import answer_class, question_words, trim_answer
 from vqa_cl.data.types import derive_answer_type, derive_question_type
 from vqa_cl.errors import UserError, require_format, some

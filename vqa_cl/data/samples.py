@@ -1,7 +1,7 @@
 """Samples as columns: what a network is trained on or asked about."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,7 @@ class Split:
     questions: Questions
     store: FeatureStore | None
     rows: NDArray[np.int64]
+    _made: dict[tuple[str, str], Samples] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def has_labels(self) -> bool:
@@ -68,6 +69,12 @@ class Split:
         return self.store is not None and bool(self.store.labelled[self.rows].all())
 
     def samples(self, vocabulary: Vocabulary) -> Samples:
+        key = vocabulary.words_key, vocabulary.answers_key
+        if key not in self._made:
+            self._made[key] = self._new_samples(vocabulary)
+        return self._made[key]
+
+    def _new_samples(self, vocabulary: Vocabulary) -> Samples:
         questions, inputs = self.questions, vocabulary.inputs(self.questions)
         return Samples(
             image=self.rows[questions.image.codes],

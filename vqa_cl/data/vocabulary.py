@@ -1,18 +1,24 @@
 """The words a model knows and the answers it can give."""
 
+import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl import console
+from vqa_cl.data.programs import MODULES, from_prefix
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.text import answer_class, question_words
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, some
+from vqa_cl.files import digest
 
 QUESTION_LENGTH = 14
+MANY_CUT_SHORT = 0.05
 MASK_WORD = "wordmask"  # What CSS puts in place of a word; the official vocabularies have it too.
 
 
@@ -21,6 +27,27 @@ class Vocabulary:
     words: list[str]
     answers: list[str]
     spellings: dict[str, str] = field(default_factory=dict)  # See `usual_spellings`.
+    unit: ClassVar[str] = "words"  # What the terminal calls its tokens.
+
+    @classmethod
+    def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
+        """`known` words have a vector, so they are kept even if only evaluation uses them."""
+        too_long = np.array([text.count(" ") >= QUESTION_LENGTH for text in train.text.names])
+        if (share := too_long[train.text.codes].mean()) > MANY_CUT_SHORT:
+            console.warn(
+                f"This model reads a question's first {QUESTION_LENGTH} words, and {share:.0%} of "
+                "the training questions have more."
+            )
+        words = sorted({*distinct_words([train]), *known, MASK_WORD})
+        return cls(words, answers, usual_spellings(train, answers))
+
+    @cached_property
+    def words_key(self) -> str:
+        return digest(json.dumps(self.words))
+
+    @cached_property
+    def answers_key(self) -> str:
+        return digest(json.dumps(self.answers))
 
     @cached_property
     def spelled_answers(self) -> list[str]:
@@ -43,6 +70,16 @@ class Vocabulary:
         """What the model reads of each question."""
         return questions.text
 
+    def typed_input(self, question: str | None, program: str | None) -> str:
+        """The same for `vqa-cl predict`, with a warning of words that go unread."""
+        if not (words := question_words(question or "")):
+            raise UserError("The command line has no question. Give one as question=TEXT.")
+        if len(words) > QUESTION_LENGTH:
+            console.warn(f"The model reads only the first {QUESTION_LENGTH} words.")
+        if unknown := [word for word in words if word not in self.word_index]:
+            console.warn(f"The model does not know: {some(unknown)}.")
+        return str(question)
+
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
         """(questions, 14): the first 14 words, padded in front."""
         tokens = np.full((len(questions), QUESTION_LENGTH), self.padding, dtype=np.int32)
@@ -57,10 +94,29 @@ class Vocabulary:
 class ProgramVocabulary(Vocabulary):
     """For a model that reads programs. Its words are the modules."""
 
+    unit = "modules"
+
+    @classmethod
+    def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
+        vocabulary = cls(list(MODULES), answers)
+        vocabulary.inputs(train)  # Refuses questions without programs.
+        return vocabulary
+
+    def typed_input(self, question: str | None, program: str | None) -> str:
+        if not program:
+            raise UserError(
+                "The execution engine reads programs, not questions. Give one with its last step "
+                'first, such as program="count filter_color[red] scene".'
+            )
+        try:
+            return from_prefix(program.lower().split())
+        except ValueError as error:
+            raise UserError(f"The program {error}.") from error
+
     def inputs(self, questions: Questions) -> Column:
         if not questions.has_programs:
             raise UserError(
-                "The execution engine runs each question's program, and these questions come "
+                "The execution engine needs questions with programs, and these questions come "
                 "without one, as do CLEVR's test split and every data set but CLEVR."
             )
         return questions.program

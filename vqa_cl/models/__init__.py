@@ -1,1 +1,1 @@
-"""Networks: tensors in, logits out."""
+"""Networks. Each has a package with its own settings."""

@@ -1,5 +1,6 @@
 """Layers that UpDn and the blind baseline share."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from vqa_cl.errors import require_number
 
 
 class NormedLinear(nn.Module):
@@ -138,3 +141,10 @@ def _gru_step(from_word: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
     state_reset, state_update, state_new = from_state.float().chunk(3, dim=1)
     new = torch.tanh(word_new + torch.sigmoid(word_reset + state_reset) * state_new)
     return torch.lerp(new, state, torch.sigmoid(word_update + state_update))
+
+
+def require_sizes(settings: object, *names: str) -> None:
+    """Each named setting is a size from 1, or a share if it is a dropout."""
+    for name in names:
+        bounds = (0, 1) if name.endswith("dropout") else (1, math.inf)
+        require_number(f"model.{name}", getattr(settings, name), *bounds)

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from vqa_cl.compat import Architecture
 from vqa_cl.data.samples import Split, answer_prior
 from vqa_cl.data.store import LabelNames
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.models.base import Architecture, Network, Regions
+from vqa_cl.models.base import Network, Regions
 from vqa_cl.objectives.criteria import Criterion, bce
 
 WordVectors = Callable[[Collection[str]], Mapping[str, NDArray[np.float32]]]
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
 class Task:
     """What an objective is built from, besides its own settings."""
 
-    architecture: Architecture
+    architecture: Architecture  # The network's sizes, such as `hidden` and `answers`.
     vocabulary: Vocabulary
     train: Split
     label_names: LabelNames | None = None  # None unless every training image has labels.

@@ -22,7 +22,7 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def criterion_of(network: Network) -> Criterion:
-    return cross_entropy if network.runs_programs else bce
+    return cross_entropy if network.single_answer else bce
 
 
 def coarsened(criterion: Criterion, groups: Tensor, count: int) -> Criterion:

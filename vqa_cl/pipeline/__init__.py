@@ -1,1 +1,1 @@
-"""The stages of a run, and what each is cached under."""
+"""Whole jobs, put together from stages."""

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vqa_cl import console
+from vqa_cl.datasets.prepare import add_features, prepare_questions
+from vqa_cl.datasets.readers.layouts import read_ground_truth
+from vqa_cl.datasets.readers.vqa_json import read_results
+from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.leaks import check_leaks
 from vqa_cl.evaluation.metric import warn_of_few_answers
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
-from vqa_cl.pipeline.checkpoints import require_grid, require_width
-from vqa_cl.pipeline.prepare import grid_side, prepare
-from vqa_cl.pipeline.settings import DatasetSettings, Environment
-from vqa_cl.readers.layouts import read_ground_truth
-from vqa_cl.readers.vqa_json import read_results
-from vqa_cl.training.cache import StageCache
-from vqa_cl.training.checkpoint import Checkpoint
+from vqa_cl.pipeline.settings import Environment
+from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.runtime import Runtime
 
@@ -31,21 +31,13 @@ def evaluate_checkpoint(
     started = time.perf_counter()
     runtime = Runtime.for_evaluation(environment.device, environment.precision)
     network, cache = checkpoint.network.to(runtime.device), StageCache(environment.cache)
-    if network.runs_programs and dataset.layout != "clevr":
-        raise UserError("The execution engine needs questions with programs, as CLEVR's.")
     with console.collected_warnings() as warnings:
-        data = prepare(
-            dataset,
-            cache,
-            runtime.device,
-            with_features=network.sees_images,
-            splits=splits,
-            with_train=False,
-        )
+        data = prepare_questions(dataset, cache, splits, with_train=False)
         for split in data.splits.values():
-            require_width(network, split.store.width if split.store else 0)
-        if network.runs_programs:
-            require_grid(network, grid_side(data))
+            checkpoint.vocabulary.inputs(split.questions)  # Refuses what the network cannot read.
+        if network.sees_images:
+            data = add_features(data, cache, runtime.device)
+        network.require_features(data.feature_width, data.grid_side)
         leaks = check_leaks({name: s.questions for name, s in data.splits.items()}, checkpoint.seen)
         if dataset.layout == "vqa_v2" and "test-dev" in data.splits:
             console.warn("The evaluation server wants every test question: submit split=test.")

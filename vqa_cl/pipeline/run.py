@@ -2,101 +2,158 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from vqa_cl import console
-from vqa_cl.curricula.base import Curriculum
-from vqa_cl.data.samples import Samples
-from vqa_cl.evaluation.leaks import Seen, check_leaks
+from vqa_cl.augment.base import PoolSource
+from vqa_cl.augment.kddaug.labelling import KDDAug
+from vqa_cl.augment.kddaug.matching import Matching
+from vqa_cl.augment.kddaug.teacher import choose_teacher
+from vqa_cl.augment.official.pool import OfficialAugmentation
+from vqa_cl.data.vocabulary import frequent_answers
+from vqa_cl.datasets.prepare import add_features, prepare_questions
+from vqa_cl.datasets.readers.glove import EXPECTED
+from vqa_cl.datasets.word_vectors import Glove
+from vqa_cl.evaluation.leaks import check_leaks
 from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.evaluation.results import Results
-from vqa_cl.objectives.plain import Plain
-from vqa_cl.pipeline.context import Context
-from vqa_cl.pipeline.fitting import fit
-from vqa_cl.pipeline.kddaug import KDDAug
-from vqa_cl.pipeline.official_pool import OfficialAugmentation
-from vqa_cl.pipeline.plugins import build_curriculum
-from vqa_cl.pipeline.pool import Augmentation
-from vqa_cl.pipeline.pretrain import Recipe, check_objective, epochs_of, pretrain, train_new
+from vqa_cl.objectives.base import Task
+from vqa_cl.pipeline.opening import open_checkpoint
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.pipeline.tracking import Tracking
-from vqa_cl.training.checkpoint import Checkpoint
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.progress import EpochRecord
+from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.training.inference import Evaluator
+from vqa_cl.training.ledger import Ledger
+from vqa_cl.training.pretrain import Pretraining, epochs_of
 from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.trainer import Trainer
+from vqa_cl.training.stage import Stage, build_curriculum
+from vqa_cl.training.tracking import Tracking
+
+LAYOUTS_WITH_GLOVE_IN_PAPER = ("vqa_v2", "vqacp_v2")
 
 
 def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkpoint, Results]:
     """The curriculum governs the last stage: `finetune`, or `train` without augmentation."""
-    curriculum = build_curriculum(settings.curriculum)
+    stages, tracking = settings.stages(), tracking or Tracking()
+    build_curriculum(settings.curriculum)  # Bad settings are refused before any file is read.
     runtime = Runtime.choose(settings.device, settings.precision).joined()
     runtime = replace(runtime, resident_share=settings.resident_share)
+    ledger = Ledger(StageCache(settings.cache), runtime)
     with console.collected_warnings() as warnings:
         with runtime.ranks.first_goes_ahead():
-            context = Context(settings, runtime, tracking or Tracking())
-        task = context.task(settings.model.network)
-        recipe = Recipe(task, settings.model.objective, settings.train, settings.regularizer)
-        if not context.start:
-            check_objective(context, "model.objective", recipe)
-        governed = settings.train if settings.augment.method == "none" else settings.finetune
-        curriculum.check(context.vocabulary.answers, governed.epochs)
+            student, start, teacher = _prepare(settings, stages[0], ledger)
+        data, vocabulary = student.data, student.vocabulary
+        if not start:
+            student.check("model.objective")
+        with console.relayed_cautions():
+            stages[-1].new_curriculum(vocabulary.answers)
+        with runtime.ranks.first_goes_ahead():
+            source = _pool_source(settings, student, teacher, ledger, tracking)
+            sources = _source_keys(student, start, teacher, settings.augment.file, ledger.cache)
+        seen = [*(start.seen if start else []), data.seen, *(source.seen if source else [])]
         results = Results(
-            stages=context.stages,
-            data=context.data.describe(),
-            runtime=context.runtime.describe(),
+            stages=ledger.stages,
+            augment=source.summary if source else {},
+            data={**data.describe(), "sources": sources},
+            runtime=runtime.describe(),
+            leaks=check_leaks({name: s.questions for name, s in data.evaluation.items()}, seen),
             warnings=warnings,
         )
-        if settings.augment.method == "none":
-            results.leaks = _check_leaks(context, [context.seen])
+        evaluator = Evaluator(data.evaluation, vocabulary, runtime)
+        if source is None:
             started = time.perf_counter()
-            checkpoint, results.epochs = train_new(context, recipe, curriculum, "train")
-            context.record("train", started, cached=False)
+            model, results.epochs = student.run(ledger, tracking)
+            ledger.record("train", started)
         else:
-            checkpoint = _with_augmentation(context, recipe, curriculum, results)
-        results.data["sources"] = context.source_keys
-        results.predictions = context.evaluator.predict(checkpoint.network)
-    return replace(checkpoint, dataset=settings.dataset.to_plain()), results
+            if start is None:
+                entry = student.cached(ledger, tracking)
+                start, results.epochs = Checkpoint.load(entry.path), epochs_of(entry)
+            network = start.network.to(runtime.device)
+            model = Checkpoint(network, vocabulary, data.asked.to_plain(), seen=seen)
+            results.before_finetune = metrics_of(evaluator.predict(network))
+            if source.summary["pool"]:
+                pool, started = source.pool(), time.perf_counter()
+                inputs = [data.describe(), sources, len(pool)]
+                task = Task(network.architecture, vocabulary, data.train)
+                model, epochs = stages[1].fit(
+                    model, task, pool, evaluator, runtime, tracking, inputs
+                )
+                results.epochs += epochs
+                ledger.record("finetune", started)
+        results.predictions = evaluator.predict(model.network)
+    return model, results
 
 
-def _with_augmentation(
-    context: Context, recipe: Recipe, curriculum: Curriculum, results: Results
-) -> Checkpoint:
-    method = context.settings.augment.method
-    with context.runtime.ranks.first_goes_ahead():
-        augmentation: Augmentation = (KDDAug if method == "kddaug" else OfficialAugmentation)(
-            context
-        )
-    results.augment, start = augmentation.summary, context.start
-    seen = [*(start.seen if start else []), context.seen, *augmentation.seen]
-    results.leaks = _check_leaks(context, seen)
-    if not results.augment["pool"]:
+def _prepare(
+    settings: RunSettings, stage: Stage, ledger: Ledger
+) -> tuple[Pretraining, Checkpoint | None, Checkpoint | None]:
+    """The `prepare` stage. Returns the student, and the checkpoints of its start and teacher."""
+    started, model, cache, runtime = (
+        time.perf_counter(),
+        settings.model,
+        ledger.cache,
+        ledger.runtime,
+    )
+    glove, kddaug = Glove(model.glove, model.word_dim), settings.augment.method == "kddaug"
+    data = prepare_questions(settings.dataset, cache)
+    start = open_checkpoint(model.checkpoint, settings.official) if model.checkpoint else None
+    given = settings.augment.teacher.checkpoint if kddaug else None
+    teacher = open_checkpoint(given, settings.official.of_teacher()) if given else None
+    glove.load(data, cache)
+    trains_anew = not start or (kddaug and not teacher)
+    if trains_anew and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
         console.warn(
-            "KDDAug found no new pair, so there is no fine-tuning and the curriculum has no "
-            "effect: no question's nouns are in an image that it was not asked of. With "
-            "augment=none the curriculum governs training instead."
+            "The paper starts from GloVe word vectors and this run from random ones, so its "
+            f"accuracy is not comparable. Set model.glove. {EXPECTED}"
         )
-    if start is None:
-        pretrained = pretrain(context, recipe, "train")
-        start, results.epochs = Checkpoint.load(pretrained.path), epochs_of(pretrained)
-    network = start.network.to(context.runtime.device)
-    results.before_finetune = metrics_of(context.evaluator.predict(network))
-    checkpoint = Checkpoint(network, context.vocabulary, seen=seen)
-    if results.augment["pool"]:
-        results.epochs += _finetune(context, checkpoint, augmentation.pool(), curriculum)
-    return checkpoint
+    if start:
+        vocabulary = start.vocabulary
+    else:
+        answers = frequent_answers(data.train.questions, settings.dataset.min_answer_count)
+        vocabulary = model.kind.vocabulary_type.of(data.train.questions, answers, glove.vectors)
+    if model.kind.sees_images or kddaug:
+        data = add_features(data, cache, runtime.device)
+    for checkpoint in filter(None, (start, teacher)):
+        checkpoint.network.require_features(data.feature_width, data.grid_side)
+    for split in data.evaluation.values():
+        split.samples(vocabulary)  # Refuses a split that the network cannot read.
+    console.say(
+        f"{len(vocabulary.words):,} {vocabulary.unit}, {len(vocabulary.answers):,} answers; "
+        f"computing on {runtime.device_name} in {runtime.precision}"
+    )
+    ledger.record("prepare", started, cached=data.cached)
+    return Pretraining(stage, model, data, vocabulary, glove), start, teacher
 
 
-def _check_leaks(context: Context, seen: list[Seen]) -> dict[str, dict[str, int | None]]:
-    return check_leaks({name: s.questions for name, s in context.data.evaluation.items()}, seen)
+def _pool_source(
+    settings: RunSettings,
+    student: Pretraining,
+    teacher: Checkpoint | None,
+    ledger: Ledger,
+    tracking: Tracking,
+) -> PoolSource | None:
+    augment, data, vocabulary = settings.augment, student.data, student.vocabulary
+    if augment.method == "none":
+        return None
+    if augment.method == "official":
+        return OfficialAugmentation(augment, settings.official, data.train, vocabulary, ledger)
+    matching = Matching(augment, data, vocabulary, settings.seed, ledger)
+    return KDDAug(matching, choose_teacher(augment.teacher, teacher, student), tracking)
 
 
-def _finetune(
-    context: Context, start: Checkpoint, pool: Samples, curriculum: Curriculum
-) -> list[EpochRecord]:
-    started, settings, stage = time.perf_counter(), context.settings, "finetune"
-    feed = Feed(pool, start.network, context.runtime)
-    trainer = Trainer(start.network, Plain(), feed, settings.finetune, settings.regularizer)
-    inputs = [context.data.describe(), context.source_keys, len(pool)]
-    epochs = fit(context, trainer, curriculum, start, stage=stage, label=stage, inputs=inputs)
-    context.record(stage, started, cached=False)
-    return epochs
+def _source_keys(
+    student: Pretraining,
+    start: Checkpoint | None,
+    teacher: Checkpoint | None,
+    pool: Path | None,
+    cache: StageCache,
+) -> dict[str, str | None]:
+    """Hashes of the inputs besides questions and features."""
+    labels = student.data.labels
+    return {
+        "glove": student.glove.key,
+        "labels": labels.key if labels.names else None,
+        "start": start.digest() if start else None,
+        "teacher": teacher.digest() if teacher else None,
+        "pool": cache.fingerprint([pool]) if pool else None,
+    }

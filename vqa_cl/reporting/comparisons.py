@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from vqa_cl.reporting.finished import NONE, Run
 from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.intervals import Interval, over_images, over_seeds
-from vqa_cl.reporting.runs import NONE, Run
 
 AGAINST_NONE, AGAINST_RANDOM = "no curriculum", "random, same sizes"
 

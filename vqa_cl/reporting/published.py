@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from vqa_cl.reporting.finished import NONE
 from vqa_cl.reporting.groups import Group
-from vqa_cl.reporting.runs import NONE
 
 VQA_SETS = {"vqacp_v2": "test", "vqa_v2": "val"}
 HM = "HM"

@@ -1,1 +1,1 @@
-"""The training loop and what it runs on: device, batches, checkpoints and the stage cache."""
+"""The training loop and what it runs on: stages, batches, device and precision."""

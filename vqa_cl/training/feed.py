@@ -33,11 +33,10 @@ class Feed:
     def __init__(self, samples: Samples, network: Network, runtime: Runtime) -> None:
         self.samples, self.runtime = samples, runtime
         self.store = samples.store if network.sees_images else None
-        # Programs steer the host, so reading them back from a GPU would make it wait.
-        self._token_device = torch.device("cpu") if network.runs_programs else runtime.device
+        self._token_device = torch.device("cpu") if network.tokens_on_host else runtime.device
         self.tokens = self.for_tokens(samples.tokens).long()
         self.question_type = runtime.put(samples.question_type)
-        self._answers = network.architecture.answers
+        self._answers = len(network.task.answers)
         self._target_answers = runtime.put(samples.targets.answers)
         self._target_scores = runtime.put(samples.targets.scores)
         self._features = (
@@ -106,7 +105,7 @@ class Feed:
         step = max(COPY_VALUES // (store.max_regions * store.width), 1)
         for at in range(0, len(rows), step):
             block = torch.from_numpy(store.features[rows[at : at + step]])
-            # Torch has fast conversions only from and to float32.
+            # Going from float16 to bfloat16 through float32 is faster than going directly.
             features[at : at + step] = block.float() if dtype == torch.bfloat16 else block
         return features, mask
 

@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vqa_cl import console, signals
-from vqa_cl.curricula.base import Curriculum, Epoch
+from vqa_cl.curricula.base import Answers, Curriculum, Epoch
+from vqa_cl.data.text import answer_class
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.predictions import metrics_of
+from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
 from vqa_cl.training.inference import Evaluator, embed, score
-from vqa_cl.training.progress import EpochRecord, OpenEpoch, Progress
 from vqa_cl.training.runtime import reseed
 from vqa_cl.training.selection import describe_selection
-from vqa_cl.training.trainer import Trainer
+from vqa_cl.training.steps import Trainer
 
-# Ranks must pause at the same step, so they ask the first one, but not at every step.
+# All ranks must stop to save at the same step, so the first rank decides. Asking it takes time.
 STEPS_BETWEEN_VOTES = 8
 
 
@@ -36,7 +37,9 @@ class Loop:
     def fit(self, on_epoch: Callable[[EpochRecord], object]) -> list[EpochRecord]:
         """Train for the set number of epochs, or the rest of them, evaluating after each."""
         progress, last = self.progress, self.trainer.settings.epochs
-        progress.restore(self.trainer, self.curriculum, self.label)
+        progress.restore(
+            self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.label
+        )
         for number in range(1, last + 1):
             title = f"{self.label} {number}/{last}"
             if number > len(progress.records):
@@ -63,7 +66,7 @@ class Loop:
             rng=reseed(self.seed, self.stage, number),
             score=partial(score, network, feed),
             embed=partial(embed, network, feed),
-            answers=self.evaluator.vocabulary.answers,
+            answers=Answers(self.evaluator.vocabulary.answers, answer_class),
         )
         plan = self.curriculum.plan(epoch)
         plan = replace(plan, order=feed.runtime.ranks.from_first(_checked(plan.order, epoch)))
@@ -77,7 +80,7 @@ class Loop:
             "training_seconds": 0.0,
         }
         if len(plan.order) < len(feed.samples):
-            record["selection"] = describe_selection(plan, epoch)
+            record["selection"] = describe_selection(plan, feed.samples, epoch.answers)
         if not len(plan.order):
             record["skipped"] = plan.why_empty
         return OpenEpoch(plan, record)
@@ -92,7 +95,9 @@ class Loop:
                 epoch.record["training_seconds"] += time.perf_counter() - started
                 epoch.losses = np.concatenate([epoch.losses, losses])
                 self._require_finite(epoch, title)
-                self.progress.save(self.trainer, self.curriculum)
+                if self.trainer.feed.runtime.ranks.first:
+                    optimiser = self.trainer.optimiser.inner
+                    self.progress.save(self.trainer.objective, optimiser, self.curriculum)
 
     def _pause(self, caught: list[int]) -> Callable[[], bool]:
         ranks, steps = self.trainer.feed.runtime.ranks, count(1)

@@ -1,20 +1,21 @@
 """What a curriculum chose in an epoch, in a form small enough for results.json."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.curricula.base import Epoch, Plan
+from vqa_cl.curricula.base import Plan
 from vqa_cl.data.questions import Column
+from vqa_cl.data.samples import Samples
 
 KEPT, LEFT_OUT = "kept", "left_out"
 POINTS, EXAMPLES = 300, 3
 
 
-def describe_selection(plan: Plan, epoch: Epoch) -> dict[str, Any]:
+def describe_selection(plan: Plan, pool: Samples, answers: Sequence[str]) -> dict[str, Any]:
     """For each verdict, its count by kind of question and a few questions; and some scores."""
-    pool = epoch.pool
     names = [KEPT, *plan.reasons, LEFT_OUT]
     verdicts = np.full(len(pool), len(names) - 1)
     for code, mask in enumerate(plan.reasons.values(), start=1):
@@ -26,7 +27,7 @@ def describe_selection(plan: Plan, epoch: Epoch) -> dict[str, Any]:
         if len(rows := np.flatnonzero(verdicts == code)):
             found = np.bincount(kinds.codes[rows]).tolist()
             counts[name] = {kind: n for kind, n in zip(kinds.names, found, strict=False) if n}
-            examples[name] = [_example(epoch, row) for row in _spread(rows, EXAMPLES)]
+            examples[name] = [_example(pool, answers, row) for row in _spread(rows, EXAMPLES)]
     described: dict[str, Any] = {"counts": counts, "examples": examples}
     if plan.scores:
         rows = _spread(np.arange(len(pool)), POINTS)
@@ -42,11 +43,11 @@ def _spread(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
     return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
 
 
-def _example(epoch: Epoch, row: int) -> dict[str, str]:
-    pool, targets = epoch.pool, epoch.pool.targets
+def _example(pool: Samples, answers: Sequence[str], row: int) -> dict[str, str]:
+    targets = pool.targets
     top = targets.answers[row, targets.scores[row].argmax()]
     return {
         "question": pool.text[row] if pool.text else "",
-        "answer": epoch.answers[top] if targets.scores[row].any() else "",
+        "answer": answers[top] if targets.scores[row].any() else "",
         "image": pool.store.keys[pool.image[row]] if pool.store else "",
     }

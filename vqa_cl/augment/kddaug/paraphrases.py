@@ -1,0 +1,101 @@
+"""KDDAug's paraphrases: a sample's image and target under a question that means nearly the same."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vqa_cl import console
+from vqa_cl.augment.kddaug.originals import Original
+from vqa_cl.augment.kddaug.pairs import Block
+from vqa_cl.errors import require_number
+from vqa_cl.hub import load_pretrained
+from vqa_cl.training.runtime import Runtime
+
+TEXTS_PER_BATCH = 256
+SEARCH_BLOCK = 4096
+NO_NEIGHBOR = -1
+
+
+@dataclass
+class ParaphraseSettings:
+    model: str = "google-bert/bert-base-uncased"
+    count: int = 3  # For each question; 0 turns paraphrases off.
+    min_similarity: float = 0.95
+
+    def __post_init__(self) -> None:
+        require_number("augment.paraphrase.count", self.count, 0, 100)
+        require_number("augment.paraphrase.min_similarity", self.min_similarity, -1, 1)
+
+
+@torch.no_grad()
+def embed_questions(texts: Sequence[str], name: str, runtime: Runtime) -> Tensor:
+    """(texts, width): the direction of the mean last hidden state, without special tokens."""
+    key = "augment.paraphrase.model"
+    tokenizer = load_pretrained("AutoTokenizer", name, key, "augment.paraphrase.count=0")
+    model = load_pretrained("AutoModel", name, key, "augment.paraphrase.count=0")
+    model.to(runtime.device).eval()
+    means = torch.empty(len(texts), model.config.hidden_size, device=runtime.device)
+    by_length = torch.tensor([len(text) for text in texts]).argsort(stable=True)
+    with console.progress("Embedding questions", len(texts), "questions") as advance:
+        for rows in by_length.split(TEXTS_PER_BATCH):
+            inputs = tokenizer(
+                [texts[row] for row in rows.tolist()],
+                padding=True,
+                truncation=True,
+                return_special_tokens_mask=True,
+                return_tensors="pt",
+            ).to(runtime.device)
+            is_word = 1 - inputs.pop("special_tokens_mask")
+            with runtime.autocast():
+                states = model(**inputs).last_hidden_state
+            means[rows] = (states.float() * is_word[..., None]).sum(dim=1)
+            advance(len(rows))
+    return torch.nn.functional.normalize(means)
+
+
+def nearest_neighbors(directions: Tensor, count: int, min_similarity: float) -> NDArray[np.int64]:
+    """(rows, count): each row's most similar other rows, then -1. Only one block is ever held."""
+    found = []
+    with console.progress("Finding paraphrases", len(directions), "questions") as advance:
+        for start in range(0, len(directions), SEARCH_BLOCK):
+            queries = directions[start : start + SEARCH_BLOCK]
+            best = queries.new_full((len(queries), count), -torch.inf)
+            rows = torch.full_like(best, NO_NEIGHBOR, dtype=torch.int64)
+            for first in range(0, len(directions), SEARCH_BLOCK):
+                block = queries @ directions[first : first + SEARCH_BLOCK].T
+                if first == start:
+                    block.fill_diagonal_(-torch.inf)
+                values, places = block.topk(min(count, block.shape[1]))
+                best, chosen = torch.cat([best, values], dim=1).topk(count)
+                rows = torch.cat([rows, first + places], dim=1).gather(1, chosen)
+            found.append(rows.masked_fill(best <= min_similarity, NO_NEIGHBOR))
+            advance(len(queries))
+    return torch.cat(found).cpu().numpy()
+
+
+def paraphrase_pairs(
+    originals: Sequence[Original], neighbors: NDArray[np.int64]
+) -> Iterator[Block]:
+    """A question is asked of an image once, for the first training sample that leads to it."""
+    offers: dict[int, list[tuple[int, int]]] = {}
+    for question, near in zip(originals, neighbors.tolist(), strict=True):
+        for neighbor in near:
+            if neighbor != NO_NEIGHBOR:
+                offers.setdefault(neighbor, []).extend(
+                    zip(question.rows, question.images, strict=True)
+                )
+    for neighbor, offered in sorted(offers.items()):
+        question, (rows, images) = originals[neighbor], np.array(sorted(offered)).T
+        images, firsts = np.unique(images, return_index=True)
+        new = question.is_new(images)
+        yield Block(
+            "paraphrase",
+            question.text,
+            question.question_type,
+            images[new],
+            source=rows[firsts][new],
+        )

@@ -1,0 +1,53 @@
+"""Pairing for features without detector labels: this project's own extension of KDDAug."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from vqa_cl.augment.kddaug.originals import ImageIndex, Images, Original
+from vqa_cl.augment.kddaug.pairs import Block, share_out
+from vqa_cl.data.nouns import IGNORED, Tagger
+
+DENIALS = ("no", "0")
+
+
+def mentioned_objects(originals: Sequence[Original], tagger: Tagger) -> dict[int, set[str]]:
+    """The nouns of each image's own questions and answers, unless the answer denies them."""
+    named = sorted({a for q in originals if q.answer_type == "other" for a in q.majority})
+    answer_nouns = {
+        answer: {noun.singular for noun in nouns} - IGNORED
+        for answer, nouns in zip(named, tagger(named), strict=True)
+    }
+    objects: dict[int, set[str]] = defaultdict(set)
+    for question in originals:
+        for image, answer in zip(question.images, question.majority, strict=True):
+            if answer not in DENIALS:
+                objects[image].update(question.names, answer_nouns.get(answer, ()))
+    return objects
+
+
+def pair_without_labels(
+    originals: Sequence[Original], tagger: Tagger, limit: int, rng: np.random.Generator
+) -> Iterator[Block]:
+    """Each question on images that hold its nouns, with `limit` shared evenly among questions.
+
+    There can be billions of candidates, so they are counted first and then drawn.
+    """
+    index = ImageIndex(mentioned_objects(originals, tagger))
+
+    def candidates(question: Original) -> Images:
+        images = index.holding(question.names)
+        return images[question.is_new(images)]
+
+    quotas = share_out(np.array([len(candidates(q)) for q in originals]), limit, rng)
+    for question, quota in zip(originals, quotas, strict=True):
+        if quota:
+            images = np.sort(rng.choice(candidates(question), quota, replace=False))
+            yield Block(_kind(question), question.text, question.question_type, images)
+
+
+def _kind(question: Original) -> str:
+    if question.answer_type in ("yes/no", "number"):
+        return question.answer_type
+    return "color" if "color" in question.question_type.split() else "other"

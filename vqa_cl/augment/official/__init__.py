@@ -1,0 +1,1 @@
+"""Augmented samples that the KDDAug repository made."""

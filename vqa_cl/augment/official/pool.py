@@ -1,0 +1,84 @@
+"""The `augment` stage of `augment=official`: a pool that the KDDAug repository made."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from vqa_cl import console
+from vqa_cl.augment.settings import AugmentSettings
+from vqa_cl.augment.stored import describe_kinds, load_targets, save_targets
+from vqa_cl.data.image_keys import locate_images
+from vqa_cl.data.questions import Column
+from vqa_cl.data.samples import Samples, Split
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.datasets.readers import official
+from vqa_cl.datasets.readers.official import OfficialSettings
+from vqa_cl.errors import UserError
+from vqa_cl.training.ledger import Ledger
+
+VERSION = 1
+_KINDS = {"yesno": "yes/no", "paraphrasing": "paraphrase"}
+
+
+class OfficialAugmentation:
+    def __init__(
+        self,
+        settings: AugmentSettings,
+        sides: OfficialSettings,
+        train: Split,
+        vocabulary: Vocabulary,
+        ledger: Ledger,
+    ) -> None:
+        path = settings.file
+        if path is None or not path.is_file():
+            raise UserError(
+                "augment=official needs augment.file, a pickle such as cpv2_all_aug_dataset.pkl "
+                f"from merge.py or filter.py of github.com/ItemZheng/KDDAug; {path} is not one."
+            )
+        answers_file = sides.side_file("answers", path)
+        self.seen = [sides.of_teacher().training_set("teacher")]
+
+        def build(folder: Path) -> None:
+            answers = official.read_answers(answers_file)
+            pool = official.read_pool(path, answers, settings.top_k)
+            counts = zip(pool.kind.names, np.bincount(pool.kind.codes).tolist(), strict=True)
+            summary = {
+                "pool": len(pool.image.codes),
+                "kinds": {_KINDS.get(kind, kind): count for kind, count in counts},
+                "mass_dropped": pool.mass_dropped,
+            }
+            save_targets(folder, pool.targets, (answers, vocabulary.answers), summary)
+            np.savez(
+                folder / "codes.npz",
+                image=pool.image.codes,
+                question=pool.question.codes,
+                kind=pool.kind.codes,
+            )
+            names = json.dumps([pool.image.names, pool.question.names])
+            (folder / "names.json").write_text(names, encoding="utf-8")
+
+        inputs = {
+            "version": VERSION,
+            "files": ledger.cache.fingerprint([path, answers_file]),
+            "answers": vocabulary.answers_key,
+            "top_k": settings.top_k,
+        }
+        folder = ledger.entry("augment", "official", inputs, build).path
+        targets, self.summary = load_targets(folder)
+        images, texts = json.loads((folder / "names.json").read_bytes())
+        with np.load(folder / "codes.npz") as codes:
+            image, question = codes["image"].astype(np.int64), codes["question"]
+            kind = Column(codes["kind"], list(self.summary["kinds"]))
+        if train.store:
+            image = locate_images(images, train.store.keys, f"the features, for {path}")[image]
+        untyped = np.zeros_like(question)  # Only LMH reads types, and fine-tuning drops it.
+        tokens = vocabulary.tokenise(texts)
+        text = Column(question, texts)
+        self._pool = Samples(
+            image, question, untyped, targets, tokens, train.store, text, kind=kind
+        )
+        console.say(f"{path.name}: {len(image):,} pairs ({describe_kinds(self.summary['kinds'])})")
+
+    def pool(self) -> Samples:
+        return self._pool

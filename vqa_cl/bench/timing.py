@@ -1,0 +1,114 @@
+"""The timed jobs. Ours is the code that `train` runs, batch assembly included."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from vqa_cl import console
+from vqa_cl.bench.baseline import PlainTrainer, plain_scores
+from vqa_cl.bench.workload import WorkloadSettings, random_pool, random_programs
+from vqa_cl.curricula.base import Plan
+from vqa_cl.curricula.ecl import softmax_entropy
+from vqa_cl.data.samples import Samples
+from vqa_cl.models.base import Network
+from vqa_cl.objectives.base import Batch
+from vqa_cl.objectives.plain import Plain
+from vqa_cl.training.feed import Feed
+from vqa_cl.training.inference import score
+from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.runtime import Runtime, reseed
+from vqa_cl.training.steps import Trainer
+
+JOBS = ("updn_train", "ecl_scoring", "engine_train")
+# In training, a batch hardly ever has an image twice.
+SAMPLES_PER_IMAGE = {"updn_train": 1, "ecl_scoring": 32}
+# Batches in one timing of ours, and of the baseline.
+BATCHES = {
+    "cpu": {"updn_train": (2, 1), "ecl_scoring": (20, 1), "engine_train": (2, 1)},
+    "cuda": {"updn_train": (40, 10), "ecl_scoring": (500, 10), "engine_train": (20, 4)},
+}
+
+
+class Timed(NamedTuple):
+    """Work that has finished, on a GPU too, when `run` returns."""
+
+    run: Callable[[], object]
+    samples: int
+
+
+def run_job(
+    name: str,
+    new_network: Callable[[], Network],
+    train: TrainSettings,
+    workload: WorkloadSettings,
+    runtime: Runtime,
+    repeats: int,
+) -> dict[str, Any]:
+    """The speed-up, and the samples a second of ours, ours in float32 and the baseline."""
+    console.say(f"Timing {name}")
+    reseed(0, "bench")
+    full, trains = replace(runtime, precision="fp32"), name != "ecl_scoring"
+    ours, theirs = (count * train.batch_size for count in BATCHES[runtime.device.type][name])
+    with tempfile.TemporaryDirectory() as folder:
+        if name in SAMPLES_PER_IMAGE:
+            pool = random_pool(workload, ours, Path(folder), SAMPLES_PER_IMAGE[name])
+        else:
+            pool = random_programs(workload, ours, Path(folder))
+        sides = {
+            "ours": _ours(*_set_up(new_network(), pool, runtime), train, trains),
+            "ours_fp32": _ours(*_set_up(new_network(), pool, full), train, trains),
+            "baseline": _baseline(*_set_up(new_network(), pool, full), train, trains, theirs),
+        }
+        rates = median_rates(sides, repeats)
+    return {
+        "speedup": rates["ours"] / rates["baseline"],
+        "precision": runtime.precision,
+        "speedup_fp32": rates["ours_fp32"] / rates["baseline"],
+        "samples_per_second": rates,
+    }
+
+
+def median_rates(sides: Mapping[str, Timed], repeats: int) -> dict[str, float]:
+    """The sides take turns, so that a busy moment slows them alike. Turn one only warms up."""
+    rates: dict[str, list[float]] = {side: [] for side in sides}
+    for _ in range(1 + repeats):
+        for side, timed in sides.items():
+            started = time.perf_counter()
+            timed.run()
+            rates[side].append(timed.samples / (time.perf_counter() - started))
+    return {side: statistics.median(values[1:]) for side, values in rates.items()}
+
+
+def _set_up(network: Network, pool: Samples, runtime: Runtime) -> tuple[Network, Feed]:
+    return network.to(runtime.device), Feed(pool, network, runtime)
+
+
+def _ours(network: Network, feed: Feed, train: TrainSettings, trains: bool) -> Timed:
+    size = len(feed.samples)
+    if not trains:
+        return Timed(lambda: score(network, feed, softmax_entropy), size)
+    trainer, rng = Trainer(network, Plain(), feed, train), np.random.default_rng(0)
+    # A new order each time, since a shape that was seen before can be cheaper than a new one.
+    return Timed(lambda: trainer.train_on(Plan(rng.permutation(size)), "Training"), size)
+
+
+def _baseline(network: Network, feed: Feed, train: TrainSettings, trains: bool, size: int) -> Timed:
+    """Its batches are on the device beforehand, which the official code's are not."""
+    plain = PlainTrainer(network, train)
+    batches = [plain.laid_out(batch) for batch in feed.batches(np.arange(size), train.batch_size)]
+    work: Callable[[Batch], object] = plain.step if trains else partial(plain_scores, network)
+
+    def run() -> None:
+        with torch.backends.cudnn.flags(enabled=True):  # Torch's defaults, as in the official code.
+            for batch in batches:
+                work(batch)
+
+    return Timed(run, size)

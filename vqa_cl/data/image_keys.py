@@ -1,0 +1,70 @@
+"""Image names: one key however a question file, a feature file or a folder spells it."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.errors import UserError, some
+
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".gif", ".tif", ".tiff")
+_NUMBERED = re.compile(r"(?:coco_[a-z-]+\d{4}_)?0*(\d+)", re.ASCII)
+
+
+def image_key(name: str) -> str:
+    """`COCO_train2014_000000000009.jpg`, `009` and `9` all give `9`. Folders are kept."""
+    path = unicodedata.normalize("NFC", name).strip().lower().replace("\\", "/")
+    *folders, stem = path.removeprefix("./").split("/")
+    if stem.endswith(PICTURE_SUFFIXES):
+        stem = stem.rpartition(".")[0]
+    numbered = _NUMBERED.fullmatch(stem)
+    return "/".join([*folders, numbered[1] if numbered else stem])
+
+
+def _could_be_one(first: str, second: str) -> bool:
+    return f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")
+
+
+def locate_images(wanted: Sequence[str], held: Sequence[str], source: str) -> NDArray[np.int64]:
+    """The position in `held` of each wanted key.
+
+    Either side may name more leading folders than the other, as long as only one image fits.
+    """
+    by_stem = defaultdict(list)
+    for position, key in enumerate(held):
+        by_stem[key.rpartition("/")[2]].append(position)
+    positions, missing = [], []
+    claimed: dict[int, str] = {}
+    for key in wanted:
+        alike = by_stem.get(key.rpartition("/")[2], [])
+        exact = [at for at in alike if held[at] == key]
+        fits = exact or [at for at in alike if _could_be_one(held[at], key)]
+        if len(fits) > 1:
+            raise UserError(
+                f"Image '{key}' fits {len(fits)} images in {source} "
+                f"({some([held[at] for at in fits])}). Give each image a name of its own, and "
+                "name its folder in the questions where names repeat."
+            )
+        if not fits:
+            missing.append(key)
+        elif not _could_be_one(other := claimed.setdefault(fits[0], key), key):
+            raise UserError(
+                f"Images '{other}' and '{key}' both fit '{held[fits[0]]}' in {source}. Name the "
+                "folder that holds both, or give each image a name of its own."
+            )
+        positions.extend(fits)
+    if missing:
+        raise UserError(
+            f"{len(missing):,} of {len(wanted):,} images are not in {source}: {some(missing)}. "
+            "Point to a folder that holds all of them (VQA-CP and VQA v2 each need both "
+            "train2014 and val2014), or remove their questions."
+        )
+    return np.array(positions, dtype=np.int64)
+
+
+def image_name(split: str, index: int) -> str:
+    """The name that CLEVR gives a picture."""
+    return f"CLEVR_{split}_{index:06d}.png"

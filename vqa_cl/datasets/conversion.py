@@ -1,0 +1,126 @@
+"""Feature stores in the cache, from feature files or from pictures."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from vqa_cl import console
+from vqa_cl.data.store import ImageRegions, grid_regions, write_store
+from vqa_cl.datasets.readers.clevr_iep import read_grids
+from vqa_cl.datasets.readers.feature_files import find_feature_files, kind_of
+from vqa_cl.datasets.readers.pictures import Extractor, ExtractorSettings
+from vqa_cl.datasets.readers.regions import read_region_files
+from vqa_cl.errors import UserError, some
+from vqa_cl.files import digest
+from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.writing import is_intact_zip, whole_file
+
+VERSION = 1
+STORE_FILE, DAMAGED_FILE = "features.h5", "damaged.json"
+PICTURES_PER_BATCH = 32
+
+
+def import_features(source: Path, cache: StageCache) -> Entry:
+    """Every image in the files, so that all splits and data sets share one store."""
+    paths = find_feature_files(source)
+
+    def build(folder: Path) -> None:
+        damaged: dict[str, str] = {}
+        write_store(folder / STORE_FILE, read_region_files(paths, damaged), str(source))
+        (folder / DAMAGED_FILE).write_text(json.dumps(damaged), encoding="utf-8")
+
+    names = [path.name for path in paths if kind_of(path.name) != "tsv"]  # They can be image ids.
+    inputs = {
+        "version": VERSION,
+        "files": cache.fingerprint(paths),
+        "names": digest(json.dumps(names)),
+    }
+    return cache.entry("features", inputs, build)
+
+
+def report_damage(entry: Entry, needed: set[str]) -> None:
+    """An image without an intact copy is an error if a question needs it, else a warning."""
+    damaged = json.loads((entry.path / DAMAGED_FILE).read_bytes())
+    if lost := [key for key in damaged if key in needed]:
+        raise UserError(
+            f"{damaged[lost[0]]}. No file has an intact copy of {len(lost):,} images "
+            f"({some(lost)}). Download the file again, or put the other shards beside it."
+        )
+    if damaged:
+        console.warn(
+            f"{len(damaged):,} images that no question needs could not be read, such as "
+            f"{next(iter(damaged.values()))}."
+        )
+
+
+def import_grids(path: Path, keys: Sequence[str], cache: StageCache) -> Entry:
+    """Only the images `keys` of one of clevr-iep's files."""
+
+    def build(folder: Path) -> None:
+        write_store(folder / STORE_FILE, read_grids(path, keys), str(path))
+
+    inputs = {
+        "version": VERSION,
+        "grids": cache.fingerprint([path]),
+        "keys": digest(json.dumps(keys)),
+    }
+    return cache.entry("features", inputs, build)
+
+
+def extract_store(
+    keys: Sequence[str],
+    paths: Sequence[Path],
+    settings: ExtractorSettings,
+    cache: StageCache,
+    device: torch.device,
+) -> Entry:
+    """Each batch is kept on disk until the store is whole, so an extraction can be resumed."""
+    inputs = {
+        "version": VERSION,
+        "pictures": cache.fingerprint(paths),
+        "keys": digest(json.dumps(keys)),
+        "extractor": asdict(settings) | {"backbone": cache.model_key(settings.backbone)},
+    }
+
+    def build(folder: Path) -> None:
+        work = folder.with_suffix(".batches")
+        work.mkdir(exist_ok=True)
+        batches = {
+            start: work / f"{start}.npz" for start in range(0, len(keys), PICTURES_PER_BATCH)
+        }
+        if missing := {start: file for start, file in batches.items() if not is_intact_zip(file)}:
+            if done := len(batches) - len(missing):
+                console.say(f"Resuming the extraction after {done:,} of {len(batches):,} batches")
+            _extract_batches(Extractor(settings, device), paths, missing)
+        images = _read_batches(keys, batches)
+        write_store(folder / STORE_FILE, images, f"the output of {settings.backbone}")
+        shutil.rmtree(work)
+
+    return cache.entry("features", inputs, build)
+
+
+def _extract_batches(
+    extractor: Extractor, paths: Sequence[Path], files: Mapping[int, Path]
+) -> None:
+    batches = {file: paths[start : start + PICTURES_PER_BATCH] for start, file in files.items()}
+    total = sum(map(len, batches.values()))
+    with console.progress("Extracting features", total, "pictures") as advance:
+        for file, batch in batches.items():
+            grids, sizes = extractor.grids(batch)
+            with whole_file(file) as partial, partial.open("wb") as stream:
+                np.savez(stream, grids=torch.from_numpy(grids).half().numpy(), sizes=sizes)
+            advance(len(batch))
+
+
+def _read_batches(keys: Sequence[str], files: Mapping[int, Path]) -> Iterator[ImageRegions]:
+    with console.progress("Storing features", len(keys), "pictures") as advance:
+        for start, file in files.items():
+            with np.load(file) as batch:
+                grids, sizes = batch["grids"], batch["sizes"].tolist()
+            yield from map(grid_regions, keys[start : start + len(grids)], sizes, grids)
+            advance(len(grids))

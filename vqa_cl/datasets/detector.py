@@ -1,0 +1,50 @@
+"""The names of the labels that a detector gave the regions."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from vqa_cl.data.samples import Split
+from vqa_cl.data.store import LabelNames
+from vqa_cl.datasets.readers.feature_files import find_feature_files
+from vqa_cl.datasets.readers.label_names import (
+    FILE_NAMES,
+    find_label_files,
+    label_files_in,
+    read_label_names,
+)
+from vqa_cl.errors import UserError
+from vqa_cl.files import digest
+
+
+class DetectorLabels(NamedTuple):
+    names: LabelNames | None  # None unless every training image has labels and they are named.
+    why_none: str = ""
+
+    @property
+    def key(self) -> str:
+        return digest(json.dumps(self.names))
+
+
+def find_labels(train: Split, folder: Path | None, features: Path | None) -> DetectorLabels:
+    """The two lists of names are in `folder` if it is given, else beside the features."""
+    sources = find_feature_files(features) if train.store and features else []
+    files = label_files_in(folder) if folder else find_label_files(sources)
+    if not (train.has_labels and train.store and (labels := train.store.labels)):
+        why = "the features have no detector labels (those of LXMERT, CSS and SCR have them)"
+        return DetectorLabels(None, why)
+    if not files:
+        return DetectorLabels(
+            None,
+            f"{' and '.join(FILE_NAMES)} are not beside the features, and dataset.labels does not "
+            "name their folder (data/genome/1600-400-20 of "
+            "github.com/peteanderson80/bottom-up-attention)",
+        )
+    names = LabelNames(*map(read_label_names, files))
+    for ids, known, file in zip((labels.objects, labels.attributes), names, files, strict=True):
+        if ids.max() >= len(known):
+            raise UserError(
+                f"The features use {ids.max() + 1:,} labels or more, but {file} has "
+                f"{len(known):,} lines. Use the lists of the detector that made the features."
+            )
+    return DetectorLabels(names)

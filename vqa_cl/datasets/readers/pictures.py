@@ -1,0 +1,88 @@
+"""Grid features from pictures, through a pretrained timm backbone."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
+from vqa_cl.errors import UserError, import_extra, require_number
+from vqa_cl.files import files_below
+
+
+@dataclass
+class ExtractorSettings:
+    backbone: str = "resnet101.tv_in1k"
+    stage: int = 4  # timm's feature level: a ResNet's stem is 0 and its last stage 4.
+    size: int = 224  # Pictures are resized to this square.
+
+    def __post_init__(self) -> None:
+        require_number("dataset.extractor.stage", self.stage, 0)
+        require_number("dataset.extractor.size", self.size, 32, 2048)
+
+
+def find_pictures(folder: Path, keys: Sequence[str]) -> list[Path]:
+    """The picture for each key, anywhere under `folder`."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder of pictures.")
+    paths = [path for path in files_below(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
+    held = [image_key(path.relative_to(folder).as_posix()) for path in paths]
+    return [paths[at] for at in locate_images(keys, held, str(folder))]
+
+
+class Extractor:
+    def __init__(self, settings: ExtractorSettings, device: torch.device) -> None:
+        self._backbone, self._mean, self._std = _load_backbone(settings)
+        self._backbone.to(device)
+        self._device, self._load = device, partial(_load_picture, size=settings.size)
+
+    @torch.no_grad()
+    def grids(self, paths: Sequence[Path]) -> tuple[NDArray[np.float32], list[tuple[int, int]]]:
+        """The feature maps, (pictures, rows, columns, width), and the pictures' own sizes."""
+        with ThreadPoolExecutor() as threads:
+            pixels, sizes = zip(*threads.map(self._load, paths), strict=True)
+        inputs = (torch.from_numpy(np.stack(pixels)) / 255 - self._mean) / self._std
+        (maps,) = self._backbone(inputs.to(self._device).permute(0, 3, 1, 2))
+        return maps.permute(0, 2, 3, 1).cpu().numpy(), list(sizes)
+
+
+def _load_backbone(
+    settings: ExtractorSettings,
+) -> tuple[torch.nn.Module, torch.Tensor, torch.Tensor]:
+    """The network, and the channel means and deviations that it was trained with."""
+    timm = import_extra("timm", "images", "Extracting features from pictures")
+    try:
+        backbone = timm.create_model(
+            settings.backbone, pretrained=True, features_only=True, out_indices=(settings.stage,)
+        )
+        backbone.feature_info.channels()
+    except (OSError, RuntimeError, IndexError, ValueError, AssertionError) as error:
+        raise UserError(
+            f"Cannot load stage {settings.stage} of dataset.extractor.backbone={settings.backbone}"
+            f": {error} Name a convolutional timm model that huggingface.co serves, such as "
+            "resnet18.a1_in1k, or a folder as local-dir:PATH."
+        ) from error
+    mean, std = (torch.tensor(backbone.pretrained_cfg[key]) for key in ("mean", "std"))
+    return backbone.eval(), mean, std
+
+
+def open_picture(path: Path) -> Any:
+    """The picture as an upright RGB image of Pillow's."""
+    image = import_extra("PIL.Image", "images", "Reading pictures")
+    operations = import_extra("PIL.ImageOps", "images", "Reading pictures")
+    try:
+        with image.open(path) as stored:
+            return operations.exif_transpose(stored).convert("RGB")
+    except (OSError, image.DecompressionBombError) as error:
+        raise UserError(f"Cannot read the picture {path}: {error}. Replace it.") from error
+
+
+def _load_picture(path: Path, size: int) -> tuple[NDArray[np.uint8], tuple[int, int]]:
+    picture = open_picture(path)
+    return np.asarray(picture.resize((size, size))), picture.size  # Bicubic, Pillow's default.

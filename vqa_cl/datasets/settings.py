@@ -1,0 +1,68 @@
+"""The settings under `dataset`."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vqa_cl.datasets.readers.feature_files import listed_sources
+from vqa_cl.datasets.readers.layouts import LAYOUTS
+from vqa_cl.datasets.readers.pictures import ExtractorSettings
+from vqa_cl.datasets.synthetic.scenes import SceneSettings
+from vqa_cl.datasets.synthetic.world import WorldSettings
+from vqa_cl.errors import UserError, require_choice, require_number
+
+
+@dataclass
+class DatasetSettings:
+    layout: str = "custom"
+    root: Path | None = None
+    features: Path | None = None
+    images: Path | None = None
+    labels: Path | None = None  # The folder of the detector's label lists, if not the features'.
+    min_answer_count: int | None = 9  # None scales it with the number of training questions.
+    extractor: ExtractorSettings = field(default_factory=ExtractorSettings)
+    world: WorldSettings | None = None  # Generates the data in place of `root` and `features`.
+    scenes: SceneSettings | None = None  # Likewise, in the manner of CLEVR.
+    share: float = 1.0  # Of the training questions, with the answer distribution of all.
+    share_seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("dataset.layout", self.layout, LAYOUTS)
+        if self.min_answer_count is not None:
+            require_number("dataset.min_answer_count", self.min_answer_count, 1)
+        if self.features and self.images:
+            raise UserError("Set dataset.features or dataset.images, not both.")
+        if self.generated and (self.root or self.features or self.images):
+            raise UserError(
+                f"dataset={'demo' if self.world else 'clevr_demo'} is generated and reads none of "
+                "your files. Add dataset=custom, vqa_v2, vqacp_v2, easy_vqa or clevr."
+            )
+        require_number("dataset.share", self.share, 1e-9, 1)
+        require_number("dataset.share_seed", self.share_seed, 0)
+
+    @property
+    def generated(self) -> bool:
+        return bool(self.world or self.scenes)
+
+    def to_plain(self) -> dict[str, Any]:
+        """As a checkpoint stores it, with paths that hold from any folder."""
+        values = asdict(self).items()
+        return {key: _absolute(v) if isinstance(v, Path) else v for key, v in values}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "DatasetSettings":
+        typed: dict[str, Any] = {
+            **{
+                key: plain[key] and Path(plain[key])
+                for key in ("root", "features", "images", "labels")
+            },
+            "extractor": ExtractorSettings(**plain["extractor"]),
+            "world": plain["world"] and WorldSettings(**plain["world"]),
+            "scenes": plain["scenes"] and SceneSettings(**plain["scenes"]),
+        }
+        return cls(**plain | typed)
+
+
+def _absolute(source: Path) -> str:
+    paths = [str(path.absolute()) for path in listed_sources(source)]
+    return paths[0] if len(paths) == 1 else f"[{','.join(paths)}]"

@@ -1,0 +1,62 @@
+"""The GloVe vectors that a run's words start from."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from vqa_cl import console
+from vqa_cl.data.vocabulary import (
+    distinct_words,
+)
+from vqa_cl.datasets.prepare import Prepared
+from vqa_cl.datasets.readers import glove
+from vqa_cl.errors import UserError
+from vqa_cl.models.base import Network
+from vqa_cl.storage.cache import StageCache
+
+GLOVE_VERSION = 1
+Vectors = dict[str, NDArray[np.float32]]
+
+
+class Glove:
+    """Without `model.glove` it knows no word."""
+
+    def __init__(self, source: Path | None, width: int) -> None:
+        self._width = width
+        self.path = glove.find_glove(source, width) if source else None
+        self.key: str | None = None  # The file's fingerprint.
+        self.vectors: Vectors = {}  # Of the questions' words.
+
+    def look_up(self, words: Collection[str]) -> Vectors:
+        return glove.read_glove(self.path, words, self._width) if self.path else {}
+
+    def load(self, data: Prepared, cache: StageCache) -> None:
+        if not (path := self.path):
+            return
+
+        def build(folder: Path) -> None:
+            console.say(f"Reading {path.name}")
+            words = distinct_words(split.questions for split in data.splits.values())
+            if not (found := self.look_up(words)):
+                raise UserError(f"{path} has none of the questions' words. {glove.EXPECTED}")
+            np.savez(folder / "vectors.npz", words=list(found), vectors=list(found.values()))
+
+        self.key = cache.fingerprint([path])
+        inputs = {
+            "version": GLOVE_VERSION,
+            "file": self.key,
+            "width": self._width,
+            "questions": data.question_keys,
+        }
+        with np.load(cache.entry("glove", inputs, build).path / "vectors.npz") as stored:
+            self.vectors = dict(zip(stored["words"].tolist(), stored["vectors"], strict=True))
+
+    @torch.no_grad()
+    def initialise(self, network: Network, words: list[str]) -> None:
+        if self.vectors:
+            unknown = np.zeros(self._width, dtype=np.float32)
+            rows = np.stack([self.vectors.get(word, unknown) for word in words])
+            network.get_parameter("encoder.embedding.weight")[:-1] = torch.from_numpy(rows)

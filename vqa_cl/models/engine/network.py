@@ -1,0 +1,138 @@
+"""The execution engine of Johnson et al. (2017): a network assembled from a program."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vqa_cl.data.programs import ARITY
+from vqa_cl.data.vocabulary import ProgramVocabulary
+from vqa_cl.errors import UserError, require_choice
+from vqa_cl.models.base import Grouping, ModelTask, Network, Output, Regions
+from vqa_cl.models.engine.schedule import schedule
+from vqa_cl.models.engine.shared_convolutions import SharedConvolutions
+from vqa_cl.models.layers import require_sizes
+
+TYPICAL_NODES = 12
+Convolve = Callable[[nn.Conv2d, Tensor], Tensor]
+
+
+class Block(nn.Module):
+    """A module: a residual block, after a projection of the two inputs if it has two."""
+
+    def __init__(self, width: int, inputs: int) -> None:
+        super().__init__()
+        self.projection = nn.Conv2d(2 * width, width, 1) if inputs == 2 else None
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1)
+
+    def forward(self, *inputs: Tensor, run: Convolve = nn.Conv2d.forward) -> Tensor:
+        maps = inputs[0]
+        if self.projection:
+            maps = run(self.projection, torch.cat(inputs, dim=1)).relu_()
+        return run(self.second, run(self.first, maps).relu_()).add_(maps).relu_()
+
+
+@dataclass
+class EngineSettings:
+    module_dim: int = 128
+    projection_dim: int = 512
+    hidden: int = 1024
+    classifier_dropout: float = 0.0
+    init: str = "default"  # Or `uniform`.
+
+    def __post_init__(self) -> None:
+        require_sizes(self, "module_dim", "projection_dim", "hidden", "classifier_dropout")
+        require_choice("model.init", self.init, ("default", "uniform"))
+
+
+class ExecutionEngine(Network):
+    name, Settings, vocabulary_type = "execution_engine", EngineSettings, ProgramVocabulary
+    needs_grid = single_answer = tokens_on_host = skips_parameters = True
+
+    def __init__(self, task: ModelTask, **settings: Any) -> None:
+        super().__init__(task, **settings)
+        sizes, task = self.settings, self.task
+        width, projected = sizes.module_dim, sizes.projection_dim
+        self.stem = nn.Sequential(
+            nn.Conv2d(task.feature_width, width, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, width, 3, padding=1),
+            nn.ReLU(inplace=True),
+        )
+        self.blocks = nn.ModuleDict({name: Block(width, inputs) for name, inputs in ARITY.items()})
+        self.projection = nn.Conv2d(width, projected, 1)
+        self.hidden = nn.Linear(projected * (task.grid // 2) ** 2, sizes.hidden)
+        self.dropout = nn.Dropout(sizes.classifier_dropout)
+        self.output = nn.Linear(sizes.hidden, len(task.answers))
+        self.to(memory_format=torch.channels_last)
+        if sizes.init == "uniform":
+            self.initialise_uniformly()
+
+    @classmethod
+    def check_run(cls, *, augmented: bool, glove: bool, init: str) -> None:
+        if glove:
+            raise UserError("The execution engine reads no words, so leave model.glove out.")
+        if augmented:
+            raise UserError(
+                "The execution engine needs questions with programs. Augmented ones have none, "
+                "so it needs augment=none."
+            )
+
+    @property
+    def last_dropout(self) -> nn.Dropout:
+        return self.dropout
+
+    @property
+    def values_per_sample(self) -> int:
+        sizes = self.settings
+        return self.task.grid**2 * (TYPICAL_NODES * sizes.module_dim + sizes.projection_dim)
+
+    def initialise_uniformly(self) -> None:
+        """Glorot's uniform weights, and zero biases."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)
+
+    def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
+        return self._execute(tokens, regions, range(len(tokens)))
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        return tokens
+
+    def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
+        return self._execute(encoded, regions, grouping.image.tolist())
+
+    def maps(self, regions: Regions) -> Tensor:
+        """(images, cells, width) -> (images, width, rows, columns), channels last, not copied."""
+        return regions.features.unflatten(1, (self.task.grid, -1)).permute(0, 3, 1, 2)
+
+    def classify(self, maps: Tensor) -> Output:
+        # The maximum and ReLU commute, and there are fewer values after the maximum.
+        pooled = functional.max_pool2d(self.projection(maps), 2).relu()
+        joint = self.hidden(pooled.flatten(1)).relu_()
+        return Output(self.output(self.dropout(joint)), joint)
+
+    def _execute(self, programs: Tensor, regions: Regions | None, images: Sequence[int]) -> Output:
+        assert regions is not None
+        calls, results = schedule(programs.tolist(), images, len(regions.features))
+        blocks, run = list(self.blocks.values()), SharedConvolutions()
+        values = dict(enumerate(_rows(self.stem(self.maps(regions)))))
+        for module, nodes, inputs in calls:
+            sides = [_batch([values[node] for node in side]) for side in zip(*inputs, strict=True)]
+            values.update(zip(nodes, _rows(blocks[module](*sides, run=run)), strict=True))
+        return self.classify(_batch([values[node] for node in results]))
+
+
+# Rows are taken and stacked as (rows, columns, width), which keeps the channels last in both
+# the values and their gradients.
+def _rows(maps: Tensor) -> tuple[Tensor, ...]:
+    return maps.permute(0, 2, 3, 1).unbind()
+
+
+def _batch(rows: list[Tensor]) -> Tensor:
+    return torch.stack(rows).permute(0, 3, 1, 2)

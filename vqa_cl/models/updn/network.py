@@ -1,0 +1,110 @@
+"""Bottom-up and top-down attention (Anderson et al., 2018), as the KDDAug code builds it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vqa_cl.models.base import Grouping, ModelTask, Network, Output, Regions
+from vqa_cl.models.blind.network import BlindSettings
+from vqa_cl.models.layers import (
+    FC,
+    Classifier,
+    NormedLinear,
+    QuestionEncoder,
+    relu_with_dropout_,
+    require_sizes,
+)
+
+BLOCK_VALUES = 2**22  # Features that a CPU takes at a time, so that their keys stay in its cache.
+
+
+@dataclass
+class UpDnSettings(BlindSettings):
+    attention_dropout: float = 0.2
+
+    def __post_init__(self) -> None:
+        BlindSettings.__post_init__(self)
+        require_sizes(self, "attention_dropout")
+
+
+class UpDn(Network):
+    name, Settings = "updn", UpDnSettings
+
+    def __init__(self, task: ModelTask, **settings: Any) -> None:
+        super().__init__(task, **settings)
+        sizes, task = self.settings, self.task
+        hidden, width = sizes.hidden, task.feature_width
+        self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
+        self.attention_regions = FC(width, hidden)
+        self.attention_question = FC(hidden, hidden)
+        self.attention_dropout = nn.Dropout(sizes.attention_dropout)
+        self.attention_logit = NormedLinear(hidden, 1)
+        self.joint_question = FC(hidden, hidden)
+        self.joint_image = FC(width, hidden)
+        self.classifier = Classifier(hidden, len(task.answers), sizes.classifier_dropout)
+
+    @property
+    def last_dropout(self) -> nn.Dropout:
+        return self.classifier.dropout
+
+    def forward(
+        self, tokens: Tensor, regions: Regions | None, shift: Tensor | None = None
+    ) -> Output:
+        assert regions is not None
+        question = self.encoder(tokens, shift)
+        pooled = (self._attend(self._query(question)[:, None], regions) @ regions.features)[:, 0]
+        joint = self.joint_question(question) * self.joint_image(pooled)
+        return Output(self.classifier(joint), joint, question)
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        """(questions, 2, hidden): the attention query and the question's half of `joint`."""
+        question = self.encoder(tokens)
+        return torch.stack([self._query(question), self.joint_question(question)], dim=1)
+
+    def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
+        assert regions is not None
+        query, question = encoded.unbind(dim=1)
+        queries = query.new_zeros(len(regions.features) * grouping.width, query.shape[1])
+        queries[grouping.slot] = query
+        pooled = (
+            self._attend(queries.unflatten(0, (-1, grouping.width)), regions) @ regions.features
+        )
+        joint = question * self.joint_image(pooled.flatten(0, 1)[grouping.slot])
+        return Output(self.classifier(joint), joint)
+
+    def attention(self, tokens: Tensor, regions: Regions) -> Tensor:
+        """(samples, regions): the weights that `forward` pools with."""
+        return self._attend(self._query(self.encoder(tokens))[:, None], regions)[:, 0]
+
+    def _query(self, question: Tensor) -> Tensor:
+        """The question's half of the attention logit.
+
+        The paper's `linear(FC(v) * FC(q))` equals the dot product of `FC(v)` with this, plus a
+        bias. That form needs no (regions, hidden) product for each sample.
+        """
+        projected = self.attention_question(question)
+        return projected * self.attention_logit.weight.to(projected.dtype)
+
+    def _attend(self, queries: Tensor, regions: Regions) -> Tensor:
+        """(images, questions, hidden) -> weights, (images, questions, regions)."""
+        logits = self._match(queries, regions.features).float() + self.attention_logit.bias
+        if regions.mask is None:
+            return logits.softmax(dim=2)
+        # With no region to attend to, all weights are 0.
+        mask = regions.mask[:, None]
+        return logits.masked_fill(~mask, torch.finfo(logits.dtype).min).softmax(dim=2) * mask
+
+    def _match(self, queries: Tensor, features: Tensor) -> Tensor:
+        """The dot product of each query with each region's key: (images, questions, regions)."""
+        layer, share = self.attention_regions, self.attention_dropout.p * self.training
+        if features.is_cuda:
+            return queries @ self.attention_dropout(layer(features)).mT
+        weight, step = layer.weight, max(BLOCK_VALUES // features[0].numel(), 1)
+        products = [
+            relu_with_dropout_(functional.linear(block, weight, layer.bias), share) @ asked.mT
+            for block, asked in zip(features.split(step), queries.split(step), strict=True)
+        ]
+        return torch.cat(products).mT.float() / (1 - share or 1)

@@ -1,0 +1,28 @@
+"""Opening any checkpoint: ours, or a `model.pth` of the KDDAug and CSS repositories."""
+
+from pathlib import Path
+
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.datasets.readers import official
+from vqa_cl.datasets.readers.official import OfficialSettings
+from vqa_cl.errors import UserError
+from vqa_cl.models.updn.official import EMBEDDING, import_updn
+from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint, read_plain
+
+
+def open_checkpoint(source: Path, settings: OfficialSettings) -> Checkpoint:
+    """From a file, or from the folder of a run."""
+    paths = (source, source / FILE_NAME, source / official.FILE_NAME)
+    path = next((path for path in paths if path.is_file()), None)
+    if path is None:
+        raise UserError(
+            f"There is no checkpoint at {source}. Name the {FILE_NAME} that `vqa-cl train` wrote, "
+            f"an official {official.FILE_NAME}, or the folder of either."
+        )
+    document = read_plain(path)
+    if not (isinstance(document, dict) and EMBEDDING in document):
+        return Checkpoint.from_document(document, path)
+    words = official.read_words(settings.side_file("dictionary", path))
+    vocabulary = Vocabulary(words, official.read_answers(settings.side_file("answers", path)))
+    network, lmh = import_updn(document, vocabulary, path)
+    return Checkpoint(network, vocabulary, objective=lmh, seen=[settings.training_set("model")])

@@ -1,0 +1,178 @@
+"""Finished training runs, read from their folders."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+from vqa_cl.errors import UserError, require_format, some
+from vqa_cl.evaluation import results as results_format
+from vqa_cl.evaluation.results import last_stage
+from vqa_cl.files import files_below, parse_json, read_text, read_versioned
+from vqa_cl.storage import run_record
+from vqa_cl.storage.run_folder import BY_IMAGE_FILE, BY_IMAGE_FORMAT, RESULTS_FILE
+
+NONE, RANDOM = "none", "random"
+_FILES = {
+    path.name.removesuffix(".yaml"): yaml.safe_load(path.read_text(encoding="utf-8"))
+    for path in (files("vqa_cl.conf") / "curriculum").iterdir()
+}
+_CURRICULA = {file["_target_"]: name for name, file in _FILES.items() if "_target_" in file}
+_SECTIONS = ("dataset", "model", "augment", "regularizer", "train", "finetune")
+# A file counts by its contents, wherever it was.
+_SOURCES = {
+    "model.glove": "glove",
+    "model.checkpoint": "start",
+    "augment.teacher.checkpoint": "teacher",
+    "augment.file": "pool",
+    "dataset.labels": "labels",
+}
+_LOCATIONS = ("dataset.root", "dataset.features", "dataset.images", "augment.clip.images")
+_KEYS = ("metrics", "before_finetune", "best_on_test", "data", "runtime", "warnings", "choices")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    results: dict[str, Any]
+
+    @property
+    def seed(self) -> int:
+        return self.results["settings"]["seed"]
+
+    @property
+    def is_random(self) -> bool:
+        return _CURRICULA.get(self.results["settings"]["curriculum"]["_target_"]) == RANDOM
+
+    @cached_property
+    def setup(self) -> dict[str, Any]:
+        """All that decides the result but the curriculum, the seed and the data's contents."""
+        settings, sources = self.results["settings"], self.results["data"]["sources"]
+        setup = {
+            name: self.results["choices"][name]
+            for name in ("dataset", "model", "augment", "regularizer")
+        }
+        for section in _SECTIONS:
+            setup |= _flat(settings[section], section)
+        if setup["augment.method"] == NONE:
+            setup = {k: v for k, v in setup.items() if not k.startswith(("augment.", "finetune."))}
+        for key, source in _SOURCES.items():
+            if key in setup:
+                setup[key] = sources[source] and sources[source][:8]
+        if setup["dataset"].startswith("s_clevr"):
+            setup["dataset"] = "clevr"  # With `dataset.share`.
+        setup["precision"] = self.results["runtime"]["precision"]
+        return {key: value for key, value in setup.items() if key not in _LOCATIONS}
+
+    @cached_property
+    def curriculum(self) -> dict[str, Any]:
+        """Its name and settings. A control goes by those of the curriculum whose sizes it has."""
+        own = {
+            "choice": self.results["choices"]["curriculum"],
+            "settings": self.results["settings"]["curriculum"],
+        }
+        copied = self.results.get("control_of")
+        choice, settings = (copied or own)["choice"], dict((copied or own)["settings"])
+        target = settings.pop("_target_")
+        mislabelled = choice in _FILES
+        name = _CURRICULA.get(target, target.rpartition(".")[2] if mislabelled else choice)
+        name = "cl" if name == "ecl" and not settings["q"] else name
+        return {
+            "curriculum": f"random as {name}" if copied else name,
+            **_flat(settings, "curriculum"),
+        }
+
+    def contents(self, *, of_train: bool) -> str:
+        """The fingerprints of the training split's questions and features, or of the others'."""
+        both = (self.results["data"][part].items() for part in ("questions", "features"))
+        return json.dumps(
+            [sorted(k for name, k in keys if (name == "train") == of_train) for keys in both]
+        )
+
+    @cached_property
+    def epochs(self) -> list[dict[str, Any]]:
+        """Those that the curriculum governed."""
+        return last_stage(self.results["epochs"])
+
+    @property
+    def sizes(self) -> list[int]:
+        return [epoch["trained_on"] for epoch in self.epochs]
+
+    @property
+    def seconds(self) -> float:
+        """Of the last stage's training and scoring, without evaluation."""
+        return sum(epoch["planning_seconds"] + epoch["training_seconds"] for epoch in self.epochs)
+
+    def accuracy(self, split: str) -> float:
+        return self.results["metrics"][split]["all"]
+
+    def by_image(self, split: str) -> NDArray[np.float64] | None:
+        """(2, images): summed accuracy and questions. None if that file was not kept."""
+        if not (path := self.folder / BY_IMAGE_FILE).is_file():
+            return None
+        return np.array(read_versioned(path, BY_IMAGE_FORMAT)["splits"][split])
+
+
+def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:
+    """The finished training runs under the folders, and notes on what was left out."""
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. Name the `out` of a run or a sweep.")
+    found = dict.fromkeys(path.resolve() for folder in folders for path in files_below(folder))
+    runs, others = [], []
+    for path in (path for path in found if path.name == RESULTS_FILE):
+        if (document := _training_results(path)) is None:
+            others.append(path.parent.name)
+        else:
+            runs.append(Run(path.parent, document))
+    started = [path.parent for path in found if path.name == run_record.FILE_NAME]
+    unfinished = [folder.name for folder in started if folder / RESULTS_FILE not in found]
+    notes = [
+        f"Left out, {why}: {some(names)}."
+        for why, names in (
+            ("as unfinished", unfinished),
+            ("as no scored run under a curriculum", others),
+        )
+        if names
+    ]
+    if not runs:
+        where = ", ".join(map(str, folders))
+        raise UserError(" ".join([f"There is no finished training run under {where}.", *notes]))
+    return runs, notes
+
+
+def _training_results(path: Path) -> dict[str, Any] | None:
+    try:
+        document = parse_json(read_text(path), str(path))
+    except UserError:
+        if path.with_name(run_record.FILE_NAME).exists():
+            raise
+        return None
+    if not (isinstance(document, dict) and {"format", "stages"} <= document.keys()):
+        return None  # Another tool's.
+    require_format(document["format"], results_format.FORMAT, str(path))
+    if not (document.get("epochs") and document.get("metrics")):
+        return None
+    if missing := [key for key in (*_KEYS, "settings") if key not in document]:
+        raise UserError(f"{path} is not whole: it lacks {some(missing)}. Move that run away.")
+    augmented = document["settings"]["augment"]["method"] != NONE
+    return None if augmented and document["epochs"][-1]["stage"] != "finetune" else document
+
+
+def _flat(settings: dict[str, Any], above: str) -> dict[str, Any]:
+    return dict(_leaves(settings, above))
+
+
+def _leaves(value: object, key: str) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _leaves(inner, f"{key}.{name}")
+    else:
+        yield key, json.dumps(value) if isinstance(value, list) else value

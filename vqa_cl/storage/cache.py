@@ -1,0 +1,132 @@
+"""The stage cache: a folder for each result, under a hash of what decides it."""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from vqa_cl import console
+from vqa_cl.errors import UserError
+from vqa_cl.files import CACHE_TAG, digest, reading
+from vqa_cl.storage.manifest import BLOCK_BYTES, is_whole, write_manifest
+from vqa_cl.storage.writing import announced_lock, writing
+
+_KEY = re.compile(r"[0-9a-f]{20}")
+TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    cached: bool  # False if this call made it.
+
+    @property
+    def key(self) -> str:
+        """Stands for the entry in the inputs of later stages."""
+        return self.path.name
+
+
+class StageCache:
+    def __init__(self, root: Path | str) -> None:
+        self.root = Path(root)
+
+    def entry(
+        self, stage: str, inputs: Mapping[str, object], build: Callable[[Path], object]
+    ) -> Entry:
+        """The entry for `inputs`, which `build` first writes into a folder if there is none.
+
+        An entry appears by a rename under a lock: it is whole or absent, and is built once
+        however many processes want it.
+        """
+        described = json.dumps(inputs, sort_keys=True, indent=1)
+        path = self.root / stage / digest(described)
+        if is_whole(path):
+            return Entry(path, cached=True)
+        with self._lock(path):
+            if is_whole(path):
+                return Entry(path, cached=True)
+            if path.exists():
+                console.warn(f"The cache entry {path} is damaged, and is made again.")
+                shutil.rmtree(path)
+            partial = path.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)  # Left by a process that was killed.
+            try:
+                with writing(path):
+                    partial.mkdir()
+                    build(partial)
+                    (partial / "inputs.json").write_text(described, encoding="utf-8")
+                    write_manifest(partial)
+                    partial.rename(path)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        return Entry(path, cached=False)
+
+    def contents(self) -> dict[str, tuple[int, int]]:
+        """Each stage's number of entries and its bytes, unfinished entries' included."""
+        return {
+            tag.parent.name: (
+                sum(not path.suffix for path in tag.parent.iterdir()),
+                sum(path.stat().st_size for path in tag.parent.glob("*/*")),
+            )
+            for tag in sorted(self.root.glob(f"*/{CACHE_TAG}"))
+        }
+
+    def clear(self, stage: str) -> None:
+        """Delete the entries of one of the stages in `contents`, but for those being built."""
+        for path in (self.root / stage).iterdir():
+            if path.is_dir() and _KEY.fullmatch(path.stem):
+                try:
+                    with FileLock(path.with_suffix(".lock"), timeout=0):
+                        shutil.rmtree(path)
+                except Timeout:
+                    console.say(f"{path} is being built, and stays")
+
+    def fingerprint(self, paths: Sequence[Path]) -> str:
+        """A hash of the files' contents. They are read again only when one of them changes."""
+        states = []
+        for path in paths:
+            with reading(path):
+                stat = path.stat()
+            states.append((str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+
+        def build(folder: Path) -> None:
+            total = sum(size for _, size, _, _ in states)
+            (folder / "sha256").write_text(_hash_contents(paths, total), encoding="ascii")
+
+        entry = self.entry("fingerprint", {"files": digest(json.dumps(states))}, build)
+        return (entry.path / "sha256").read_text(encoding="ascii")
+
+    def model_key(self, name: str) -> str:
+        """A pretrained model on a hub goes by its name, and one in a folder by its files."""
+        folder = Path(name.removeprefix("local-dir:"))
+        if not folder.is_dir():
+            return name
+        return self.fingerprint([path for path in sorted(folder.iterdir()) if path.is_file()])
+
+    def _lock(self, path: Path) -> FileLock:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (path.parent / CACHE_TAG).write_text(TAG_SIGNATURE, encoding="ascii")
+            return announced_lock(path.with_suffix(".lock"), path)
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to cache={self.root}: {error.strerror}. Name another folder."
+            ) from error
+
+
+def _hash_contents(paths: Sequence[Path], total_bytes: int) -> str:
+    combined = hashlib.sha256()
+    with console.progress("Fingerprinting", total_bytes / 1e6, "MB") as advance:
+        for path in paths:
+            single = hashlib.sha256()
+            with reading(path), path.open("rb") as file:
+                while block := file.read(BLOCK_BYTES):
+                    single.update(block)
+                    advance(len(block) / 1e6)
+            combined.update(single.digest())
+    return combined.hexdigest()

@@ -1,0 +1,135 @@
+"""How far a training stage has come, and the file from which it can go on."""
+
+import io
+import pickle
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from vqa_cl import console
+from vqa_cl.curricula.base import Curriculum, Plan
+from vqa_cl.errors import UserError, require_format
+from vqa_cl.storage.checkpoint import Checkpoint, read_plain, write_plain
+from vqa_cl.storage.writing import whole_file
+
+FORMAT = 1
+
+EpochRecord = dict[str, Any]  # An entry of `epochs` in results.json.
+
+
+@dataclass
+class OpenEpoch:
+    """An epoch that is planned, and whose first `len(losses)` samples are trained on."""
+
+    plan: Plan
+    record: EpochRecord
+    losses: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+
+    def to_plain(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "order": torch.tensor(plan.order.copy()),
+            "groups": None if plan.groups is None else torch.tensor(plan.groups),
+            "lr_factors": [float(factor) for factor in plan.lr_factors],
+            "record": self.record,
+            "losses": torch.tensor(self.losses),
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "OpenEpoch":
+        record, groups = plain["record"], plain["groups"]
+        plan = Plan(
+            plain["order"].numpy(),
+            record["curriculum"],
+            groups=None if groups is None else groups.numpy(),
+            lr_factors=plain["lr_factors"],
+        )
+        return cls(plan, record, plain["losses"].numpy())
+
+
+@dataclass
+class Progress:
+    """`path` is a checkpoint with the optimiser, the curriculum and the epochs so far added.
+
+    It needs no random state: every epoch and every step seeds itself.
+    """
+
+    path: Path | None  # None keeps nothing.
+    key: str  # A hash of the stage's inputs.
+    seconds: float  # Between saves within an epoch.
+    checkpoint: Checkpoint  # Of the network that is being trained.
+    records: list[EpochRecord] = field(default_factory=list)
+    epoch: OpenEpoch | None = None
+    saved_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def due(self) -> bool:
+        return self.path is not None and time.monotonic() - self.saved_at >= self.seconds
+
+    def save(
+        self, objective: nn.Module, optimiser: torch.optim.Optimizer, curriculum: Curriculum
+    ) -> None:
+        if self.path and self.epoch:
+            document = replace(self.checkpoint, objective=objective.state_dict()).to_document()
+            document["progress"] = {
+                "format": FORMAT,
+                "key": self.key,
+                "optimiser": optimiser.state_dict(),
+                "curriculum": _plain(curriculum.state_dict()),
+                "records": self.records,
+                "epoch": self.epoch.to_plain(),
+            }
+            with whole_file(self.path) as partial:
+                write_plain(document, partial)
+        self.saved_at = time.monotonic()
+
+    def restore(
+        self,
+        objective: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        curriculum: Curriculum,
+        label: str,
+    ) -> None:
+        """Go on from `path`, if an earlier process left it."""
+        if not (self.path and self.path.exists()):
+            return
+        remedy = f"delete that file to start {label} again."
+        try:
+            document = read_plain(self.path)
+        except UserError as error:
+            raise UserError(f"{self.path} is damaged. Nothing in it was run; {remedy}") from error
+        state = document.get("progress", {}) if isinstance(document, dict) else {}
+        require_format(state.get("format"), FORMAT, str(self.path))
+        if state["key"] != self.key:
+            raise UserError(
+                f"The run's input files have changed since {self.path} was saved. Put them back "
+                f"as they were, or {remedy}"
+            )
+        self.checkpoint.network.load_state_dict(document["weights"])
+        objective.load_state_dict(document["objective"])
+        optimiser.load_state_dict(state["optimiser"])
+        curriculum.load_state_dict(state["curriculum"])
+        self.records = state["records"]
+        self.epoch = OpenEpoch.from_plain(state["epoch"])
+        console.say(
+            f"Resuming {label} in epoch {len(self.records) + 1}, after "
+            f"{len(self.epoch.losses):,} of {len(self.epoch.plan.order):,} samples"
+        )
+
+
+def _plain(state: dict[str, Any]) -> dict[str, Any]:
+    """Refused now, rather than when the run has to be resumed."""
+    torch.save(state, buffer := io.BytesIO())
+    try:
+        return torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise UserError(
+            "A curriculum's state_dict must hold only plain Python values and tensors. Convert "
+            "NumPy's with .tolist() or torch.tensor."
+        ) from error

@@ -1,0 +1,51 @@
+"""Takes a run's stages from the cache or builds them, and notes which and how long it took."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vqa_cl import console
+from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.training.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Ledger:
+    cache: StageCache
+    runtime: Runtime
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)  # As in results.json.
+
+    def record(self, stage: str, started: float, *, cached: bool = False) -> None:
+        self.stages[stage] = {"seconds": time.perf_counter() - started, "cached": cached}
+
+    def entry(
+        self,
+        stage: str,
+        kind: str,
+        inputs: Mapping[str, object],
+        build: Callable[[Path], None],
+        *,
+        joint: bool = False,
+    ) -> Entry:
+        """The result of `stage`, from the cache's folder `kind`.
+
+        A `joint` stage runs a network. Every rank calls its `build`, but only the first may write.
+        """
+        started, ranks = time.perf_counter(), self.runtime.ranks
+        if not joint:
+            entry = self.cache.entry(kind, inputs, build)
+        elif ranks.first:
+            inputs = {**inputs, "arithmetic": self.runtime.arithmetic}
+            entry = self.cache.entry(kind, inputs, lambda to: build(ranks.from_first(to)))
+            ranks.from_first(entry)
+        else:  # The first rank sends a folder if the entry must be built, and then the entry.
+            while isinstance(news := ranks.from_first(object()), Path):
+                build(news)
+            assert isinstance(news, Entry)
+            entry = news
+        self.record(stage, started, cached=entry.cached)
+        if entry.cached:
+            console.say(f"{stage}: from the cache, {entry.path}")
+        return entry
