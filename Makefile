@@ -16,7 +16,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy scripts
+	$(BIN)/mypy scripts examples
 	$(BIN)/lint-imports
 
 install: .venv/has-all
@@ -29,7 +29,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/has-dev: $(PINS) | $(BIN)/pip
-	$(INSTALL) ".[dev,easy-vqa,transformers,joblib,submitit,tensorboard]"
+	$(INSTALL) ".[dev,easy-vqa,transformers,trainer,joblib,submitit,tensorboard]"
 	@touch $@ .venv/has-core
 
 .venv/has-all: $(PINS) | $(BIN)/pip

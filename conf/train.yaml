@@ -1,4 +1,4 @@
-# Settings and their defaults are the dataclasses in vqa_cl/pipeline/settings.py.
+# Settings and their defaults are dataclasses, starting from vqa_cl/pipeline/settings.py.
 defaults:
   - train_schema
   - dataset: demo
@@ -14,11 +14,16 @@ hydra:
       vqa-cl train [-m] [KEY=VALUE ...]: pretrain, augment, fine-tune and evaluate.
 
         dataset=demo|easy_vqa|vqacp_v2|vqa_v2|custom|clevr|s_clevr_{5,10,15,20}|clevr_demo
-        model=updn|lmh|rubi|css|css_plus|blind|execution_engine
+        model=updn|lmh|rubi|css|css_plus|blind|transformer|execution_engine
         augment=kddaug|official|none
         augment.teacher=lmh|css|css_plus
-        curriculum=ecl|cl|length|answerh|hardex|random|none
+        curriculum=ecl|cl|length|answerh|hardex|infobatch|superloss|random|none
         regularizer=none|dropout|l1|l2
+        {train,finetune}.objective=plain|lmh|rubi|css|css_plus
+        {train,finetune}.curriculum=NAME
+        {train,finetune}.optimiser=adamax|adam|adamw|sgd
+        {train,finetune}.decay=none|linear|cosine
+        {model.network,dataset.reader,augment.method}._target_=module.Class names a class of yours
         preset=NAME takes the model size, teacher and schedule of another data set
         experiment=NAME sweeps a table or figure of a paper (see conf/experiment)
       vqa-cl train resume=RUN_DIR goes on with a run that was stopped.

@@ -1,46 +1,76 @@
-"""The Python interface. Overrides are those of the command line, such as `"curriculum.p=0.2"`."""
+"""The public names. See docs/extending.md and docs/own-loop.md."""
 
-import json
-from pathlib import Path
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-import vqa_cl.commands.report as report_command
-from vqa_cl.commands import eval as eval_command
-from vqa_cl.commands import train as train_command
-from vqa_cl.commands.overrides import is_sweep
+from vqa_cl.augment.base import Augmentation
+from vqa_cl.curricula.answerh import AnswerHierarchy
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan
-from vqa_cl.errors import UserError
-from vqa_cl.storage.run_folder import RESULTS_FILE
+from vqa_cl.curricula.ecl import CL, ECL
+from vqa_cl.curricula.hardex import HardExamples
+from vqa_cl.curricula.infobatch import InfoBatch
+from vqa_cl.curricula.length import Length
+from vqa_cl.curricula.none import Everything
+from vqa_cl.curricula.random import RandomSubset
+from vqa_cl.curricula.superloss import SuperLoss
+from vqa_cl.data.questions import Record
+from vqa_cl.datasets.readers.own import Reader
+from vqa_cl.errors import UserError, import_extra
+from vqa_cl.integrations.folder import Control
+from vqa_cl.integrations.sampler import CurriculumSampler
+from vqa_cl.integrations.scores import judge_answers, judge_tokens
+from vqa_cl.models.base import ModelTask, Output
+from vqa_cl.models.own import Inputs, Model
+from vqa_cl.objectives.base import Objective
 
-__all__ = ["Curriculum", "Epoch", "Plan", "UserError", "evaluate", "report", "sweep", "train"]
+if TYPE_CHECKING:
+    from vqa_cl.commands.calls import evaluate, report, sweep, train
+    from vqa_cl.integrations.huggingface import CurriculumTrainer as CurriculumTrainer
+
+AnswerH, HardEx = AnswerHierarchy, HardExamples  # The paper's names.
+
+# `CurriculumTrainer` is left out, so that `import *` works without its extra.
+__all__ = [
+    "CL",
+    "ECL",
+    "AnswerH",
+    "AnswerHierarchy",
+    "Augmentation",
+    "Control",
+    "Curriculum",
+    "CurriculumSampler",
+    "Epoch",
+    "Everything",
+    "HardEx",
+    "HardExamples",
+    "InfoBatch",
+    "Inputs",
+    "Length",
+    "Model",
+    "ModelTask",
+    "Objective",
+    "Output",
+    "Plan",
+    "RandomSubset",
+    "Reader",
+    "Record",
+    "SuperLoss",
+    "UserError",
+    "evaluate",
+    "judge_answers",
+    "judge_tokens",
+    "report",
+    "sweep",
+    "train",
+]
 
 
-def train(*overrides: str, out: Path | str) -> dict[str, Any]:
-    """Train one run into `out`, or finish it, and return its results.json."""
-    if is_sweep(overrides) or any(typed.startswith("resume=") for typed in overrides):
-        raise UserError(
-            "Use `sweep` for several runs. To resume, repeat the call with the same out."
-        )
-    train_command.main([*overrides, f"out={out}"])
-    return _results(Path(out).expanduser() / RESULTS_FILE)
-
-
-def sweep(*overrides: str, out: Path | str) -> list[dict[str, Any]]:
-    """Train a run for each combination of values, and return every results.json under `out`."""
-    train_command.main(["-m", *overrides, f"out={out}"])
-    return [_results(path) for path in sorted(Path(out).expanduser().rglob(RESULTS_FILE))]
-
-
-def evaluate(*overrides: str, out: Path | str) -> dict[str, Any]:
-    """Score a checkpoint or a predictions file into `out`, and return its results.json."""
-    eval_command.main([*overrides, f"out={out}"])
-    return _results(Path(out).expanduser() / RESULTS_FILE)
-
-
-def report(folder: Path | str, *more: Path | str) -> Path:
-    """Compare the runs under the folders, and return the path of the HTML page."""
-    return report_command.report([Path(name).expanduser() for name in (folder, *more)])
-
-
-def _results(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes())
+def __getattr__(name: str) -> Any:
+    """These load on first use, so that a curriculum needs neither Hydra nor transformers."""
+    if name in ("evaluate", "report", "sweep", "train"):
+        return getattr(import_module("vqa_cl.commands.calls"), name)
+    if name == "CurriculumTrainer":
+        for module in ("transformers", "accelerate"):
+            import_extra(module, "trainer", name)
+        return import_module("vqa_cl.integrations.huggingface").CurriculumTrainer
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

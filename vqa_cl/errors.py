@@ -17,10 +17,10 @@ def some(items: Sequence[object], limit: int = 5) -> str:
     return f"{shown}, ..." if len(items) > limit else shown
 
 
-def nearest(typed: str, known: Iterable[str]) -> str:
+def nearest(typed: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence that suggests the closest known name, or nothing if none is close."""
     close = difflib.get_close_matches(typed.lower(), list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    return f" Did you mean {prefix}{close[0]}?" if close else ""
 
 
 def require_choice(key: str, value: str, choices: Collection[str]) -> None:

@@ -6,6 +6,7 @@ defaults:
 model:
   word_dim: 32
   hidden: 128
+  encoder: google/bert_uncased_L-2_H-128_A-2
   module_dim: 24
   projection_dim: 64
 train:

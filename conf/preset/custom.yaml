@@ -7,6 +7,7 @@ defaults:
 
 model:
   hidden: 256
+  encoder: google/bert_uncased_L-2_H-128_A-2
 train:
   epochs: 10
   batch_size: 128

@@ -7,6 +7,7 @@ defaults:
 model:
   word_dim: 32
   hidden: 128
+  encoder: google/bert_uncased_L-2_H-128_A-2
 train:
   epochs: 15
   batch_size: 256

@@ -1,7 +1,12 @@
-"""What fine-tuning takes from any kind of augmentation."""
+"""What fine-tuning takes from any kind of augmentation, and the base of a user's own."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
+from vqa_cl.data.questions import Record
 from vqa_cl.data.samples import Samples
 from vqa_cl.evaluation.leaks import Seen
 
@@ -13,3 +18,14 @@ class PoolSource(Protocol):
     seen: list[Seen]
 
     def pool(self) -> Samples: ...
+
+
+class Augmentation(ABC):
+    """Extend this, and name the class in `augment.method._target_`.
+
+    The constructor takes the settings under `augment.method`.
+    """
+
+    @abstractmethod
+    def augment(self, train: Sequence[Record], rng: np.random.Generator) -> Iterable[Record]:
+        """The samples of fine-tuning: questions with answers, about training images."""

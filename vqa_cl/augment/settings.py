@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from vqa_cl.augment.base import Augmentation
 from vqa_cl.augment.kddaug.clip import ClipSettings
 from vqa_cl.augment.kddaug.paraphrases import ParaphraseSettings
 from vqa_cl.data.nouns import TAGGERS
 from vqa_cl.errors import UserError, require_choice, require_number
-from vqa_cl.plugins import Plugin
+from vqa_cl.plugins import Plugin, find_class
 
 
 @dataclass
@@ -15,7 +17,9 @@ class TeacherSettings:
     """An UpDn of the model's size, trained with the settings under `train`."""
 
     objective: Plugin = field(default_factory=dict)
-    epochs: int | None = None  # None is train.epochs.
+    epochs: int | None = None  # None is the value under `train`, here and in the next two.
+    lr: float | None = None
+    optimiser: str | None = None
     checkpoint: Path | None = None  # Use this in place of training one.
 
     def __post_init__(self) -> None:
@@ -25,7 +29,7 @@ class TeacherSettings:
 
 @dataclass
 class AugmentSettings:
-    method: str = "kddaug"
+    method: Any = "kddaug"  # A name, or the `_target_` and settings of a class of the user's.
     pairing: str = "auto"  # From detector `labels` where there are any, else from `questions`.
     tagger: str = "textblob"
     min_confidence: float = 0.8
@@ -38,7 +42,10 @@ class AugmentSettings:
     file: Path | None = None  # The pickle of augment=official.
 
     def __post_init__(self) -> None:
-        require_choice("augment.method", self.method, ("kddaug", "official", "none"))
+        if isinstance(self.method, dict):
+            find_class("augment.method", self.method, Augmentation)
+        else:
+            require_choice("augment.method", str(self.method), ("kddaug", "official", "none"))
         if self.file and self.method != "official":
             raise UserError("augment.file is read only with augment=official.")
         require_choice("augment.pairing", self.pairing, ("auto", "labels", "questions"))

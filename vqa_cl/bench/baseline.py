@@ -15,7 +15,7 @@ from vqa_cl.models.engine import ExecutionEngine
 from vqa_cl.models.updn import UpDn
 from vqa_cl.objectives.base import Batch
 from vqa_cl.objectives.criteria import bce, criterion_of
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.optimiser import OPTIMISERS, TrainSettings
 
 
 def plain_logits(network: UpDn, tokens: Tensor, features: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ def plain_engine_logits(network: ExecutionEngine, programs: Tensor, features: Te
 class PlainTrainer:
     def __init__(self, network: Network, settings: TrainSettings) -> None:
         self.network, self.settings = network.to(memory_format=torch.contiguous_format), settings
-        kind = torch.optim.Adam if settings.optimiser == "adam" else torch.optim.Adamax
+        kind = torch.optim.Adam if settings.optimiser == "adam" else OPTIMISERS[settings.optimiser]
         self.optimiser = kind(network.parameters(), lr=settings.lr)
 
     def laid_out(self, batch: Batch) -> Batch:

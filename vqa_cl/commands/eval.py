@@ -10,6 +10,7 @@ from vqa_cl.commands.saved_model import TrainedConfig, dataset_for
 from vqa_cl.errors import UserError
 from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
 from vqa_cl.pipeline.opening import open_checkpoint
+from vqa_cl.plugins import TARGET
 from vqa_cl.reporting import terminal
 from vqa_cl.storage.run_folder import RunFolder
 
@@ -24,9 +25,16 @@ class EvalConfig(TrainedConfig):
 def evaluate(job: Job[EvalConfig]) -> None:
     config, folder = job.settings, RunFolder(job.out)
     if config.checkpoint and not (config.predictions or config.annotations):
-        checkpoint = open_checkpoint(config.checkpoint, config.official)
+        checkpoint = open_checkpoint(config.checkpoint, config.official, config.model.network)
         splits = [config.split.lower()] if config.split else None
-        results = evaluate_checkpoint(checkpoint, dataset_for(job, checkpoint), config, splits)
+        dataset = dataset_for(job, checkpoint)
+        if dataset.reader and TARGET not in config.dataset.reader:
+            raise UserError(
+                "The checkpoint's data was read by a class of the user's, and a file alone never "
+                "makes vqa-cl import code. If you trust that class, add "
+                f"dataset.reader._target_={dataset.reader.get(TARGET)}."
+            )
+        results = evaluate_checkpoint(checkpoint, dataset, config, splits)
     elif config.predictions and config.annotations and not config.checkpoint:
         results = evaluate_file(config.predictions, config.annotations)
     else:

@@ -13,7 +13,7 @@ from vqa_cl import console
 from vqa_cl.commands.job import Job, deciding
 from vqa_cl.curricula.random import RandomSubset
 from vqa_cl.errors import UserError, require_number
-from vqa_cl.evaluation.results import last_stage
+from vqa_cl.evaluation.results import last_stage, needs_control
 from vqa_cl.pipeline.run import run
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.plugins import plugin_of
@@ -104,8 +104,7 @@ def _train_control(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> No
     results = ranks.from_first((job.out / RESULTS_FILE).read_bytes() if ranks.first else b"")
     epochs = last_stage(json.loads(results)["epochs"])
     curriculum = {"_target_": RANDOM, "p": 0, "counts": [epoch["trained_on"] for epoch in epochs]}
-    whole = all(epoch["trained_on"] >= epoch["pool"] for epoch in epochs)
-    if whole or job.settings.curriculum["_target_"] == RANDOM:
+    if not needs_control(epochs) or job.settings.curriculum["_target_"] == RANDOM:
         console.say("No control is needed: the curriculum took random samples, or all of them")
         return
     console.say("\nControl: random subsets of the same sizes", style="bold")

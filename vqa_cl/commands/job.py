@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from vqa_cl.files import digest
+from vqa_cl.storage.migrations import without_defaults
 
 # Where and how a run is kept. None of these changes a result.
 HOUSEKEEPING = (
@@ -32,7 +33,8 @@ class Job(Generic[S]):
 
 
 def deciding(plain: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in plain.items() if key not in HOUSEKEEPING}
+    """The settings that decide a result, in a form that is the same for every release."""
+    return {key: value for key, value in without_defaults(plain).items() if key not in HOUSEKEEPING}
 
 
 def folder_name(choices: dict[str, str], plain: dict[str, Any]) -> str:

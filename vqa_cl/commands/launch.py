@@ -1,19 +1,15 @@
 """Hands a command line to Hydra, and gives each job its settings as typed objects."""
 
 import json
-import os
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import hydra
 import torch
 from hydra.conf import HydraConf
 from hydra.core.config_store import ConfigStore
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
@@ -21,8 +17,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from vqa_cl import console
+from vqa_cl.commands.composing import run_hydra
 from vqa_cl.commands.job import Job, folder_name
-from vqa_cl.commands.overrides import flags_first, is_sweep, quote_paths
+from vqa_cl.commands.keys import name_own_classes, refuse_unknown_keys, settle_curriculum
+from vqa_cl.commands.overrides import STAGE_CHOICES, is_sweep, quote_paths
 from vqa_cl.datasets.synthetic.scenes import SceneSettings
 from vqa_cl.datasets.synthetic.world import WorldSettings
 from vqa_cl.errors import UserError, import_extra, nearest
@@ -47,7 +45,6 @@ def launch(
     store.store(group="schema", name="scenes", node=SceneSettings)
     failures: list[Exception] = []
 
-    @hydra.main(config_path="pkg://vqa_cl.conf", config_name=command, version_base="1.3")
     def task(config: DictConfig) -> None:
         state = HydraConfig.get()
         if state.mode == RunMode.MULTIRUN:
@@ -58,11 +55,8 @@ def launch(
         except Exception as error:  # Hydra would print its own report of it.
             failures.append(error)
 
-    with (
-        as_user_errors(command),
-        _command_line([f"vqa-cl {command}", *flags_first(quote_paths(arguments))]),
-    ):
-        task()
+    with as_user_errors(command):
+        run_hydra(command, quote_paths(arguments), task)
         if failures:
             raise failures[0]
 
@@ -102,7 +96,7 @@ def as_user_errors(command: str) -> Iterator[None]:
 
 def _check_choices(command: str, arguments: Sequence[str]) -> None:
     typed = dict(argument.partition("=")[::2] for argument in arguments)
-    for group in GROUPS:
+    for group in (*GROUPS, *STAGE_CHOICES):
         if typed.get(group) in ("null", ""):
             raise UserError(f"{group} needs a name; `vqa-cl train --help` lists them.")
     if Ranks.of_process().count > 1 and (command != "train" or is_sweep(arguments)):
@@ -113,11 +107,11 @@ def _check_choices(command: str, arguments: Sequence[str]) -> None:
     for launcher in ("joblib", "submitit"):
         if typed.get("hydra/launcher", "").startswith(launcher):
             import_extra(f"hydra_plugins.hydra_{launcher}_launcher", launcher, "This launcher")
-    # OmegaConf fails an assertion on a key below a setting that is null.
+    # These sections are null for other data sets, and OmegaConf would crash on a key below them.
     on_demo = command in ("train", "prepare") and "experiment" not in typed
     dataset = typed.get("dataset", "demo" if on_demo else None)
     for section, owner in (("dataset.world", "demo"), ("dataset.scenes", "clevr_demo")):
-        if dataset != owner and any(key.startswith(f"{section}.") for key in typed):
+        if dataset != owner and any(key.lstrip("+").startswith(f"{section}.") for key in typed):
             raise UserError(f"The settings under {section} need dataset={owner}.")
 
 
@@ -126,32 +120,22 @@ def to_plain(config: DictConfig) -> dict[str, Any]:
 
 
 def _job(config: DictConfig, state: HydraConf) -> Job[Any]:
+    refuse_unknown_keys(config)
+    keys = (override.partition("=")[0] for override in state.overrides.task)
+    typed = [key.lstrip("+~").rpartition("@")[2] for key in keys]
+    choices = {key: name for key, name in state.runtime.choices.items() if name}
+    settle_curriculum(config, choices, typed)
     plain, swept = to_plain(config), state.mode == RunMode.MULTIRUN
-    choices = {key: name for key, name in state.runtime.choices.items() if name and key in config}
+    choices = {key: name for key, name in choices.items() if "." not in key and key in config}
+    name_own_classes(plain, choices, typed)
     return Job(
         settings=OmegaConf.to_object(config),
         out=Path(config.out, folder_name(choices, plain)) if swept else Path(config.out),
         choices=choices,
-        overridden=[override.partition("=")[0].lstrip("+~") for override in state.overrides.task],
+        overridden=typed,
         plain=plain,
         swept=swept,
     )
-
-
-@contextmanager
-def _command_line(arguments: list[str]) -> Iterator[None]:
-    """Hydra reads `sys.argv`, and passes errors on only if HYDRA_FULL_ERROR is set.
-
-    It also allows one instance, so that of a program that calls us is put aside.
-    """
-    saved, sys.argv = sys.argv, arguments
-    theirs = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    try:
-        yield
-    finally:
-        sys.argv, GlobalHydra.instance().hydra = saved, theirs
 
 
 def _explain(error: BaseException) -> str:

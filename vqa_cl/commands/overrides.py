@@ -1,4 +1,4 @@
-"""Lets paths and questions be typed as they are, which Hydra's override grammar does not."""
+"""Turns what people type into Hydra's override grammar: paths, questions, choices and classes."""
 
 import os
 import re
@@ -24,6 +24,7 @@ INPUT_KEYS = frozenset(
         "dataset.extractor.backbone",
         "image",
         "model.checkpoint",
+        "model.encoder",
         "model.glove",
         "official.answers",
         "official.dictionary",
@@ -34,16 +35,16 @@ INPUT_KEYS = frozenset(
     }
 )
 SINGLE_KEYS = frozenset({"attention", "cache", "out", "program", "question", "resume"})
+# Sections that hold a class's `_target_` and arguments, but are a name or empty by default.
+OPEN_SECTIONS = ("model.network", "dataset.reader", "augment.method")
+STAGE_CHOICES = tuple(
+    f"{stage}.{group}" for stage in ("train", "finetune") for group in ("objective", "curriculum")
+)
 _QUOTED = re.compile(r"""'[^']*'(,'[^']*')*|"[^"]*"(,"[^"]*")*""")
 
 
 def quote_paths(arguments: Sequence[str]) -> list[str]:
     return [_quote_override(argument, is_sweep(arguments)) for argument in arguments]
-
-
-def flags_first(arguments: Sequence[str]) -> list[str]:
-    """Hydra refuses a flag that stands between two overrides."""
-    return sorted(arguments, key=lambda typed: "=" in typed and not typed.startswith("-"))
 
 
 def is_sweep(arguments: Sequence[str]) -> bool:
@@ -55,11 +56,23 @@ def _quote_override(argument: str, sweeping: bool) -> str:
     name = key.lstrip("+")
     if key == "augment.teacher":  # A choice, which Hydra spells with a slash.
         return f"augment/teacher={value}"
+    if key.endswith(".optimiser"):  # People write AdamW and SGD.
+        return f"{key}={value.lower()}"
+    if key in STAGE_CHOICES and not value.startswith("{"):
+        return f"+{key.partition('.')[2]}@{key}={value}"
+    if name.startswith(tuple(f"{section}." for section in (*OPEN_SECTIONS, *STAGE_CHOICES))):
+        key, argument = f"++{name}", f"++{name}={value}"  # Hydra adds the key if it is new.
+        if _is_path(value):
+            return f"{key}={_quote(value)}"
     if name not in INPUT_KEYS | SINGLE_KEYS or value in ("", "null") or _QUOTED.fullmatch(value):
         return argument
     whole = value.startswith("[") or os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
     several = sweeping and name in INPUT_KEYS and not whole
     return f"{key}={','.join(map(_quote, value.split(',') if several else [value]))}"
+
+
+def _is_path(value: str) -> bool:
+    return "/" in value and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
 
 
 def _quote(path: str) -> str:

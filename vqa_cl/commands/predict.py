@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from vqa_cl.commands.job import Job
@@ -9,7 +10,7 @@ from vqa_cl.commands.launch import launch
 from vqa_cl.commands.saved_model import TrainedConfig, dataset_for
 from vqa_cl.datasets.readers.values import optional_text
 from vqa_cl.errors import UserError, require_number
-from vqa_cl.pipeline.answering import answer_question, find_image
+from vqa_cl.pipeline.answering import answer_question, find_image, find_picture
 from vqa_cl.pipeline.opening import open_checkpoint
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.attention import draw_attention
@@ -33,17 +34,20 @@ def predict(job: Job[PredictConfig]) -> None:
     config = job.settings
     if not config.checkpoint:
         raise UserError("Give checkpoint=FILE_OR_RUN_DIR image=FILE_OR_ID question=TEXT.")
-    checkpoint = open_checkpoint(config.checkpoint, config.official)
+    checkpoint = open_checkpoint(config.checkpoint, config.official, config.model.network)
     typed = optional_text(config.question, "question", "The command line")
     question = checkpoint.vocabulary.typed_input(typed, config.program)
+    if not checkpoint.network.reads_written:
+        checkpoint.vocabulary.warn_of_unread(question)
     runtime = Runtime.for_evaluation(config.device, config.precision)
     image = picture = None
+    dataset, cache = dataset_for(job, checkpoint), StageCache(config.cache)
     if checkpoint.network.sees_images:
         if not config.image:
             raise UserError("Give image=FILE_OR_ID: a picture, or an image of the data set.")
-        dataset = dataset_for(job, checkpoint)
-        image, picture = find_image(config.image, dataset, StageCache(config.cache), runtime)
-    answer = answer_question(checkpoint, question, image, runtime)
+        image, picture = find_image(config.image, dataset, cache, runtime)
+    pixels = partial(find_picture, config.image, dataset, cache)
+    answer = answer_question(checkpoint, question, image, runtime, pixels)
     if config.attention and answer.attention is None:
         raise UserError("This model has no attention to draw.")
     rows = ([text, f"{score:.3f}"] for text, score in answer.ranked[: config.top])

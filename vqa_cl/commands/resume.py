@@ -30,7 +30,7 @@ S = TypeVar("S")
 @contextmanager
 def resumed_job(schema: type[S], arguments: Sequence[str]) -> Iterator[Job[S]]:
     """The block runs in the folder that the run was started in, so relative paths hold."""
-    typed = dict(argument.partition("=")[::2] for argument in arguments)
+    typed = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
     out = Path(typed.pop("resume")).expanduser().absolute()
     if (record := RunRecord.load(out)) is None:
         raise UserError(
@@ -52,10 +52,10 @@ def resumed_job(schema: type[S], arguments: Sequence[str]) -> Iterator[Job[S]]:
         typed["cache"] = str(Path(typed["cache"]).expanduser().absolute())
     config = OmegaConf.merge(OmegaConf.structured(schema), _literal(record.settings | typed))
     assert isinstance(config, DictConfig)
-    settings: Any = OmegaConf.to_object(config)
     here = Path.cwd()
     os.chdir(record.started_in if Path(record.started_in).is_dir() else here)
     try:
+        settings: Any = OmegaConf.to_object(config)
         yield Job(settings, out, record.choices, ["resume"], to_plain(config))
     finally:
         os.chdir(here)

@@ -12,12 +12,19 @@ from vqa_cl.commands.job import Job
 from vqa_cl.datasets.readers.official import OfficialSettings
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.pipeline.settings import Environment
+from vqa_cl.plugins import Plugin
 from vqa_cl.storage.checkpoint import Checkpoint
+
+
+@dataclass
+class NamedModel:
+    network: Plugin = field(default_factory=dict)  # Names the class of a user's network again.
 
 
 @dataclass
 class TrainedConfig(Environment):
     checkpoint: Path | None = None
+    model: NamedModel = field(default_factory=NamedModel)
     official: OfficialSettings = field(default_factory=OfficialSettings)
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
     out: str = MISSING
@@ -31,10 +38,11 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     typed, trained = job.settings.dataset.to_plain(), dict(checkpoint.dataset)
     chosen = typed if "dataset" in job.choices or not trained else trained
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
+    merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
     keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]
     if ["features"] in keys or ["images"] in keys:
         merged |= {"features": None, "images": None}
-    for *parents, name in keys:
+    for *parents, name in (key for key in keys if key[0] != "reader"):
         _section(merged, parents)[name] = _section(typed, parents)[name]
     return DatasetSettings.from_plain(merged)
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import torch
 
@@ -12,7 +12,9 @@ from vqa_cl.commands.finishing import TrainConfig, finish
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import as_user_errors, launch
 from vqa_cl.commands.resume import resume_command, resumed_job
+from vqa_cl.errors import some
 from vqa_cl.files import digest
+from vqa_cl.models.registry import NetworkSettings
 from vqa_cl.storage import run_record
 from vqa_cl.storage.writing import WriteError
 from vqa_cl.training.runtime import Runtime
@@ -25,6 +27,12 @@ def train(job: Job[TrainConfig]) -> None:
     job = replace(job, out=runtime.ranks.from_first(job.out))
     if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
         console.warn("With augment=none there is no fine-tuning: train.* counts, not finetune.*.")
+    if isinstance(config.model.network, dict) and config.augment.method != "kddaug":
+        sizes = {f"model.{size.name}" for size in fields(NetworkSettings)}
+        if unread := sorted(sizes & {*job.overridden}):
+            console.warn(
+                f"Your network does not get {some(unread)}. Use +model.network.NAME=VALUE."
+            )
     try:
         with signals.stop_at_once():
             finish(job, runtime)

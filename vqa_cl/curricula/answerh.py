@@ -39,7 +39,13 @@ class AnswerHierarchy(Curriculum):
     reached by the share `leaves_by` of all epochs.
     """
 
-    def __init__(self, tree: str | None, threshold: float, patience: int, leaves_by: float) -> None:
+    def __init__(
+        self,
+        tree: str | None = None,
+        threshold: float = 0.05,
+        patience: int = 3,
+        leaves_by: float = 0.5,
+    ) -> None:
         require_number("curriculum.threshold", threshold, 0)
         require_number("curriculum.patience", patience, 1)
         require_number("curriculum.leaves_by", leaves_by, 0, 1)
@@ -66,6 +72,8 @@ class AnswerHierarchy(Curriculum):
         return tree_of_types(answers) if missing else tree
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
+        if not answers:
+            raise UserError("AnswerH groups the answers by name. Give the sampler `answers=`.")
         self.tree(answers)
 
     def plan(self, epoch: Epoch) -> Plan:
@@ -75,7 +83,9 @@ class AnswerHierarchy(Curriculum):
         last, notes = len(rounds) - 1, dict[str, Any]()
         deadline = math.ceil(Fraction(str(self.leaves_by)) * epoch.last)
         step = least_step(epoch.number, deadline, last)
-        if epoch.number > 1 and self.step < last:
+        if epoch.pool.targets is None:  # In a user's own loop, only time ends a round.
+            step = min(max(step, self.step + (self.age >= self.patience)), last)
+        elif epoch.number > 1 and self.step < last:
             predicted, true = self._top_answers(epoch)
             accuracies = [float((groups[predicted] == groups[true]).mean()) for groups in levels]
             notes["train_accuracy"] = 100 * accuracies[self.step]

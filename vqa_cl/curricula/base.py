@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from inspect import signature
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -53,7 +55,8 @@ class Epoch:
     pool: Pool
     rng: np.random.Generator  # Seeded by the run's seed, the stage and `number`.
     score: Scorer
-    embed: Callable[[int], NDArray[np.float32]]  # The last hidden features, projected to a width.
+    # The last hidden features, projected to a width. None in a loop that cannot give them.
+    embed: Callable[[int], NDArray[np.float32]] | None
     answers: Sequence[str]  # What the columns of logits and targets stand for.
 
 
@@ -69,9 +72,17 @@ class Plan:
     reasons: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     scores: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    weights: NDArray[np.floating[Any]] | None = None  # A factor of the loss for each of `order`.
 
 
 class Curriculum(ABC):
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *given: Any, **named: Any) -> Any:
+        made = super().__new__(cls)
+        vars(made)["_arguments"] = given, named  # A run folder records them as its settings.
+        return made
+
     def check(self, answers: Sequence[str], epochs: int) -> None:  # noqa: B027
         """Called before any training, to refuse or warn of settings that do not fit the run."""
 
@@ -79,8 +90,12 @@ class Curriculum(ABC):
     def plan(self, epoch: Epoch) -> Plan:
         """Choose the samples of an epoch that is about to start."""
 
+    def weigh(self, losses: Tensor) -> Tensor:
+        """Weights that depend on a step's own losses, (samples,). They multiply `Plan.weights`."""
+        return torch.ones_like(losses)
+
     def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:  # noqa: B027
-        """Called after the epoch with the training loss of each sample in `plan.order`."""
+        """Called after the epoch with the unweighted loss of each sample in `plan.order`."""
 
     def state_dict(self) -> dict[str, Any]:
         """What the curriculum remembers between epochs, as plain data and tensors."""
@@ -93,3 +108,18 @@ class Curriculum(ABC):
 def paced_count(pace: float, epoch: int, samples: int) -> int:
     """`ceil(min(pace * epoch, 1) * samples)`, exactly: Eq. 2 and 4 of the ECL paper."""
     return math.ceil(min(Fraction(str(pace)) * epoch, Fraction(1)) * samples)
+
+
+def defines(curriculum: Curriculum, method: str) -> bool:
+    """Whether it has its own version of one of `Curriculum`'s methods."""
+    return getattr(type(curriculum), method) is not getattr(Curriculum, method)
+
+
+def settings_of(curriculum: Curriculum) -> dict[str, Any]:
+    """The arguments that it was made with, defaults included."""
+    if type(curriculum).__init__ is object.__init__:
+        return {}
+    given, named = curriculum._arguments
+    bound = signature(curriculum.__init__).bind_partial(*given, **named)  # type: ignore[misc]
+    bound.apply_defaults()
+    return dict(bound.arguments)

@@ -36,7 +36,7 @@ def lowest(values: NDArray[np.float32], count: int) -> NDArray[np.bool_]:
 class ECL(Curriculum):
     """With `q = 0` nothing is dropped, which is the paper's CL."""
 
-    def __init__(self, p: float, q: float, entropy: str) -> None:
+    def __init__(self, p: float = 0.1, q: float = 0.1, entropy: str = "softmax") -> None:
         require_number("curriculum.p", p, 0, 1)
         require_number("curriculum.q", q, 0, 1)
         require_choice("curriculum.entropy", entropy, ENTROPIES)
@@ -71,3 +71,10 @@ class ECL(Curriculum):
                 else "curriculum.p=0 admits no sample"
             ),
         )
+
+
+class CL(ECL):
+    """Easy to hard, with no sample dropped. It needs no uncertainty."""
+
+    def __init__(self, p: float = 0.1) -> None:
+        super().__init__(p, q=0)

@@ -35,6 +35,7 @@ def density(features: NDArray[np.float32], rng: np.random.Generator) -> Values:
 
 def draw(weights: Values, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """`count` samples without replacement, each draw in proportion to `weights`."""
+    # Each sample waits a random time, shorter for a larger weight. The first to arrive are drawn.
     arrivals = rng.exponential(size=len(weights)) / np.maximum(weights, 1e-300)
     return rng.permutation(np.argsort(arrivals, kind="stable")[:count])
 
@@ -52,16 +53,16 @@ def _shares(values: Values) -> Values:
 class HardExamples(Curriculum):
     """The settings are described in conf/curriculum/hardex.yaml."""
 
-    warmup: int | None
-    cycle: int | None
-    gamma: float
-    exploration: float
-    shrink: float
-    min_share: float
-    diversity: float
-    diversity_decay: float
-    favour: str
-    min_lr: float
+    warmup: int | None = None
+    cycle: int | None = None
+    gamma: float = 0.95
+    exploration: float = 0.001
+    shrink: float = 0.85
+    min_share: float = 0.2
+    diversity: float = 1.0
+    diversity_decay: float = 0.8
+    favour: str = "rare"
+    min_lr: float = 0.01
 
     def __post_init__(self) -> None:
         for name in ("gamma", "shrink", "min_share", "diversity_decay", "min_lr"):
@@ -93,8 +94,10 @@ class HardExamples(Curriculum):
         if not cycle:
             return Plan(epoch.rng.permutation(size), {"cycle": 0}, lr_factors=factors)
         weight = self.diversity * self.diversity_decay ** (cycle - 1)
-        if weight and not position:
+        if weight and not position and epoch.embed:
             self.density = density(epoch.embed(EMBEDDING_WIDTH), epoch.rng)
+        if not len(self.density):  # A loop that gives no features gets no diversity term.
+            weight = 0
         if not len(self.bounds):
             self.bounds = hardness_bounds(self.hardness)
         share = max(Fraction(str(self.shrink)) ** cycle, Fraction(str(self.min_share)))

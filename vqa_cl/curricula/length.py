@@ -7,20 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Pool
-from vqa_cl.errors import require_number
+from vqa_cl.errors import UserError, require_number
 
 
 def lengths(pool: Pool) -> NDArray[np.int64]:
     """Each sample's number of program nodes, or of words where there is no program."""
     written = pool.program or pool.text
-    assert written is not None
+    if written is None:
+        raise UserError("Length sorts the samples by their questions. Give the sampler `text=`.")
     return np.array([len(name.split()) for name in written.names])[written.codes]
 
 
 class Length(Curriculum):
     """The pool grows linearly, by whole lengths, and is full after the share `ramp` of epochs."""
 
-    def __init__(self, ramp: float) -> None:
+    def __init__(self, ramp: float = 0.5) -> None:
         require_number("curriculum.ramp", ramp, 0, 1)
         self.ramp = ramp
 

@@ -3,8 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from vqa_cl.errors import UserError, require_format, some
 
 FORMAT = 1
 NO_ANSWER = -1
+WRITTEN_FILE = "written.json"  # The entries of release 0.1 lack it.
 
 QuestionId = int | str
 
@@ -35,7 +36,7 @@ class Record(NamedTuple):
     program: str = ""  # In the form of `programs.from_prefix`.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """Strings that repeat, as codes into a table of the distinct ones."""
 
@@ -48,8 +49,27 @@ class Column:
         codes = np.fromiter((table.setdefault(value, len(table)) for value in values), np.int32)
         return cls(codes, list(table))
 
-    def __getitem__(self, row: int) -> str:
-        return self.names[self.codes[row]]
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Any:
+        """A string for one row. A slice, a list or a mask gives an array of strings."""
+        codes = self.codes[rows]
+        return self._names[codes] if codes.ndim else self.names[codes]
+
+    def __array__(self, dtype: Any = None, copy: object = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def __eq__(self, other: object) -> Any:
+        """Row by row, so that `pool.kind == "number"` is a mask."""
+        return self[:] == (other[:] if isinstance(other, Column) else other)
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other)
+
+    @cached_property
+    def _names(self) -> NDArray[np.object_]:
+        return np.array(self.names, dtype=object)
 
     def select(self, rows: NDArray[np.int64]) -> "Column":
         """Those rows, with only the names that they use."""
@@ -71,6 +91,7 @@ class Questions:
     question_type: Column
     answer_type: Column
     program: Column
+    written: Column | None = None  # `text` with its capitals and punctuation, if it was kept.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -88,10 +109,26 @@ class Questions:
         return Questions([self.ids[row] for row in rows], **columns)
 
     def _columns(self) -> dict[str, Column]:
-        return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {name: value for name, value in vars(self).items() if isinstance(value, Column)}
+
+    def records(self) -> list[Record]:
+        text, names = self.written or self.text, self.answers.names
+        return [
+            Record(
+                self.ids[row],
+                self.image[row],
+                text[row],
+                [names[code] for code in given if code != NO_ANSWER],
+                self.majority[row],
+                self.question_type[row],
+                self.answer_type[row],
+                self.program[row],
+            )
+            for row, given in enumerate(self.answers.codes.tolist())
+        ]
 
     @classmethod
-    def from_records(cls, records: Iterable[Record], source: Path) -> "Questions":
+    def from_records(cls, records: Iterable[Record], source: Path | str) -> "Questions":
         rows = sorted(records, key=lambda row: (isinstance(row.id, str), row.id))
         if not rows:
             raise UserError(f"{source} holds no questions.")
@@ -117,10 +154,14 @@ class Questions:
                 for row, answer in zip(rows, majority, strict=True)
             ),
             program=Column.of(row.program for row in rows),
+            written=Column.of(row.question for row in rows),
         )
 
     def save(self, folder: Path) -> None:
         columns = self._columns()
+        if written := columns.pop("written", None):
+            plain = json.dumps({"codes": written.codes.tolist(), "names": written.names})
+            (folder / WRITTEN_FILE).write_text(plain, encoding="utf-8")
         codes: dict[str, Any] = {name: column.codes for name, column in columns.items()}
         np.savez(folder / "codes.npz", **codes)
         names = {name: column.names for name, column in columns.items()}
@@ -133,10 +174,13 @@ class Questions:
         require_format(document.get("format"), FORMAT, str(folder))
         with np.load(folder / "codes.npz") as codes:
             columns = {key: Column(codes[key], names) for key, names in document["names"].items()}
+        if (folder / WRITTEN_FILE).exists():
+            written = json.loads((folder / WRITTEN_FILE).read_bytes())
+            columns["written"] = Column(np.array(written["codes"], np.int32), written["names"])
         return cls(ids=document["ids"], **columns)
 
 
-def require_unique(ids: Sequence[QuestionId], source: Path) -> None:
+def require_unique(ids: Sequence[QuestionId], source: Path | str) -> None:
     repeated = [question for question, count in Counter(ids).items() if count > 1]
     if repeated:
         raise UserError(

@@ -1,18 +1,24 @@
 """Samples as columns: what a network is trained on or asked about."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.store import FeatureStore
-from vqa_cl.data.text import answer_class
+from vqa_cl.data.text import answer_class, question_words
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.errors import UserError
 
 # The target of an answer that 0, 1, 2, 3 and more people gave.
 TARGET_BY_VOTES = np.array([0.0, 0.3, 0.6, 0.9, 1.0], dtype=np.float32)
+
+# Images, as `Samples.image` numbers them, and a side -> (images, side, side, 3).
+Pixels = Callable[[NDArray[np.int64], int], NDArray[np.uint8]]
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,12 @@ class Targets:
 
     answers: NDArray[np.int32]
     scores: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    def __getitem__(self, rows: Any) -> "Targets":
+        return Targets(self.answers[rows], self.scores[rows])
 
     def renamed(self, old: Sequence[str], new: Sequence[str]) -> "Targets":
         """From one list of answers to another. An answer that `new` lacks loses its score."""
@@ -35,9 +47,9 @@ class Targets:
 class Samples:
     """`image` is a row of `store`, and `question` a row of `tokens` (distinct questions, length).
 
-    Without a store, `image` only tells images apart. `text` and `program` are the questions as
-    written, for curricula; the network sees only `tokens`. `kind` is the answer type, or the
-    rule that made an augmented pair.
+    Without a store, `image` only tells images apart. `text` is a question's words in lower case,
+    and `written` the question as people wrote it. `kind` is the answer type, or the rule that
+    made an augmented pair.
     """
 
     image: NDArray[np.int64]
@@ -49,9 +61,33 @@ class Samples:
     text: Column | None = None
     program: Column | None = None
     kind: Column | None = None
+    written: Column | None = None
+    pixels: Pixels | None = None
+    type_names: Sequence[str] = ()  # What `question_type` stands for.
 
     def __len__(self) -> int:
         return len(self.image)
+
+    def as_split(self, answers: list[str]) -> "Split":
+        """As questions whose only answer is their top target: what an objective is built from."""
+        assert self.text is not None
+        targets, blank = self.targets, Column(np.zeros(len(self), np.int32), [""])
+        best = targets.answers[np.arange(len(self)), targets.scores.argmax(axis=1)]
+        given = np.where(targets.scores.any(axis=1), best, NO_ANSWER)[:, None]
+        rows, image = np.unique(self.image, return_inverse=True)
+        names = [self.store.keys[row] if self.store else str(row) for row in rows]
+        texts = [" ".join(question_words(text)) for text in self.text.names]
+        questions = Questions(
+            ids=list(range(len(self))),
+            image=Column(image.astype(np.int32), names),
+            text=Column(self.text.codes, texts),
+            answers=Column(given, answers),
+            majority=Column(best, answers),
+            question_type=Column(self.question_type, list(self.type_names)),
+            answer_type=self.kind or blank,
+            program=blank,
+        )
+        return Split(questions, self.store, rows)
 
 
 @dataclass(frozen=True)
@@ -61,6 +97,8 @@ class Split:
     questions: Questions
     store: FeatureStore | None
     rows: NDArray[np.int64]
+    # For a side in pixels, the picture of each of its images: (images, side, side, 3).
+    pictures: Callable[[int], NDArray[np.uint8]] | None = None
     _made: dict[tuple[str, str], Samples] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -86,7 +124,23 @@ class Split:
             text=questions.text,
             program=questions.program if questions.has_programs else None,
             kind=questions.answer_type,
+            written=questions.written,
+            pixels=self.pixels,
+            type_names=questions.question_type.names,
         )
+
+    def pixels(self, rows: NDArray[np.int64], side: int) -> NDArray[np.uint8]:
+        if self.pictures is None:
+            raise UserError(
+                "The network asks for inputs.pixels. Set dataset.images to the folder of pictures."
+            )
+        if missing := set(rows.tolist()) - self._place_of_row.keys():
+            raise UserError(f"{len(missing):,} images of a batch have no picture in their split.")
+        return self.pictures(side)[[self._place_of_row[row] for row in rows.tolist()]]
+
+    @cached_property
+    def _place_of_row(self) -> dict[int, int]:
+        return {row: place for place, row in enumerate(self.rows.tolist())}
 
 
 def soft_targets(questions: Questions, vocabulary: Vocabulary) -> Targets:
@@ -110,4 +164,6 @@ def answer_prior(questions: Questions, vocabulary: Vocabulary) -> NDArray[np.flo
     types, targets = questions.question_type.codes, soft_targets(questions, vocabulary)
     totals = np.zeros((len(questions.question_type.names), len(vocabulary.answers)))
     np.add.at(totals, (types[:, None], targets.answers), targets.scores)
-    return (totals / np.bincount(types)[:, None]).astype(np.float32)
+    return (totals / np.bincount(types, minlength=len(totals)).clip(min=1)[:, None]).astype(
+        np.float32
+    )

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from vqa_cl.errors import UserError, require_format
 
@@ -52,6 +52,18 @@ def grid_regions(key: str, size: tuple[int, int], grid: NDArray[np.float32]) -> 
     return ImageRegions(key, size, grid.reshape(-1, width), boxes.astype(np.float32))
 
 
+def box_shares(boxes: NDArray[Any], sizes: ArrayLike, counts: ArrayLike) -> NDArray[np.float32]:
+    """Boxes as shares of their image's width and height. Image `i` has `counts[i]` of them.
+
+    Some layouts store shares already. Where the size is unknown, the boxes' own reach stands in.
+    """
+    lengths, known = np.asarray(counts), np.asarray(sizes)
+    reach = np.maximum.reduceat(boxes[:, 2:], lengths.cumsum() - lengths)
+    frames = np.where(known.all(axis=1, keepdims=True), known, reach).clip(min=1)
+    frames[reach.max(axis=1) <= 1.01] = 1
+    return (boxes / np.tile(frames, 2).repeat(lengths, axis=0)).clip(0, 1).astype(np.float32)
+
+
 class FeatureStore:
     """Reads a store by memory map. Image `i` owns regions `offsets[i]` to `offsets[i + 1]`."""
 
@@ -75,6 +87,16 @@ class FeatureStore:
             if "labels" not in file:
                 return None
             return Labels(**{name: column[:] for name, column in file["labels"].items()})
+
+    @cached_property
+    def box_shares(self) -> NDArray[np.float32]:
+        with h5py.File(self.path, "r", locking=False) as file:
+            return box_shares(file["boxes"][:], file["sizes"][:], self.counts)
+
+    def region_rows(self, images: NDArray[np.int64]) -> NDArray[np.int64]:
+        """(images, most regions). An image with fewer is padded with copies of its last one."""
+        last = self.counts[images, None] - 1
+        return self.offsets[images, None] + np.minimum(np.arange(self.max_regions), last)
 
     def image(self, row: int) -> ImageRegions:
         """One image's features and boxes."""

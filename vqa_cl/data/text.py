@@ -1,7 +1,7 @@
 """How questions are split into words and how answers are normalised."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 # Applied in this order, as the UpDn code base does.
 _QUESTION_EDITS = (
@@ -88,3 +88,13 @@ def normalise_answer(answer: str) -> str:
 def answer_class(answer: str) -> str:
     """The name of an answer in the vocabulary. The letter "A" would normalise to nothing."""
     return normalise_answer(answer) or answer.lower()
+
+
+def as_written(texts: Sequence[str], known: Mapping[str, str]) -> list[str]:
+    """Lower-case `texts` as people wrote them. New ones follow the habits of those `known`."""
+    capital = 2 * sum(written[:1].isupper() for written in known.values()) > len(known)
+    mark = "?" * (2 * sum(written.endswith("?") for written in known.values()) > len(known))
+    return [
+        known.get(text) or (text.capitalize() if capital else text).replace(" 's", "'s") + mark
+        for text in texts
+    ]

@@ -32,12 +32,6 @@ class Vocabulary:
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
         """`known` words have a vector, so they are kept even if only evaluation uses them."""
-        too_long = np.array([text.count(" ") >= QUESTION_LENGTH for text in train.text.names])
-        if (share := too_long[train.text.codes].mean()) > MANY_CUT_SHORT:
-            console.warn(
-                f"This model reads a question's first {QUESTION_LENGTH} words, and {share:.0%} of "
-                "the training questions have more."
-            )
         words = sorted({*distinct_words([train]), *known, MASK_WORD})
         return cls(words, answers, usual_spellings(train, answers))
 
@@ -71,14 +65,17 @@ class Vocabulary:
         return questions.text
 
     def typed_input(self, question: str | None, program: str | None) -> str:
-        """The same for `vqa-cl predict`, with a warning of words that go unread."""
-        if not (words := question_words(question or "")):
+        """The same for `vqa-cl predict`."""
+        if not question_words(question or ""):
             raise UserError("The command line has no question. Give one as question=TEXT.")
+        return str(question)
+
+    def warn_of_unread(self, question: str) -> None:
+        words = question_words(question)
         if len(words) > QUESTION_LENGTH:
             console.warn(f"The model reads only the first {QUESTION_LENGTH} words.")
         if unknown := [word for word in words if word not in self.word_index]:
             console.warn(f"The model does not know: {some(unknown)}.")
-        return str(question)
 
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
         """(questions, 14): the first 14 words, padded in front."""
@@ -101,6 +98,9 @@ class ProgramVocabulary(Vocabulary):
         vocabulary = cls(list(MODULES), answers)
         vocabulary.inputs(train)  # Refuses questions without programs.
         return vocabulary
+
+    def warn_of_unread(self, question: str) -> None:
+        """All of a program is read."""
 
     def typed_input(self, question: str | None, program: str | None) -> str:
         if not program:
@@ -164,3 +164,12 @@ def usual_spellings(train: Questions, answers: Sequence[str]) -> dict[str, str]:
     ]
     usual = {answer_class(written): written for written in by_rising_count}
     return {answer: usual[answer] for answer in answers if usual.get(answer, answer) != answer}
+
+
+def warn_of_long_questions(train: Questions) -> None:
+    too_long = np.array([text.count(" ") >= QUESTION_LENGTH for text in train.text.names])
+    if (share := too_long[train.text.codes].mean()) > MANY_CUT_SHORT:
+        console.warn(
+            f"This model reads a question's first {QUESTION_LENGTH} words, and {share:.0%} of "
+            "the training questions have more."
+        )

@@ -11,15 +11,16 @@ import torch
 
 from vqa_cl import console
 from vqa_cl.data.image_keys import locate_images
-from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.datasets import conversion
 from vqa_cl.datasets.detector import DetectorLabels, find_labels
+from vqa_cl.datasets.pixels import Pictures
+from vqa_cl.datasets.question_tables import read_tables
 from vqa_cl.datasets.readers import easy_vqa
 from vqa_cl.datasets.readers.clevr_iep import grid_file_of, grid_files
 from vqa_cl.datasets.readers.feature_files import EXPECTED, find_feature_files
-from vqa_cl.datasets.readers.layouts import LAYOUTS, TRAIN, SplitFiles
+from vqa_cl.datasets.readers.layouts import TRAIN
 from vqa_cl.datasets.readers.pictures import find_pictures
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.datasets.splits import stratified_subset
@@ -29,8 +30,6 @@ from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.evaluation.metric import warn_of_few_answers
 from vqa_cl.files import digest, files_by_name
 from vqa_cl.storage.cache import Entry, StageCache
-
-QUESTIONS_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ class Prepared:
     question_keys: dict[str, str]
     cached: bool
     feature_keys: dict[str, str] = field(default_factory=dict)
+    picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
 
     @property
     def train(self) -> Split:
@@ -108,32 +108,31 @@ def prepare_questions(
     splits: Sequence[str] | None = None,
     *,
     with_train: bool = True,
+    written: bool = False,
 ) -> Prepared:
-    """Read `splits`, by default the data set's evaluation splits, and `train` if asked."""
+    """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
+
+    `written` makes sure of the questions as people wrote them.
+    """
     settings = with_default_folders(asked, cache)
-    layout = LAYOUTS[settings.layout]
-    names = [TRAIN] * with_train + list(splits or layout.default_splits(settings.root))
-    if not names:
-        raise UserError(f"{settings.root} has no split to evaluate on. {layout.expected}")
-    files = layout.split_files(settings.root, names)
-    if with_train and names == [TRAIN]:
-        console.warn(f"{settings.root} has no split but train, so nothing is evaluated.")
-    tables = {name: _question_table(name, files[name], cache) for name in names}
-    questions = {name: Questions.load(entry.path) for name, entry in tables.items()}
-    if with_train and not questions[TRAIN].annotated:
-        raise UserError(f"{files[TRAIN].paths[0]} comes with no answers. {layout.expected}")
-    keys = {name: entry.key for name, entry in tables.items()}
+    tables = read_tables(settings, cache, splits, with_train=with_train, written=written)
+    questions = {name: table.questions for name, table in tables.items()}
+    keys = {name: table.key for name, table in tables.items()}
     if with_train and settings.share < 1:
         questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
         keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
-    prepared = {}
+    prepared, picture_keys = {}, dict[str, str]()
     for name, table in questions.items():
         images = len(table.image.names)
-        prepared[name] = Split(table, None, np.arange(images))
+        pictures = None
+        if settings.images:
+            pictures = Pictures(settings.images, table.image.names, cache, picture_keys, name)
+        prepared[name] = Split(table, None, np.arange(images), pictures)
         warn_of_few_answers(table, f"split {name}")
         unanswered = "" if table.annotated else ", without answers: predicted but not scored"
         console.say(f"{name}: {len(table):,} questions on {images:,} images{unanswered}")
-    return Prepared(prepared, asked, settings, keys, all(e.cached for e in tables.values()))
+    cached = all(table.cached for table in tables.values())
+    return Prepared(prepared, asked, settings, keys, cached, picture_keys=picture_keys)
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
@@ -179,20 +178,6 @@ def clevr_grids(settings: DatasetSettings) -> list[Path]:
     return (
         grid_files(find_feature_files(settings.features)) if is_clevr and settings.features else []
     )
-
-
-def _question_table(name: str, files: SplitFiles, cache: StageCache) -> Entry:
-    def build(folder: Path) -> None:
-        console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
-        files.read().save(folder)
-
-    inputs = {
-        "version": QUESTIONS_VERSION,
-        "split": name,
-        "reader": files.reader.__name__,
-        "files": cache.fingerprint(files.paths),
-    }
-    return cache.entry("questions", inputs, build)
 
 
 def _feature_stores(

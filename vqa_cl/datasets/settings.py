@@ -10,6 +10,8 @@ from vqa_cl.datasets.readers.pictures import ExtractorSettings
 from vqa_cl.datasets.synthetic.scenes import SceneSettings
 from vqa_cl.datasets.synthetic.world import WorldSettings
 from vqa_cl.errors import UserError, require_choice, require_number
+from vqa_cl.plugins import Plugin
+from vqa_cl.storage.migrations import without_defaults
 
 
 @dataclass
@@ -25,14 +27,13 @@ class DatasetSettings:
     scenes: SceneSettings | None = None  # Likewise, in the manner of CLEVR.
     share: float = 1.0  # Of the training questions, with the answer distribution of all.
     share_seed: int = 0
+    reader: Plugin = field(default_factory=dict)  # A class of the user's that reads `root`.
 
     def __post_init__(self) -> None:
         require_choice("dataset.layout", self.layout, LAYOUTS)
         if self.min_answer_count is not None:
             require_number("dataset.min_answer_count", self.min_answer_count, 1)
-        if self.features and self.images:
-            raise UserError("Set dataset.features or dataset.images, not both.")
-        if self.generated and (self.root or self.features or self.images):
+        if self.generated and (self.root or self.features or self.images or self.reader):
             raise UserError(
                 f"dataset={'demo' if self.world else 'clevr_demo'} is generated and reads none of "
                 "your files. Add dataset=custom, vqa_v2, vqacp_v2, easy_vqa or clevr."
@@ -46,7 +47,7 @@ class DatasetSettings:
 
     def to_plain(self) -> dict[str, Any]:
         """As a checkpoint stores it, with paths that hold from any folder."""
-        values = asdict(self).items()
+        values = without_defaults({"dataset": asdict(self)})["dataset"].items()
         return {key: _absolute(v) if isinstance(v, Path) else v for key, v in values}
 
     @classmethod

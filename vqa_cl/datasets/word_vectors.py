@@ -18,6 +18,7 @@ from vqa_cl.models.base import Network
 from vqa_cl.storage.cache import StageCache
 
 GLOVE_VERSION = 1
+EMBEDDING = "encoder.embedding.weight"
 Vectors = dict[str, NDArray[np.float32]]
 
 
@@ -56,7 +57,8 @@ class Glove:
 
     @torch.no_grad()
     def initialise(self, network: Network, words: list[str]) -> None:
-        if self.vectors:
+        """Only a network with our GRU's word vectors is changed."""
+        if self.vectors and (layer := dict(network.named_parameters()).get(EMBEDDING)) is not None:
             unknown = np.zeros(self._width, dtype=np.float32)
             rows = np.stack([self.vectors.get(word, unknown) for word in words])
-            network.get_parameter("encoder.embedding.weight")[:-1] = torch.from_numpy(rows)
+            layer[:-1] = torch.from_numpy(rows)

@@ -1,5 +1,6 @@
 """What a run found, and its form in results.json."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,22 @@ FORMAT = 1
 
 def last_stage(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [epoch for epoch in epochs if epoch["stage"] == epochs[-1]["stage"]]
+
+
+def needs_control(epochs: list[dict[str, Any]]) -> bool:
+    """Whether any epoch was other than one pass over the whole pool."""
+    return any(epoch["trained_on"] != epoch["pool"] or "distinct" in epoch for epoch in epochs)
+
+
+def best_epochs(epochs: list[dict[str, Any]], splits: Iterable[str]) -> dict[str, Metrics]:
+    """Each split's best epoch of the last stage: what the official code would report."""
+    best = {}
+    for split in splits:
+        if scored := [epoch for epoch in last_stage(epochs) if split in epoch["metrics"]]:
+            accuracies = [epoch["metrics"][split]["all"] for epoch in scored]
+            epoch = scored[accuracies.index(max(accuracies))]
+            best[split] = {**epoch["metrics"][split], "epoch": epoch["epoch"]}
+    return best
 
 
 @dataclass
@@ -32,14 +49,7 @@ class Results:
 
     @property
     def best_on_test(self) -> dict[str, Metrics]:
-        """Each split's best epoch of the last stage: what the official code would report."""
-        final = last_stage(self.epochs)
-        best = {}
-        for split in self.metrics if final else ():
-            accuracies = [epoch["metrics"][split]["all"] for epoch in final]
-            epoch = final[accuracies.index(max(accuracies))]
-            best[split] = {**epoch["metrics"][split], "epoch": epoch["epoch"]}
-        return best
+        return best_epochs(self.epochs, self.metrics)
 
     def to_document(self) -> dict[str, Any]:
         splits = self.predictions.items()

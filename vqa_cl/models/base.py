@@ -1,5 +1,6 @@
 """What every network takes and gives."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from vqa_cl.compat import Architecture
 from vqa_cl.data.vocabulary import ProgramVocabulary, Vocabulary
 from vqa_cl.errors import UserError
+from vqa_cl.plugins import Plugin
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,31 @@ class Grouping(NamedTuple):
     image: NDArray[np.int64]  # `slot // width`, on the host.
 
 
+class Extras(NamedTuple):
+    """What a batch has besides tokens and features. Each is gathered only when it is called."""
+
+    text: Callable[[], list[str]]
+    boxes: Callable[[], Tensor]
+    pixels: Callable[[int], Tensor]  # Takes the side of the square.
+
+
 class Output(NamedTuple):
     logits: Tensor  # (samples, answers)
     joint: Tensor  # (samples, hidden): image and question, fused.
-    question: Tensor | None = None  # (samples, hidden); only `forward` gives it.
+    question: Tensor | None = None  # (samples, hidden): the question alone.
+
+
+HOW_TO_OFFER = (
+    "A network of your own offers it by returning vqa_cl.api.Output(logits, joint, question), with "
+    "`joint` and `question` of one width."
+)
 
 
 class Network(nn.Module, ABC):
     """What the loop trains. The class attributes tell the rest of the code how to serve it.
 
-    `forward` trains. `encode` and `answer` give the same output while sharing work.
+    `forward` trains. Passes without gradients use `encode` and `answer`, which give the same output
+    while sharing the work on each question and image, unless `eval_batch_size` is set.
     """
 
     name: ClassVar[str] = ""
@@ -57,6 +74,9 @@ class Network(nn.Module, ABC):
     single_answer: bool = False  # One softmax over the answers, not a sigmoid for each.
     tokens_on_host: ClassVar[bool] = False  # Python code reads them, so they stay off a GPU.
     skips_parameters: ClassVar[bool] = False  # A step may leave some of them unused.
+    reads_written: ClassVar[bool] = False  # It reads the questions as people wrote them.
+    eval_batch_size: int | None = None
+    offers: frozenset[str] = frozenset({"joint", "question"})  # See `Objective.needs`.
 
     def __init__(self, task: ModelTask | Architecture, **settings: Any) -> None:
         """It takes those of `settings` that are its own, and the defaults for the rest."""
@@ -68,6 +88,17 @@ class Network(nn.Module, ABC):
         self.settings = self.Settings(**own_values(self.Settings, settings))
 
     @classmethod
+    def restored(cls, task: ModelTask, stored: dict[str, Any], named: Plugin) -> "Network":
+        """From a checkpoint's settings. `named` is what the user typed under `model.network`."""
+        if named:
+            raise UserError(f"The checkpoint holds a {cls.name}, so leave model.network out.")
+        return cls(task, **stored)
+
+    def to_plain(self) -> dict[str, Any]:
+        """What a checkpoint needs besides `architecture` and the weights to build it again."""
+        return {}
+
+    @classmethod
     def check_run(cls, *, augmented: bool, glove: bool, init: str) -> None:
         """Refuse the settings of a run that this network cannot take part in."""
         if init != "default":
@@ -75,7 +106,8 @@ class Network(nn.Module, ABC):
 
     @property
     def architecture(self) -> Architecture:
-        task, sizes = self.task, own_values(Architecture, asdict(self.settings))
+        task, sizes = self.task, own_values(Architecture, vars(self.settings))
+        sizes.pop("network", None)
         counts = len(task.words), len(task.answers), task.feature_width
         return Architecture(self.name, *counts, grid=task.grid, **sizes)
 
@@ -90,9 +122,25 @@ class Network(nn.Module, ABC):
         return 8 * self.settings.hidden
 
     @property
-    @abstractmethod
     def last_dropout(self) -> nn.Dropout:
         """The one before the last layer."""
+        raise NotImplementedError
+
+    def add_dropout(self, share: float) -> None:
+        """Before the last layer, on top of its own. A later call replaces an earlier one."""
+        own = self.settings.classifier_dropout
+        self.last_dropout.p = own + (1 - own) * share
+
+    def max_lr(self, parameter: str) -> float:
+        """The highest learning rate for the parameter of that name."""
+        return math.inf
+
+    def seeing(self, extras: Extras | None) -> "Network":
+        """The network, for calls on the batch that `extras` belongs to."""
+        return self
+
+    def try_out(self, tokens: Tensor, regions: Regions | None, extras: Extras | None) -> None:
+        """Called with a small batch before training, for a network that must be checked."""
 
     def require_features(self, width: int, grid: Callable[[], int]) -> None:
         """Refuse features of another shape than those that it was trained on."""
@@ -116,13 +164,13 @@ class Network(nn.Module, ABC):
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         """One image for each row of `tokens` (samples, length)."""
 
-    @abstractmethod
     def encode(self, tokens: Tensor) -> Tensor:
         """Everything that depends on the question alone, one row per question."""
+        raise NotImplementedError
 
-    @abstractmethod
     def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
         """Answer rows of `encode`, several of which may ask about the same image."""
+        raise NotImplementedError
 
 
 def own_values(kind: Any, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,10 +14,16 @@ from vqa_cl.compat import Architecture
 from vqa_cl.data.samples import Split, answer_prior
 from vqa_cl.data.store import LabelNames
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.models.base import Network, Regions
+from vqa_cl.models.base import HOW_TO_OFFER, Extras, Network, Regions
 from vqa_cl.objectives.criteria import Criterion, bce
 
 WordVectors = Callable[[Collection[str]], Mapping[str, NDArray[np.float32]]]
+
+NEEDS = {
+    "joint": f"the features before the classifier. {HOW_TO_OFFER}",
+    "question": f"features of the question alone. {HOW_TO_OFFER}",
+    "contributions": "each word's and region's contribution, which only the UpDn network gives.",
+}
 
 
 def no_vectors(words: Collection[str]) -> Mapping[str, NDArray[np.float32]]:
@@ -31,6 +37,7 @@ class Batch(NamedTuple):
     targets: Tensor  # (samples, answers), from 0 to 1.
     samples: Tensor  # (samples,): their rows in the set that is trained on.
     criterion: Criterion = bce  # The network's loss, at the granularity that the curriculum set.
+    extras: Extras | None = None
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Task:
 
     architecture: Architecture  # The network's sizes, such as `hidden` and `answers`.
     vocabulary: Vocabulary
-    train: Split
+    train: Split  # What the stage trains on. In fine-tuning, the pool with its top targets.
     label_names: LabelNames | None = None  # None unless every training image has labels.
     word_vectors: WordVectors = no_vectors  # Looks words up in GloVe, if the run has it.
 
@@ -50,9 +57,11 @@ class Task:
 
 
 class Objective(nn.Module, ABC):
-    """Its parameters are trained with the network's, and dropped for fine-tuning."""
+    """Its parameters are trained with the network's, and dropped at the end of the stage."""
 
     uses_labels: ClassVar[bool] = False  # If so, its result is cached under `Task.label_names` too.
+    # What it needs of a network besides logits, as keys of NEEDS. Checked before training.
+    needs: ClassVar[frozenset[str]] = frozenset()
 
     @abstractmethod
     def losses(self, network: Network, batch: Batch) -> Iterator[Tensor]:

@@ -51,7 +51,7 @@ def critical_regions(contributions: Tensor, candidates: Tensor, share: float) ->
 
 
 class CSS(LMH):
-    uses_labels = True
+    uses_labels, needs = True, frozenset({"contributions", "joint"})
 
     def __init__(
         self,
@@ -65,8 +65,8 @@ class CSS(LMH):
         require_number("objective.question_share", question_share, 0, 1)
         require_number("objective.candidates", candidates, 1)
         require_number("objective.critical_share", critical_share, 0, 1)
-        if task.architecture.network != "updn" or MASK_WORD not in task.vocabulary.words:
-            raise UserError(f"CSS needs the UpDn network, and '{MASK_WORD}' among its words.")
+        if MASK_WORD not in task.vocabulary.words:
+            raise UserError(f"CSS needs '{MASK_WORD}' among the network's words.")
         self.task, self.candidates = task, int(candidates)
         self.question_share, self.critical_share = question_share, critical_share
 
@@ -83,13 +83,15 @@ class CSS(LMH):
         yield self.ensemble_loss(output, batch)
         with torch.no_grad():
             targets = self.negative_targets(batch.targets, network(*positive).logits.float())
-        torch.clear_autocast_cache()  # Its copies of the weights were made without gradients.
+        # Autocast kept the weights that it converted under no_grad; they would pass no gradient.
+        torch.clear_autocast_cache()
         yield self.ensemble_loss(network(*negative), batch._replace(targets=targets))
 
     def by_question(self, network: Network, batch: Batch) -> Synthesis:
         assert batch.regions is not None
         tokens, vocabulary = batch.tokens, self.task.vocabulary
-        # Adding a number to a whole word vector has the vector's summed gradient as its own.
+        # `shift` is added to every element of a word's vector, so its gradient is the sum of
+        # that vector's gradient: the word's contribution.
         shift = torch.zeros(tokens.shape, device=tokens.device, requires_grad=True)
         output = network(tokens, batch.regions, shift)
         candidates = self._candidate_words[batch.samples]

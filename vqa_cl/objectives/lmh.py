@@ -12,6 +12,7 @@ from vqa_cl.objectives.base import Batch, Objective, Task
 
 
 class LMH(Objective):
+    needs = frozenset({"joint"})
     prior: Tensor  # (question types, answers)
 
     def __init__(self, task: Task, entropy_penalty: float) -> None:

@@ -1,4 +1,4 @@
-"""The loss without debiasing, which is also the loss of all fine-tuning."""
+"""The loss without debiasing, and the default of fine-tuning."""
 
 from collections.abc import Iterator
 

@@ -9,6 +9,8 @@ from vqa_cl.objectives.base import Batch, Objective, Task
 
 
 class RUBi(Objective):
+    needs = frozenset({"question"})
+
     def __init__(self, task: Task) -> None:
         super().__init__()
         hidden, answers = task.architecture.hidden, task.architecture.answers

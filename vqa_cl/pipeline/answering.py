@@ -1,25 +1,28 @@
 """One question about one image."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from vqa_cl import console
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
-from vqa_cl.data.store import FeatureStore, ImageRegions, grid_regions
+from vqa_cl.data.store import FeatureStore, ImageRegions, box_shares, grid_regions
 from vqa_cl.datasets.conversion import STORE_FILE, import_features
 from vqa_cl.datasets.prepare import clevr_grids, with_default_folders
 from vqa_cl.datasets.readers.clevr_iep import grid_file_of, read_grids
-from vqa_cl.datasets.readers.pictures import Extractor, find_pictures, open_picture
+from vqa_cl.datasets.readers.pictures import Extractor, find_pictures, load_picture, open_picture
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError, some
-from vqa_cl.models.base import Regions
+from vqa_cl.models.base import Extras, Regions
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.training.feed import as_pixels
 from vqa_cl.training.runtime import Runtime
 
 NEW_PICTURES = "A new picture needs a model that was trained with dataset.images."
@@ -37,7 +40,7 @@ def find_image(
     picture = Path(image) if Path(image).is_file() else None
     dataset = with_default_folders(dataset, cache)
     key = image_key(picture.name if picture else image)
-    if dataset.images:
+    if dataset.images and not dataset.features:
         picture = picture or find_pictures(dataset.images, [key])[0]
         (grid,), (size,) = Extractor(dataset.extractor, runtime.device).grids([picture])
         return grid_regions(image, size, grid), picture
@@ -54,6 +57,15 @@ def find_image(
             f"The answer is about the stored features of image {regions.key}. {NEW_PICTURES}"
         )
     return regions, picture
+
+
+def find_picture(image: str | None, dataset: DatasetSettings, cache: StageCache) -> Path:
+    """For a network that reads pixels: a picture file, or one of the data set's."""
+    if image and Path(image).is_file():
+        return Path(image)
+    if image and (folder := with_default_folders(dataset, cache).images):
+        return find_pictures(folder, [image_key(image)])[0]
+    raise UserError("This network reads pixels, so give a picture as image=FILE.")
 
 
 def _stored_image(key: str, dataset: DatasetSettings, cache: StageCache) -> ImageRegions:
@@ -78,7 +90,11 @@ def _stored_image(key: str, dataset: DatasetSettings, cache: StageCache) -> Imag
 
 @torch.no_grad()
 def answer_question(
-    checkpoint: Checkpoint, question: str, image: ImageRegions | None, runtime: Runtime
+    checkpoint: Checkpoint,
+    question: str,
+    image: ImageRegions | None,
+    runtime: Runtime,
+    picture: Callable[[], Path] | None = None,
 ) -> Answer:
     """`question` is what `Vocabulary.typed_input` gave."""
     network, vocabulary = checkpoint.network.to(runtime.device), checkpoint.vocabulary
@@ -88,6 +104,16 @@ def answer_question(
         network.require_features(image.features.shape[1], lambda: math.isqrt(len(image.features)))
         # Training reads features as float16, so these are rounded the same way.
         regions = Regions(runtime.put(image.features.astype(np.float16))[None].to(runtime.dtype))
+
+    def boxes() -> Tensor:
+        assert image is not None
+        return runtime.put(box_shares(image.boxes, [image.size], [len(image.boxes)]))[None]
+
+    def pixels(side: int) -> Tensor:
+        assert picture is not None
+        return as_pixels(np.stack([load_picture(picture(), side)[0]]), runtime)
+
+    network = network.seeing(Extras(lambda: [question], boxes, pixels))
     with runtime.autocast():
         attention = network.attention(tokens, regions) if regions else None
         logits = network(tokens, regions).logits[0].float()

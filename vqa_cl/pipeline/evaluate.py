@@ -32,7 +32,9 @@ def evaluate_checkpoint(
     runtime = Runtime.for_evaluation(environment.device, environment.precision)
     network, cache = checkpoint.network.to(runtime.device), StageCache(environment.cache)
     with console.collected_warnings() as warnings:
-        data = prepare_questions(dataset, cache, splits, with_train=False)
+        data = prepare_questions(
+            dataset, cache, splits, with_train=False, written=network.reads_written
+        )
         for split in data.splits.values():
             checkpoint.vocabulary.inputs(split.questions)  # Refuses what the network cannot read.
         if network.sees_images:

@@ -7,10 +7,13 @@ from vqa_cl.datasets.readers import official
 from vqa_cl.datasets.readers.official import OfficialSettings
 from vqa_cl.errors import UserError
 from vqa_cl.models.updn.official import EMBEDDING, import_updn
+from vqa_cl.plugins import Plugin
 from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint, read_plain
 
 
-def open_checkpoint(source: Path, settings: OfficialSettings) -> Checkpoint:
+def open_checkpoint(
+    source: Path, settings: OfficialSettings, named: Plugin | None = None
+) -> Checkpoint:
     """From a file, or from the folder of a run."""
     paths = (source, source / FILE_NAME, source / official.FILE_NAME)
     path = next((path for path in paths if path.is_file()), None)
@@ -21,7 +24,7 @@ def open_checkpoint(source: Path, settings: OfficialSettings) -> Checkpoint:
         )
     document = read_plain(path)
     if not (isinstance(document, dict) and EMBEDDING in document):
-        return Checkpoint.from_document(document, path)
+        return Checkpoint.from_document(document, path, named)
     words = official.read_words(settings.side_file("dictionary", path))
     vocabulary = Vocabulary(words, official.read_answers(settings.side_file("answers", path)))
     network, lmh = import_updn(document, vocabulary, path)

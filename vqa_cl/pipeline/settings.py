@@ -9,14 +9,14 @@ from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError, require_number
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.plain import Plain
-from vqa_cl.plugins import Plugin, plugin_of
-from vqa_cl.training.optimiser import RegularizerSettings, TrainSettings
+from vqa_cl.plugins import Plugin, overlaid, plugin_of
+from vqa_cl.training.optimiser import RegularizerSettings
 from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.stage import Stage
+from vqa_cl.training.stage import Stage, StageSettings
 
 
 @dataclass
-class FinetuneSettings(TrainSettings):
+class FinetuneSettings(StageSettings):
     epochs: int = 5
     lr: float = 2e-4
 
@@ -37,7 +37,7 @@ class RunSettings(Environment):
     augment: AugmentSettings = field(default_factory=AugmentSettings)
     curriculum: Plugin = field(default_factory=dict)
     regularizer: RegularizerSettings = field(default_factory=RegularizerSettings)
-    train: TrainSettings = field(default_factory=TrainSettings)
+    train: StageSettings = field(default_factory=StageSettings)
     finetune: FinetuneSettings = field(default_factory=FinetuneSettings)
     official: OfficialSettings = field(default_factory=OfficialSettings)
     seed: int = 0
@@ -50,6 +50,8 @@ class RunSettings(Environment):
         require_number("resident_share", self.resident_share, 0, 1)
         augmented, model = self.augment.method != "none", self.model
         model.kind.check_run(augmented=augmented, glove=bool(model.glove), init=model.init)
+        if self.dataset.features and self.dataset.images and not model.plugin:
+            raise UserError("Set dataset.features or dataset.images, not both.")
         if self.model.checkpoint and self.augment.method == "none":
             raise UserError(
                 "model.checkpoint is fine-tuned on augmented samples, and augment=none makes "
@@ -58,11 +60,21 @@ class RunSettings(Environment):
 
     def stages(self) -> list[Stage]:
         """`train`, and `finetune` if there is augmentation."""
-        objective, shared = self.model.objective, (self.regularizer, self.seed)
-        if self.augment.method == "none":
-            return [Stage("train", "train", objective, self.curriculum, self.train, *shared)]
-        plain, everything = plugin_of(Plain), plugin_of(Everything)
-        return [
-            Stage("train", "train", objective, everything, self.train, *shared),
-            Stage("finetune", "finetune", plain, self.curriculum, self.finetune, *shared),
-        ]
+        objectives = {"train": self.model.objective, "finetune": plugin_of(Plain)}
+        names, stages = ["train"] if self.augment.method == "none" else list(objectives), []
+        for name in names:
+            own, is_last = getattr(self, name), name == names[-1]
+            curriculum = self.curriculum if is_last else plugin_of(Everything)
+            stage = Stage(
+                name=name,
+                label=name,
+                objective=overlaid(objectives[name], own.objective),
+                curriculum=overlaid(curriculum, own.curriculum),
+                settings=own,
+                regularizer=self.regularizer,
+                seed=self.seed,
+                objective_key=f"{name if own.objective or name != 'train' else 'model'}.objective",
+                curriculum_key="curriculum" if is_last else f"{name}.curriculum",
+            )
+            stages.append(stage)
+        return stages

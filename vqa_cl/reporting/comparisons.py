@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vqa_cl.reporting.finished import NONE, Run
+from vqa_cl.evaluation.results import needs_control
+from vqa_cl.reporting.finished import Run
 from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.intervals import Interval, over_images, over_seeds
 
@@ -28,13 +29,12 @@ class Comparison(NamedTuple):
 
 def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
     for group in groups:
-        if group.name == NONE or group.first.results.get("control_of"):
+        if group.first.is_plain or group.first.results.get("control_of"):
             continue
         peers = [other for other in groups if other.setup == group.setup]
-        plain = [run for other in peers if other.name == NONE for run in other.runs.values()]
+        plain = [run for other in peers if other.first.is_plain for run in other.runs.values()]
         others = {AGAINST_NONE: (_pairs(group, plain), "also run curriculum=none")}
-        subsets = any(e["trained_on"] < e["pool"] for e in group.first.epochs)
-        if subsets and not group.first.is_random:
+        if needs_control(group.first.epochs) and not group.first.is_random:
             controls = [
                 run
                 for other in peers

@@ -4,27 +4,32 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
+from vqa_cl.curricula.registry import CURRICULA
 from vqa_cl.errors import UserError, require_format, some
 from vqa_cl.evaluation import results as results_format
 from vqa_cl.evaluation.results import last_stage
 from vqa_cl.files import files_below, parse_json, read_text, read_versioned
+from vqa_cl.plugins import TARGET, class_name, plugin_of
 from vqa_cl.storage import run_record
+from vqa_cl.storage.migrations import with_defaults
 from vqa_cl.storage.run_folder import BY_IMAGE_FILE, BY_IMAGE_FORMAT, RESULTS_FILE
 
 NONE, RANDOM = "none", "random"
-_FILES = {
-    path.name.removesuffix(".yaml"): yaml.safe_load(path.read_text(encoding="utf-8"))
-    for path in (files("vqa_cl.conf") / "curriculum").iterdir()
-}
-_CURRICULA = {file["_target_"]: name for name, file in _FILES.items() if "_target_" in file}
+_NAMES = {plugin_of(kind)[TARGET]: name for name, kind in CURRICULA.items()}
+# Sections that may hold a class. The report shows it under the section's own key.
+_CLASSES = (
+    "model.network",
+    "dataset.reader",
+    "augment.method",
+    *(f"{stage}.{part}" for stage in ("train", "finetune") for part in ("objective", "curriculum")),
+)
+DEFAULT = "default"
 _SECTIONS = ("dataset", "model", "augment", "regularizer", "train", "finetune")
 # A file counts by its contents, wherever it was.
 _SOURCES = {
@@ -49,18 +54,34 @@ class Run:
 
     @property
     def is_random(self) -> bool:
-        return _CURRICULA.get(self.results["settings"]["curriculum"]["_target_"]) == RANDOM
+        return _NAMES.get(self.results["settings"]["curriculum"][TARGET]) == RANDOM
+
+    @property
+    def is_plain(self) -> bool:
+        return _NAMES.get(self.results["settings"]["curriculum"][TARGET]) == NONE
+
+    @property
+    def is_as_in_the_papers(self) -> bool:
+        """Whether its network, objectives and augmentation are those that its choices name."""
+        setup = self.setup
+        return (
+            setup.get("model.objective._target_", "").startswith("vqa_cl.")
+            and setup["model.init"] == DEFAULT
+            and setup["model.network"] in ("updn", "execution_engine")
+            and setup["augment.method"] in ("kddaug", "official", NONE)
+            and all(setup.get(key, DEFAULT) == DEFAULT for key in _CLASSES[3:])
+        )
 
     @cached_property
     def setup(self) -> dict[str, Any]:
         """All that decides the result but the curriculum, the seed and the data's contents."""
-        settings, sources = self.results["settings"], self.results["data"]["sources"]
+        settings, sources = with_defaults(self.results["settings"]), self.results["data"]["sources"]
         setup = {
             name: self.results["choices"][name]
             for name in ("dataset", "model", "augment", "regularizer")
         }
         for section in _SECTIONS:
-            setup |= _flat(settings[section], section)
+            setup |= _flat(settings.get(section, {}), section)
         if setup["augment.method"] == NONE:
             setup = {k: v for k, v in setup.items() if not k.startswith(("augment.", "finetune."))}
         for key, source in _SOURCES.items():
@@ -81,9 +102,10 @@ class Run:
         copied = self.results.get("control_of")
         choice, settings = (copied or own)["choice"], dict((copied or own)["settings"])
         target = settings.pop("_target_")
-        mislabelled = choice in _FILES
-        name = _CURRICULA.get(target, target.rpartition(".")[2] if mislabelled else choice)
-        name = "cl" if name == "ecl" and not settings["q"] else name
+        name = choice  # A file of the user's gives its name, whichever class it holds.
+        if choice in CURRICULA:  # Overrides may have made it another than the file says.
+            name = _NAMES.get(target, target.rpartition(".")[2])
+            name = "cl" if name == "ecl" and not settings.get("q", 1) else name
         return {
             "curriculum": f"random as {name}" if copied else name,
             **_flat(settings, "curriculum"),
@@ -172,6 +194,10 @@ def _flat(settings: dict[str, Any], above: str) -> dict[str, Any]:
 
 def _leaves(value: object, key: str) -> Iterator[tuple[str, object]]:
     if isinstance(value, dict):
+        if key in _CLASSES:
+            target = str(value.get(TARGET, DEFAULT))
+            yield key, class_name(value) if target.startswith("vqa_cl.") else target
+            value = {name: inner for name, inner in value.items() if name != TARGET}
         for name, inner in value.items():
             yield from _leaves(inner, f"{key}.{name}")
     else:

@@ -73,12 +73,16 @@ def accuracy_plots(groups: Sequence[Group]) -> Iterator[Plot]:
     keys = [key for key in every if not key.startswith("curriculum")]
     for peers in collect(groups, lambda group: frozen(group.setup)):
         yield _curves(peers, titled("Accuracy", peers[0], keys))
-    paced = [group for group in groups if group.name in ("cl", "ecl")]
+    paced = [
+        group
+        for group in groups
+        if group.name in ("cl", "ecl") and "curriculum.q" in group.curriculum
+    ]
     for peers in collect(paced, lambda g: (frozen(g.setup), g.curriculum["curriculum.entropy"])):
         if len(peers) > 2:
             yield _heat_map(peers, titled("Accuracy by pace", peers[0], keys))
     for peers in collect(groups, lambda group: frozen(group.setup, "dataset.share")):
-        if len({group.setup["dataset.share"] for group in peers}) > 1:
+        if len({group.setup.get("dataset.share") for group in peers}) > 1:
             others = [key for key in keys if key != "dataset.share"]
             yield _by_share(peers, titled("Accuracy by size of the training set", peers[0], others))
 
@@ -107,6 +111,7 @@ def _history(group: Group, split: str) -> NDArray[np.float64]:
         points = [
             (e["epoch"], n, e["metrics"][split]["all"])
             for e, n in zip(run.epochs, seen, strict=True)
+            if split in e["metrics"]
         ]
         seeds.append([(0, 0, before["all"]), *points] if before else points)
     return np.array(seeds).T

@@ -16,8 +16,7 @@ HM = "HM"
 def published(group: Group, split: str, *, before: bool = False) -> float | None:
     """`split` may be HM. `before` asks for the figure before fine-tuning."""
     setup, dataset, tables = group.setup, group.setup["dataset"], _tables()
-    ours = setup["model.objective._target_"].startswith("vqa_cl.")
-    if not ours or setup["model.init"] != "default" or (before and setup["augment"] == NONE):
+    if not group.first.is_as_in_the_papers or (before and setup["augment"] == NONE):
         return None
     if dataset in VQA_SETS and split in (VQA_SETS[dataset], HM):
         row = tables["ecl"].get(setup["model"], {}).get(_ecl_row(group, before))

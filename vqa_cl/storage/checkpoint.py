@@ -13,8 +13,9 @@ from vqa_cl.compat import Architecture
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError, require_format
 from vqa_cl.evaluation.leaks import Seen
-from vqa_cl.models.base import Network
-from vqa_cl.models.registry import build_network
+from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.registry import restore_network
+from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.storage.writing import is_intact_zip
 
 FORMAT = 1
@@ -36,6 +37,7 @@ class Checkpoint:
         return {
             "format": FORMAT,
             "architecture": asdict(self.network.architecture),
+            **({"network": plain} if (plain := self.network.to_plain()) else {}),
             "weights": _on_cpu(self.network.state_dict()),
             "words": self.vocabulary.words,
             "answers": self.vocabulary.answers,
@@ -49,28 +51,35 @@ class Checkpoint:
         """A hash of all that decides its outputs."""
         combined = hashlib.sha256(json.dumps(asdict(self.vocabulary)).encode())
         for tensor in (*self.network.state_dict().values(), *self.objective.values()):
-            combined.update(tensor.cpu().numpy().tobytes())
+            if isinstance(tensor, Tensor):
+                combined.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return combined.hexdigest()
 
     @classmethod
-    def load(cls, source: Path) -> "Checkpoint":
+    def load(cls, source: Path, named: Plugin | None = None) -> "Checkpoint":
         """From a file, or from the folder of a run. The network is on the CPU, in eval mode."""
         path = source / FILE_NAME if source.is_dir() else source
-        return cls.from_document(read_plain(path), path)
+        return cls.from_document(read_plain(path), path, named)
 
     @classmethod
-    def from_document(cls, document: Any, path: Path) -> "Checkpoint":
+    def from_document(cls, document: Any, path: Path, named: Plugin | None = None) -> "Checkpoint":
+        """`named` is what the user typed under `model.network`."""
         number = document.get("format") if isinstance(document, dict) else None
         require_format(number, FORMAT, str(path))
         try:
             sizes = Architecture(**document["architecture"])
-            network = build_network(sizes)
+            task = ModelTask(
+                document["answers"], document["words"], sizes.feature_width, sizes.grid
+            )
+            network = restore_network(sizes, document.get("network", {}), task, named or {})
             network.load_state_dict(document["weights"])
             kind = network.vocabulary_type
             vocabulary = kind(document["words"], document["answers"], document["spellings"])
             seen = [Seen(role, None if m is None else m.numpy()) for role, m in document["seen"]]
             return cls(network.eval(), vocabulary, document["dataset"], document["objective"], seen)
         except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            if named:
+                raise UserError(f"{path} does not fit {named.get(TARGET)}: {error}") from error
             raise UserError(f"{path} is not a whole vqa-cl checkpoint: {error}") from error
 
 
@@ -93,4 +102,4 @@ def read_plain(path: Path) -> Any:
 
 
 def _on_cpu(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.cpu() for name, tensor in state.items()}
+    return {name: v.cpu() if isinstance(v, Tensor) else v for name, v in state.items()}

@@ -36,6 +36,7 @@ class OpenEpoch:
         return {
             "order": torch.tensor(plan.order.copy()),
             "groups": None if plan.groups is None else torch.tensor(plan.groups),
+            "weights": None if plan.weights is None else torch.tensor(plan.weights),
             "lr_factors": [float(factor) for factor in plan.lr_factors],
             "record": self.record,
             "losses": torch.tensor(self.losses),
@@ -49,6 +50,7 @@ class OpenEpoch:
             record["curriculum"],
             groups=None if groups is None else groups.numpy(),
             lr_factors=plain["lr_factors"],
+            weights=None if plain.get("weights") is None else plain["weights"].numpy(),
         )
         return cls(plan, record, plain["losses"].numpy())
 
@@ -81,7 +83,7 @@ class Progress:
                 "format": FORMAT,
                 "key": self.key,
                 "optimiser": optimiser.state_dict(),
-                "curriculum": _plain(curriculum.state_dict()),
+                "curriculum": plain_state(curriculum),
                 "records": self.records,
                 "epoch": self.epoch.to_plain(),
             }
@@ -108,10 +110,15 @@ class Progress:
         require_format(state.get("format"), FORMAT, str(self.path))
         if state["key"] != self.key:
             raise UserError(
-                f"The run's input files have changed since {self.path} was saved. Put them back "
-                f"as they were, or {remedy}"
+                f"The run's input files or classes have changed since {self.path} was saved. "
+                f"Put them back as they were, or {remedy}"
             )
-        self.checkpoint.network.load_state_dict(document["weights"])
+        try:
+            self.checkpoint.network.load_state_dict(document["weights"])
+        except RuntimeError as error:
+            raise UserError(
+                f"The weights in {self.path} do not fit the network; {remedy}"
+            ) from error
         objective.load_state_dict(document["objective"])
         optimiser.load_state_dict(state["optimiser"])
         curriculum.load_state_dict(state["curriculum"])
@@ -123,9 +130,9 @@ class Progress:
         )
 
 
-def _plain(state: dict[str, Any]) -> dict[str, Any]:
-    """Refused now, rather than when the run has to be resumed."""
-    torch.save(state, buffer := io.BytesIO())
+def plain_state(curriculum: Curriculum) -> dict[str, Any]:
+    """A copy of its state. One that could not be loaded is refused now, not at a resume."""
+    torch.save(curriculum.state_dict(), buffer := io.BytesIO())
     try:
         return torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
     except pickle.UnpicklingError as error:

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import FeatureStore
-from vqa_cl.models.base import Network, Regions
+from vqa_cl.models.base import Extras, Network, Regions
 from vqa_cl.objectives.base import Batch
 from vqa_cl.training.runtime import Runtime
 
@@ -60,6 +60,7 @@ class Feed:
                 question_type=self.question_type[index],
                 targets=self.targets(index),
                 samples=index,
+                extras=extras_of(self.samples, order[rows], self.runtime),
             )
 
     def for_tokens(self, array: NDArray[Any]) -> Tensor:
@@ -79,23 +80,20 @@ class Feed:
         streamed = self.runtime.on_gpu and self._features is None
         read = self._on_host
         for values, mask in read_ahead(read, batches) if streamed else map(read, batches):
-            features = self._send(values)
+            features = self.runtime.send(values)
             if self._features is not None:
                 features = functional.embedding(features, self._features)
             yield Regions(
-                features.to(self.runtime.dtype), None if mask is None else self._send(mask)
+                features.to(self.runtime.dtype), None if mask is None else self.runtime.send(mask)
             )
 
     def _on_host(self, images: NDArray[np.int64]) -> tuple[Tensor, Tensor | None]:
-        """The features, or their rows if the GPU holds them; and the mask.
-
-        An image with fewer regions than the most is padded with copies of its last one.
-        """
+        """The features, or their rows if the GPU holds them; and the mask."""
         store, pinned = self.store, self.runtime.on_gpu
         assert store is not None
-        places, counts = np.arange(store.max_regions), store.counts[images, None]
-        rows = store.offsets[images, None] + np.minimum(places, counts - 1)
-        mask = torch.from_numpy(places < counts) if store.ragged else None
+        rows, mask = store.region_rows(images), None
+        if store.ragged:
+            mask = torch.from_numpy(np.arange(store.max_regions) < store.counts[images, None])
         if self._features is not None:
             return torch.from_numpy(rows), mask
         dtype = torch.float16 if pinned else self.runtime.dtype
@@ -109,11 +107,28 @@ class Feed:
             features[at : at + step] = block.float() if dtype == torch.bfloat16 else block
         return features, mask
 
-    def _send(self, tensor: Tensor) -> Tensor:
-        """A copy from pinned memory does not make the host wait for the GPU."""
-        if not self.runtime.on_gpu:
-            return tensor
-        return tensor.pin_memory().to(self.runtime.device, non_blocking=True)
+
+def extras_of(samples: Samples, rows: NDArray[np.int64], runtime: Runtime) -> Extras:
+    def text() -> list[str]:
+        column = samples.written or samples.text
+        assert column is not None
+        return column[rows].tolist()
+
+    def boxes() -> Tensor:
+        assert samples.store is not None
+        shares = samples.store.box_shares[samples.store.region_rows(samples.image[rows])]
+        return runtime.send(torch.from_numpy(shares))
+
+    def pixels(side: int) -> Tensor:
+        assert samples.pixels is not None
+        return as_pixels(samples.pixels(samples.image[rows], side), runtime)
+
+    return Extras(text, boxes, pixels)
+
+
+def as_pixels(pictures: NDArray[np.uint8], runtime: Runtime) -> Tensor:
+    """(pictures, side, side, 3) bytes -> (pictures, 3, side, side), from 0 to 1."""
+    return runtime.send(torch.from_numpy(pictures)).permute(0, 3, 1, 2).contiguous() / 255
 
 
 def read_ahead(read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -1,12 +1,10 @@
-"""Passes over many samples without gradients: scoring, labelling and predicting.
-
-Each distinct question is encoded once, and each image is projected once for all its samples.
-"""
+"""Passes over many samples without gradients: scoring, labelling and predicting."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +20,7 @@ from vqa_cl.models.base import Grouping, Network, Output
 from vqa_cl.models.layers import fixed_weights
 from vqa_cl.objectives.criteria import criterion_of
 from vqa_cl.training.feed import Feed
+from vqa_cl.training.ranks import Ranks
 from vqa_cl.training.runtime import Runtime
 
 # Samples and feature values per chunk, about: small enough for a CPU's cache, and large enough
@@ -29,7 +28,8 @@ from vqa_cl.training.runtime import Runtime
 CHUNK_SAMPLES = {"cpu": 1024, "cuda": 4096}
 CHUNK_VALUES = {"cpu": 2**22, "cuda": 2**27}
 CHUNK_ACTIVATIONS = {"cpu": 2**26, "cuda": 2**29}
-MAX_GROUP = 256
+MAX_GROUP = 256  # Samples of one image that share its projection.
+T = TypeVar("T")
 
 
 class _Chunk(NamedTuple):
@@ -46,26 +46,46 @@ def infer(
     """Call `reduce(output, sample index)` on every sample, and gather its columns in order."""
     network.eval()
     runtime, samples = feed.runtime, feed.samples
-    used, places = np.unique(samples.question, return_inverse=True)
-    every = list(_chunks(feed, places, network.values_per_sample))
-    # A rank without a chunk still needs the shapes of the columns.
-    mine = every[runtime.ranks.number :: runtime.ranks.count]
-    chunks, columns = mine or every[:1], list[Tensor]()
+    outputs = _in_batches if network.eval_batch_size else _sharing_work
+    columns, has_share = list[Tensor](), False
     with (
         console.progress(label, len(samples), "samples") as advance,
         fixed_weights(network, runtime.dtype),
         runtime.autocast(),
     ):
-        blocks = feed.tokens[feed.for_tokens(used)].split(CHUNK_SAMPLES[runtime.device.type])
-        encoded = torch.cat([network.encode(block) for block in blocks])
-        images = feed.regions_of(chunk.images for chunk in chunks)
-        for (index, questions, _, grouping), regions in zip(chunks, images, strict=True):
-            values = reduce(network.answer(encoded[questions], regions, grouping), index)
+        for output, index, has_share in outputs(network, feed):  # noqa: B007
+            values = reduce(output, index)
             columns = columns or [v.new_zeros(len(samples), *v.shape[1:]) for v in values]
             for column, value in zip(columns, values, strict=True):
                 column[index] = value
             advance(len(index) * runtime.ranks.count)
-    return [runtime.ranks.total(c if mine else c.zero_()).cpu().numpy() for c in columns]
+    return [runtime.ranks.total(c if has_share else c.zero_()).cpu().numpy() for c in columns]
+
+
+def _share_of(parts: list[T], ranks: Ranks) -> tuple[list[T], bool]:
+    """This rank's parts. One without any runs the first, only to learn the columns' shapes."""
+    mine = parts[ranks.number :: ranks.count]
+    return mine or parts[:1], bool(mine)
+
+
+def _in_batches(network: Network, feed: Feed) -> Iterator[tuple[Output, Tensor, bool]]:
+    size, order = network.eval_batch_size or 1, np.arange(len(feed.samples))
+    every = [slice(at, at + size) for at in range(0, len(order), size)]
+    slices, has_share = _share_of(every, feed.runtime.ranks)
+    for batch in feed.gather(order, slices):
+        yield network.seeing(batch.extras)(batch.tokens, batch.regions), batch.samples, has_share
+
+
+def _sharing_work(network: Network, feed: Feed) -> Iterator[tuple[Output, Tensor, bool]]:
+    """Each distinct question is encoded once, and each image projected once for all its samples."""
+    used, places = np.unique(feed.samples.question, return_inverse=True)
+    every = list(_chunks(feed, places, network.values_per_sample))
+    chunks, has_share = _share_of(every, feed.runtime.ranks)
+    blocks = feed.tokens[feed.for_tokens(used)].split(CHUNK_SAMPLES[feed.runtime.device.type])
+    encoded = torch.cat([network.encode(block) for block in blocks])
+    images = feed.regions_of(chunk.images for chunk in chunks)
+    for (index, questions, _, grouping), regions in zip(chunks, images, strict=True):
+        yield network.answer(encoded[questions], regions, grouping), index, has_share
 
 
 def score(network: Network, feed: Feed, statistic: Statistic | None = None) -> Scores:
@@ -78,10 +98,22 @@ def score(network: Network, feed: Feed, statistic: Statistic | None = None) -> S
 
 
 def embed(network: Network, feed: Feed, width: int) -> NDArray[np.float32]:
-    """(samples, width): `Output.joint` under a fixed random projection, which keeps angles."""
-    shape = (network.architecture.hidden, width)
-    projection = feed.runtime.put(np.random.default_rng(0).standard_normal(shape, np.float32))
-    return infer(network, feed, "Embedding", lambda o, _: [(o.joint @ projection).float()])[0]
+    """(samples, width): `Output.joint` under a fixed random projection, which keeps angles.
+
+    The logits stand in where a network gives nothing else.
+    """
+
+    @cache
+    def projection(inputs: int) -> Tensor:
+        return feed.runtime.put(
+            np.random.default_rng(0).standard_normal((inputs, width), np.float32)
+        )
+
+    def reduce(output: Output, _: Tensor) -> list[Tensor]:
+        features = output.joint if "joint" in network.offers else output.logits
+        return [(features @ projection(features.shape[1])).float()]
+
+    return infer(network, feed, "Embedding", reduce)[0]
 
 
 class Evaluator:
@@ -125,6 +157,7 @@ def _chunks(feed: Feed, question: NDArray[np.int64], activations: int) -> Iterat
     index, questions = feed.runtime.put(order), feed.for_tokens(question[order])
     group_on_device, rank_on_device = feed.runtime.put(group), feed.runtime.put(rank)
 
+    # A chunk is full when its samples or its features reach their limit.
     values = feed.store.max_regions * feed.store.width if feed.store else 0
     most = min(CHUNK_SAMPLES[device], CHUNK_ACTIVATIONS[device] / activations)
     load = np.maximum(sizes / most, values / CHUNK_VALUES[device]).cumsum()

@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from vqa_cl import console, signals
-from vqa_cl.curricula.base import Answers, Curriculum, Epoch
+from vqa_cl.curricula.base import Answers, Curriculum, Epoch, defines
 from vqa_cl.data.text import answer_class
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
 from vqa_cl.training.inference import Evaluator, embed, score
 from vqa_cl.training.runtime import reseed
-from vqa_cl.training.selection import describe_selection
+from vqa_cl.training.selection import plan_epoch
 from vqa_cl.training.steps import Trainer
 
 # All ranks must stop to save at the same step, so the first rank decides. Asking it takes time.
@@ -33,6 +32,7 @@ class Loop:
     stage: str  # `train` or `finetune`.
     seed: int
     label: str  # What the terminal calls it.
+    schedule: Callable[[float], float] = lambda _: 1.0  # From the stage's progress to a factor.
 
     def fit(self, on_epoch: Callable[[EpochRecord], object]) -> list[EpochRecord]:
         """Train for the set number of epochs, or the rest of them, evaluating after each."""
@@ -58,7 +58,7 @@ class Loop:
         return progress.records
 
     def _plan(self, number: int) -> OpenEpoch:
-        network, feed, started = self.trainer.network, self.trainer.feed, time.perf_counter()
+        network, feed = self.trainer.network, self.trainer.feed
         epoch = Epoch(
             number=number,
             last=self.trainer.settings.epochs,
@@ -68,30 +68,23 @@ class Loop:
             embed=partial(embed, network, feed),
             answers=Answers(self.evaluator.vocabulary.answers, answer_class),
         )
-        plan = self.curriculum.plan(epoch)
-        plan = replace(plan, order=feed.runtime.ranks.from_first(_checked(plan.order, epoch)))
-        record = {
-            "stage": self.stage,
-            "epoch": number,
-            "pool": len(feed.samples),
-            "trained_on": len(plan.order),
-            "curriculum": {name: np.asarray(value).tolist() for name, value in plan.notes.items()},
-            "planning_seconds": time.perf_counter() - started,
-            "training_seconds": 0.0,
-        }
-        if len(plan.order) < len(feed.samples):
-            record["selection"] = describe_selection(plan, feed.samples, epoch.answers)
-        if not len(plan.order):
-            record["skipped"] = plan.why_empty
-        return OpenEpoch(plan, record)
+        return plan_epoch(self.curriculum, epoch, self.stage, feed.runtime.ranks)
 
     def _train(self, epoch: OpenEpoch, title: str) -> None:
         """The rest of the epoch's steps. Saves at intervals, on a signal, and at the end."""
-        seed = int(reseed(self.seed, f"{self.stage} steps", epoch.record["epoch"]).integers(2**31))
+        number, last = epoch.record["epoch"], self.trainer.settings.epochs
+        seed = int(reseed(self.seed, f"{self.stage} steps", number).integers(2**31))
+        weigh = self.curriculum.weigh if defines(self.curriculum, "weigh") else None
+
+        def schedule(share: float) -> float:
+            return self.schedule((number - 1 + share) / last)
+
         while (done := len(epoch.losses)) < len(epoch.plan.order):
             with signals.held() as caught:
                 started = time.perf_counter()
-                losses = self.trainer.train_on(epoch.plan, title, seed, done, self._pause(caught))
+                losses = self.trainer.train_on(
+                    epoch.plan, title, seed, done, self._pause(caught), schedule, weigh
+                )
                 epoch.record["training_seconds"] += time.perf_counter() - started
                 epoch.losses = np.concatenate([epoch.losses, losses])
                 self._require_finite(epoch, title)
@@ -123,14 +116,6 @@ class Loop:
             path = self.progress.path
             kept = f" The last good checkpoint is {path}." if path and path.exists() else ""
             raise UserError(f"The loss in {title} is not finite. Lower {self.stage}.lr.{kept}")
-
-
-def _checked(chosen: ArrayLike, epoch: Epoch) -> NDArray[np.int64]:
-    order, size = np.asarray(chosen), len(epoch.pool)
-    whole = order.ndim == 1 and (order.dtype.kind in "iu" or not len(order))
-    if not (whole and ((order >= 0) & (order < size)).all()):
-        raise UserError(f"A curriculum's Plan.order must list sample numbers from 0 to {size - 1}.")
-    return order.astype(np.int64)
 
 
 def _describe(record: EpochRecord) -> str:

@@ -1,11 +1,21 @@
 """The optimiser with its settings and regularizer."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from vqa_cl.errors import require_choice, require_number
+
+OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamax": torch.optim.Adamax,
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
 
 
 @dataclass
@@ -22,7 +32,7 @@ class TrainSettings:
         require_number(f"{key}.lr", self.lr, 0)
         if self.max_grad_norm is not None:
             require_number(f"{key}.max_grad_norm", self.max_grad_norm, 1e-9)
-        require_choice(f"{key}.optimiser", self.optimiser, ("adamax", "adam"))
+        require_choice(f"{key}.optimiser", self.optimiser, OPTIMISERS)
 
 
 @dataclass
@@ -43,23 +53,28 @@ class Optimiser:
         parameters: list[nn.Parameter],
         settings: TrainSettings,
         regularizer: RegularizerSettings,
+        max_lrs: Sequence[float] = (),
     ) -> None:
+        """`max_lrs` has each parameter's highest learning rate."""
         self._parameters, self._settings, self._l1 = parameters, settings, regularizer.l1
-        self.inner: torch.optim.Optimizer
-        if settings.optimiser == "adam":
-            self.inner = torch.optim.Adam(parameters, weight_decay=regularizer.l2, fused=True)
-        else:
-            self.inner = torch.optim.Adamax(parameters, weight_decay=regularizer.l2)
+        by_rate: dict[float, list[nn.Parameter]] = {}
+        for parameter, most in zip(
+            parameters, max_lrs or [math.inf] * len(parameters), strict=True
+        ):
+            by_rate.setdefault(min(settings.lr, most), []).append(parameter)
+        self._rates, groups = list(by_rate), [{"params": group} for group in by_rate.values()]
+        self.inner = OPTIMISERS[settings.optimiser](groups, weight_decay=regularizer.l2)
 
     def step(self, loss: Tensor, lr_factor: float) -> None:
         self.inner.zero_grad()
         loss.backward(inputs=self._parameters)
         for parameter in self._parameters:
-            if parameter.grad is None:  # A module that no program of the batch used still decays.
+            if parameter.grad is None:  # Weight decay also applies to what the step did not use.
                 parameter.grad = torch.zeros_like(parameter)
             if self._l1:
                 parameter.grad.add_(parameter.detach().sign(), alpha=self._l1)
         if self._settings.max_grad_norm is not None:
             nn.utils.clip_grad_norm_(self._parameters, self._settings.max_grad_norm)
-        self.inner.param_groups[0]["lr"] = self._settings.lr * lr_factor
+        for group, rate in zip(self.inner.param_groups, self._rates, strict=True):
+            group["lr"] = rate * lr_factor
         self.inner.step()

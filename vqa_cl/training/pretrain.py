@@ -1,26 +1,34 @@
 """A new network on the original training set: the `train` stage, and a teacher's."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from inspect import getfile
 from pathlib import Path
 
-from vqa_cl import console
+from vqa_cl.curricula.base import Curriculum
+from vqa_cl.curricula.none import Everything
+from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.datasets.word_vectors import Glove
-from vqa_cl.models.base import ModelTask
+from vqa_cl.models.base import ModelTask, Network, own_values
+from vqa_cl.models.own.contract import Model
 from vqa_cl.models.registry import ModelSettings
-from vqa_cl.objectives.base import Objective, Task
+from vqa_cl.objectives.base import Task
+from vqa_cl.plugins import find_class, plugin_of
 from vqa_cl.storage.cache import Entry, StageCache
 from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint
+from vqa_cl.storage.code import code_key
+from vqa_cl.storage.migrations import without_defaults
 from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.runtime import reseed
-from vqa_cl.training.stage import Stage, build_objective
+from vqa_cl.training.stage import Stage
 from vqa_cl.training.tracking import Tracking
+from vqa_cl.training.trial import tried_out
 
 VERSION = 1
 EPOCHS_FILE = "epochs.json"
@@ -35,37 +43,37 @@ class Pretraining:
     data: Prepared
     vocabulary: Vocabulary
     glove: Glove
+    sees_images: bool
 
     @cached_property
     def model_task(self) -> ModelTask:
-        kind, data = self.model.kind, self.data
-        width = data.feature_width if kind.sees_images else 0
-        grid = data.grid_side() if kind.needs_grid else 0
-        return ModelTask(self.vocabulary.answers, self.vocabulary.words, width, grid)
+        data, vocabulary = self.data, self.vocabulary
+        width = data.feature_width if self.sees_images else 0
+        grid = data.grid_side() if self.model.kind.needs_grid else 0
+        return ModelTask(vocabulary.answers, vocabulary.words, width, grid)
 
-    @cached_property
-    def task(self) -> Task:
-        sizes, data = self.model.build(self.model_task).architecture, self.data
-        return Task(sizes, self.vocabulary, data.train, data.labels.names, self.glove.look_up)
+    def new_network(self) -> Network:
+        return tried_out(
+            self.model.build(self.model_task), self.data.train.samples(self.vocabulary)
+        )
 
-    def check(self, key: str) -> Objective:
-        """Refuses bad settings, and warns of missing labels, before any training."""
-        objective = build_objective(key, self.stage.objective, self.task)
-        if objective.uses_labels and not self.data.labels.names:
-            console.warn(
-                f"{key} ({type(objective).__name__}) has no hint scores, so every region is a "
-                f"candidate: {self.data.labels.why_none}."
-            )
-        return objective
+    def task(self, network: Network, split: Split | None = None) -> Task:
+        """What an objective is built from, to train on `split` or else on the training set."""
+        trained_on, names = split or self.data.train, self.data.labels.names
+        return Task(network.architecture, self.vocabulary, trained_on, names, self.glove.look_up)
+
+    def check(self, network: Network, stages: Iterable[Stage]) -> None:
+        for stage in stages:
+            stage.check(network, self.task(network), self.data.labels.why_none)
 
     def run(self, ledger: Ledger, tracking: Tracking) -> tuple[Checkpoint, list[EpochRecord]]:
-        data, vocabulary, runtime, task = self.data, self.vocabulary, ledger.runtime, self.task
+        data, vocabulary, runtime = self.data, self.vocabulary, ledger.runtime
         inputs = self._inputs(ledger.cache)
         reseed(self.stage.seed, "train")
-        network = self.model.build(self.model_task)
+        network = self.new_network()
         self.glove.initialise(network, vocabulary.words)
         start = Checkpoint(network, vocabulary, data.asked.to_plain(), seen=[data.seen])
-        samples = data.train.samples(vocabulary)
+        samples, task = data.train.samples(vocabulary), self.task(network)
         evaluator = Evaluator(data.evaluation, vocabulary, runtime)
         return self.stage.fit(start, task, samples, evaluator, runtime, tracking, inputs)
 
@@ -78,8 +86,16 @@ class Pretraining:
                 checkpoint.save(folder / FILE_NAME)
                 (folder / EPOCHS_FILE).write_text(json.dumps(epochs), encoding="utf-8")
 
-        label = self.stage.label
-        entry = ledger.entry(label, "train", self._inputs(ledger.cache), build, joint=True)
+        label, inputs, curriculum = (
+            self.stage.label,
+            self._inputs(ledger.cache),
+            self.stage.curriculum,
+        )
+        if curriculum != plugin_of(Everything):
+            kind = find_class(self.stage.curriculum_key, curriculum, Curriculum)
+            named = _named_files(curriculum, ledger.cache)
+            inputs["curriculum"] = [curriculum, code_key(kind, ledger.cache), named]
+        entry = ledger.entry(label, "train", inputs, build, joint=True)
         if entry.cached:
             with tracking.curves(label) as log:
                 for record in epochs_of(entry):
@@ -88,9 +104,11 @@ class Pretraining:
 
     def _inputs(self, cache: StageCache) -> dict[str, object]:
         stage, data = self.stage, self.data
-        objective = type(build_objective("objective", stage.objective, self.task))
-        is_ours = objective.__module__.startswith("vqa_cl.")  # VERSION stands for our own code.
-        return {
+        objective, settings = (
+            stage.objective_type(),
+            replace(stage.settings, objective={}, curriculum={}),
+        )
+        inputs = {
             "version": VERSION,
             "questions": data.question_keys,  # All splits: the epochs hold their accuracy.
             "features": data.feature_keys if self.model_task.feature_width else None,
@@ -99,11 +117,30 @@ class Pretraining:
             "glove": self.glove.key,
             "architecture": self.model.key(self.model_task),
             "objective": stage.objective,
-            "code": None if is_ours else cache.fingerprint([Path(getfile(objective))]),
-            "settings": asdict(stage.settings),
+            "code": code_key(objective, cache, with_imports=False),
+            "settings": without_defaults({"train": asdict(settings)})["train"],
             "regularizer": asdict(stage.regularizer),
             "seed": stage.seed,
         }
+        named = own_values(self.model.kind.Settings, vars(self.model))
+        if plugin := self.model.plugin:
+            inputs["network"] = code_key(find_class("model.network", plugin, Model), cache)
+            inputs["pictures"] = data.picture_keys
+        if files := _named_files(plugin or named, cache):
+            inputs["files"] = files
+        return inputs
+
+
+def _named_files(settings: Mapping[str, object], cache: StageCache) -> dict[str, str]:
+    """Settings that name a file or a model's folder count by what is in it."""
+    found = {}
+    for key, value in settings.items():
+        with suppress(OSError):  # Such as a text that is too long to be a name.
+            if isinstance(value, str) and Path(value).is_file():
+                found[key] = cache.fingerprint([Path(value)])
+            elif isinstance(value, str) and Path(value, "config.json").is_file():
+                found[key] = cache.model_key(value)
+    return found
 
 
 def epochs_of(entry: Entry) -> list[EpochRecord]:

@@ -103,6 +103,10 @@ class Runtime:
         torch.backends.cudnn.allow_tf32 = reduced
         return torch.autocast(self.device.type, torch.bfloat16, enabled=reduced)
 
+    def send(self, tensor: Tensor) -> Tensor:
+        """To the device. A copy from pinned memory does not make the host wait for a GPU."""
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.on_gpu else tensor
+
     def put(self, array: NDArray[Any]) -> Tensor:
         """The array on the device; on the CPU, without a copy."""
         return torch.from_numpy(array).to(self.device)
@@ -117,6 +121,10 @@ def _has_bfloat16_hardware(device: str) -> bool:
 
 def reseed(seed: int, stage: str, epoch: int = 0) -> np.random.Generator:
     """Seed torch and return a generator, so that nothing depends on what ran before."""
-    rng = np.random.default_rng([seed, zlib.crc32(stage.encode()), epoch])
+    rng = generator(seed, stage, epoch)
     torch.manual_seed(int(rng.integers(2**63)))
     return rng
+
+
+def generator(seed: int, stage: str, epoch: int) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(stage.encode()), epoch])

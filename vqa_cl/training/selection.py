@@ -1,20 +1,66 @@
-"""What a curriculum chose in an epoch, in a form small enough for results.json."""
+"""Asks a curriculum for an epoch's plan, checks it, and describes it for results.json."""
 
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.curricula.base import Plan
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan
 from vqa_cl.data.questions import Column
-from vqa_cl.data.samples import Samples
+from vqa_cl.errors import UserError
+from vqa_cl.storage.progress import OpenEpoch
+from vqa_cl.training.ranks import Ranks
 
 KEPT, LEFT_OUT = "kept", "left_out"
 POINTS, EXAMPLES = 300, 3
 
 
-def describe_selection(plan: Plan, pool: Samples, answers: Sequence[str]) -> dict[str, Any]:
+def plan_epoch(curriculum: Curriculum, epoch: Epoch, stage: str, ranks: Ranks) -> OpenEpoch:
+    started, size = time.perf_counter(), len(epoch.pool)
+    plan = curriculum.plan(epoch)
+    order, weights = ranks.from_first(_checked(plan, size))
+    plan = replace(plan, order=order, weights=weights)
+    record = {
+        "stage": stage,
+        "epoch": epoch.number,
+        "pool": size,
+        "trained_on": len(order),
+        "curriculum": {name: np.asarray(value).tolist() for name, value in plan.notes.items()},
+        "planning_seconds": time.perf_counter() - started,
+        "training_seconds": 0.0,
+    }
+    distinct = int(np.count_nonzero(np.bincount(order, minlength=size)))
+    if distinct < len(order):
+        record["distinct"] = distinct
+    if distinct < size:
+        record["selection"] = describe_selection(plan, epoch.pool, epoch.answers)
+    if not len(order):
+        record["skipped"] = plan.why_empty
+    return OpenEpoch(plan, record)
+
+
+def _checked(plan: Plan, size: int) -> tuple[NDArray[np.int64], NDArray[np.float32] | None]:
+    order = np.asarray(plan.order)
+    whole = order.ndim == 1 and (order.dtype.kind in "iu" or not len(order))
+    if not (whole and ((order >= 0) & (order < size)).all()):
+        raise UserError(f"A curriculum's Plan.order must list sample numbers from 0 to {size - 1}.")
+    if plan.weights is None:
+        return order.astype(np.int64), None
+    weights = np.asarray(plan.weights).astype(np.float32)
+    if weights.shape != order.shape:
+        raise UserError(
+            f"Plan.weights needs one value for each of the {len(order):,} entries of Plan.order, "
+            f"and has shape {weights.shape}. For weights by sample number, give weights[order]."
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise UserError("Plan.weights must be finite, and not negative.")
+    return order.astype(np.int64), weights
+
+
+def describe_selection(plan: Plan, pool: Any, answers: Sequence[str]) -> dict[str, Any]:
     """For each verdict, its count by kind of question and a few questions; and some scores."""
     names = [KEPT, *plan.reasons, LEFT_OUT]
     verdicts = np.full(len(pool), len(names) - 1)
@@ -43,11 +89,11 @@ def _spread(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
     return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
 
 
-def _example(pool: Samples, answers: Sequence[str], row: int) -> dict[str, str]:
+def _example(pool: Any, answers: Sequence[str], row: int) -> dict[str, str]:
     targets = pool.targets
-    top = targets.answers[row, targets.scores[row].argmax()]
+    known = targets is not None and targets.scores[row].any()
     return {
         "question": pool.text[row] if pool.text else "",
-        "answer": answers[top] if targets.scores[row].any() else "",
+        "answer": answers[targets.answers[row, targets.scores[row].argmax()]] if known else "",
         "image": pool.store.keys[pool.image[row]] if pool.store else "",
     }

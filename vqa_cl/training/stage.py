@@ -3,15 +3,18 @@
 import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from vqa_cl import console
 from vqa_cl.curricula.base import Answers, Curriculum
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.text import answer_class
-from vqa_cl.errors import Caution
+from vqa_cl.errors import Caution, UserError, require_choice, require_number
 from vqa_cl.files import digest
-from vqa_cl.objectives.base import Objective, Task
-from vqa_cl.plugins import Plugin, build_plugin
+from vqa_cl.models.base import Network
+from vqa_cl.objectives.base import NEEDS, Objective, Task
+from vqa_cl.plugins import Plugin, build_plugin, find_class
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.progress import EpochRecord, Progress
 from vqa_cl.training.feed import Feed
@@ -19,8 +22,25 @@ from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.loop import Loop
 from vqa_cl.training.optimiser import RegularizerSettings, TrainSettings
 from vqa_cl.training.runtime import Runtime
+from vqa_cl.training.schedule import DECAYS, lr_factor
 from vqa_cl.training.steps import Trainer
 from vqa_cl.training.tracking import Tracking
+
+
+@dataclass
+class StageSettings(TrainSettings):
+    warmup: float = 0.0  # The share of the stage over which the learning rate rises.
+    decay: str = "none"  # How it then falls to 0: `linear` or `cosine`.
+    weight_decay: float | None = None  # None is regularizer.l2.
+    objective: Plugin = field(default_factory=dict)  # Empty is the stage's default.
+    curriculum: Plugin = field(default_factory=dict)
+
+    def check(self, key: str) -> None:
+        super().check(key)
+        require_number(f"{key}.warmup", self.warmup, 0, 1)
+        require_choice(f"{key}.decay", self.decay, DECAYS)
+        if self.weight_decay is not None:
+            require_number(f"{key}.weight_decay", self.weight_decay, 0)
 
 
 @dataclass(frozen=True)
@@ -29,12 +49,35 @@ class Stage:
     label: str  # For the terminal and the progress file. The teacher's stage has its own.
     objective: Plugin
     curriculum: Plugin
-    settings: TrainSettings
+    settings: StageSettings
     regularizer: RegularizerSettings
     seed: int
+    objective_key: str = "objective"  # Where the settings have these two, for messages.
+    curriculum_key: str = "curriculum"
+
+    def objective_type(self) -> type[Objective]:
+        return find_class(self.objective_key, self.objective, Objective)
+
+    def check(self, network: Network, task: Task, why_no_labels: str) -> None:
+        """Refuse, or warn of, what does not fit the network and the data."""
+        kind, key = self.objective_type(), self.objective_key
+        if lacking := sorted(kind.needs - network.offers):
+            raise UserError(
+                f"{key} ({kind.__name__}) needs more of the network than its logits: "
+                f"{NEEDS.get(lacking[0], lacking[0])}"
+            )
+        build_objective(key, self.objective, task)
+        if kind.uses_labels and not task.label_names:
+            console.warn(
+                f"{key} ({kind.__name__}) has no hint scores, so every region is a candidate: "
+                f"{why_no_labels}."
+            )
+        network.add_dropout(self.regularizer.dropout)
+        with console.relayed_cautions():
+            self.new_curriculum(task.vocabulary.answers)
 
     def new_curriculum(self, answers: Sequence[str]) -> Curriculum:
-        curriculum = build_curriculum(self.curriculum)
+        curriculum = build_curriculum(self.curriculum, self.curriculum_key)
         curriculum.check(Answers(answers, answer_class), self.settings.epochs)
         return curriculum
 
@@ -49,23 +92,29 @@ class Stage:
         inputs: object,
     ) -> tuple[Checkpoint, list[EpochRecord]]:
         """Train `start.network` in place. It goes on from saved progress with the same `inputs`."""
-        objective = build_objective("objective", self.objective, task)
+        objective = build_objective(self.objective_key, self.objective, task)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Caution)  # They were shown before any training.
             curriculum = self.new_curriculum(start.vocabulary.answers)
         feed = Feed(samples, start.network, runtime)
-        trainer = Trainer(start.network, objective, feed, self.settings, self.regularizer)
+        settings, regularizer = self.settings, self.regularizer
+        if settings.weight_decay is not None:
+            regularizer = replace(regularizer, l2=settings.weight_decay)
+        trainer = Trainer(start.network, objective, feed, settings, regularizer)
+        schedule = partial(lr_factor, warmup=settings.warmup, decay=settings.decay)
         path = tracking.progress and tracking.progress / f"{self.label}.pt"
         key = digest(json.dumps(inputs, sort_keys=True))
         progress = Progress(path, key, tracking.save_seconds, start)
-        loop = Loop(trainer, curriculum, evaluator, progress, self.name, self.seed, self.label)
+        loop = Loop(
+            trainer, curriculum, evaluator, progress, self.name, self.seed, self.label, schedule
+        )
         with tracking.curves(self.label) as log:
             epochs = loop.fit(log)
         return replace(start, objective=objective.state_dict()), epochs
 
 
-def build_curriculum(plugin: Plugin) -> Curriculum:
-    return build_plugin("curriculum", plugin, Curriculum)
+def build_curriculum(plugin: Plugin, key: str = "curriculum") -> Curriculum:
+    return build_plugin(key, plugin, Curriculum)
 
 
 def build_objective(key: str, plugin: Plugin, task: Task) -> Objective:

@@ -1,5 +1,6 @@
 """Optimiser steps over the samples of one epoch, on one rank or several."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,10 +12,11 @@ from torch.nn.parallel import DistributedDataParallel
 from vqa_cl import console
 from vqa_cl.curricula.base import Plan
 from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import Objective
+from vqa_cl.objectives.base import Batch, Objective
 from vqa_cl.objectives.criteria import coarsened, criterion_of
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.optimiser import Optimiser, RegularizerSettings, TrainSettings
+from vqa_cl.training.schedule import planned_factor
 
 Losses = NDArray[np.float32]
 
@@ -44,10 +46,12 @@ class Trainer:
         self.network, self.objective = network, objective
         self.feed, self.settings = feed, settings
         regularizer = regularizer or RegularizerSettings()
-        own = network.architecture.classifier_dropout
-        network.last_dropout.p = own + (1 - own) * regularizer.dropout
+        network.add_dropout(regularizer.dropout)
         self._learner: nn.Module = _Learner(network, objective).to(feed.runtime.device)
-        self.optimiser = Optimiser(list(self._learner.parameters()), settings, regularizer)
+        limits = {id(p): network.max_lr(name) for name, p in network.named_parameters()}
+        trained = [p for p in self._learner.parameters() if p.requires_grad]
+        max_lrs = [limits.get(id(parameter), math.inf) for parameter in trained]
+        self.optimiser = Optimiser(trained, settings, regularizer, max_lrs)
         if feed.runtime.ranks.count > 1:
             unused = network.skips_parameters
             self._learner = DistributedDataParallel(self._learner, find_unused_parameters=unused)
@@ -59,44 +63,51 @@ class Trainer:
         seed: int = 0,
         start: int = 0,
         pause: Callable[[], bool] = lambda: False,
+        schedule: Callable[[float], float] = lambda _: 1.0,
+        weigh: Callable[[Tensor], Tensor] | None = None,
     ) -> Losses:
         """A pass over `plan.order` from sample `start`, up to its end or a step at which `pause`.
 
-        Returns the loss of each sample that it took, at its batch's first step.
+        `schedule` turns the share of the epoch that is done into a factor of the learning rate.
+        Returns the unweighted loss of each sample that it took, at its batch's first step.
         """
         self._learner.train()
         order, size = np.ascontiguousarray(plan.order, dtype=np.int64), self.settings.batch_size
         criterion, runtime = criterion_of(self.network), self.feed.runtime
         if plan.groups is not None:
             criterion = coarsened(criterion, runtime.put(plan.groups), int(plan.groups.max()) + 1)
-        starts = range(start, len(order), size)
-        points = np.linspace(0, len(order), len(plan.lr_factors))
-        factors = np.interp(starts, points, plan.lr_factors).tolist()
-        shares = [runtime.ranks.share(at, min(at + size, len(order))) for at in starts]
+        planned = None if plan.weights is None else runtime.put(plan.weights.astype(np.float32))
+        spans = [(at, min(at + size, len(order))) for at in range(start, len(order), size)]
+        shares = [runtime.ranks.share(*span) for span in spans]
         batches = self.feed.gather(order, [rows for rows, _ in shares])
         losses, end = torch.zeros(len(order), device=runtime.device), start
         with console.progress(label, len(order) - start, "samples") as advance:
-            for at, factor, (rows, weight), batch in zip(
-                starts, factors, shares, batches, strict=True
-            ):
+            for (at, end), (rows, share), batch in zip(spans, shares, batches, strict=True):
                 runtime.seed_step(seed + at // size)
-                steps = self.objective.losses(self.network, batch._replace(criterion=criterion))
-                learnt = self._learn(steps, weight, factor)
-                if weight:
-                    losses[rows] = learnt
-                end = min(at + size, len(order))
+                # The middle of the step counts, so that neither the first nor the last has rate 0.
+                factor = planned_factor(plan, at) * schedule((at + end) / 2 / len(order))
+                weights = None if planned is None else planned[rows]
+                for number, found in enumerate(self._steps(batch._replace(criterion=criterion))):
+                    if number == 0 and share:
+                        losses[rows] = found.detach()
+                    if number == 0 and weigh:  # It sees the whole batch, on every rank.
+                        whole = weigh(runtime.ranks.total(losses[at:end].clone()))
+                        own = whole[rows.start - at : rows.stop - at : rows.step]
+                        weights = own if weights is None else weights * own
+                    weighted = found if weights is None else found * weights
+                    self.optimiser.step(weighted.mean() * share, factor)
                 advance(end - at)
                 if pause():
                     break
         return runtime.ranks.total(losses[start:end]).cpu().numpy()
 
-    def _learn(self, steps: Iterator[Tensor], weight: float, lr_factor: float) -> Tensor:
-        taken: list[Tensor] = []
+    def _steps(self, batch: Batch) -> Iterator[Tensor]:
+        """The objective's per-sample losses for each of its steps on the batch."""
+        steps = self.objective.losses(self.network.seeing(batch.extras), batch)
         while True:
             # Autocast is entered anew for each step, since it caches its copies of the weights.
             with self.feed.runtime.autocast():
                 losses = self._learner(lambda: next(steps, None))
             if losses is None:
-                return taken[0]
-            self.optimiser.step(losses.mean() * weight, lr_factor)
-            taken.append(losses.detach())
+                return
+            yield losses

@@ -18,6 +18,7 @@ from vqa_cl.training.feed import Feed
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.pretrain import Pretraining
 from vqa_cl.training.tracking import Tracking
+from vqa_cl.training.trial import tried_out
 
 VERSION = 1
 
@@ -55,6 +56,7 @@ class KDDAug:
         else:
             entry = teacher.cached(self._ledger, self._tracking)
             key, teacher = entry.key, Checkpoint.load(entry.path)
+        tried_out(teacher.network, self._data.train.samples(teacher.vocabulary))
         teacher.network.to(self._runtime.device)
         self.summary["teacher"] = self._accuracy(teacher)
         inputs = {

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.questions import NO_ANSWER, Column
 from vqa_cl.data.samples import Samples, Split, Targets
+from vqa_cl.data.text import as_written
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import require_format
 
@@ -97,9 +98,24 @@ class Pairs:
         return Targets(answers, scores)
 
     def samples(self, train: Split, vocabulary: Vocabulary, targets: Targets) -> Samples:
-        tokens, text = vocabulary.tokenise(self.texts), Column(self.question, self.texts)
-        columns, kind = (self.image, self.question, self.question_type), Column(self.kind, [*KINDS])
-        return Samples(*columns, targets, tokens, train.store, text, kind=kind)
+        asked, written = train.questions, None
+        if asked.written:
+            firsts = np.unique(asked.text.codes, return_index=True)[1]
+            known = dict(zip(asked.text[firsts], asked.written[firsts], strict=True))
+            written = Column(self.question, as_written(self.texts, known))
+        return Samples(
+            self.image,
+            self.question,
+            self.question_type,
+            targets,
+            vocabulary.tokenise(self.texts),
+            train.store,
+            text=Column(self.question, self.texts),
+            kind=Column(self.kind, [*KINDS]),
+            written=written,
+            pixels=train.pixels,
+            type_names=asked.question_type.names,
+        )
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "pairs.npz", **{name: getattr(self, name) for name in _COLUMNS})

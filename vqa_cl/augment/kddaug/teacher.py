@@ -25,16 +25,21 @@ def choose_teacher(
                 "and augment=none curriculum=none."
             )
         return given
-    train = student.stage.settings
+    own = {key: getattr(settings, key) for key in ("epochs", "lr", "optimiser")}
+    train = replace(student.stage.settings, **{k: v for k, v in own.items() if v is not None})
+    train.check("augment.teacher")
     stage = replace(
         student.stage,
         label="teacher",
         objective=settings.objective,
         curriculum=plugin_of(Everything),
-        settings=train if settings.epochs is None else replace(train, epochs=settings.epochs),
+        settings=train,
+        objective_key="augment.teacher.objective",
         regularizer=RegularizerSettings(),
     )
-    teacher = replace(student, stage=stage, model=replace(student.model, network=UpDn.name))
-    if not isinstance(teacher.check("augment.teacher.objective"), LMH):
+    if not issubclass(stage.objective_type(), LMH):
         raise UserError("augment.teacher.objective must be LMH or extend it.")
+    updn = replace(student.model, network=UpDn.name)
+    teacher = replace(student, stage=stage, model=updn, sees_images=True)
+    teacher.check(teacher.new_network(), [stage])
     return teacher

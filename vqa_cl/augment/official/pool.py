@@ -11,6 +11,7 @@ from vqa_cl.augment.stored import describe_kinds, load_targets, save_targets
 from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Column
 from vqa_cl.data.samples import Samples, Split
+from vqa_cl.data.types import derive_question_type
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.readers import official
 from vqa_cl.datasets.readers.official import OfficialSettings
@@ -72,11 +73,21 @@ class OfficialAugmentation:
             kind = Column(codes["kind"], list(self.summary["kinds"]))
         if train.store:
             image = locate_images(images, train.store.keys, f"the features, for {path}")[image]
-        untyped = np.zeros_like(question)  # Only LMH reads types, and fine-tuning drops it.
-        tokens = vocabulary.tokenise(texts)
-        text = Column(question, texts)
+        elif train.pictures:
+            held = train.questions.image.names
+            image = locate_images(images, held, f"the training set, for {path}")[image]
+        types = Column.of(map(derive_question_type, texts))
         self._pool = Samples(
-            image, question, untyped, targets, tokens, train.store, text, kind=kind
+            image,
+            question,
+            types.codes[question],
+            targets,
+            vocabulary.tokenise(texts),
+            train.store,
+            text=Column(question, texts),
+            kind=kind,
+            pixels=train.pixels,
+            type_names=types.names,
         )
         console.say(f"{path.name}: {len(image):,} pairs ({describe_kinds(self.summary['kinds'])})")
 

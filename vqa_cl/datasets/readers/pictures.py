@@ -40,7 +40,7 @@ class Extractor:
     def __init__(self, settings: ExtractorSettings, device: torch.device) -> None:
         self._backbone, self._mean, self._std = _load_backbone(settings)
         self._backbone.to(device)
-        self._device, self._load = device, partial(_load_picture, size=settings.size)
+        self._device, self._load = device, partial(load_picture, size=settings.size)
 
     @torch.no_grad()
     def grids(self, paths: Sequence[Path]) -> tuple[NDArray[np.float32], list[tuple[int, int]]]:
@@ -83,6 +83,6 @@ def open_picture(path: Path) -> Any:
         raise UserError(f"Cannot read the picture {path}: {error}. Replace it.") from error
 
 
-def _load_picture(path: Path, size: int) -> tuple[NDArray[np.uint8], tuple[int, int]]:
+def load_picture(path: Path, size: int) -> tuple[NDArray[np.uint8], tuple[int, int]]:
     picture = open_picture(path)
     return np.asarray(picture.resize((size, size))), picture.size  # Bicubic, Pillow's default.

@@ -52,6 +52,7 @@ class EngineSettings:
 class ExecutionEngine(Network):
     name, Settings, vocabulary_type = "execution_engine", EngineSettings, ProgramVocabulary
     needs_grid = single_answer = tokens_on_host = skips_parameters = True
+    offers = frozenset({"joint"})
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)

@@ -32,6 +32,7 @@ class UpDnSettings(BlindSettings):
 
 class UpDn(Network):
     name, Settings = "updn", UpDnSettings
+    offers = frozenset({"joint", "question", "contributions"})
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)

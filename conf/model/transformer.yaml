@@ -1,0 +1,5 @@
+defaults:
+  - /objective: plain
+  - _self_
+
+network: transformer

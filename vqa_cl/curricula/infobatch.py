@@ -1,0 +1,52 @@
+"""InfoBatch (Qin et al., 2024): leave out some well-learnt samples, and weigh up the others."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan
+from vqa_cl.errors import require_number
+
+FIRST_SCORE = 3.0  # What the official code gives a sample before its first visit.
+LEAST_KEPT = 0.1
+
+
+class InfoBatch(Curriculum):
+    """A sample is well learnt if its latest loss is below the mean.
+
+    The share `prune` of those is left out at random, and the rest count for them, so the expected
+    gradient stays that of the whole pool. After the share `delta` of the epochs, nothing is.
+    """
+
+    def __init__(self, prune: float = 0.5, delta: float = 0.875) -> None:
+        require_number("curriculum.prune", prune, 0, 1)
+        require_number("curriculum.delta", delta, 0, 1)
+        self.keep, self.delta = max(1 - Fraction(str(prune)), Fraction(str(LEAST_KEPT))), delta
+        self.scores = np.zeros(0, np.float32)
+
+    def plan(self, epoch: Epoch) -> Plan:
+        size = len(epoch.pool)
+        if not len(self.scores):
+            self.scores = np.full(size, FIRST_SCORE, np.float32)
+        if epoch.number > Fraction(str(self.delta)) * epoch.last:
+            return Plan(epoch.rng.permutation(size), {"pruned": 0})
+        mean = self.scores.mean(dtype=np.float64)
+        learnt, pruned = self.scores < mean, np.zeros(size, bool)
+        shuffled = epoch.rng.permutation(np.flatnonzero(learnt))
+        pruned[shuffled[math.floor(self.keep * len(shuffled)) :]] = True
+        order = epoch.rng.permutation(np.flatnonzero(~pruned))
+        weights = np.where(learnt[order], float(1 / self.keep), 1.0)
+        return Plan(order, {"pruned": pruned.sum()}, reasons={"pruned": pruned}, weights=weights)
+
+    def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:
+        self.scores[plan.order] = losses
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"scores": torch.tensor(self.scores)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.scores = state["scores"].numpy().copy()

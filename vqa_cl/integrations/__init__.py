@@ -1,0 +1,1 @@
+"""Curricula in other people's training loops."""

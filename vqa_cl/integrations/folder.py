@@ -1,0 +1,103 @@
+"""The run folder of a user's own loop, and its equal-budget control."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vqa_cl import __version__
+from vqa_cl.curricula.base import Curriculum, settings_of
+from vqa_cl.curricula.random import RandomSubset
+from vqa_cl.curricula.registry import CURRICULA
+from vqa_cl.errors import UserError, require_number
+from vqa_cl.evaluation.metric import Metrics
+from vqa_cl.evaluation.results import FORMAT, Results, best_epochs, last_stage
+from vqa_cl.files import read_versioned
+from vqa_cl.plugins import Plugin, class_name, plugin_of
+from vqa_cl.storage.progress import EpochRecord
+from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
+
+
+class Control(RandomSubset):
+    """Random samples, in each epoch as many as the finished run in `folder` trained on."""
+
+    def __init__(self, folder: Path | str) -> None:
+        results = read_versioned(Path(folder).expanduser() / RESULTS_FILE, FORMAT)
+        if not results.get("epochs"):
+            raise UserError(f"{folder} holds no training run.")
+        super().__init__(0, [epoch["trained_on"] for epoch in last_stage(results["epochs"])])
+        choice, settings = results["choices"]["curriculum"], results["settings"]["curriculum"]
+        self.copied = {"choice": choice, "settings": settings}
+
+
+def describe_curriculum(curriculum: Curriculum) -> Plugin:
+    if isinstance(curriculum, Control):
+        return plugin_of(RandomSubset, p=0, counts=list(curriculum.counts))
+    return _as_json(plugin_of(type(curriculum)) | settings_of(curriculum))
+
+
+def as_metrics(split: str, given: float | Mapping[str, float]) -> Metrics:
+    named = given if isinstance(given, Mapping) else {"all": given}
+    if "all" not in named:
+        raise UserError(f"The accuracies of {split} need the key 'all'.")
+    for name, value in named.items():
+        require_number(f"The accuracy '{name}' of {split}, in percent,", float(value), 0, 100)
+    return {name: float(value) for name, value in named.items()}
+
+
+def write_run(
+    out: Path,
+    curriculum: Curriculum,
+    epochs: list[EpochRecord],
+    seed: int,
+    names: Mapping[str, str],
+    settings: Mapping[str, object],
+    generated: bool,
+) -> Path:
+    """`names` has those of the model and the data set."""
+    if not (metrics := epochs[-1]["metrics"]):
+        raise UserError("A report needs the last epoch's accuracy: call end_epoch(test=PERCENT).")
+    described = describe_curriculum(curriculum)
+    name = next((name for name, kind in CURRICULA.items() if type(curriculum) is kind), None)
+    document = Results(epochs=epochs).to_document() | {
+        "metrics": metrics,
+        "best_on_test": best_epochs(epochs, metrics),
+        "data": {
+            "generated": generated,
+            "questions": {"train": str(epochs[0]["pool"])},  # All that is known of the data.
+            "features": {},
+            "sources": {},
+        },
+        "runtime": {"device": "unknown", "precision": "unknown", "vqa_cl": __version__},
+        "warnings": [
+            f"Epoch {e['epoch']} is skipped: {e['skipped']}." for e in epochs if "skipped" in e
+        ],
+        "choices": {
+            **names,
+            "curriculum": name or class_name(described),
+            "augment": "none",
+            "regularizer": "none",
+        },
+        "settings": {
+            "seed": seed,
+            "curriculum": described,
+            "augment": {"method": "none"},
+            "train": _as_json({"epochs": len(epochs), **settings}),
+        },
+        "control_of": curriculum.copied if isinstance(curriculum, Control) else None,
+    }
+    RunFolder(out).write_text(RESULTS_FILE, json.dumps(document, indent=1))
+    return out
+
+
+def _as_json(settings: Mapping[str, object]) -> dict[str, Any]:
+    """An object that JSON lacks goes by its type, which is the same from run to run."""
+
+    def stand_in(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        return str(value) if isinstance(value, Path) else type(value).__name__
+
+    return json.loads(json.dumps(settings, default=stand_in))

@@ -1,0 +1,222 @@
+"""A curriculum as a `torch.utils.data.Sampler`."""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, distributed
+from torch.utils.data import Sampler
+
+from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Plan, defines
+from vqa_cl.data.text import answer_class
+from vqa_cl.errors import Caution, UserError, require_choice, require_format, require_number
+from vqa_cl.integrations.columns import OwnPool
+from vqa_cl.integrations.folder import as_metrics, describe_curriculum, write_run
+from vqa_cl.integrations.scores import judge_answers
+from vqa_cl.storage.progress import EpochRecord, OpenEpoch, plain_state
+from vqa_cl.training import schedule
+from vqa_cl.training.ranks import Ranks
+from vqa_cl.training.runtime import generator
+from vqa_cl.training.selection import plan_epoch
+
+FORMAT = 1
+STAGE = "train"
+
+
+class CurriculumSampler(Sampler[int]):
+    """Gives the sample numbers that `curriculum` chooses, for `epochs` epochs.
+
+    `score()` runs the model over all `size` samples in order. It returns their losses, or their
+    losses and uncertainties. `embed()` returns a row of features for each. Only curricula that
+    use them need those two, or `text`, `kinds` and `answers`.
+    """
+
+    position: int  # How many of this epoch's samples `update` has had.
+    _open: OpenEpoch | None
+    _losses: list[Tensor]
+    _served: bool  # Whether a loader has gone through the open epoch.
+    _clock: float
+
+    def __init__(
+        self,
+        curriculum: Curriculum,
+        size: int,
+        epochs: int,
+        *,
+        seed: int = 0,
+        score: Callable[[], Any] | None = None,
+        embed: Callable[[], Any] | None = None,
+        text: Sequence[str] | None = None,
+        kinds: Sequence[str] | None = None,
+        answers: Sequence[str] = (),
+    ) -> None:
+        for name, value, least in (("size", size, 1), ("epochs", epochs, 1), ("seed", seed, 0)):
+            require_number(name, value, least, whole=True)
+        if distributed.is_initialized() and distributed.get_world_size() > 1:
+            raise UserError("The sampler runs in one process. For several, use `vqa-cl train`.")
+        self.curriculum, self.size, self.last, self.seed = curriculum, size, epochs, seed
+        self._pool = OwnPool(size, text, kinds, score, embed)
+        self._answers = Answers([answer_class(str(name)) for name in answers], answer_class)
+        self.records: list[EpochRecord] = []  # Of the epochs that have ended.
+        self.grouped = False  # Whether the loop's loss follows `plan.groups`.
+        self._begin(None)
+        curriculum.check(self._answers, epochs)
+
+    @property
+    def plan(self) -> Plan:
+        """The current epoch's. If none is open, the curriculum plans the next one now."""
+        return self._epoch().plan
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1. Each epoch is an equal share, whatever its size."""
+        within = self.position / max(len(self._open.plan.order), 1) if self._open else 0
+        return (len(self.records) + within) / self.last
+
+    def epochs(self) -> Iterator[int]:
+        """The numbers, from 1, of the epochs that are left."""
+        while (ended := len(self.records)) < self.last:
+            self._epoch()
+            yield ended + 1
+            if len(self.records) == ended:
+                self.end_epoch()
+
+    def __len__(self) -> int:
+        """The size of this epoch, or after a resume of what was left of it."""
+        if len(self.records) == self.last:
+            return 0
+        return len(self.plan.order) - self._resumed_at
+
+    def __iter__(self) -> Iterator[int]:
+        if self._served:
+            self.end_epoch()
+        yield from self.plan.order[self.position :].tolist()
+        self._served = True
+
+    def lr_factor(self, warmup: float = 0.0, decay: str = "none") -> float:
+        """For the next step: the curriculum's factor, times a warm-up and decay by `progress`."""
+        require_number("warmup", warmup, 0, 1)
+        require_choice("decay", decay, schedule.DECAYS)
+        own = schedule.planned_factor(self.plan, self.position)
+        return own * schedule.lr_factor(self.progress, warmup, decay)
+
+    def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """A classifier's per-sample losses, over the groups of answers that AnswerH has set."""
+        self.grouped = True
+        return judge_answers(logits, labels, self.plan.groups).loss
+
+    def update(self, losses: Tensor) -> Tensor:
+        """Takes the per-sample losses of the next batch, and returns the loss to minimise."""
+        epoch, start = self._epoch(), self.position
+        plan, left = epoch.plan, len(epoch.plan.order) - start
+        if losses.ndim != 1 or len(losses) > left:
+            raise UserError(
+                f"update takes one loss for each sample of a batch (reduction='none'), once. It "
+                f"got shape {tuple(losses.shape)}, with {left:,} samples left in the epoch."
+            )
+        if plan.groups is not None and not self.grouped:
+            raise UserError(
+                "This curriculum groups the answers, so use sampler.losses for the loss."
+            )
+        self.position += len(losses)
+        self._losses.append(plain := losses.detach().float().clone())
+        epoch.record["training_seconds"] += (now := time.perf_counter()) - self._clock
+        self._clock, weights = now, self.curriculum.weigh(plain)
+        if plan.weights is not None:
+            weights = weights * torch.from_numpy(plan.weights[start : self.position]).to(weights)
+        return (losses * weights).mean()
+
+    def end_epoch(self, **accuracies: float | Mapping[str, float]) -> None:
+        """Takes each split's accuracy in percent: a number, or a dict with "all" and any types."""
+        if self._open is None:
+            raise UserError("No epoch has begun since the last call of end_epoch.")
+        metrics = {split: as_metrics(split, value) for split, value in accuracies.items()}
+        plan, record, losses = self._open.plan, self._open.record, self._seen()
+        reads_losses = any(defines(self.curriculum, method) for method in ("observe", "weigh"))
+        if len(losses):  # A loader may have dropped the last batch.
+            weights = None if plan.weights is None else plan.weights[: len(losses)]
+            plan = replace(plan, order=plan.order[: len(losses)], weights=weights)
+        elif len(plan.order) and (
+            reads_losses or plan.weights is not None or plan.groups is not None
+        ):
+            raise UserError("This curriculum needs each batch's losses: call sampler.update.")
+        self.curriculum.observe(plan, losses)
+        loss = float(losses.mean(dtype=np.float64)) if len(losses) else None
+        self.records.append(
+            record | {"trained_on": len(plan.order), "loss": loss, "metrics": metrics}
+        )
+        self._begin(None)
+
+    def write(
+        self,
+        out: Path | str,
+        *,
+        model: str,
+        dataset: str,
+        generated: bool = False,
+        **settings: object,
+    ) -> Path:
+        """Writes a run folder. `vqa-cl report` compares runs that differ only in `out` here."""
+        if len(self.records) < self.last:
+            raise UserError(f"Only {len(self.records)} of the {self.last} epochs have ended.")
+        names = {"model": model, "dataset": dataset}
+        return write_run(
+            Path(out).expanduser(),
+            self.curriculum,
+            self.records,
+            self.seed,
+            names,
+            settings,
+            generated,
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain data and tensors, at any step. Save it with the model and the optimiser."""
+        epoch = self._open and replace(self._open, losses=self._seen()).to_plain()
+        state = {"format": FORMAT, "run": self._identity, "records": self.records, "epoch": epoch}
+        return deepcopy(state) | {"curriculum": plain_state(self.curriculum)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        require_format(state.get("format"), FORMAT, "The sampler's state")
+        if state["run"] != self._identity:
+            raise UserError(f"The saved sampler was {state['run']}, and this is {self._identity}.")
+        state = deepcopy(state)
+        self.curriculum.load_state_dict(state["curriculum"])
+        self.records = state["records"]
+        self._begin(state["epoch"] and OpenEpoch.from_plain(state["epoch"]))
+
+    @property
+    def _identity(self) -> str:
+        settings = json.dumps(describe_curriculum(self.curriculum))
+        return f"{settings} on {self.size:,} samples for {self.last} epochs with seed {self.seed}"
+
+    def _begin(self, epoch: OpenEpoch | None) -> None:
+        self._open, self._served, self._clock = epoch, False, time.perf_counter()
+        self._losses = [torch.from_numpy(epoch.losses)] if epoch else []
+        self.position = self._resumed_at = len(epoch.losses) if epoch else 0
+
+    def _seen(self) -> NDArray[np.float32]:
+        return torch.cat([torch.zeros(0), *(losses.cpu() for losses in self._losses)]).numpy()
+
+    def _epoch(self) -> OpenEpoch:
+        if self._open is None:
+            if (number := len(self.records) + 1) > self.last:
+                raise UserError(f"The sampler was made for {self.last} epochs, and all have ended.")
+            rng, pool = generator(self.seed, STAGE, number), self._pool
+            score, embed = partial(pool.score, self.curriculum), pool.embed if pool.embeds else None
+            epoch = Epoch(number, self.last, pool, rng, score, embed, self._answers)
+            planned = plan_epoch(self.curriculum, epoch, STAGE, Ranks())
+            if why := planned.record.get("skipped"):
+                warnings.warn(f"Epoch {number} is skipped: {why}.", Caution, stacklevel=2)
+            self._begin(planned)
+            return planned
+        return self._open

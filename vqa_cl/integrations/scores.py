@@ -1,0 +1,66 @@
+"""Per-sample loss, entropy and accuracy, for classifiers and for generative models."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from vqa_cl.curricula.ecl import softmax_entropy
+from vqa_cl.errors import UserError
+from vqa_cl.objectives.criteria import Criterion, bce, coarsened, cross_entropy
+
+IGNORED_LABEL = -100  # As in Hugging Face's collators.
+
+
+class Judged(NamedTuple):
+    """Each is (samples,). Only the loss has a gradient."""
+
+    loss: Tensor
+    entropy: Tensor
+    correct: Tensor  # From 0 to 1.
+
+
+def judge_answers(
+    logits: Tensor, labels: Tensor, groups: NDArray[np.int64] | None = None
+) -> Judged:
+    """`logits` is (samples, answers). `labels` are answer numbers, or soft targets of that shape.
+
+    Answers in one of `groups` are not told apart by the loss.
+    """
+    soft, plain = labels.shape == logits.shape, logits.detach().float()
+    if not soft and (labels.ndim != 1 or labels.is_floating_point()):
+        raise UserError(
+            f"Labels for logits of shape {tuple(logits.shape)} are whole numbers, one for each "
+            f"sample, or targets of that shape; these are {labels.dtype}, {tuple(labels.shape)}."
+        )
+    targets = (labels if soft else functional.one_hot(labels.long(), logits.shape[1])).float()
+    criterion: Criterion = bce if soft else cross_entropy
+    if groups is not None:
+        criterion = coarsened(
+            criterion, torch.from_numpy(groups).to(logits.device), groups.max() + 1
+        )
+    correct = targets.gather(1, plain.argmax(dim=1, keepdim=True))[:, 0]
+    return Judged(criterion(logits, targets), softmax_entropy(plain), correct)
+
+
+def judge_tokens(logits: Tensor, labels: Tensor, *, shift: bool) -> Judged:
+    """Means over each sample's labelled tokens: (samples, length, vocabulary), (samples, length).
+
+    `shift` is for a decoder-only model, whose position `t` predicts token `t + 1`. A sample is
+    correct if every token is, and greedy decoding would then give exactly its labels.
+    """
+    if shift:
+        logits, labels = logits[:, :-1], labels[:, 1:]
+    counted = labels != IGNORED_LABEL
+    chosen, wanted, counts = logits[counted].float(), labels[counted], counted.sum(dim=1)
+
+    def mean(values: Tensor) -> Tensor:
+        dense = values.new_zeros(counted.shape).masked_scatter(counted, values)
+        return dense.sum(dim=1) / counts.clamp_min(1)
+
+    loss = mean(functional.cross_entropy(chosen, wanted, reduction="none"))
+    right = mean((chosen.argmax(dim=1) == wanted).float())
+    return Judged(loss, mean(softmax_entropy(chosen.detach())), (right == 1).float())

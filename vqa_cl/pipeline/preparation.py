@@ -1,0 +1,72 @@
+"""The `prepare` stage: a run's data, vocabulary and given checkpoints."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from vqa_cl import console
+from vqa_cl.data.vocabulary import frequent_answers, warn_of_long_questions
+from vqa_cl.datasets.prepare import add_features, prepare_questions
+from vqa_cl.datasets.readers.glove import EXPECTED
+from vqa_cl.datasets.word_vectors import Glove
+from vqa_cl.pipeline.opening import open_checkpoint
+from vqa_cl.pipeline.settings import RunSettings
+from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.training.ledger import Ledger
+from vqa_cl.training.pretrain import Pretraining
+from vqa_cl.training.stage import Stage
+from vqa_cl.training.trial import asks_for_features, tried_out
+
+LAYOUTS_WITH_GLOVE_IN_PAPER = ("vqa_v2", "vqacp_v2")
+
+
+def prepare_run(
+    settings: RunSettings, stages: Sequence[Stage], ledger: Ledger
+) -> tuple[Pretraining, Checkpoint | None, Checkpoint | None]:
+    """The `prepare` stage. Returns the student, and the checkpoints of its start and teacher."""
+    started, model, cache, runtime = (
+        time.perf_counter(),
+        settings.model,
+        ledger.cache,
+        ledger.runtime,
+    )
+    glove, kddaug = Glove(model.glove, model.word_dim), settings.augment.method == "kddaug"
+    official, given = settings.official, settings.augment.teacher.checkpoint if kddaug else None
+    start = open_checkpoint(model.checkpoint, official, model.plugin) if model.checkpoint else None
+    teacher = open_checkpoint(given, official.of_teacher()) if given else None
+    networks: list[Any] = [
+        model.kind,
+        *(checkpoint.network for checkpoint in (start, teacher) if checkpoint),
+    ]
+    written = isinstance(settings.augment.method, dict) or any(n.reads_written for n in networks)
+    data = prepare_questions(settings.dataset, cache, written=written)
+    glove.load(data, cache)
+    uses_glove = not (start or model.kind.reads_written) or (kddaug and not teacher)
+    if uses_glove and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
+        console.warn(
+            "The paper starts from GloVe word vectors and this run from random ones, so its "
+            f"accuracy is not comparable. Set model.glove. {EXPECTED}"
+        )
+    if start:
+        vocabulary = start.vocabulary
+    else:
+        answers = frequent_answers(data.train.questions, settings.dataset.min_answer_count)
+        vocabulary = model.kind.vocabulary_type.of(data.train.questions, answers, glove.vectors)
+    if not (start or model.kind.reads_written or model.kind.tokens_on_host):
+        warn_of_long_questions(data.train.questions)
+    sees_images = start.network.sees_images if start else asks_for_features(model, data, vocabulary)
+    if sees_images or kddaug:
+        data = add_features(data, cache, runtime.device)
+    for checkpoint in filter(None, (start, teacher)):
+        checkpoint.network.require_features(data.feature_width, data.grid_side)
+    console.say(
+        f"{len(vocabulary.words):,} {vocabulary.unit}, {len(vocabulary.answers):,} answers; "
+        f"computing on {runtime.device_name} in {runtime.precision}"
+    )
+    student = Pretraining(stages[0], model, data, vocabulary, glove, sees_images)
+    network = start.network if start else student.new_network()
+    for split in data.splits.values():  # What the network cannot read is refused here.
+        tried_out(network, split.samples(vocabulary))
+    student.check(network, stages[1:] if start else stages)
+    ledger.record("prepare", started, cached=data.cached)
+    return student, start, teacher
