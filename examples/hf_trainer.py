@@ -39,14 +39,16 @@ def generate(size: int, noise: float, tokenizer: Any, generative: bool) -> Sampl
 
 def new_model(generative: bool) -> Any:
     if generative:
-        return hf.AutoModelForCausalLM.from_pretrained(BERT, is_decoder=True)
+        model = hf.AutoModelForCausalLM.from_pretrained(BERT, is_decoder=True)
+        model.resize_token_embeddings(6400)  # The words used here are among the first 6,400.
+        return model
     return hf.AutoModelForSequenceClassification.from_pretrained(BERT, num_labels=len(COLOURS))
 
 
-def arguments(out: Path, seed: int, epochs: int) -> hf.TrainingArguments:
+def arguments(out: Path, seed: int) -> hf.TrainingArguments:
     return hf.TrainingArguments(
         str(out),
-        num_train_epochs=epochs,
+        num_train_epochs=3,
         learning_rate=5e-4,
         per_device_train_batch_size=16,
         per_device_eval_batch_size=64,
@@ -65,7 +67,7 @@ def finetune(
         return
     trainer = CurriculumTrainer(
         deepcopy(start),
-        arguments(out, seed, epochs=3),
+        arguments(out, seed),
         train_dataset=data["train"],
         eval_dataset={"test": data["test"]},
         curriculum=curriculum,
@@ -87,9 +89,7 @@ def main(out: Path, generative: bool) -> None:
         # ECL ranks samples by a model's loss, so it starts from one that has learnt something.
         hf.set_seed(seed)
         start, ecl = new_model(generative), out / f"ecl_seed{seed}"
-        hf.Trainer(
-            start, arguments(out / "start", seed, epochs=1), train_dataset=data["train"]
-        ).train()
+        hf.Trainer(start, arguments(out / "start", seed), train_dataset=data["train"]).train()
         finetune(Everything(), start, data, seed, out / f"none_seed{seed}")
         finetune(ECL(p=0.3), start, data, seed, ecl)
         finetune(Control(ecl), start, data, seed, ecl / "control")

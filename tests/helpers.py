@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ TINY_SCENES = (
 )
 TINY_CLEVR = (*TINY_SCENES, *TINY_MODEL, "model.module_dim=4", "model.projection_dim=4")
 BLIND = ("dataset=custom", "model=blind", "augment=none", "curriculum=none", *TINY_MODEL)
+NET = "model.network._target_=own_classes.Net"
 NO_DROPOUT = ("model.attention_dropout=0", "model.classifier_dropout=0", "precision=fp32")
 
 
@@ -146,3 +148,15 @@ def write_official(folder):
     answers = [f"answer{n}" for n in range(9)]
     (folder / "trainval_label2ans.pkl").write_bytes(pickle.dumps(answers, protocol=3))
     return folder
+
+
+def write_guide(folder, page="extending.md"):
+    """The files that a page of the manual shows."""
+    guide = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    for name, content in re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", guide, re.DOTALL):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content, encoding="utf-8")
+
+
+def losses_of(run, stage):
+    return [epoch["loss"] for epoch in run.results["epochs"] if epoch["stage"] == stage]

@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import NO_DROPOUT, TINY, TINY_CLEVR, results_in, weights_in
+from helpers import NET, NO_DROPOUT, TINY, TINY_CLEVR, results_in, weights_in
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,6 +22,15 @@ TORCHRUN = (
 RUNS = {
     "ecl": (*TINY, "train.batch_size=479", "finetune.batch_size=7", "control=true"),
     "css": (*TINY, "model=css", "augment=none", "curriculum=cl", "train.batch_size=19"),
+    "own": (
+        *TINY,
+        NET,
+        "+model.network.dropout=0",
+        "train.batch_size=479",
+        "train.curriculum=infobatch",
+        "train.epochs=3",
+        "curriculum=superloss",
+    ),
     "hardex": (
         *TINY_CLEVR,
         "curriculum=hardex",
@@ -39,7 +49,7 @@ def test_two_ranks_give_one_ranks_result_in_one_folder(cli, tmp_path, name):
     started = subprocess.run(
         [sys.executable, *TORCHRUN.split(), "-m", "vqa_cl", "train", *overrides],
         cwd=tmp_path,
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(Path(__file__).parent)},
         capture_output=True,
         text=True,
         timeout=300,

@@ -8,13 +8,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
-from itertools import count
 
 import numpy as np
 import pytest
 import torch
 from helpers import BLIND, TINY, TINY_CLEVR, assert_same_run, write_csv
+from stopping import Killed, at_call, kill, killed_at
 
 from vqa_cl.cli import main
 from vqa_cl.curricula.answerh import AnswerHierarchy
@@ -26,34 +25,19 @@ RUNS = {
     "ecl": (*TINY, *STEPS, "curriculum.p=0.4"),
     "css": (*TINY, *STEPS, "model=css", "augment=none", "curriculum=answerh", "train.epochs=4"),
     "hardex": (*TINY_CLEVR, *STEPS, "curriculum=hardex", "regularizer=dropout", "train.epochs=6"),
+    "rivals": (
+        *TINY,
+        *STEPS,
+        "train.curriculum=infobatch",
+        "train.epochs=3",
+        "curriculum=superloss",
+        "finetune.objective=lmh",
+        "finetune.warmup=0.2",
+        "finetune.decay=cosine",
+        "finetune.optimiser=sgd",
+        "finetune.batch_size=40",
+    ),
 }
-
-
-class Killed(BaseException):
-    """Nothing in vqa-cl catches it, so nothing is saved on its way out."""
-
-
-def kill(*_):
-    raise Killed
-
-
-@contextmanager
-def at_call(number, action, owner=Optimiser, method="step"):
-    calls, original = count(1), getattr(owner, method)
-
-    def counted(*arguments):
-        if next(calls) == number:
-            action(arguments[0])
-        return original(*arguments)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(owner, method, counted)
-        yield
-
-
-def killed_at(step, cli, *overrides, out):
-    with at_call(step, kill), pytest.raises(Killed):
-        cli("train", *overrides, out=out)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -63,7 +47,7 @@ def test_a_run_that_is_killed_again_and_again(cli, tmp_path, capsys, name, minut
     killed_at(3, cli, *RUNS[name], f"save_minutes={minutes}", out=out)
     for _ in range(30):
         try:
-            with at_call({"ecl": 31, "css": 19, "hardex": 6}[name], kill):
+            with at_call({"ecl": 31, "css": 19, "hardex": 6, "rivals": 17}[name], kill):
                 assert main(["train", f"resume={out}"]) == 0
             break
         except Killed:

@@ -1,14 +1,12 @@
 """Sweeps, launchers, recipes, tracking and the Python interface."""
 
-import re
 import subprocess
 import sys
 from importlib.resources import files
-from pathlib import Path
 
 import hydra
 import pytest
-from helpers import TINY, assert_same_run, results_in
+from helpers import TINY, assert_same_run, results_in, write_guide
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from vqa_cl import api
@@ -132,10 +130,7 @@ def test_a_missing_extra_is_named(cli, monkeypatch, module, override, extra):
 
 
 def test_the_guides_curriculum_through_the_python_interface(tmp_path, monkeypatch):
-    guide = (Path(__file__).parents[1] / "docs/extending.md").read_text(encoding="utf-8")
-    for name, content in re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", guide, re.DOTALL):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content, encoding="utf-8")
+    write_guide(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     plain, mine = api.sweep(

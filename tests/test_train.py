@@ -92,7 +92,7 @@ def test_each_backbone_is_fine_tuned_without_its_branches_and_repeats(cli, tmp_p
 @pytest.mark.parametrize("dataset", ["vqacp_v2", "vqa_v2"])
 def test_the_papers_data_sets_default_to_the_papers_settings(cli, dataset):
     config = yaml.safe_load(cli("train", f"dataset={dataset}", "--cfg=job").stdout)
-    assert list(config["train"].values()) == [30, 512, 2e-3, 0.25, "adamax"]
+    assert list(config["train"].values())[:5] == [30, 512, 2e-3, 0.25, "adamax"]
     assert config["finetune"] == config["train"] | {"epochs": 5, "lr": 2e-4}
     assert config["augment"]["teacher"]["objective"]["_target_"].endswith(".CSS")
     assert (config["model"]["hidden"], config["augment"]["paraphrase"]["count"]) == (1024, 3)

@@ -152,7 +152,8 @@ def _kind_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
         for split, metrics in group.first.results["metrics"].items():
             kinds = [kind for kind in metrics if kind not in ("all", "questions")]
             by_kind = {kind: _over_seeds(group, "metrics", split, kind) for kind in kinds}
-            yield {**_head(group, keys), "split": split, **by_kind}
+            if by_kind:
+                yield {**_head(group, keys), "split": split, **by_kind}
 
 
 def harmonic_pairs(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:

@@ -1,5 +1,5 @@
 """The CLEVR execution engine."""
 
-from vqa_cl.models.engine.network import EngineSettings, ExecutionEngine
+from vqa_cl.models.engine.network import Block, EngineSettings, ExecutionEngine
 
-__all__ = ["EngineSettings", "ExecutionEngine"]
+__all__ = ["Block", "EngineSettings", "ExecutionEngine"]

@@ -1,0 +1,187 @@
+"""The released commit, taken from git, stores runs. Today's code must open them all."""
+
+import ast
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import TINY, TINY_CLEVR, assert_same_run, results_in
+from own_classes import SEEN
+
+from vqa_cl.cli import main
+from vqa_cl.datasets.synthetic.world import COLORS, OBJECTS
+from vqa_cl.reporting.finished import find_runs
+from vqa_cl.reporting.groups import group_runs
+
+RELEASE, ROOT = "c201947", Path(__file__).parents[1]
+STEPS = ("train.batch_size=64", "finetune.batch_size=16", "precision=fp32", "device=cpu")
+ECL = (*TINY, *STEPS, "curriculum.p=0.4")
+# Each is stored whole, and stopped before the optimiser step of this number.
+RUNS = {
+    "in_train": (ECL, 5),
+    "in_teacher": (ECL, 20),
+    "in_finetune": (ECL, 50),
+    "css_answerh": (
+        (
+            *TINY,
+            *STEPS,
+            "model=css_plus",
+            "augment=none",
+            "curriculum=answerh",
+            "curriculum.tree=tree.yaml",
+        ),
+        21,
+    ),
+    "hardex": (
+        (*TINY_CLEVR, *STEPS, "curriculum=hardex", "model.init=uniform", "train.epochs=4"),
+        9,
+    ),
+    "objective": (
+        (*TINY, *STEPS, "model.network=blind", "model.objective._target_=old_rubi.RUBi"),
+        5,
+    ),
+}
+SWEEP = ("-m", *ECL, "curriculum=ecl,cl", "control=true", "out=sweep", "cache=cache")
+STORE = """
+import json, sys
+import vqa_cl
+from vqa_cl.cli import main
+from vqa_cl.training.optimiser import Optimiser
+
+assert "site" in vqa_cl.__file__.split("/")
+runs, sweep = json.loads(sys.argv[1])
+assert main(["train", *sweep]) == 0
+step, left = Optimiser.step, [0]
+
+def counted(*given):
+    left[0] -= 1
+    if not left[0]:
+        raise SystemExit
+    step(*given)
+
+Optimiser.step = counted
+for name, (settings, stop) in runs.items():
+    left[0] = 0
+    assert main(["train", *settings, f"out=whole/{name}", "cache=cache"]) == 0
+    left[0] = stop
+    try:
+        main(["train", *settings, f"out=stopped/{name}", f"cache=caches/{name}", "save_minutes=0"])
+    except SystemExit:
+        pass
+"""
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    command = ["git", "archive", "--format=zip", RELEASE, "vqa_cl", "conf"]
+    if (
+        not shutil.which("git")
+        or (found := subprocess.run(command, cwd=ROOT, capture_output=True)).returncode
+    ):
+        pytest.skip(f"needs a clone whose history has {RELEASE}")
+    zipfile.ZipFile(io.BytesIO(found.stdout)).extractall(folder / "site")
+    (folder / "site/conf").rename(folder / "site/vqa_cl/conf")
+    return folder
+
+
+def test_what_the_release_stored_opens(release, monkeypatch, capsys):
+    """One test, so that the release runs once however the tests are spread over processes."""
+    shutil.copy(release / "site/vqa_cl/objectives/rubi.py", release / "old_rubi.py")
+    colours, things = ", ".join(COLORS), ", ".join(OBJECTS)
+    (release / "tree.yaml").write_text(
+        f"[Yes, No, {{name: rest, opens: 1, children: [One, 2, 3, 4, {colours}, {things}]}}]"
+    )
+    monkeypatch.chdir(release)
+    monkeypatch.syspath_prepend(release)
+    environment = os.environ | {"PYTHONPATH": str(release / "site")}
+    command = [sys.executable, "-c", STORE, json.dumps([RUNS, SWEEP])]
+    stored = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert stored.returncode == 0, stored.stderr
+
+    for name, (settings, _) in RUNS.items():
+        whole, stopped = release / "whole" / name, release / "stopped" / name
+        assert main(["eval", f"checkpoint={whole}", f"out=scored/{name}", "device=cpu"]) == 0
+        assert results_in(release / "scored" / name)["metrics"] == results_in(whole)["metrics"]
+        # A stopped run goes on by `resume=`, or by its first command.
+        again = [*settings, f"out={stopped}", f"cache=caches/{name}"]
+        assert (
+            main(["train", *(again if name in ("objective", "hardex") else [f"resume={stopped}"])])
+            == 0
+        )
+        assert "Resuming" in capsys.readouterr().out
+        assert_same_run(whole, stopped)
+
+    assert main(["train", *SWEEP]) == 0
+    assert capsys.readouterr().out.count("finished already") == 4
+    assert main(["train", *ECL, "out=cached", "cache=cache"]) == 0
+    stages = results_in(release / "cached")["stages"]
+    assert [name for name, stage in stages.items() if not stage["cached"]] == ["finetune"]
+    assert main(["train", *ECL, "out=fresh", "cache=empty"]) == 0
+    assert_same_run(release / "whole/in_train", release / "fresh")
+
+    assert main(["train", *ECL, "seed=1", "out=sweep/new", "cache=cache"]) == 0
+    groups, _ = group_runs(find_runs([release / "sweep"])[0])
+    assert {group.name: len(group.runs) for group in groups} == {
+        "ecl": 2,
+        "cl": 1,
+        "random as ecl": 1,
+        "random as cl": 1,
+    }
+
+    SEEN.clear()  # The release's cache lacks the questions as written.
+    spy = ("model.network._target_=own_classes.Spy", "+model.network.reads=[]")
+    assert main(["train", *ECL, *spy, "out=own", "cache=cache"]) == 0
+    assert results_in(release / "own")["stages"]["teacher"]["cached"]
+    assert {text[-1] for text in SEEN} == {"?"}
+
+
+def test_every_released_module_imports_and_the_public_ones_have_all_their_names(release):
+    public = (
+        "vqa_cl.api",
+        "vqa_cl.curricula",
+        "vqa_cl.objectives",
+        "vqa_cl.models",
+        "vqa_cl.data.",
+        "vqa_cl.readers",
+    )
+    lacking = []
+    for path in (release / "site").rglob("*.py"):
+        name = ".".join(path.relative_to(release / "site").with_suffix("").parts).removesuffix(
+            ".__init__"
+        )
+        if name in ("vqa_cl.__main__", "vqa_cl.pipeline.context", "vqa_cl.pipeline.fitting"):
+            continue  # The last two were `Context` and its loop, which no user could reach.
+        module = import_module(name)
+        defined = [
+            n.name
+            for n in ast.parse(path.read_text()).body
+            if isinstance(n, ast.ClassDef | ast.FunctionDef)
+        ]
+        if name.startswith(public):
+            lacking += [f"{name}.{n}" for n in defined if n[0] != "_" and not hasattr(module, n)]
+    assert not lacking
+
+
+def test_every_released_choice_and_key_is_still_there(release):
+    old = release / "site/vqa_cl/conf"
+    for path in old.rglob("*.yaml"):
+        before, now = (
+            yaml.safe_load(p.read_text()) or {}
+            for p in (path, ROOT / "conf" / path.relative_to(old))
+        )
+        assert _leaves(before) <= _leaves(now), path
+
+
+def _leaves(value, key=""):
+    if not isinstance(value, dict):
+        return set() if key.endswith("help.header") else {(key, str(value))}
+    return {leaf for name, inner in value.items() for leaf in _leaves(inner, f"{key}.{name}")}
