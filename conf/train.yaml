@@ -4,6 +4,11 @@ defaults:
   - dataset: demo
   - preset: ${dataset}  # Sizes, schedule, and the default model, augment and curriculum.
   - regularizer: none
+  - objective@train.objective: null
+  - curriculum@train.curriculum: null
+  - objective@finetune.objective: null
+  - curriculum@finetune.curriculum: null
+  - recipe: paper
   - common
   - _self_
   - experiment: null
@@ -14,16 +19,19 @@ hydra:
       vqa-cl train [-m] [KEY=VALUE ...]: pretrain, augment, fine-tune and evaluate.
 
         dataset=demo|easy_vqa|vqacp_v2|vqa_v2|custom|clevr|s_clevr_{5,10,15,20}|clevr_demo
-        model=updn|lmh|rubi|css|css_plus|blind|transformer|execution_engine
+        model=updn|lmh|rubi|css|css_plus|blind|matching|transformer|execution_engine
         augment=kddaug|official|none
         augment.teacher=lmh|css|css_plus
         curriculum=ecl|cl|length|answerh|hardex|infobatch|superloss|random|none
         regularizer=none|dropout|l1|l2
-        {train,finetune}.objective=plain|lmh|rubi|css|css_plus
+        {train,finetune}.objective=plain|adjusted|lmh|rubi|css|css_plus
         {train,finetune}.curriculum=NAME
         {train,finetune}.optimiser=adamax|adam|adamw|sgd
         {train,finetune}.decay=none|linear|cosine
         {model.network,dataset.reader,augment.method}._target_=module.Class names a class of yours
+        recipe=paper|robust
+        select=last|accuracy|balanced keeps the best epoch on holdout=SHARE of the training images
         preset=NAME takes the model size, teacher and schedule of another data set
+        preset=objects is for COCO's instances_*.json as dataset.features
         experiment=NAME sweeps a table or figure of a paper (see conf/experiment)
       vqa-cl train resume=RUN_DIR goes on with a run that was stopped.

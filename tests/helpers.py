@@ -46,7 +46,11 @@ def weights_in(folder):
 
 
 def without_times(epochs):
-    return [{key: value for key, value in e.items() if "seconds" not in key} for e in epochs]
+    """Also without the mix of kinds, which release 0.1 did not record."""
+    return [
+        {key: value for key, value in e.items() if "seconds" not in key and key != "kinds"}
+        for e in epochs
+    ]
 
 
 def assert_same_run(first, second):

@@ -40,6 +40,15 @@ class Misshapen(Net):
         return super().forward(inputs)[:, :3]
 
 
+class Normalised(Net):
+    def __init__(self, task, limited="words"):
+        super().__init__(task)
+        self.norm, self.max_lr = nn.BatchNorm1d(len(task.answers)), {limited: 0}
+
+    def forward(self, inputs):
+        return self.norm(super().forward(inputs))
+
+
 class Spy(Model):
     def __init__(self, task, reads):
         super().__init__()
@@ -76,6 +85,16 @@ class Scaled(Objective):
 class ReadsJoint(Scaled):
     def losses(self, network, batch):
         yield network(batch.tokens, batch.regions).joint.sum(dim=1)
+
+
+class Mean(Scaled):
+    def losses(self, network, batch):
+        yield next(super().losses(network, batch)).mean()
+
+
+class Returns(Objective):
+    def losses(self, network, batch):
+        return batch.criterion(network(batch.tokens, batch.regions).logits, batch.targets)
 
 
 class Weighted(Curriculum):

@@ -84,7 +84,7 @@ def test_what_makes_no_sense_is_refused_before_any_work(cli, tmp_path, overrides
 def test_the_subsets_default_to_the_papers_settings(cli, percent):
     command = ("train", f"dataset=s_clevr_{percent}", "regularizer=l2", "--cfg=job")
     config = yaml.safe_load(cli(*command).stdout)
-    assert list(config["train"].values()) == [100, 64, 1e-4, None, "adam"]
+    assert list(config["train"].values())[:5] == [100, 64, 1e-4, None, "adam"]
     assert (config["dataset"]["share"], config["regularizer"]["l2"]) == (percent / 100, 5e-4)
     assert list(config["dataset"]["extractor"].values()) == ["resnet101.tv_in1k", 3, 224]
     model = [config["model"][key] for key in ("network", "module_dim", "classifier_dropout")]

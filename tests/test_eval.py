@@ -74,7 +74,9 @@ def test_predictions_must_cover_the_annotations(cli, tmp_path):
     assert score((1, 2), (0, "no")).results["metrics"]["predictions"]["all"] == 50
     assert score((0, "yes")).refused("no prediction for 1 of 2 questions: 1")
     assert score((0, "yes"), (1, "2"), (1, "3")).refused("duplicate question ids: 1")
-    assert "1 predictions" in score((0, "yes"), (1, "2"), (9, "x")).results["warnings"][0]
+    assert (
+        "1 predictions" in score((0, "yes"), (1, "2"), (9, "x")).results["warnings"][0]["message"]
+    )
 
 
 def test_files_that_are_not_our_checkpoints(cli, tmp_path):

@@ -113,7 +113,7 @@ def test_a_cut_file_stops_only_a_run_that_needs_it(cli, images, trained, tmp_pat
     assert cli(*command).refused(path.name, "cut short")
     write_csv(tmp_path / "other/test.csv", [(images[1].key, "Which scene?", 1)])
     run = cli(*command, f"dataset.root={tmp_path / 'other'}")
-    assert path.name in run.results["warnings"][0]
+    assert path.name in run.results["warnings"][0]["message"]
 
 
 def test_ids_that_restart_in_each_file_are_refused(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import own_classes
 import pytest
 import torch
-from helpers import NET, TINY, assert_same_run, losses_of, results_in, write_csv
+from helpers import NET, TINY, assert_same_run, losses_of, results_in, weights_in, write_csv
 from own_classes import SEEN
 from PIL import Image
 from stopping import killed_at
@@ -137,6 +137,12 @@ def test_what_it_does_not_ask_for_is_not_prepared(cli, tmp_path):
         (["model.objective._target_=own_classes.ReadsJoint"], "reads output.joint"),
         (["model.network._target_=own_classes.Misshapen"], "(2, 17), and it returned (2, 3)"),
         (["model.network._target_=own_classes.Bars"], "must extend"),
+        (["model.objective._target_=own_classes.Mean"], "one loss for each of the 256 samples"),
+        (["model.objective._target_=own_classes.Returns"], "must yield"),
+        (
+            ["model.network._target_=own_classes.Normalised", "+model.network.limited=word"],
+            "Did you mean words?",
+        ),
         (["+model.network.widht=1"], "Did you mean model.network.width?"),
         (
             [
@@ -176,11 +182,21 @@ class Edited(Model):
     def forward(self, inputs):
         return shifted(self.bias).expand(len(inputs.text), -1)
 """
-HELPER = "def shifted(values):\n    return values + {}\n"
+# The same change, made in each of the places where people keep one.
+HELPERS = [
+    "def shifted(values): return values + {}",
+    "import functools\n@functools.cache\ndef size(): return {}\ndef shifted(v): return v + size()",
+    "import argparse\nARGS = argparse.Namespace(by={})\ndef shifted(v): return v + ARGS.by",
+    "import numpy\nBY, LOG = numpy.int64({}), []\ndef shifted(v): LOG.append(1); return v + BY",
+]
 
 
-@pytest.mark.parametrize("in_notebook", [False, True])
-def test_the_cache_follows_edits_to_the_code_it_uses(cli, tmp_path, monkeypatch, in_notebook):
+@pytest.mark.parametrize(
+    ("in_notebook", "helper"), [(False, HELPERS[3]), *((True, h) for h in HELPERS)]
+)
+def test_the_cache_follows_edits_to_the_code_it_uses(
+    cli, tmp_path, monkeypatch, in_notebook, helper
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -189,15 +205,30 @@ def test_the_cache_follows_edits_to_the_code_it_uses(cli, tmp_path, monkeypatch,
     for shift in (1, 1, 2):
         if in_notebook:
             monkeypatch.setitem(sys.modules, "__main__", notebook := type(sys)("__main__"))
-            exec(SOURCE.format(HELPER.format(shift)), vars(notebook))
+            exec(SOURCE.format(helper.format(shift)), vars(notebook))
         else:
-            (tmp_path / "edited_helper.py").write_text(HELPER.format(shift))
+            (tmp_path / "edited_helper.py").write_text(helper.format(shift))
             for name in ("edited", "edited_helper"):
                 sys.modules.pop(name, None)
         cached.append(
             "train" in cli("train", *TINY, f"model.network._target_={module}.Edited").cached()
         )
     assert cached == [False, True, False]
+
+
+def test_a_resume_refuses_an_edited_network(cli, tmp_path, monkeypatch):
+    assert cli("train", *TINY, NET).status == 0
+    killed_at(3, cli, *TINY, NET, "curriculum=none", "save_minutes=0", out=tmp_path / "stopped")
+    monkeypatch.setattr(own_classes.Net, "forward", own_classes.Open.forward)
+    again = cli("train", *TINY, NET, "curriculum=none", out=tmp_path / "stopped")
+    assert (again.status, "classes have changed" in again.stderr) == (2, True)
+
+
+def test_a_last_batch_of_one_and_a_limit_on_a_parts_learning_rate(cli):
+    own = (*TINY, *ALONE, "model.network._target_=own_classes.Normalised", "train.batch_size=479")
+    trained, start = (weights_in(cli("train", *own, f"train.epochs={n}").out) for n in (1, 0))
+    assert torch.equal(trained["words.weight"], start["words.weight"])
+    assert not torch.equal(trained["output.weight"], start["output.weight"])
 
 
 def test_the_transformer_learns_and_its_checkpoint_needs_no_download(cli, tmp_path, monkeypatch):

@@ -169,4 +169,4 @@ def test_an_empty_pool_skips_fine_tuning_and_says_so(cli, tmp_path):
         *TINY_MODEL,
     )
     assert list(run.results["stages"]) == ["prepare", "pair", "train"]
-    assert "no fine-tuning" in run.results["warnings"][-1]
+    assert "no fine-tuning" in run.results["warnings"][-1]["message"]

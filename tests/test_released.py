@@ -183,5 +183,5 @@ def test_every_released_choice_and_key_is_still_there(release):
 
 def _leaves(value, key=""):
     if not isinstance(value, dict):
-        return set() if key.endswith("help.header") else {(key, str(value))}
+        return set() if key.endswith(("help.header", ".defaults")) else {(key, str(value))}
     return {leaf for name, inner in value.items() for leaf in _leaves(inner, f"{key}.{name}")}

@@ -86,8 +86,22 @@ def test_a_sweep_with_controls(sweep, capsys):
         sum(e["trained_on"] for r in runs for e in r["epochs"][2:]) / 2
     )
     assert rows(sweep, ACCURACY, curriculum="random as ecl")[0]["samples"] == row["samples"]
-    found = [(row["against"], row["interval over"]) for row in rows(sweep, HELP, split="val")]
-    assert found == [("no curriculum", "2 seeds"), ("random, same sizes", "2 seeds")]
+    found = [
+        (row["against"], row["interval over"])
+        for row in rows(sweep, HELP, split="val", curriculum="ecl")
+    ]
+    assert rows(sweep, HELP)[0]["against"] == "no fine-tuning"
+    assert float(row["prior"]) == runs[0]["baselines"]["val"]["prior"]
+    (mean,) = rows(sweep, ACCURACY, curriculum="ecl", split="HM")
+    assert float(mean["last epoch"]) == pytest.approx(
+        sum(r["harmonic_mean"]["metrics"] for r in runs) / 2
+    )
+    assert rows(sweep, "Accuracy by question type", **{"question type": "how many"})
+    assert found == [
+        ("no fine-tuning", "2 seeds"),
+        ("no curriculum", "2 seeds"),
+        ("random, same sizes", "2 seeds"),
+    ]
     page = Page(sweep)
     assert [title.partition(":")[0] for title in page.pictures] == [
         "Accuracy",
@@ -103,10 +117,12 @@ def test_a_sweep_with_controls(sweep, capsys):
 def test_with_one_seed_the_interval_is_over_images(sweep, tmp_path):
     for folder in sweep.glob("*_seed0_*"):
         shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("control"))
-    plain, random = rows(reported(tmp_path), HELP, split="val")
+    before, plain, random = rows(reported(tmp_path), HELP, split="val", curriculum="ecl")
+    start = results_in(next(tmp_path.glob("demo*")))["before_finetune"]["val"]["all"]
     ecl, none = (results_in(f)["metrics"]["val"]["all"] for f in sorted(tmp_path.glob("demo*")))
     assert plain["interval over"] == "30 images, not seeds"
     assert float(plain["difference"]) == pytest.approx(ecl - none, abs=1e-5)
+    assert float(before["difference"]) == pytest.approx(ecl - start, abs=1e-5)
     assert random["verdict"] == "not compared: add control=true"
 
 
@@ -119,7 +135,7 @@ def test_the_verdict_is_paired_by_seed(constructed, tmp_path, gains, verdict):
         constructed("none", seed, 10.0 * seed + 40)
         constructed("ecl", seed, 10.0 * seed + 40 + gain)
     constructed("none", 9, 0.0)
-    row = rows(reported(tmp_path), HELP)[0]
+    row = rows(reported(tmp_path), HELP, against="no curriculum")[0]
     assert (verdict in row["verdict"], row["interval over"]) == (True, "3 seeds")
     assert float(rows(tmp_path, ACCURACY, curriculum="ecl")[0]["last epoch sd"]) == pytest.approx(
         10, abs=1
@@ -138,7 +154,7 @@ def test_other_features_or_settings_are_kept_apart_and_repeats_count_once(constr
         ("1", "0.5", "30.0"),
         ("2", "0.001", "20.0"),
     ]
-    assert "not compared" in rows(tmp_path, HELP)[0]["verdict"]
+    assert "not compared" in rows(tmp_path, HELP, against="no curriculum")[0]["verdict"]
     assert ("2 different sets" in (text := Page(tmp_path).text), "repeats" in text) == (True, True)
 
 
@@ -159,7 +175,7 @@ def test_seeds_that_tie_give_no_verdict(constructed, tmp_path):
     for seed in (0, 1):
         constructed("none", seed, 1.0)
         constructed("ecl", seed, 2.0)
-    assert "the seeds tie" in rows(reported(tmp_path), HELP)[0]["verdict"]
+    assert "the seeds tie" in rows(reported(tmp_path), HELP, against="no curriculum")[0]["verdict"]
 
 
 def test_the_plots_of_paces_shares_and_the_low_data_curricula(cli):
@@ -177,6 +193,15 @@ def test_the_plots_of_paces_shares_and_the_low_data_curricula(cli):
         row["curriculum"] + row["q"]
         for row in rows(paces.out, ACCURACY, dataset="demo", split="val")
     ] == ["cl0", "cl0", "ecl0.1", "ecl0.1"]
+
+
+def test_the_blind_model_stands_beside_the_others(cli):
+    sweep = cli("train", "-m", *TINY, "model=updn,blind", "augment=none", "curriculum=none")
+    reported(sweep.out)
+    (blind,), (updn,) = (
+        rows(sweep.out, ACCURACY, model=name, split="val") for name in ("blind", "updn")
+    )
+    assert updn["blind"] == blind["last epoch"] != updn["last epoch"]
 
 
 def test_users_text_stays_text(cli, tmp_path):

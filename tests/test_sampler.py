@@ -69,6 +69,11 @@ def test_every_curriculum_runs_with_its_defaults_and_resumes_exactly(name, stop)
     assert (len(whole.records), whole.progress) == (EPOCHS, 1)
 
 
+def test_a_curriculum_that_is_used_again_starts_afresh():
+    curriculum = api.InfoBatch()
+    torch.testing.assert_close(train(curriculum)[1], train(curriculum)[1])
+
+
 def test_workers_that_read_ahead_change_nothing():
     torch.testing.assert_close(train(api.InfoBatch(), workers=1)[1], train(api.InfoBatch())[1])
 

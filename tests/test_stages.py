@@ -72,7 +72,7 @@ def test_each_stage_has_its_own_curriculum(cli):
     run = cli(
         "train", *TINY, *own, "finetune.curriculum=cl", "finetune.curriculum.p=0.2", "control=true"
     )
-    assert [epoch["trained_on"] for epoch in run.results["epochs"]] == [120, 240, 120, 240]
+    assert [epoch["trained_on"] for epoch in run.results["epochs"]] == [480, 120, 120, 240]
     assert run.cached() == {"prepare", "pair", "teacher", "augment"}
     assert results_in(run.out / "control")["control_of"]["choice"] == "cl"
     assert_same_run(run.out, cli("train", *TINY, *own, "curriculum=cl", "curriculum.p=0.2").out)
@@ -187,7 +187,8 @@ def test_the_control_has_the_budget_of_a_curriculum_that_repeats_samples(cli, ti
     assert [epoch["trained_on"] for epoch in results_in(run.out / "control")["epochs"]] == [
         480 * times
     ] * 2
-    (against_none, against_control) = list(compare(group_runs(find_runs([run.out])[0])[0]))[::2]
+    found = compare(group_runs(find_runs([run.out])[0])[0])
+    against_none, against_control = (one for one in found if one.split == "val")
     assert (against_none.interval, against_control.covers) == (None, "30 images, not seeds")
 
 

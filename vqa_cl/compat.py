@@ -38,7 +38,7 @@ MOVED = {
     "pipeline.features": "datasets.conversion",
     "pipeline.kddaug": "augment.kddaug.labelling",
     "pipeline.official_pool": "augment.official.pool",
-    "pipeline.pairing": "augment.kddaug.matching",
+    "pipeline.pairing": "augment.kddaug.search",
     "pipeline.plugins": "plugins training.stage",
     "pipeline.pool": "augment.stored",
     "pipeline.predict": "pipeline.answering",

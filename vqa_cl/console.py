@@ -20,13 +20,19 @@ stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, std
 _collectors: list[list[str]] = []
 
 
+class Warned(str):
+    kind: str  # What a program can tell it by, in results.json.
+
+
 def say(message: str, style: str | None = None) -> None:
     stdout.print(message, style=style, soft_wrap=not stdout.is_terminal)
 
 
-def warn(message: str) -> None:
+def warn(message: str, kind: str = "other") -> None:
+    warning = Warned(message)
+    warning.kind = kind
     for collector in _collectors:
-        collector.append(message)
+        collector.append(warning)
     stderr.print(f"Warning: {message}", style="yellow")
 
 

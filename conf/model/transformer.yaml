@@ -1,5 +1,9 @@
+# @package _global_
 defaults:
-  - /objective: plain
+  - /objective@model.objective: plain
   - _self_
 
-network: transformer
+model:
+  network: transformer
+finetune:
+  lr: 0.0001  # A tenth of the attention layers' highest rate, as the papers' is of theirs.

@@ -17,5 +17,6 @@ finetune:
   lr: 0.001
 augment:
   max_pairs: 80000
+  top_k: 64  # More than there are answers.
   paraphrase:
     count: 0

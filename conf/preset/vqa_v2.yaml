@@ -2,3 +2,8 @@
 defaults:
   - /augment/teacher: css
   - /family/vqa
+  - _self_
+
+augment:
+  paraphrase:
+    filter: false  # As in the paper.

@@ -35,7 +35,9 @@ class AugmentSettings:
     min_confidence: float = 0.8
     min_color_count: int = 20
     max_pairs: int | None = None  # None is no cap with labels, else 10 per training question.
-    top_k: int | None = 64  # None keeps the target of every answer.
+    top_k: Any = "auto"  # Targets kept for each pair: a number, `auto`, or None for all.
+    balance: bool = False  # As many yes/no as number as other pairs.
+    mask_targets: bool = False  # No target on an answer that does not fit the question.
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
     paraphrase: ParaphraseSettings = field(default_factory=ParaphraseSettings)
     clip: ClipSettings = field(default_factory=ClipSettings)
@@ -53,5 +55,5 @@ class AugmentSettings:
         require_number("augment.min_confidence", self.min_confidence, 0, 1)
         require_number("augment.min_color_count", self.min_color_count, 1)
         for key, value in (("max_pairs", self.max_pairs), ("top_k", self.top_k)):
-            if value is not None:
-                require_number(f"augment.{key}", value, 1)
+            if value is not None and (key, value) != ("top_k", "auto"):
+                require_number(f"augment.{key}", value, 1, whole=True)

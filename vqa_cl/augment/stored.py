@@ -6,13 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.data.samples import Targets
 from vqa_cl.errors import require_format
 
 FORMAT = 1
-MUCH_MASS, MUCH_UNKNOWN_MASS = 0.1, 0.01
+MUCH_MASS, MUCH_UNKNOWN_MASS = 0.05, 0.01
+# top_k=auto keeps this share of the mass, with at least so many targets and at most so many bytes.
+AUTO_MASS, LEAST_TOP_K, MOST_BYTES = 0.99, 64, 2**32
+
+
+def enough_targets(sample: NDArray[np.float32], pairs: int) -> int:
+    """The `top_k` of `auto`, from all the targets of some of the pairs, largest first."""
+    kept = sample.sum(axis=0, dtype=np.float64).cumsum()
+    needed = 1 + int(kept.searchsorted(AUTO_MASS * kept[-1]))
+    return max(min(needed, MOST_BYTES // (8 * pairs)), LEAST_TOP_K)
 
 
 def save_targets(
@@ -41,7 +51,9 @@ def load_targets(folder: Path) -> tuple[Targets, dict[str, Any]]:
         f"Keeping each pair's top {answers.shape[1]} targets drops {dropped:.2%} of their mass"
     )
     if dropped > MUCH_MASS:
-        console.warn(f"{message}. Raise augment.top_k, or set it to null to keep all.")
+        console.warn(
+            f"{message}. Raise augment.top_k, or set it to null to keep all.", "mass_dropped"
+        )
     else:
         console.say(message)
     if (unknown := document["summary"]["mass_on_unknown_answers"]) > MUCH_UNKNOWN_MASS:

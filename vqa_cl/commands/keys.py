@@ -46,6 +46,7 @@ def _first_leaf(key: str, value: object) -> str:
 
 def _closest(typed: str, known: list[str]) -> str:
     """The right name at a wrong depth goes before a misspelt one."""
+    typed = typed.replace("learning_rate", "lr")
     for section in OPEN_SECTIONS:
         if typed == f"{section.partition('.')[0]}._target_":
             return f"{section}._target_"

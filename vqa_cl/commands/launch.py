@@ -26,7 +26,16 @@ from vqa_cl.datasets.synthetic.world import WorldSettings
 from vqa_cl.errors import UserError, import_extra, nearest
 from vqa_cl.training.ranks import Ranks
 
-GROUPS = ("dataset", "model", "augment", "augment.teacher", "curriculum", "regularizer", "preset")
+GROUPS = (
+    "dataset",
+    "model",
+    "augment",
+    "augment.teacher",
+    "curriculum",
+    "regularizer",
+    "preset",
+    "recipe",
+)
 OUT_OF_MEMORY = (
     "resident_share=0 keeps the features off it, in a resumed run too. In a new run, lower "
     "train.batch_size, finetune.batch_size, augment.top_k or augment.max_pairs."
@@ -126,7 +135,11 @@ def _job(config: DictConfig, state: HydraConf) -> Job[Any]:
     choices = {key: name for key, name in state.runtime.choices.items() if name}
     settle_curriculum(config, choices, typed)
     plain, swept = to_plain(config), state.mode == RunMode.MULTIRUN
-    choices = {key: name for key, name in choices.items() if "." not in key and key in config}
+    choices = {
+        key: name
+        for key, name in choices.items()
+        if key == "recipe" or ("." not in key and key in config)
+    }
     name_own_classes(plain, choices, typed)
     return Job(
         settings=OmegaConf.to_object(config),

@@ -59,7 +59,7 @@ def _quote_override(argument: str, sweeping: bool) -> str:
     if key.endswith(".optimiser"):  # People write AdamW and SGD.
         return f"{key}={value.lower()}"
     if key in STAGE_CHOICES and not value.startswith("{"):
-        return f"+{key.partition('.')[2]}@{key}={value}"
+        return f"{key.partition('.')[2]}@{key}={value}"
     if name.startswith(tuple(f"{section}." for section in (*OPEN_SECTIONS, *STAGE_CHOICES))):
         key, argument = f"++{name}", f"++{name}={value}"  # Hydra adds the key if it is new.
         if _is_path(value):

@@ -12,7 +12,7 @@ from vqa_cl.reporting.finished import find_runs
 from vqa_cl.reporting.groups import group_runs
 from vqa_cl.reporting.plots import accuracy_plots
 from vqa_cl.reporting.selection_plots import selection_plots
-from vqa_cl.reporting.tables import build_tables, example_table
+from vqa_cl.reporting.tables import build_tables, example_table, question_type_table
 from vqa_cl.storage.run_folder import RunFolder
 
 PAGE = "report.html"
@@ -33,10 +33,10 @@ def report(folders: Sequence[Path]) -> Path:
         console.say(table.explanation)
         numeric = [table.is_numeric(column) for column in table.columns]
         terminal.show_table(table.columns, table.texts(), numeric)
-    examples = example_table(groups)
+    long_ones = question_type_table(groups), example_table(groups)  # Only for the files.
     found = formats.Report(
         notes=[*kept_apart, *cautions(groups), *left_out],
-        tables=[*tables, examples] if examples.rows else tables,
+        tables=[*tables, *(table for table in long_ones if table.rows)],
         plots=[*accuracy_plots(groups), *selection_plots(groups)],
     )
     for stale in (out.path / formats.PLOT_FOLDER).glob("[0-9][0-9][0-9].png"):

@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from vqa_cl.commands.job import Job
 from vqa_cl.commands.launch import to_plain
 from vqa_cl.errors import UserError
+from vqa_cl.storage.migrations import with_defaults
 from vqa_cl.storage.run_record import FILE_NAME, RunRecord
 
 CHANGEABLE = (
@@ -50,7 +51,9 @@ def resumed_job(schema: type[S], arguments: Sequence[str]) -> Iterator[Job[S]]:
         )
     if "cache" in typed:
         typed["cache"] = str(Path(typed["cache"]).expanduser().absolute())
-    config = OmegaConf.merge(OmegaConf.structured(schema), _literal(record.settings | typed))
+    config = OmegaConf.merge(
+        OmegaConf.structured(schema), _literal(with_defaults(record.settings) | typed)
+    )
     assert isinstance(config, DictConfig)
     here = Path.cwd()
     os.chdir(record.started_in if Path(record.started_in).is_dir() else here)

@@ -15,6 +15,8 @@ from vqa_cl.commands.resume import resume_command, resumed_job
 from vqa_cl.errors import some
 from vqa_cl.files import digest
 from vqa_cl.models.registry import NetworkSettings
+from vqa_cl.models.transformer.network import TransformerSettings
+from vqa_cl.models.updn.network import UpDnSettings
 from vqa_cl.storage import run_record
 from vqa_cl.storage.writing import WriteError
 from vqa_cl.training.runtime import Runtime
@@ -27,12 +29,7 @@ def train(job: Job[TrainConfig]) -> None:
     job = replace(job, out=runtime.ranks.from_first(job.out))
     if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
         console.warn("With augment=none there is no fine-tuning: train.* counts, not finetune.*.")
-    if isinstance(config.model.network, dict) and config.augment.method != "kddaug":
-        sizes = {f"model.{size.name}" for size in fields(NetworkSettings)}
-        if unread := sorted(sizes & {*job.overridden}):
-            console.warn(
-                f"Your network does not get {some(unread)}. Use +model.network.NAME=VALUE."
-            )
+    _warn_of_unread_sizes(config, job.overridden)
     try:
         with signals.stop_at_once():
             finish(job, runtime)
@@ -41,6 +38,18 @@ def train(job: Job[TrainConfig]) -> None:
             command = resume_command(job.out, job.plain, runtime.ranks.count)
             console.stderr.print(f"To go on with this run: {command}")
         raise
+
+
+def _warn_of_unread_sizes(config: TrainConfig, typed: Sequence[str]) -> None:
+    """All networks' settings are under `model`, and each network reads only its own."""
+    readers = [config.model.kind.Settings, *[UpDnSettings] * (config.augment.method == "kddaug")]
+    every, read = (
+        {f"model.{size.name}" for kind in kinds for size in fields(kind)}
+        for kinds in ((NetworkSettings, TransformerSettings), readers)
+    )
+    if unread := sorted((every - read) & {*typed}):
+        hint = " Its own settings are +model.network.NAME=VALUE." * bool(config.model.plugin)
+        console.warn(f"This network does not read {some(unread)}.{hint}")
 
 
 def main(arguments: Sequence[str]) -> None:

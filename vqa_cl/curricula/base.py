@@ -5,13 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from vqa_cl.errors import UserError
 
 Statistic = Callable[[Tensor], Tensor]  # Float32 logits (samples, answers) -> (samples,)
 
@@ -37,6 +39,8 @@ class Pool(Protocol):
     def program(self) -> Any: ...
     @property
     def targets(self) -> Any: ...
+    @property
+    def kind(self) -> Any: ...
     def __len__(self) -> int: ...
 
 
@@ -58,6 +62,8 @@ class Epoch:
     # The last hidden features, projected to a width. None in a loop that cannot give them.
     embed: Callable[[int], NDArray[np.float32]] | None
     answers: Sequence[str]  # What the columns of logits and targets stand for.
+    # Each sample's loss under a perfect prediction. None where that is 0, or unknown.
+    least_loss: Callable[[], NDArray[np.float32]] | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,9 @@ class Curriculum(ABC):
         made = super().__new__(cls)
         vars(made)["_arguments"] = given, named  # A run folder records them as its settings.
         return made
+
+    def begin(self, epochs: int, pretrained: bool) -> None:  # noqa: B027
+        """Called first. `pretrained` is false if the stage starts from a new network."""
 
     def check(self, answers: Sequence[str], epochs: int) -> None:  # noqa: B027
         """Called before any training, to refuse or warn of settings that do not fit the run."""
@@ -122,4 +131,18 @@ def settings_of(curriculum: Curriculum) -> dict[str, Any]:
     given, named = curriculum._arguments
     bound = signature(curriculum.__init__).bind_partial(*given, **named)  # type: ignore[misc]
     bound.apply_defaults()
-    return dict(bound.arguments)
+    found: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        spread = bound.signature.parameters[name].kind is Parameter.VAR_KEYWORD
+        found |= value if spread else {name: value}
+    return found
+
+
+def step_weights(weigh: Callable[[Tensor], Tensor], losses: Tensor) -> Tensor:
+    """Another shape would broadcast, and every sample would get the mean weight."""
+    weights = weigh(losses)
+    if not (isinstance(weights, Tensor) and weights.shape == losses.shape):
+        raise UserError(
+            f"A curriculum's weigh must return a tensor of shape {tuple(losses.shape)}."
+        )
+    return weights

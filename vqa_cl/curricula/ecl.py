@@ -1,15 +1,19 @@
 """Effective Curriculum Learning: easy to hard, without the samples of lowest value."""
 
+import math
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vqa_cl.curricula.base import Curriculum, Epoch, Plan, paced_count
-from vqa_cl.errors import Caution, require_choice, require_number
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Pool, paced_count
+from vqa_cl.errors import Caution, UserError, require_choice, require_number
+
+WARM_SHARE = 0.3
 
 
 def softmax_entropy(logits: Tensor) -> Tensor:
@@ -34,16 +38,29 @@ def lowest(values: NDArray[np.float32], count: int) -> NDArray[np.bool_]:
 
 
 class ECL(Curriculum):
-    """With `q = 0` nothing is dropped, which is the paper's CL."""
+    """The settings are described in conf/curriculum/ecl.yaml. With `q = 0` it is the paper's CL."""
 
-    def __init__(self, p: float = 0.1, q: float = 0.1, entropy: str = "softmax") -> None:
+    def __init__(
+        self,
+        p: float = 0.1,
+        q: float = 0.1,
+        entropy: str = "softmax",
+        within_kind: bool = False,
+        difficulty: str = "loss",
+        warm_epochs: int | None = None,
+    ) -> None:
         require_number("curriculum.p", p, 0, 1)
         require_number("curriculum.q", q, 0, 1)
         require_choice("curriculum.entropy", entropy, ENTROPIES)
+        require_choice("curriculum.within_kind", str(within_kind).lower(), ("true", "false"))
+        require_choice("curriculum.difficulty", difficulty, ("loss", "excess"))
+        if warm_epochs is not None:
+            require_number("curriculum.warm_epochs", warm_epochs, 0, whole=True)
         self.p, self.q, self.entropy = p, q, entropy
+        self.within_kind, self.difficulty, self.warm_epochs = within_kind, difficulty, warm_epochs
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
-        if self.q * epochs >= 1:
+        if self.q * (epochs - (self.warm_epochs or 0)) >= 1:
             warnings.warn(
                 f"With curriculum.q={self.q}, ECL drops every sample by epoch {epochs}. Lower "
                 f"curriculum.q to well under 1/{epochs}, or use curriculum=cl.",
@@ -51,13 +68,24 @@ class ECL(Curriculum):
                 stacklevel=2,
             )
 
+    def begin(self, epochs: int, pretrained: bool) -> None:
+        """A new network's losses say nothing yet, so it first trains on everything."""
+        if self.warm_epochs is None:
+            self.warm_epochs = 0 if pretrained else math.ceil(WARM_SHARE * epochs)
+
     def plan(self, epoch: Epoch) -> Plan:
-        size = len(epoch.pool)
+        size, step = len(epoch.pool), epoch.number - (self.warm_epochs or 0)
+        if step < 1:
+            return Plan(epoch.rng.permutation(size), {"warming_up": epoch.number})
         loss, entropy = epoch.score(ENTROPIES[self.entropy])
-        easy = lowest(loss, paced_count(self.p, epoch.number, size))
-        low_value = lowest(entropy, paced_count(self.q, epoch.number, size))
+        if self.difficulty == "excess" and epoch.least_loss:
+            loss = loss - epoch.least_loss()
+        easy, low_value = np.zeros((2, size), bool)
+        for rows in self._ranked_together(epoch.pool):
+            easy[rows] = lowest(loss[rows], paced_count(self.p, step, len(rows)))
+            low_value[rows] = lowest(entropy[rows], paced_count(self.q, step, len(rows)))
         reasons = {"too_hard": ~easy, "low_value": easy & low_value}
-        cut = {"loss": loss[easy], "entropy": entropy[low_value]}
+        cut = {} if self.within_kind else {"loss": loss[easy], "entropy": entropy[low_value]}
         return Plan(
             order=epoch.rng.permutation(np.flatnonzero(easy & ~low_value)),
             notes={name: int(mask.sum()) for name, mask in reasons.items()},
@@ -72,9 +100,22 @@ class ECL(Curriculum):
             ),
         )
 
+    def _ranked_together(self, pool: Pool) -> list[NDArray[np.int64]]:
+        if not self.within_kind:
+            return [np.arange(len(pool))]
+        if pool.kind is None:
+            raise UserError("within_kind needs each sample's kind. Give the sampler `kinds=`.")
+        return [np.flatnonzero(pool.kind.codes == code) for code in range(len(pool.kind.names))]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"warm_epochs": self.warm_epochs}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.warm_epochs = state.get("warm_epochs", 0)  # Release 0.1 had no warm-up.
+
 
 class CL(ECL):
     """Easy to hard, with no sample dropped. It needs no uncertainty."""
 
-    def __init__(self, p: float = 0.1) -> None:
-        super().__init__(p, q=0)
+    def __init__(self, p: float = 0.1, **settings: Any) -> None:
+        super().__init__(p, 0, **settings)

@@ -13,12 +13,22 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.text import answer_class, question_words, trim_answer
-from vqa_cl.data.types import derive_answer_type, derive_question_type
+from vqa_cl.data.types import ANSWER_TYPES, derive_answer_type, derive_question_type
 from vqa_cl.errors import UserError, require_format, some
 
 FORMAT = 1
 NO_ANSWER = -1
 WRITTEN_FILE = "written.json"  # The entries of release 0.1 lack it.
+_COLUMNS = (
+    "image",
+    "text",
+    "answers",
+    "majority",
+    "question_type",
+    "answer_type",
+    "program",
+    "written",
+)
 
 QuestionId = int | str
 
@@ -71,6 +81,12 @@ class Column:
     def _names(self) -> NDArray[np.object_]:
         return np.array(self.names, dtype=object)
 
+    def joined(self, other: "Column") -> "Column":
+        both = Column.of([*self.names, *other.names])
+        return Column(
+            both.codes[np.concatenate([self.codes, other.codes + len(self.names)])], both.names
+        )
+
     def select(self, rows: NDArray[np.int64]) -> "Column":
         """Those rows, with only the names that they use."""
         codes = self.codes[rows]
@@ -100,6 +116,17 @@ class Questions:
     def annotated(self) -> bool:
         return bool(self.answers.names)
 
+    @cached_property
+    def kind(self) -> Column:
+        """Yes/no, number or other, from the answers. Stated types count only if they say the same.
+
+        VQA's do, but for a few questions such as a time of day, which it calls a number.
+        """
+        derived = Column.of(map(derive_answer_type, self.majority.names))
+        kinds = Column(derived.codes[self.majority.codes], derived.names)
+        as_in_vqa = set(self.answer_type.names) <= set(ANSWER_TYPES)
+        return self.answer_type if as_in_vqa and (kinds == self.answer_type).mean() > 0.8 else kinds
+
     @property
     def has_programs(self) -> bool:
         return "" not in self.program.names
@@ -109,7 +136,7 @@ class Questions:
         return Questions([self.ids[row] for row in rows], **columns)
 
     def _columns(self) -> dict[str, Column]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Column)}
+        return {name: found for name in _COLUMNS if (found := getattr(self, name)) is not None}
 
     def records(self) -> list[Record]:
         text, names = self.written or self.text, self.answers.names

@@ -1,7 +1,7 @@
 """Samples as columns: what a network is trained on or asked about."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -68,6 +68,33 @@ class Samples:
     def __len__(self) -> int:
         return len(self.image)
 
+    def joined(self, other: "Samples") -> "Samples":
+        """These and then `other`, which must be about images of the same split."""
+        assert self.text and other.text and self.kind and other.kind
+        slots = max(self.targets.answers.shape[1], other.targets.answers.shape[1])
+
+        def stacked(*parts: NDArray[Any]) -> NDArray[Any]:
+            return np.concatenate([np.pad(p, ((0, 0), (0, slots - p.shape[1]))) for p in parts])
+
+        ours, theirs = (Column(s.question_type, list(s.type_names)) for s in (self, other))
+        types = ours.joined(theirs)
+        return replace(
+            self,
+            image=np.concatenate([self.image, other.image]),
+            question=np.concatenate([self.question, other.question + len(self.tokens)]),
+            question_type=types.codes,
+            targets=Targets(
+                stacked(self.targets.answers, other.targets.answers),
+                stacked(self.targets.scores, other.targets.scores),
+            ),
+            tokens=np.concatenate([self.tokens, other.tokens]),
+            text=self.text.joined(other.text),
+            program=None,
+            kind=self.kind.joined(other.kind),
+            written=(self.written or self.text).joined(other.written or other.text),
+            type_names=types.names,
+        )
+
     def as_split(self, answers: list[str]) -> "Split":
         """As questions whose only answer is their top target: what an objective is built from."""
         assert self.text is not None
@@ -123,7 +150,7 @@ class Split:
             store=self.store,
             text=questions.text,
             program=questions.program if questions.has_programs else None,
-            kind=questions.answer_type,
+            kind=questions.kind,
             written=questions.written,
             pixels=self.pixels,
             type_names=questions.question_type.names,

@@ -27,6 +27,10 @@ class Labels:
     attributes: NDArray[np.int32]
     attribute_confidence: NDArray[np.float32]
 
+    def sure_objects(self, regions: Any) -> NDArray[np.int64]:
+        """The objects of those regions, with -1 where the detector is less than half sure."""
+        return np.where(self.object_confidence[regions] > 0.5, self.objects[regions], np.int64(-1))
+
 
 class LabelNames(NamedTuple):
     objects: list[str]
@@ -99,13 +103,13 @@ class FeatureStore:
         return self.offsets[images, None] + np.minimum(np.arange(self.max_regions), last)
 
     def image(self, row: int) -> ImageRegions:
-        """One image's features and boxes."""
+        """One image's regions."""
         regions = slice(self.offsets[row], self.offsets[row + 1])
         with h5py.File(self.path, "r", locking=False) as file:
             (width, height), boxes = file["sizes"][row].tolist(), file["boxes"][regions]
-        return ImageRegions(
-            self.keys[row], (width, height), self.features[regions].astype("f4"), boxes
-        )
+        labels = self.labels and Labels(*(column[regions] for column in vars(self.labels).values()))
+        features = self.features[regions].astype("f4")
+        return ImageRegions(self.keys[row], (width, height), features, boxes, labels)
 
 
 def write_store(path: Path, images: Iterable[ImageRegions], source: str) -> None:

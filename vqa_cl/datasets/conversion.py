@@ -12,7 +12,9 @@ import torch
 from vqa_cl import console
 from vqa_cl.data.store import ImageRegions, grid_regions, write_store
 from vqa_cl.datasets.readers.clevr_iep import read_grids
+from vqa_cl.datasets.readers.coco import instance_files, read_instances
 from vqa_cl.datasets.readers.feature_files import find_feature_files, kind_of
+from vqa_cl.datasets.readers.label_names import FILE_NAMES
 from vqa_cl.datasets.readers.pictures import Extractor, ExtractorSettings
 from vqa_cl.datasets.readers.regions import read_region_files
 from vqa_cl.errors import UserError, some
@@ -27,6 +29,8 @@ PICTURES_PER_BATCH = 32
 
 def import_features(source: Path, cache: StageCache) -> Entry:
     """Every image in the files, so that all splits and data sets share one store."""
+    if instances := instance_files(source):
+        return _import_objects(instances, cache)
     paths = find_feature_files(source)
 
     def build(folder: Path) -> None:
@@ -40,6 +44,21 @@ def import_features(source: Path, cache: StageCache) -> Entry:
         "files": cache.fingerprint(paths),
         "names": digest(json.dumps(names)),
     }
+    return cache.entry("features", inputs, build)
+
+
+def _import_objects(paths: Sequence[Path], cache: StageCache) -> Entry:
+    """The entry also has the lists of label names, as a detector's features have beside them."""
+
+    def build(folder: Path) -> None:
+        console.say(f"Reading {' and '.join(path.name for path in paths)}")
+        names: list[str] = []
+        write_store(folder / STORE_FILE, read_instances(paths, names), str(paths[0]))
+        (folder / DAMAGED_FILE).write_text("{}", encoding="utf-8")
+        for file, labels in zip(FILE_NAMES, (names, []), strict=True):
+            (folder / file).write_text("\n".join(labels), encoding="utf-8")
+
+    inputs = {"version": VERSION, "objects": cache.fingerprint(paths)}
     return cache.entry("features", inputs, build)
 
 
@@ -58,16 +77,17 @@ def report_damage(entry: Entry, needed: set[str]) -> None:
         )
 
 
-def import_grids(path: Path, keys: Sequence[str], cache: StageCache) -> Entry:
-    """Only the images `keys` of one of clevr-iep's files."""
+def import_grids(files: Mapping[Path, Sequence[str]], cache: StageCache) -> Entry:
+    """Only the listed images of each of clevr-iep's files."""
 
     def build(folder: Path) -> None:
-        write_store(folder / STORE_FILE, read_grids(path, keys), str(path))
+        images = (image for path, keys in files.items() for image in read_grids(path, keys))
+        write_store(folder / STORE_FILE, images, some(list(files)))
 
     inputs = {
         "version": VERSION,
-        "grids": cache.fingerprint([path]),
-        "keys": digest(json.dumps(keys)),
+        "grids": cache.fingerprint(list(files)),
+        "keys": digest(json.dumps([key for keys in files.values() for key in keys])),
     }
     return cache.entry("features", inputs, build)
 

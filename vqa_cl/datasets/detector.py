@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import LabelNames
+from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.feature_files import find_feature_files
 from vqa_cl.datasets.readers.label_names import (
     FILE_NAMES,
@@ -28,8 +29,11 @@ class DetectorLabels(NamedTuple):
 
 def find_labels(train: Split, folder: Path | None, features: Path | None) -> DetectorLabels:
     """The two lists of names are in `folder` if it is given, else beside the features."""
-    sources = find_feature_files(features) if train.store and features else []
-    files = label_files_in(folder) if folder else find_label_files(sources)
+    if train.store and instance_files(features):
+        files = label_files_in(train.store.path.parent)
+    else:
+        sources = find_feature_files(features) if train.store and features else []
+        files = label_files_in(folder) if folder else find_label_files(sources)
     if not (train.has_labels and train.store and (labels := train.store.labels)):
         why = "the features have no detector labels (those of LXMERT, CSS and SCR have them)"
         return DetectorLabels(None, why)

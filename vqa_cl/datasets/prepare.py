@@ -1,8 +1,10 @@
 """The `prepare` stage: from users' files to question tables and feature stores."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
@@ -19,17 +21,21 @@ from vqa_cl.datasets.pixels import Pictures
 from vqa_cl.datasets.question_tables import read_tables
 from vqa_cl.datasets.readers import easy_vqa
 from vqa_cl.datasets.readers.clevr_iep import grid_file_of, grid_files
+from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.feature_files import EXPECTED, find_feature_files
 from vqa_cl.datasets.readers.layouts import TRAIN
 from vqa_cl.datasets.readers.pictures import find_pictures
 from vqa_cl.datasets.settings import DatasetSettings
-from vqa_cl.datasets.splits import stratified_subset
+from vqa_cl.datasets.splits import SHIFTED_SPLITS, hold_out, shift_priors, stratified_subset
 from vqa_cl.datasets.synthetic import export
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, require_choice
+from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.evaluation.metric import warn_of_few_answers
 from vqa_cl.files import digest, files_by_name
 from vqa_cl.storage.cache import Entry, StageCache
+
+HOLDOUT = "holdout"
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class Prepared:
     found: DatasetSettings  # With the default folders filled in.
     question_keys: dict[str, str]
     cached: bool
+    stored: dict[str, tuple[str, list[str]]]  # By split: the name of its store, and all its images.
+    holds_out: bool
     feature_keys: dict[str, str] = field(default_factory=dict)
     picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
 
@@ -50,11 +58,24 @@ class Prepared:
 
     @property
     def evaluation(self) -> dict[str, Split]:
-        return {name: split for name, split in self.splits.items() if name != TRAIN}
+        apart = (TRAIN, HOLDOUT) if self.holds_out else (TRAIN,)
+        return {name: split for name, split in self.splits.items() if name not in apart}
+
+    @property
+    def holdout(self) -> Split | None:
+        return self.splits[HOLDOUT] if self.holds_out else None
+
+    @cached_property
+    def true_objects(self) -> bool:
+        return bool(self.feature_keys and instance_files(self.found.features))
 
     @cached_property
     def seen(self) -> Seen:
         return Seen("model", marks_of(self.train.questions))
+
+    @cached_property
+    def priors(self) -> Priors:
+        return priors_of(self.train.questions)
 
     @property
     def has_images(self) -> bool:
@@ -79,7 +100,7 @@ class Prepared:
 
     @cached_property
     def labels(self) -> DetectorLabels:
-        return find_labels(self.train, self.found.labels, self.found.features)
+        return find_labels(next(iter(self.splits.values())), self.found.labels, self.found.features)
 
     def describe(self) -> dict[str, object]:
         keys = {"questions": self.question_keys, "features": self.feature_keys}
@@ -109,18 +130,53 @@ def prepare_questions(
     *,
     with_train: bool = True,
     written: bool = False,
+    holdout: float = 0,
 ) -> Prepared:
     """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
 
     `written` makes sure of the questions as people wrote them.
     """
     settings = with_default_folders(asked, cache)
-    tables = read_tables(settings, cache, splits, with_train=with_train, written=written)
+    shifted = settings.shift == "priors"
+    tables = read_tables(
+        settings,
+        cache,
+        None if shifted else splits,
+        with_train=with_train or shifted,
+        written=written or shifted,
+    )
     questions = {name: table.questions for name, table in tables.items()}
     keys = {name: table.key for name, table in tables.items()}
+    if shifted:
+        wanted = [TRAIN] * with_train + list(splits or SHIFTED_SPLITS[1:])
+        for name in wanted:
+            require_choice("With dataset.shift=priors, split", name, SHIFTED_SPLITS)
+        whole, source = shift_priors(questions, settings.shift_seed), json.dumps(keys)
+        questions = {name: whole[name] for name in wanted}
+        keys = {name: digest(f"{source} {settings.shift_seed} {name}") for name in wanted}
     if with_train and settings.share < 1:
         questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
         keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
+    for name, table in questions.items():
+        if table.annotated and (most := settings.max_questions) and len(table) > most:
+            console.warn(
+                f"Only {most:,} of the {len(table):,} questions of {name} are used. Set "
+                "dataset.max_questions=null for all."
+            )
+            questions[name] = stratified_subset(
+                table, Fraction(most, len(table)), settings.share_seed
+            )
+            keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
+    # Splits that are cut from one source share the store of its images.
+    stored = {name: (name, table.image.names) for name, table in questions.items()}
+    if shifted:
+        every = sorted({image for table in whole.values() for image in table.image.names})
+        stored = dict.fromkeys(questions, ("all", every))
+    if holdout:
+        if HOLDOUT in questions:
+            raise UserError(f"The data has a split called {HOLDOUT}. Rename it, or set holdout=0.")
+        questions[TRAIN], questions[HOLDOUT] = hold_out(questions[TRAIN], holdout)
+        stored[HOLDOUT], keys[TRAIN] = stored[TRAIN], digest(f"{keys[TRAIN]} holdout {holdout}")
     prepared, picture_keys = {}, dict[str, str]()
     for name, table in questions.items():
         images = len(table.image.names)
@@ -132,21 +188,23 @@ def prepare_questions(
         unanswered = "" if table.annotated else ", without answers: predicted but not scored"
         console.say(f"{name}: {len(table):,} questions on {images:,} images{unanswered}")
     cached = all(table.cached for table in tables.values())
-    return Prepared(prepared, asked, settings, keys, cached, picture_keys=picture_keys)
+    return Prepared(
+        prepared, asked, settings, keys, cached, stored, bool(holdout), picture_keys=picture_keys
+    )
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
-    images = {name: split.questions.image.names for name, split in data.splits.items()}
-    entries = _feature_stores(data.found, images, cache, device)
+    made = _feature_stores(data.found, dict(data.stored.values()), cache, device)
+    entries = {name: made[store] for name, (store, _) in data.stored.items()}
     stores = {e.key: FeatureStore(e.path / conversion.STORE_FILE) for e in {*entries.values()}}
     if len({store.width for store in stores.values()}) > 1:
         raise UserError("The splits' features differ in width. Use features from one extractor.")
     splits = {}
     for name, split in data.splits.items():
         store = stores[entries[name].key]
-        rows = locate_images(images[name], store.keys, str(store.path))
+        rows = locate_images(split.questions.image.names, store.keys, str(store.path))
         splits[name] = replace(split, store=store, rows=rows)
-    keys = {name: entry.key for name, entry in entries.items()}
+    keys = {name: entries[name].key for name in data.question_keys}
     cached = data.cached and all(entry.cached for entry in entries.values())
     return replace(data, splits=splits, feature_keys=keys, cached=cached)
 
@@ -174,10 +232,18 @@ def with_default_folders(settings: DatasetSettings, cache: StageCache) -> Datase
 
 def clevr_grids(settings: DatasetSettings) -> list[Path]:
     """The feature files, if they are clevr-iep's."""
-    is_clevr = settings.layout == "clevr"
+    is_clevr = settings.layout == "clevr" and not instance_files(settings.features)
     return (
         grid_files(find_feature_files(settings.features)) if is_clevr and settings.features else []
     )
+
+
+def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, list[str]]:
+    """Where splits were mixed, each image's own name says which file has it."""
+    by_split: dict[str, list[str]] = {}
+    for key in keys:
+        by_split.setdefault(["", *key.split("_")][-2] if name == "all" else name, []).append(key)
+    return {grid_file_of(split, grids): own for split, own in by_split.items()}
 
 
 def _feature_stores(
@@ -189,8 +255,10 @@ def _feature_stores(
     """Region features make one store for all splits; grids and pictures make one for each."""
     every = list(dict.fromkeys(key for keys in images.values() for key in keys))
     if grids := clevr_grids(settings):
-        files = {name: grid_file_of(name, grids) for name in images}
-        return {name: conversion.import_grids(files[name], images[name], cache) for name in images}
+        return {
+            name: conversion.import_grids(_by_grid_file(name, keys, grids), cache)
+            for name, keys in images.items()
+        }
     if settings.features:
         entry = conversion.import_features(settings.features, cache)
         conversion.report_damage(entry, set(every))

@@ -27,6 +27,9 @@ class DatasetSettings:
     scenes: SceneSettings | None = None  # Likewise, in the manner of CLEVR.
     share: float = 1.0  # Of the training questions, with the answer distribution of all.
     share_seed: int = 0
+    max_questions: int | None = None  # A larger split is cut to a seeded sample of this size.
+    shift: str = "none"  # `priors` splits the data anew, so that `test` has other answer priors.
+    shift_seed: int = 0
     reader: Plugin = field(default_factory=dict)  # A class of the user's that reads `root`.
 
     def __post_init__(self) -> None:
@@ -40,6 +43,10 @@ class DatasetSettings:
             )
         require_number("dataset.share", self.share, 1e-9, 1)
         require_number("dataset.share_seed", self.share_seed, 0)
+        require_choice("dataset.shift", self.shift, ("none", "priors"))
+        require_number("dataset.shift_seed", self.shift_seed, 0)
+        if self.max_questions is not None:
+            require_number("dataset.max_questions", self.max_questions, 1)
 
     @property
     def generated(self) -> bool:

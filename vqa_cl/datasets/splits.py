@@ -1,15 +1,23 @@
-"""s-CLEVR: a share of the training questions, with the answer distribution of all of them."""
+"""New splits from given ones: a share of the questions, a hold-out, and changed priors."""
 
 import math
+from collections.abc import Mapping
 from fractions import Fraction
 
 import numpy as np
 
 from vqa_cl.data.questions import Questions
+from vqa_cl.errors import UserError
+
+# Within a question type, answers in order of frequency go to `test` with these chances in turn.
+TEST_CHANCES, VAL_SHARE = (0.07, 0.65), 0.12
+SHIFTED_SPLITS = ("train", "val", "test")
 
 
-def stratified_subset(questions: Questions, share: float, seed: int) -> Questions:
-    """Under one seed, a smaller subset lies within every larger one.
+def stratified_subset(questions: Questions, share: float | Fraction, seed: int) -> Questions:
+    """With the answer distribution of all, as s-CLEVR has it.
+
+    Under one seed, a smaller subset lies within every larger one.
 
     Each answer's questions are shuffled and spread evenly from 0 to 1; the lowest are taken.
     """
@@ -21,3 +29,39 @@ def stratified_subset(questions: Questions, share: float, seed: int) -> Question
     place[np.argsort(answers, kind="stable")] = np.concatenate(spread)
     size = math.ceil(Fraction(str(share)) * len(questions))
     return questions.select(np.sort(shuffled[np.argsort(place, kind="stable")[:size]]))
+
+
+def hold_out(train: Questions, share: float) -> tuple[Questions, Questions]:
+    """The rest, and the questions about `share` of the images. Every `seed` gets the same ones."""
+    images = len(train.image.names)
+    if not 0 < (count := round(share * images)) < images:
+        raise UserError(
+            f"holdout={share} of the {images:,} training images leaves one side with none."
+        )
+    held = np.isin(train.image.codes, np.random.default_rng(0).permutation(images)[:count])
+    return train.select(np.flatnonzero(~held)), train.select(np.flatnonzero(held))
+
+
+def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questions]:
+    """All answered questions, split anew so that `val` has the priors of `train` and `test` others.
+
+    As in VQA-CP, an image may be in several splits.
+    """
+    named = [
+        (name, r) for name, split in splits.items() if split.annotated for r in split.records()
+    ]
+    if len({record.id for _, record in named}) < len(named):  # Each split numbered its own.
+        named = [(name, record._replace(id=f"{name}-{record.id}")) for name, record in named]
+    every = Questions.from_records((record for _, record in named), "dataset.shift")
+    types, answers = every.question_type.codes, every.majority.codes
+    pairs = types.astype(np.int64) * len(every.majority.names) + answers
+    _, firsts, group, counts = np.unique(pairs, True, True, True)
+    by_count = np.lexsort((-counts, types[firsts]))
+    rank = np.empty_like(by_count)
+    rank[by_count] = np.arange(len(firsts)) - types[firsts].searchsorted(types[firsts][by_count])
+    to_test, to_val = np.random.default_rng(seed).random((2, len(every)))
+    test = to_test < np.array(TEST_CHANCES)[rank[group] % 2]
+    places = np.where(test, 2, to_val < VAL_SHARE)
+    if len(np.unique(places)) < len(SHIFTED_SPLITS):
+        raise UserError(f"{len(every):,} questions are too few for dataset.shift=priors.")
+    return {n: every.select(np.flatnonzero(places == at)) for at, n in enumerate(SHIFTED_SPLITS)}

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from vqa_cl.evaluation.baselines import harmonic, shifted_pair
 from vqa_cl.evaluation.metric import Metrics
 from vqa_cl.evaluation.predictions import Predictions, metrics_of
 
@@ -12,6 +13,14 @@ FORMAT = 1
 
 def last_stage(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [epoch for epoch in epochs if epoch["stage"] == epochs[-1]["stage"]]
+
+
+def selected_epoch(epochs: list[dict[str, Any]], by: str) -> dict[str, Any]:
+    """The last stage's epoch that the hold-out chose. Epoch 0 is the model before fine-tuning."""
+    if by == "last" or not (final := last_stage(epochs)):
+        return {}
+    number = next((epoch["epoch"] for epoch in final if epoch["selected"]), 0)
+    return {"by": by, "stage": final[0]["stage"], "epoch": number}
 
 
 def needs_control(epochs: list[dict[str, Any]]) -> bool:
@@ -41,10 +50,25 @@ class Results:
     runtime: dict[str, Any] = field(default_factory=dict)
     leaks: dict[str, dict[str, int | None]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    predictions_before: dict[str, Predictions] = field(default_factory=dict)  # Of fine-tuning.
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)
+    prior_shift: dict[str, float] = field(default_factory=dict)
+    selected: dict[str, Any] = field(default_factory=dict)  # The epoch that the hold-out chose.
+
+    @property
+    def shifted_pair(self) -> list[str]:
+        return shifted_pair(self.prior_shift)
+
+    @property
+    def harmonic_mean(self) -> dict[str, Any]:
+        if not (pair := self.shifted_pair):
+            return {}
+        states = {"metrics": self.metrics, "before_finetune": self.before_finetune}
+        return {"splits": pair, **{name: harmonic(found, pair) for name, found in states.items()}}
 
     @property
     def metrics(self) -> dict[str, Metrics]:
-        """After the last epoch."""
+        """Of the model that the run ends with."""
         return metrics_of(self.predictions)
 
     @property
@@ -63,7 +87,14 @@ class Results:
             "data": self.data,
             "runtime": self.runtime,
             "leaks": self.leaks,
-            "warnings": self.warnings,
+            "baselines": self.baselines,
+            "prior_shift": self.prior_shift,
+            "harmonic_mean": self.harmonic_mean,
+            "selected": self.selected,
+            "warnings": [
+                {"kind": getattr(warning, "kind", "other"), "message": str(warning)}
+                for warning in self.warnings
+            ],
             "epochs": self.epochs,
             "question_types": {name: p.accuracy.question_types for name, p in splits if p.accuracy},
         }

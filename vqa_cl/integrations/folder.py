@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from vqa_cl import __version__
 from vqa_cl.curricula.base import Curriculum, settings_of
@@ -72,7 +74,9 @@ def write_run(
         },
         "runtime": {"device": "unknown", "precision": "unknown", "vqa_cl": __version__},
         "warnings": [
-            f"Epoch {e['epoch']} is skipped: {e['skipped']}." for e in epochs if "skipped" in e
+            {"kind": "epoch_nearly_empty", "message": f"Epoch {e['epoch']} had no sample."}
+            for e in epochs
+            if "skipped" in e
         ],
         "choices": {
             **names,
@@ -84,7 +88,7 @@ def write_run(
             "seed": seed,
             "curriculum": described,
             "augment": {"method": "none"},
-            "train": _as_json({"epochs": len(epochs), **settings}),
+            "train": _as_json({"epochs": len(epochs), **settings}, exact=True),
         },
         "control_of": curriculum.copied if isinstance(curriculum, Control) else None,
     }
@@ -92,12 +96,21 @@ def write_run(
     return out
 
 
-def _as_json(settings: Mapping[str, object]) -> dict[str, Any]:
-    """An object that JSON lacks goes by its type, which is the same from run to run."""
+def _as_json(settings: Mapping[str, object], *, exact: bool = False) -> dict[str, Any]:
+    """Unless `exact`, an object that JSON lacks goes by its type, such as a curriculum's model."""
 
-    def stand_in(value: object) -> object:
-        if isinstance(value, np.generic):
-            return value.item()
-        return str(value) if isinstance(value, Path) else type(value).__name__
+    def plain(value: Any) -> object:
+        if isinstance(value, np.generic | np.ndarray | Tensor):
+            return value.tolist()
+        if isinstance(value, Path):
+            return str(value)
+        if is_dataclass(value) and not isinstance(value, type):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
+        if exact:
+            raise UserError(
+                "The report tells runs apart by their settings, and cannot read a "
+                f"{type(value).__name__}. Give numbers, text, lists, dicts or dataclasses."
+            )
+        return type(value).__name__
 
-    return json.loads(json.dumps(settings, default=stand_in))
+    return json.loads(json.dumps(settings, default=plain))

@@ -6,7 +6,6 @@ place in a checkpoint from that. The overrides here give it each epoch's real si
 
 import math
 from collections.abc import Mapping, Sequence, Sized
-from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,7 +56,7 @@ class CurriculumTrainer(Trainer):
             answers=answers,
         )
         self._curriculum, self._last_rate = curriculum, 0.0
-        self.sampler = self._new_sampler(deepcopy(curriculum))
+        self.sampler = self._new_sampler(curriculum)
         self.add_callback(_Hooks(self))
 
     def judge(self, outputs: Any, inputs: Mapping[str, Any], groups: Any = None) -> Judged:
@@ -95,7 +94,7 @@ class CurriculumTrainer(Trainer):
         return (loss, outputs) if return_outputs else loss
 
     def train(self, *given: Any, **named: Any) -> Any:
-        self.sampler = self._new_sampler(deepcopy(self._curriculum))
+        self.sampler = self._new_sampler(self._curriculum)
         return super().train(*given, **named)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
@@ -167,7 +166,8 @@ class CurriculumTrainer(Trainer):
         )
 
     def _refuse_what_cannot_work(self) -> None:
-        args = self.args
+        args, config = self.args, getattr(self.model, "config", None)
+        regression = getattr(config, "problem_type", None) == "regression"
         for wrong, message in (
             (not hasattr(Trainer, "_run_epoch"), "needs the transformers of the 'trainer' extra"),
             (not isinstance(self.train_dataset, Sized), "needs a train_dataset with a length"),
@@ -184,7 +184,9 @@ class CurriculumTrainer(Trainer):
                 "sets the order, so leave train_sampling_strategy out",
             ),
             (
-                args.label_smoothing_factor or self.compute_loss_func,
+                args.label_smoothing_factor
+                or self.compute_loss_func
+                or (regression and type(self).judge is CurriculumTrainer.judge),
                 "needs each sample's loss: override `judge` for a loss of your own",
             ),
         ):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed
 from torch.utils.data import Sampler
 
-from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Plan, defines
+from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Plan, defines, step_weights
 from vqa_cl.data.text import answer_class
 from vqa_cl.errors import Caution, UserError, require_choice, require_format, require_number
 from vqa_cl.integrations.columns import OwnPool
@@ -59,6 +59,8 @@ class CurriculumSampler(Sampler[int]):
         kinds: Sequence[str] | None = None,
         answers: Sequence[str] = (),
     ) -> None:
+        if not isinstance(curriculum, Curriculum):
+            raise UserError(f"The sampler takes a curriculum such as ECL(), not {curriculum!r}.")
         for name, value, least in (("size", size, 1), ("epochs", epochs, 1), ("seed", seed, 0)):
             require_number(name, value, least, whole=True)
         if distributed.is_initialized() and distributed.get_world_size() > 1:
@@ -69,6 +71,10 @@ class CurriculumSampler(Sampler[int]):
         self.records: list[EpochRecord] = []  # Of the epochs that have ended.
         self.grouped = False  # Whether the loop's loss follows `plan.groups`.
         self._begin(None)
+        # A curriculum that an earlier run used starts again from the state that it had before it.
+        first = vars(curriculum).setdefault("_first_state", plain_state(curriculum))
+        curriculum.load_state_dict(deepcopy(first))
+        curriculum.begin(epochs, pretrained=True)
         curriculum.check(self._answers, epochs)
 
     @property
@@ -130,7 +136,7 @@ class CurriculumSampler(Sampler[int]):
         self.position += len(losses)
         self._losses.append(plain := losses.detach().float().clone())
         epoch.record["training_seconds"] += (now := time.perf_counter()) - self._clock
-        self._clock, weights = now, self.curriculum.weigh(plain)
+        self._clock, weights = now, step_weights(self.curriculum.weigh, plain)
         if plan.weights is not None:
             weights = weights * torch.from_numpy(plan.weights[start : self.position]).to(weights)
         return (losses * weights).mean()
@@ -145,6 +151,8 @@ class CurriculumSampler(Sampler[int]):
         if len(losses):  # A loader may have dropped the last batch.
             weights = None if plan.weights is None else plan.weights[: len(losses)]
             plan = replace(plan, order=plan.order[: len(losses)], weights=weights)
+        elif any(earlier["loss"] is not None for earlier in self.records):
+            plan = replace(plan, order=plan.order[:0], weights=None)
         elif len(plan.order) and (
             reads_losses or plan.weights is not None or plan.groups is not None
         ):
@@ -154,6 +162,8 @@ class CurriculumSampler(Sampler[int]):
         self.records.append(
             record | {"trained_on": len(plan.order), "loss": loss, "metrics": metrics}
         )
+        for earlier in self.records if len(losses) else ():  # Such an epoch was under one batch.
+            earlier["trained_on"] *= earlier["loss"] is not None
         self._begin(None)
 
     def write(

@@ -36,7 +36,9 @@ def judge_answers(
             f"Labels for logits of shape {tuple(logits.shape)} are whole numbers, one for each "
             f"sample, or targets of that shape; these are {labels.dtype}, {tuple(labels.shape)}."
         )
-    targets = (labels if soft else functional.one_hot(labels.long(), logits.shape[1])).float()
+    # A label that is no answer's number, such as -100, has no target and so no loss.
+    numbers = torch.arange(logits.shape[1], device=labels.device)
+    targets = (labels if soft else labels[:, None] == numbers).float()
     criterion: Criterion = bce if soft else cross_entropy
     if groups is not None:
         criterion = coarsened(

@@ -1,5 +1,6 @@
 """What every network takes and gives."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vqa_cl.compat import Architecture
+from vqa_cl.data.store import LabelNames
 from vqa_cl.data.vocabulary import ProgramVocabulary, Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.plugins import Plugin
@@ -24,6 +26,7 @@ class ModelTask:
     words: Sequence[str]  # What its tokens stand for. Token `len(words)` is padding.
     feature_width: int = 0  # 0 if it sees no features.
     grid: int = 0  # For a network that needs a feature map: its number of cells along a side.
+    labels: Sequence[str] = ()  # For a network that reads them: the names of the regions' labels.
 
 
 class Regions(NamedTuple):
@@ -45,6 +48,7 @@ class Extras(NamedTuple):
     text: Callable[[], list[str]]
     boxes: Callable[[], Tensor]
     pixels: Callable[[int], Tensor]  # Takes the side of the square.
+    labels: Callable[[], Tensor]  # Positions in `ModelTask.labels`, or -1.
 
 
 class Output(NamedTuple):
@@ -75,7 +79,9 @@ class Network(nn.Module, ABC):
     tokens_on_host: ClassVar[bool] = False  # Python code reads them, so they stay off a GPU.
     skips_parameters: ClassVar[bool] = False  # A step may leave some of them unused.
     reads_written: ClassVar[bool] = False  # It reads the questions as people wrote them.
+    reads_labels: ClassVar[bool] = False
     eval_batch_size: int | None = None
+    _extras: Extras | None = None
     offers: frozenset[str] = frozenset({"joint", "question"})  # See `Objective.needs`.
 
     def __init__(self, task: ModelTask | Architecture, **settings: Any) -> None:
@@ -137,7 +143,14 @@ class Network(nn.Module, ABC):
 
     def seeing(self, extras: Extras | None) -> "Network":
         """The network, for calls on the batch that `extras` belongs to."""
-        return self
+        if not (self.reads_written or self.reads_labels):
+            return self
+        view = copy.copy(self)  # It shares the layers, and so their weights.
+        view._extras = extras
+        return view
+
+    def require_labels(self, found: Callable[[], LabelNames | None]) -> None:
+        """Refuse region labels other than those that it was trained on."""
 
     def try_out(self, tokens: Tensor, regions: Regions | None, extras: Extras | None) -> None:
         """Called with a small batch before training, for a network that must be checked."""

@@ -9,6 +9,7 @@ from vqa_cl.errors import require_choice
 from vqa_cl.models.base import ModelTask, Network, own_values
 from vqa_cl.models.blind.network import Blind
 from vqa_cl.models.engine.network import EngineSettings, ExecutionEngine
+from vqa_cl.models.matching.network import Matching
 from vqa_cl.models.own.adapter import Adapter
 from vqa_cl.models.own.contract import Model
 from vqa_cl.models.transformer.network import Transformer, TransformerSettings
@@ -16,7 +17,7 @@ from vqa_cl.models.updn.network import UpDn, UpDnSettings
 from vqa_cl.plugins import Plugin, find_class
 
 NETWORKS: dict[str, type[Network]] = {
-    kind.name: kind for kind in (UpDn, Blind, ExecutionEngine, Transformer)
+    kind.name: kind for kind in (UpDn, Blind, Matching, ExecutionEngine, Transformer)
 }
 
 

@@ -63,6 +63,9 @@ class Objective(nn.Module, ABC):
     # What it needs of a network besides logits, as keys of NEEDS. Checked before training.
     needs: ClassVar[frozenset[str]] = frozenset()
 
+    def __init__(self, task: Task | None = None) -> None:
+        super().__init__()
+
     @abstractmethod
     def losses(self, network: Network, batch: Batch) -> Iterator[Tensor]:
         """Yield per-sample losses, (samples,). The loop takes an optimiser step after each."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -43,3 +45,16 @@ def coarsened(criterion: Criterion, groups: Tensor, count: int) -> Criterion:
         return criterion(peaks + sums.log(), largest(targets))
 
     return loss
+
+
+def least_loss(network: Network, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The loss of a perfect prediction: the entropy of each row of sparse target `scores`."""
+    found = []
+    for block in np.array_split(scores, len(scores) // 2**16 + 1):
+        targets = torch.tensor(block).clamp(0, 1)
+        if network.single_answer:
+            terms = -targets.xlogy(targets / targets.sum(dim=1, keepdim=True).clamp_min(1e-12))
+        else:
+            terms = -targets.xlogy(targets) - (1 - targets).xlogy(1 - targets)
+        found.append(terms.sum(dim=1))
+    return torch.cat(found).numpy()

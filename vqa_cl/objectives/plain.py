@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import Batch, Objective, Task
+from vqa_cl.objectives.base import Batch, Objective
 
 
 class Plain(Objective):
-    def __init__(self, task: Task | None = None) -> None:
-        super().__init__()
-
     def losses(self, network: Network, batch: Batch) -> Iterator[Tensor]:
         yield batch.criterion(network(batch.tokens, batch.regions).logits, batch.targets)

@@ -113,7 +113,12 @@ def answer_question(
         assert picture is not None
         return as_pixels(np.stack([load_picture(picture(), side)[0]]), runtime)
 
-    network = network.seeing(Extras(lambda: [question], boxes, pixels))
+    def labels() -> Tensor:
+        if not (image and image.labels):
+            raise UserError("This network reads the regions' labels, and this image has none.")
+        return runtime.put(image.labels.sure_objects(slice(None)))[None]
+
+    network = network.seeing(Extras(lambda: [question], boxes, pixels, labels))
     with runtime.autocast():
         attention = network.attention(tokens, regions) if regions else None
         logits = network(tokens, regions).logits[0].float()

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from vqa_cl import console
 from vqa_cl.datasets.prepare import add_features, prepare_questions
+from vqa_cl.datasets.readers import coco
 from vqa_cl.datasets.readers.layouts import read_ground_truth
 from vqa_cl.datasets.readers.vqa_json import read_results
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
+from vqa_cl.evaluation.baselines import baselines
 from vqa_cl.evaluation.leaks import check_leaks
 from vqa_cl.evaluation.metric import warn_of_few_answers
 from vqa_cl.evaluation.predictions import Predictions
@@ -40,6 +42,9 @@ def evaluate_checkpoint(
         if network.sees_images:
             data = add_features(data, cache, runtime.device)
         network.require_features(data.feature_width, data.grid_side)
+        network.require_labels(lambda: data.labels.names)
+        if data.true_objects:
+            console.warn(coco.NOTICE, "true_objects")
         leaks = check_leaks({name: s.questions for name, s in data.splits.items()}, checkpoint.seen)
         if dataset.layout == "vqa_v2" and "test-dev" in data.splits:
             console.warn("The evaluation server wants every test question: submit split=test.")
@@ -47,6 +52,11 @@ def evaluate_checkpoint(
     evaluator = Evaluator(data.splits, checkpoint.vocabulary, runtime, runtime.precision)
     return Results(
         predictions=evaluator.predict(network),
+        baselines={
+            name: baselines(split.questions, checkpoint.priors, checkpoint.vocabulary)
+            for name, split in data.splits.items()
+            if split.questions.annotated
+        },
         stages=stages,
         data=data.describe(),
         runtime=runtime.describe(),

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from vqa_cl import console
 from vqa_cl.data.vocabulary import frequent_answers, warn_of_long_questions
 from vqa_cl.datasets.prepare import add_features, prepare_questions
+from vqa_cl.datasets.readers import coco
 from vqa_cl.datasets.readers.glove import EXPECTED
 from vqa_cl.datasets.word_vectors import Glove
 from vqa_cl.pipeline.opening import open_checkpoint
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining
 from vqa_cl.training.stage import Stage
@@ -39,7 +42,7 @@ def prepare_run(
         *(checkpoint.network for checkpoint in (start, teacher) if checkpoint),
     ]
     written = isinstance(settings.augment.method, dict) or any(n.reads_written for n in networks)
-    data = prepare_questions(settings.dataset, cache, written=written)
+    data = prepare_questions(settings.dataset, cache, written=written, holdout=settings.holdout)
     glove.load(data, cache)
     uses_glove = not (start or model.kind.reads_written) or (kddaug and not teacher)
     if uses_glove and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
@@ -59,11 +62,17 @@ def prepare_run(
         data = add_features(data, cache, runtime.device)
     for checkpoint in filter(None, (start, teacher)):
         checkpoint.network.require_features(data.feature_width, data.grid_side)
+        checkpoint.network.require_labels(lambda: data.labels.names)
     console.say(
         f"{len(vocabulary.words):,} {vocabulary.unit}, {len(vocabulary.answers):,} answers; "
         f"computing on {runtime.device_name} in {runtime.precision}"
     )
-    student = Pretraining(stages[0], model, data, vocabulary, glove, sees_images)
+    if data.true_objects:
+        console.warn(coco.NOTICE, "true_objects")
+    holdout = Holdout(data.holdout, data.priors, settings.select) if data.holdout else None
+    student = Pretraining(
+        replace(stages[0], holdout=holdout), model, data, vocabulary, glove, sees_images
+    )
     network = start.network if start else student.new_network()
     for split in data.splits.values():  # What the network cannot read is refused here.
         tried_out(network, split.samples(vocabulary))

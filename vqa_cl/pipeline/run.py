@@ -7,21 +7,30 @@ from pathlib import Path
 from vqa_cl import console
 from vqa_cl.augment.base import PoolSource
 from vqa_cl.augment.kddaug.labelling import KDDAug
-from vqa_cl.augment.kddaug.matching import Matching
+from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.kddaug.teacher import choose_teacher
 from vqa_cl.augment.official.pool import OfficialAugmentation
 from vqa_cl.augment.own import OwnAugmentation
+from vqa_cl.data.samples import Samples
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.datasets.prepare import Prepared
+from vqa_cl.evaluation.baselines import baselines, prior_shift
+from vqa_cl.evaluation.findings import warn_of_findings
 from vqa_cl.evaluation.leaks import check_leaks
 from vqa_cl.evaluation.predictions import metrics_of
-from vqa_cl.evaluation.results import Results
+from vqa_cl.evaluation.results import Results, selected_epoch
+from vqa_cl.models.base import Network
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.pipeline.preparation import prepare_run
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.storage.code import code_key
+from vqa_cl.training.feed import Feed
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining, epochs_of
+from vqa_cl.training.replay import Replay
 from vqa_cl.training.runtime import Runtime, reseed
 from vqa_cl.training.stage import build_curriculum
 from vqa_cl.training.tracking import Tracking
@@ -31,7 +40,7 @@ from vqa_cl.training.trial import tried_out
 def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkpoint, Results]:
     """The curriculum governs the last stage: `finetune`, or `train` without augmentation."""
     stages, tracking = settings.stages(), tracking or Tracking()
-    for stage in stages:  # Bad settings are refused before any file is read.
+    for stage in settings.stages(unused=True):  # Bad settings are refused before any file is read.
         stage.objective_type()
         build_curriculum(stage.curriculum, stage.curriculum_key)
     runtime = Runtime.choose(settings.device, settings.precision).joined()
@@ -55,6 +64,7 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
             leaks=check_leaks({name: s.questions for name, s in data.evaluation.items()}, seen),
             warnings=warnings,
         )
+        _measure_data(results, data, vocabulary)
         evaluator = Evaluator(data.evaluation, vocabulary, runtime)
         if source is None:
             started = time.perf_counter()
@@ -63,25 +73,53 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
         else:
             if start is None:
                 entry = student.cached(ledger, tracking)
-                start, results.epochs = (
-                    Checkpoint.load(entry.path, settings.model.plugin),
-                    epochs_of(entry),
-                )
+                start = Checkpoint.load(entry.path, settings.model.plugin)
+                results.epochs = epochs_of(entry)
             network = tried_out(start.network, data.train.samples(vocabulary)).to(runtime.device)
-            model = Checkpoint(network, vocabulary, data.asked.to_plain(), seen=seen)
-            results.before_finetune = metrics_of(evaluator.predict(network))
+            model = Checkpoint(network, vocabulary, data.asked.to_plain(), {}, seen, data.priors)
+            results.predictions_before = evaluator.predict(network)
+            results.before_finetune = metrics_of(results.predictions_before)
             if source.summary["pool"]:
-                pool, started, stage = source.pool(), time.perf_counter(), stages[1]
+                pool, started = source.pool(), time.perf_counter()
+                stage = replace(stages[1], holdout=student.stage.holdout)
                 inputs = [data.describe(), sources, len(pool)]
+                inputs += filter(None, [code_key(stage.objective_type())])
+                samples, replay = _with_replay(
+                    pool, settings.finetune.replay, student, network, runtime
+                )
                 # The plain loss reads no task, and a pool of millions takes a while to describe.
                 plain = stage.objective_type() is Plain
-                task = student.task(network, None if plain else pool.as_split(vocabulary.answers))
+                task = student.task(
+                    network, None if plain else samples.as_split(vocabulary.answers)
+                )
                 reseed(stage.seed, stage.name)
-                model, epochs = stage.fit(model, task, pool, evaluator, runtime, tracking, inputs)
+                model, epochs = stage.fit(
+                    model, task, samples, evaluator, runtime, tracking, inputs, replay
+                )
                 results.epochs += epochs
                 ledger.record(stage.name, started)
         results.predictions = evaluator.predict(model.network)
+        results.selected = selected_epoch(results.epochs, settings.select)
+        warn_of_findings(results)
     return model, results
+
+
+def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> None:
+    for name, split in data.evaluation.items():
+        if (questions := split.questions).annotated:
+            results.baselines[name] = baselines(questions, data.priors, vocabulary)
+            results.prior_shift[name] = prior_shift(data.train.questions, questions, data.priors)
+    if moved := ", ".join(f"{share:.0%} on {name}" for name, share in results.prior_shift.items()):
+        console.say(f"The answer priors differ from those of train by {moved}")
+
+
+def _with_replay(
+    pool: Samples, share: float, student: Pretraining, network: Network, runtime: Runtime
+) -> tuple[Samples, Replay | None]:
+    if not share:
+        return pool, None
+    originals = student.data.train.samples(student.vocabulary)
+    return pool.joined(originals), Replay(Feed(pool, network, runtime), len(originals), share)
 
 
 def _pool_source(
@@ -98,8 +136,8 @@ def _pool_source(
         return OwnAugmentation(augment.method, data.train, vocabulary, settings.seed, ledger)
     if augment.method == "official":
         return OfficialAugmentation(augment, settings.official, data.train, vocabulary, ledger)
-    matching = Matching(augment, data, vocabulary, settings.seed, ledger)
-    return KDDAug(matching, choose_teacher(augment.teacher, teacher, student), tracking)
+    search = PairSearch(augment, data, vocabulary, settings.seed, ledger)
+    return KDDAug(search, choose_teacher(augment.teacher, teacher, student), tracking)
 
 
 def _source_keys(
@@ -108,10 +146,11 @@ def _source_keys(
     teacher: Checkpoint | None,
     pool: Path | None,
     cache: StageCache,
-) -> dict[str, str | None]:
+) -> dict[str, object]:
     """Hashes of the inputs besides questions and features."""
     labels = student.data.labels
     return {
+        **student.network_code(),
         "glove": student.glove.key,
         "labels": labels.key if labels.names else None,
         "start": start.digest() if start else None,

@@ -6,10 +6,11 @@ from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.curricula.none import Everything
 from vqa_cl.datasets.readers.official import OfficialSettings
 from vqa_cl.datasets.settings import DatasetSettings
-from vqa_cl.errors import UserError, require_number
+from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.plugins import Plugin, overlaid, plugin_of
+from vqa_cl.training.holdout import SELECTIONS
 from vqa_cl.training.optimiser import RegularizerSettings
 from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.stage import Stage, StageSettings
@@ -19,6 +20,7 @@ from vqa_cl.training.stage import Stage, StageSettings
 class FinetuneSettings(StageSettings):
     epochs: int = 5
     lr: float = 2e-4
+    replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
 
 
 @dataclass
@@ -40,12 +42,22 @@ class RunSettings(Environment):
     train: StageSettings = field(default_factory=StageSettings)
     finetune: FinetuneSettings = field(default_factory=FinetuneSettings)
     official: OfficialSettings = field(default_factory=OfficialSettings)
+    holdout: float = 0.0  # The share of the training images that is set aside.
+    select: str = "last"  # Or the epoch of best `accuracy` or `balanced` score on the hold-out.
     seed: int = 0
     resident_share: float = Runtime.resident_share
 
     def __post_init__(self) -> None:
         self.train.check("train")
         self.finetune.check("finetune")
+        require_number("finetune.replay", self.finetune.replay, 0, 100)
+        require_number("holdout", self.holdout, 0, 0.9)
+        require_choice("select", self.select, SELECTIONS)
+        if self.select != "last" and not self.holdout:
+            raise UserError(
+                f"select={self.select} never looks at a test split, so it needs training images "
+                "to judge by. Add holdout=0.1, or set select=last."
+            )
         require_number("seed", self.seed, 0)
         require_number("resident_share", self.resident_share, 0, 1)
         augmented, model = self.augment.method != "none", self.model
@@ -58,11 +70,11 @@ class RunSettings(Environment):
                 "none. To score it, use `vqa-cl eval`."
             )
 
-    def stages(self) -> list[Stage]:
-        """`train`, and `finetune` if there is augmentation."""
+    def stages(self, *, unused: bool = False) -> list[Stage]:
+        """`train`, and `finetune` if there is augmentation or `unused` asks for it."""
         objectives = {"train": self.model.objective, "finetune": plugin_of(Plain)}
         names, stages = ["train"] if self.augment.method == "none" else list(objectives), []
-        for name in names:
+        for name in objectives if unused else names:
             own, is_last = getattr(self, name), name == names[-1]
             curriculum = self.curriculum if is_last else plugin_of(Everything)
             stage = Stage(

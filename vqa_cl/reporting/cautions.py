@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from vqa_cl.errors import some
-from vqa_cl.reporting.groups import Group
+from vqa_cl.reporting.groups import Group, collect
 from vqa_cl.reporting.published import VQA_SETS, published
 from vqa_cl.reporting.tables import harmonic_pairs
 
 _STATED = (
     "dataset",
     "dataset.share",
+    "recipe",
     "model",
     "augment",
     "regularizer",
@@ -45,9 +46,21 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
         yield "KDDAug's code, which the ECL paper builds on, reports the best-on-test epoch."
     if len(devices := {run.results["runtime"]["device"] for run in runs}) > 1:
         yield f"The seconds are from different hardware: {'; '.join(sorted(devices))}."
-    warned: dict[str, list[str]] = {}
+    for alike in collect(runs, lambda run: run.setup.get("model.network")):
+        if len({run.results["data"]["sources"].get("network") for run in alike}) > 1:
+            yield (
+                f"The compiled code of {alike[0].setup['model.network']} differs between these "
+                "runs. Unless only Python's version changed, they are not of one network."
+            )
+    warned: dict[object, list[tuple[str, str]]] = {}
     for run in runs:
-        for warning in dict.fromkeys(run.results["warnings"]):
-            warned.setdefault(warning, []).append(run.folder.name)
-    for warning, folders in warned.items():
-        yield f"{len(folders)} of {len(runs)} runs ({some(folders, 1)}) warned: {warning}"
+        for kind, message in dict.fromkeys(run.warnings):
+            # Findings differ in their figures from run to run, so they are gathered by kind.
+            warned.setdefault(message if kind == "other" else kind, []).append(
+                (run.folder.name, message)
+            )
+    for key, found in warned.items():
+        folders, message = list(dict.fromkeys(name for name, _ in found)), found[0][1]
+        how = "" if key == message else f" of {key}, the first so"
+        count = sum(any(key in warning for warning in run.warnings) for run in runs)
+        yield f"{count} of {len(runs)} runs ({some(folders, 1)}) warned{how}: {message}"

@@ -1,14 +1,18 @@
-"""Did the curriculum help? Each against none, and against random subsets of its sizes."""
+"""Did it help? Each run against no fine-tuning, no curriculum, and its random control."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vqa_cl.evaluation.results import needs_control
 from vqa_cl.reporting.finished import Run
 from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.intervals import Interval, over_images, over_seeds
 
-AGAINST_NONE, AGAINST_RANDOM = "no curriculum", "random, same sizes"
+AGAINST_BEFORE, AGAINST_NONE, AGAINST_RANDOM = (
+    "no fine-tuning",
+    "no curriculum",
+    "random, same sizes",
+)
 
 
 class Comparison(NamedTuple):
@@ -29,7 +33,14 @@ class Comparison(NamedTuple):
 
 def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
     for group in groups:
-        if group.first.is_plain or group.first.results.get("control_of"):
+        if group.first.results.get("control_of"):
+            continue
+        if group.first.results["before_finetune"]:
+            itself = _pairs(group, list(group.runs.values()))
+            for split in group.splits_and_mean:
+                found = _difference(itself, split, "before_finetune")
+                yield Comparison(group, AGAINST_BEFORE, split, *found)
+        if group.first.is_plain:
             continue
         peers = [other for other in groups if other.setup == group.setup]
         plain = [run for other in peers if other.first.is_plain for run in other.runs.values()]
@@ -41,9 +52,11 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
                 for seed, run in other.runs.items()
                 if run.is_random and seed in group.runs and run.sizes == group.runs[seed].sizes
             ]
-            others[AGAINST_RANDOM] = _pairs(group, controls), "add control=true"
+            own_loop = "model.network" not in group.setup
+            remedy = "also train with Control(folder)" if own_loop else "add control=true"
+            others[AGAINST_RANDOM] = _pairs(group, controls), remedy
         for against, (pairs, remedy) in others.items():
-            for split in group.splits:
+            for split in group.splits_and_mean:
                 interval, covers = _difference(pairs, split) if pairs else (None, remedy)
                 yield Comparison(group, against, split, interval, covers)
 
@@ -53,14 +66,20 @@ def _pairs(group: Group, others: Sequence[Run]) -> list[tuple[Run, Run]]:
     return [(run, by_seed[seed]) for seed, run in sorted(group.runs.items()) if seed in by_seed]
 
 
-def _difference(pairs: Sequence[tuple[Run, Run]], split: str) -> tuple[Interval | None, str]:
+def _difference(
+    pairs: Sequence[tuple[Run, Run]], split: str, section: str = "metrics"
+) -> tuple[Interval | None, str]:
+    """The first run's final score, minus the second's under `section`."""
     if len(pairs) > 1:
-        ours, theirs = ([run.accuracy(split) for run in side] for side in zip(*pairs, strict=True))
+        ours: list[Any] = [run.value("metrics", split) for run, _ in pairs]
+        theirs: list[Any] = [run.value(section, split) for _, run in pairs]
+        if None in theirs:
+            return None, "the other runs lack this figure"
         interval = over_seeds(ours, theirs)
         if interval.high - interval.low < 1e-9 and not interval.includes_zero:
             return None, "the seeds tie, so add another"
         return interval, f"{len(pairs)} seeds"
-    first, second = (run.by_image(split) for run in pairs[0])
+    first, second = pairs[0][0].by_image(split), pairs[0][1].by_image(split, section)
     if first is None or second is None or first.shape[1] < 2:
         return None, "add a second seed"
     return over_images(first, second), f"{first.shape[1]:,} images, not seeds"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import harmonic_mean
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,10 @@ from vqa_cl.evaluation.results import last_stage
 from vqa_cl.files import files_below, parse_json, read_text, read_versioned
 from vqa_cl.plugins import TARGET, class_name, plugin_of
 from vqa_cl.storage import run_record
-from vqa_cl.storage.migrations import with_defaults
+from vqa_cl.storage.migrations import curriculum_defaults, with_defaults
 from vqa_cl.storage.run_folder import BY_IMAGE_FILE, BY_IMAGE_FORMAT, RESULTS_FILE
 
-NONE, RANDOM = "none", "random"
+NONE, RANDOM, HM = "none", "random", "HM"
 _NAMES = {plugin_of(kind)[TARGET]: name for name, kind in CURRICULA.items()}
 # Sections that may hold a class. The report shows it under the section's own key.
 _CLASSES = (
@@ -68,7 +69,14 @@ class Run:
             setup.get("model.objective._target_", "").startswith("vqa_cl.")
             and setup["model.init"] == DEFAULT
             and setup["model.network"] in ("updn", "execution_engine")
-            and setup["augment.method"] in ("kddaug", "official", NONE)
+            and setup.get("augment.method", NONE) in ("kddaug", "official", NONE)
+            and (setup["select"], setup["dataset.shift"]) == ("last", NONE)
+            and not any(
+                map(setup.get, ("finetune.replay", "augment.balance", "augment.mask_targets"))
+            )
+            and not self.curriculum.get("curriculum.within_kind")
+            and self.curriculum.get("curriculum.difficulty", "loss") == "loss"
+            and not any(kind == "true_objects" for kind, _ in self.warnings)
             and all(setup.get(key, DEFAULT) == DEFAULT for key in _CLASSES[3:])
         )
 
@@ -89,6 +97,8 @@ class Run:
                 setup[key] = sources[source] and sources[source][:8]
         if setup["dataset"].startswith("s_clevr"):
             setup["dataset"] = "clevr"  # With `dataset.share`.
+        setup |= {key: settings[key] for key in ("holdout", "select")}
+        setup["recipe"] = self.results["choices"].get("recipe", "paper")
         setup["precision"] = self.results["runtime"]["precision"]
         return {key: value for key, value in setup.items() if key not in _LOCATIONS}
 
@@ -101,6 +111,8 @@ class Run:
         }
         copied = self.results.get("control_of")
         choice, settings = (copied or own)["choice"], dict((copied or own)["settings"])
+        augmented = self.results["settings"]["augment"]["method"] != NONE
+        settings = curriculum_defaults(settings, augmented) | settings
         target = settings.pop("_target_")
         name = choice  # A file of the user's gives its name, whichever class it holds.
         if choice in CURRICULA:  # Overrides may have made it another than the file says.
@@ -128,18 +140,46 @@ class Run:
         return [epoch["trained_on"] for epoch in self.epochs]
 
     @property
+    def samples(self) -> list[int]:
+        """In each epoch, with the originals that were replayed."""
+        return [epoch["trained_on"] + epoch.get("replayed", 0) for epoch in self.epochs]
+
+    @property
     def seconds(self) -> float:
         """Of the last stage's training and scoring, without evaluation."""
         return sum(epoch["planning_seconds"] + epoch["training_seconds"] for epoch in self.epochs)
 
+    @property
+    def warnings(self) -> list[tuple[str, str]]:
+        """Each one's kind and message. Release 0.1 stored only the messages."""
+        return [
+            ("other", given) if isinstance(given, str) else (given["kind"], given["message"])
+            for given in self.results["warnings"]
+        ]
+
+    @property
+    def shifted_pair(self) -> list[str]:
+        """The split with changed priors and the one without, if it has both."""
+        return self.results.get("harmonic_mean", {}).get("splits", [])
+
+    def value(self, section: str, split: str, name: str = "all") -> float | None:
+        """A figure of results.json by split, if it has one. `split` may be HM."""
+        splits = self.shifted_pair if split == HM else [split]
+        found = [self.results.get(section, {}).get(one, {}).get(name) for one in splits]
+        if not found or None in found:
+            return None
+        return float(harmonic_mean(found)) if split == HM else found[0]
+
     def accuracy(self, split: str) -> float:
         return self.results["metrics"][split]["all"]
 
-    def by_image(self, split: str) -> NDArray[np.float64] | None:
-        """(2, images): summed accuracy and questions. None if that file was not kept."""
+    def by_image(self, split: str, section: str = "metrics") -> NDArray[np.float64] | None:
+        """(2, images): summed accuracy and questions. None if they were not kept."""
         if not (path := self.folder / BY_IMAGE_FILE).is_file():
             return None
-        return np.array(read_versioned(path, BY_IMAGE_FORMAT)["splits"][split])
+        document = read_versioned(path, BY_IMAGE_FORMAT)
+        found = document.get("splits" if section == "metrics" else section, {}).get(split)
+        return None if found is None else np.array(found)
 
 
 def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from vqa_cl.errors import some
-from vqa_cl.reporting.finished import NONE, RANDOM, Run
+from vqa_cl.reporting.finished import HM, NONE, RANDOM, Run
 
 DATA = "data"
 _CHOICES = ("dataset", "model", "augment", "regularizer", "curriculum")
@@ -18,7 +18,7 @@ _OWNERS = {
     "model.classifier_dropout": "model",
     "augment.method": "augment",
 }
-_SUBSET = ("dataset.share", "dataset.share_seed")
+_SUBSET = ("dataset.share", "dataset.share_seed", "holdout")
 T = TypeVar("T")
 
 
@@ -43,6 +43,11 @@ class Group:
     @property
     def splits(self) -> list[str]:
         return list(self.first.results["metrics"])
+
+    @property
+    def splits_and_mean(self) -> list[str]:
+        """With HM, where one split has changed priors and another has not."""
+        return self.splits + [HM] * all(run.shifted_pair for run in self.runs.values())
 
     def values(self, of: Callable[[Run], T]) -> list[T]:
         return [of(run) for _, run in sorted(self.runs.items())]
@@ -113,10 +118,12 @@ def heading(key: str) -> str:
 
 def _peers(every: list[dict[str, Any]], key: str) -> list[list[dict[str, Any]]]:
     holding = [settings for settings in every if key in settings]
-    if key in (*_CHOICES, "dataset.share", "precision") or key.startswith("curriculum."):
+    if key in (*_CHOICES, "recipe", "dataset.share", "precision") or key.startswith("curriculum."):
         return [holding]
     owner = next((owner for start, owner in _OWNERS.items() if key.startswith(start)), "dataset")
-    return collect(holding, lambda settings: (settings["dataset"], settings[owner]))
+    return collect(
+        holding, lambda settings: (settings["dataset"], settings["recipe"], settings[owner])
+    )
 
 
 def _data_set(run: Run) -> Hashable:

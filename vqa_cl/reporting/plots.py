@@ -107,7 +107,7 @@ def _history(group: Group, split: str) -> NDArray[np.float64]:
     """(3, epochs, seeds): epoch, samples so far and accuracy, from before fine-tuning if known."""
     seeds = []
     for run in group.runs.values():
-        before, seen = run.results["before_finetune"].get(split), np.cumsum(run.sizes)
+        before, seen = run.results["before_finetune"].get(split), np.cumsum(run.samples)
         points = [
             (e["epoch"], n, e["metrics"][split]["all"])
             for e, n in zip(run.epochs, seen, strict=True)

@@ -6,11 +6,10 @@ from typing import Any
 
 import yaml
 
-from vqa_cl.reporting.finished import NONE
+from vqa_cl.reporting.finished import HM, NONE
 from vqa_cl.reporting.groups import Group
 
 VQA_SETS = {"vqacp_v2": "test", "vqa_v2": "val"}
-HM = "HM"
 
 
 def published(group: Group, split: str, *, before: bool = False) -> float | None:

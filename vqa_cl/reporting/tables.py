@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from statistics import fmean, harmonic_mean, stdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vqa_cl.reporting.comparisons import compare
-from vqa_cl.reporting.groups import DATA, Group, collect, differing, frozen, heading
-from vqa_cl.reporting.published import HM, VQA_SETS, published
+from vqa_cl.reporting.finished import HM
+from vqa_cl.reporting.groups import DATA, Group, collect, differing, frozen, heading, label
+from vqa_cl.reporting.published import VQA_SETS, published
 
 PUBLISHED, PUBLISHED_BEFORE = "published (not ours)", "published baseline (not ours)"
 
@@ -59,16 +60,19 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
     tables = [
         Table(
             "Did the curriculum help?",
-            "The curriculum's last-epoch accuracy minus the other run's, in points, paired by "
-            "seed, with a 95% interval. An interval over images says nothing of how much the "
+            "A run's final accuracy minus the other's, in points, paired by seed, with a 95% "
+            "interval. HM is the harmonic mean of a split with changed priors and one without. "
+            " An interval over images says nothing of how much the "
             "result varies with the seed. No interval is corrected for the number of comparisons.",
             list(_comparison_rows(groups, keys)),
         ),
         Table(
             "Accuracy and cost",
-            "In percent, as mean ± standard deviation over seeds. Best-on-test picks the epoch on "
+            "In percent, as mean ± standard deviation over seeds. Best-on-split picks the epoch on "
             "the very split that it reports, so it flatters. Samples trained on and seconds are "
-            "those of the last stage; the seconds include scoring.",
+            "those of the last stage; the seconds include scoring. The prior is each question "
+            "type's commonest training answer and the inverted prior its second; the ceiling is "
+            "the most that the answer vocabulary allows.",
             list(_accuracy_rows(groups, keys)),
         ),
         Table(
@@ -76,9 +80,28 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "Of VQA-CP v2 test and VQA v2 val, from two separately trained models of one seed.",
             list(_harmonic_rows(groups, keys)),
         ),
-        Table("Accuracy by kind of question", "At the last epoch.", list(_kind_rows(groups, keys))),
+        Table(
+            "Accuracy by kind of question", "Of the final model.", list(_kind_rows(groups, keys))
+        ),
     ]
     return [table for table in tables if table.rows]
+
+
+def question_type_table(groups: Sequence[Group]) -> Table:
+    """A column for each group, since there are many types."""
+    keys, rows = differing(groups), dict[tuple[str, str], Row]()
+    for group in groups:
+        for split, types in group.first.results.get("question_types", {}).items():
+            for name, found in types.items():
+                row = rows.setdefault((split, name), {"split": split, "question type": name})
+                row.setdefault("questions", found["questions"])
+                seeds = (run.results["question_types"][split][name] for run in group.runs.values())
+                row[f"{label(group, keys)}, %"] = fmean(seed["all"] for seed in seeds)
+    return Table(
+        "Accuracy by question type",
+        "Of the final model, as the mean over seeds.",
+        list(rows.values()),
+    )
 
 
 def example_table(groups: Sequence[Group]) -> Table:
@@ -127,23 +150,54 @@ def _comparison_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[R
 
 
 def _over_seeds(group: Group, section: str, split: str, kind: str = "all") -> Spread | None:
-    values = [run.results[section].get(split, {}).get(kind) for run in group.runs.values()]
+    values: list[Any] = [run.value(section, split, kind) for run in group.runs.values()]
     return None if None in values else Spread.of(values)
+
+
+def _baseline(group: Group, split: str, name: str) -> float | None:
+    """It is the same for every seed."""
+    found = (run.value("baselines", split, name) for run in group.runs.values())
+    return next((value for value in found if value is not None), None)
+
+
+def _blind(group: Group, groups: Sequence[Group], split: str) -> Spread | None:
+    """A blind model's score on the same questions, before any fine-tuning."""
+    asked = group.first.results["data"]["questions"].get
+    for other in groups:
+        theirs = other.first.results["data"]["questions"].get
+        same = all(asked(name) == theirs(name) for name in group.splits)
+        if (
+            same
+            and other.setup.get("model.network") == "blind"
+            and other.setup["dataset.share"] == group.setup.get("dataset.share")
+        ):
+            if found := _over_seeds(other, "before_finetune", split):
+                return found
+            if other.first.is_plain:
+                return _over_seeds(other, "metrics", split)
+    return None
 
 
 def _accuracy_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
     for group in groups:
-        for split in group.splits:
+        for split in group.splits_and_mean:
+            final, selected = _over_seeds(group, "metrics", split), group.setup["select"] != "last"
+            best = None if split == HM else _over_seeds(group, "best_on_test", split)
             yield _head(group, keys) | {
                 "split": split,
                 "seeds": len(group.runs),
                 "before fine-tuning": _over_seeds(group, "before_finetune", split),
-                "last epoch": _over_seeds(group, "metrics", split),
-                "best-on-test": _over_seeds(group, "best_on_test", split),
-                "samples": round(fmean(group.values(lambda run: sum(run.sizes)))),
+                "last epoch": None if selected else final,
+                "selected epoch": final if selected else None,
+                "best-on-split": best,
+                "prior": _baseline(group, split, "prior"),
+                "inverted prior": _baseline(group, split, "inverted_prior"),
+                "blind": _blind(group, groups, split),
+                "ceiling": _baseline(group, split, "vocabulary_ceiling"),
+                "samples": round(fmean(group.values(lambda run: sum(run.samples)))),
                 "seconds": fmean(group.values(lambda run: run.seconds)),
-                PUBLISHED_BEFORE: published(group, split, before=True),
-                PUBLISHED: published(group, split),
+                PUBLISHED_BEFORE: None if split == HM else published(group, split, before=True),
+                PUBLISHED: None if split == HM else published(group, split),
             }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import harmonic_mean
 from typing import Any
 
 from rich import box
@@ -42,15 +43,16 @@ def show_accuracy(results: Results) -> None:
     columns += [name for name in found if name not in (*columns, "questions")]
     if by_category := found.keys() & CATEGORIES.keys():
         columns = [name for name in columns if name not in ANSWER_TYPES]
+    kept = f"epoch {results.selected['epoch']}, by the hold-out" if results.selected else ""
     for split, final in results.metrics.items():
-        states = {"last epoch" if results.epochs else "": final}
+        states = {kept or ("last epoch" if results.epochs else "model"): final}
         if split in results.before_finetune:
             states = {
                 "before fine-tuning": results.before_finetune[split],
-                "after fine-tuning": final,
+                f"after fine-tuning ({kept})".removesuffix(" ()"): final,
             }
         if split in best:
-            states[f"best-on-test (epoch {best[split]['epoch']})"] = best[split]
+            states[f"best-on-{split} (epoch {best[split]['epoch']})"] = best[split]
         for state, metrics in states.items():
             rows.append([split, state, *_cells(metrics, columns)])
     if by_category:  # Their names are too long to stand side by side.
@@ -58,8 +60,29 @@ def show_accuracy(results: Results) -> None:
         show_table(["accuracy, %", *(" ".join(row[:2]) for row in rows)], lines, 1)
     elif rows:
         show_table(["split", "accuracy, %", *columns, "questions"], rows, 2)
+    _show_baselines(results)
     if results.data.get("generated"):
         console.say("These accuracies are on generated data.", style="bold")
+
+
+def _show_baselines(results: Results) -> None:
+    if results.baselines:
+        names = list(next(iter(results.baselines.values())))
+        header = ["baselines, %", *(name.replace("_", " ") for name in names)]
+        rows = [
+            [split, *(f"{found[n]:.2f}" for n in names)]
+            for split, found in results.baselines.items()
+        ]
+        if pair := results.shifted_pair:
+            both = ([results.baselines[split][name] for split in pair] for name in names)
+            rows.append(["HM", *(f"{harmonic_mean(values):.2f}" for values in both)])
+        show_table(header, rows, 1)
+    if mean := results.harmonic_mean:
+        (shifted, usual), before = mean["splits"], mean["before_finetune"]
+        earlier = "" if before is None else f", and {before:.2f} before fine-tuning"
+        console.say(
+            f"\nHM, the harmonic mean of {shifted} and {usual}: {mean['metrics']:.2f}{earlier}."
+        )
 
 
 def show_question_types(results: Results) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from vqa_cl.compat import Architecture
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError, require_format
+from vqa_cl.evaluation.baselines import Priors
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.registry import restore_network
@@ -29,6 +30,7 @@ class Checkpoint:
     dataset: dict[str, Any] = field(default_factory=dict)  # The settings it was trained with.
     objective: dict[str, Tensor] = field(default_factory=dict)  # Training-only branches.
     seen: list[Seen] = field(default_factory=list)  # For the leak guard.
+    priors: Priors = field(default_factory=dict)  # For the baselines.
 
     def save(self, path: Path) -> None:
         write_plain(self.to_document(), path)
@@ -43,6 +45,7 @@ class Checkpoint:
             "answers": self.vocabulary.answers,
             "spellings": self.vocabulary.spellings,
             "dataset": self.dataset,
+            "priors": self.priors,
             "objective": _on_cpu(self.objective),
             "seen": [[role, None if m is None else torch.tensor(m)] for role, m in self.seen],
         }
@@ -76,7 +79,8 @@ class Checkpoint:
             kind = network.vocabulary_type
             vocabulary = kind(document["words"], document["answers"], document["spellings"])
             seen = [Seen(role, None if m is None else m.numpy()) for role, m in document["seen"]]
-            return cls(network.eval(), vocabulary, document["dataset"], document["objective"], seen)
+            stored = document["dataset"], document["objective"], seen, document.get("priors", {})
+            return cls(network.eval(), vocabulary, *stored)
         except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
             if named:
                 raise UserError(f"{path} does not fit {named.get(TARGET)}: {error}") from error

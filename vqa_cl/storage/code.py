@@ -1,101 +1,135 @@
-"""Hashes of a user's code, so that the cache never gives what an older version of it computed."""
+"""Hashes of a user's code, so that the cache never gives what another version of it computed.
 
+They are of the code as it is loaded, not of its file, which a notebook lacks or may have outdated.
+"""
+
+import dis
 import hashlib
-import json
-import pickle
+import inspect
 import sys
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-from torch import Tensor, nn
-
-from vqa_cl.files import digest
-from vqa_cl.storage.cache import StageCache
+import torch
+from torch import Tensor
 
 _PLAIN = (str, bytes, int, float, type(None), Path)
+_MUTATORS = ("append", "add", "extend", "update", "setdefault")
+_CODE = (type, FunctionType, CodeType, property, staticmethod, classmethod)
+_INCIDENTAL = ("_abc_impl", "__module__", "__firstlineno__", "__slotnames__", "__doc__")
 
 
-def code_key(kind: type, cache: StageCache, *, with_imports: bool = True) -> str | None:
-    """None for vqa-cl's own classes, which each stage's version number stands for.
+def code_key(kind: type, *, with_values: bool = False) -> str | None:
+    """Of the class and the user's functions and classes that it uses. None for one of ours.
 
-    A class in a file goes by that file, and by the user's other modules that it imports. One in a
-    notebook goes by its compiled code, and by what that code refers to.
+    `with_values` adds the global values that this code reads, such as a notebook's settings.
     """
     if kind.__module__.startswith("vqa_cl."):
         return None
-    if (path := _file_of(kind)) and not with_imports:
-        return cache.fingerprint([path])
-    files, parts = {path} if path else set(), list[str]()
+    combined = hashlib.sha256()
     met: dict[int, object] = {}  # Holding each object keeps its id from being used again.
     waiting: list[object] = [kind]
     while waiting:
         thing = waiting.pop()
         if isinstance(thing, _PLAIN):
-            parts.append(repr(thing))
+            combined.update(thing if isinstance(thing, bytes) else ascii(thing).encode() + b";")
         elif id(thing) not in met:
             met[id(thing)] = thing
-            waiting += _within(thing, files)
-    return digest(json.dumps([parts, sorted(cache.fingerprint([file]) for file in files)]))
+            own, used = _within(thing)
+            waiting += [*own, *(u for u in used if with_values or _is_code(u))]
+    return combined.hexdigest()[:20]
 
 
-def _within(thing: object, files: set[Path]) -> Sequence[object]:
-    """What decides how `thing` behaves. The user's files are added to `files`."""
-    if isinstance(thing, type | FunctionType | ModuleType):
-        path, module = _file_of(thing), _module_of(thing)
-        if module is None or _is_installed(module, path):
-            return [getattr(thing, "__name__", "")]
-        if path:
-            files.add(path)
-            return [
-                v for v in vars(module).values() if isinstance(v, type | FunctionType | ModuleType)
-            ]
+def _within(thing: Any) -> tuple[Iterable[object], Iterable[object]]:
+    """What `thing` is made of, and what it refers to."""
+    if isinstance(thing, type | FunctionType | ModuleType) and not _is_users(thing):
+        return [thing.__name__, vars(thing).get("__wrapped__")], ()
     if isinstance(thing, type):
-        own = [value for name, value in vars(thing).items() if not name.startswith("_abc")]
-        return [*thing.__bases__, *own]
+        return thing.__bases__, [v for name, v in vars(thing).items() if name not in _INCIDENTAL]
     if isinstance(thing, FunctionType):
         cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-        used = [thing.__globals__.get(name) for name in _names(thing.__code__)]
-        return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *cells, *used]
+        return [thing.__code__], [
+            thing.__defaults__,
+            thing.__kwdefaults__,
+            *cells,
+            *_read_by(thing),
+        ]
     if isinstance(thing, CodeType):
-        return [thing.co_code, *thing.co_consts, *thing.co_names]
-    if isinstance(thing, Tensor | np.ndarray):
-        return [hashlib.sha256(pickle.dumps(thing.tolist())).hexdigest()]
+        return [thing.co_code, *thing.co_consts, *thing.co_names], ()
+    if isinstance(thing, property | staticmethod | classmethod | cached_property):
+        return [getattr(thing, name, None) for name in ("fget", "__func__", "func")], ()
+    if isinstance(thing, Tensor):
+        return [
+            thing.detach()
+            .cpu()
+            .to_dense()
+            .flatten()
+            .contiguous()
+            .view(torch.uint8)
+            .numpy()
+            .tobytes()
+        ], ()
     if isinstance(thing, dict):
-        return [*thing, *thing.values()]
+        return [*thing, *thing.values()], ()
     if isinstance(thing, list | tuple):
-        return list(thing)
+        return thing, ()
     if isinstance(thing, set | frozenset):
-        return sorted(repr(member) for member in thing if isinstance(member, _PLAIN))
-    if isinstance(thing, property | staticmethod | classmethod | partial):
-        return [getattr(thing, name, None) for name in ("fget", "__func__", "func", "keywords")]
-    # Of other objects, only those that are likely to hold settings or weights are looked into.
-    holds = isinstance(thing, nn.Module | SimpleNamespace) or type(thing).__module__ == "__main__"
-    return [type(thing), getattr(thing, "__dict__", None) if holds else None]
+        return sorted(ascii(member) for member in thing if isinstance(member, _PLAIN)), ()
+    try:  # Any other object goes by what a copy of it would be made from.
+        state = thing.__reduce_ex__(2)
+        parts = (
+            [list(p) if isinstance(p, Iterator) else p for p in state]
+            if isinstance(state, tuple)
+            else []
+        )
+    except Exception:  # Such as a lock or an open file.
+        parts = []
+    return [type(thing), _wrapped(thing), *parts], ()
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
-    return [*code.co_names, *inner]
+def _read_by(function: FunctionType) -> list[object]:
+    """The globals that it names, also those of the user's other modules, unless it changes them."""
+    codes, names, changed = [function.__code__], list[str](), set[str]()
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+        names += code.co_names
+        steps = list(dis.get_instructions(code))
+        changed |= {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+        for (first, second), third in zip(pairwise(steps), steps[2:], strict=False):
+            if first.opname == "LOAD_GLOBAL" and (
+                str(second.argval) in _MUTATORS or third.opname == "STORE_SUBSCR"
+            ):
+                changed.add(first.argval)
+    names = [name for name in dict.fromkeys(names) if name not in changed]
+    spaces, found = [function.__globals__], []
+    for space in spaces:
+        found += [space[name] for name in names if name in space]
+        for module in (space.get(name, sys.modules.get(name)) for name in names):
+            is_new = isinstance(module, ModuleType) and all(vars(module) is not s for s in spaces)
+            if is_new and _is_users(module):
+                spaces.append(vars(module))
+    return [value for value in found if not isinstance(value, ModuleType)]
 
 
-def _module_of(thing: Any) -> ModuleType | None:
-    return thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
+def _wrapped(thing: object) -> object:
+    """The function inside a decorator's object, such as that of `functools.cache`."""
+    return inspect.getattr_static(thing, "__wrapped__", None)
 
 
-def _file_of(thing: object) -> Path | None:
-    name = vars(module).get("__file__") if (module := _module_of(thing)) else None
-    return Path(name) if name and Path(name).is_file() else None
+def _is_code(thing: object) -> bool:
+    return isinstance(thing, (*_CODE, cached_property)) or _wrapped(thing) is not None
 
 
-def _is_installed(module: ModuleType, path: Path | None) -> bool:
-    """Whether it is Python's, a library's or vqa-cl's."""
-    top = module.__name__.partition(".")[0]
-    if top == "vqa_cl" or top in sys.stdlib_module_names:
-        return top != "__main__"
-    if path is None:
-        return vars(module).get("__spec__") is not None and top != "__main__"
-    return bool({"site-packages", "dist-packages"} & set(path.parts))
+def _is_users(thing: Any) -> bool:
+    """Whether it is not Python's, an installed library's or vqa-cl's."""
+    module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
+    top = module.__name__.partition(".")[0] if module else ""
+    if module is None or top == "__main__":
+        return True
+    path = Path(vars(module).get("__file__") or "site-packages")
+    installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return not (installed or top == "vqa_cl" or top in sys.stdlib_module_names)

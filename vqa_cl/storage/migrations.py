@@ -4,34 +4,58 @@ Cache entries and a sweep's folders are named by a hash of their settings. Those
 same for any run that does not use the new settings, because `without_defaults` leaves them out.
 """
 
+from copy import deepcopy
 from typing import Any
 
 _STAGE = {"objective": {}, "curriculum": {}, "warmup": 0, "decay": "none", "weight_decay": None}
 # Each with the value that means what release 0.1 did.
 ADDED: dict[str, Any] = {
     "train": _STAGE,
-    "finetune": _STAGE,
-    "dataset": {"reader": {}},
-    "augment": {"teacher": {"lr": None, "optimiser": None}},
+    "finetune": _STAGE | {"replay": 0},
+    "dataset": {"reader": {}, "max_questions": None, "shift": "none", "shift_seed": 0},
+    "augment": {
+        "teacher": {"lr": None, "optimiser": None},
+        "paraphrase": {"filter": False},
+        "balance": False,
+        "mask_targets": False,
+    },
+    "holdout": 0,
+    "select": "last",
 }
 _TRANSFORMERS = ("encoder", "encoder_lr", "layers", "heads", "max_tokens")
 
 
 def without_defaults(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings as release 0.1 would have stored them, and those new ones that are in use."""
-    return _without(_without_unread(settings), ADDED)
+    return _without(_without_unread(settings), _added_to(settings))
 
 
 def with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
     """Settings of any release, in one form."""
-    return _with(_without_unread(settings), ADDED)
+    return _with(_without_unread(settings), _added_to(settings))
+
+
+def curriculum_defaults(curriculum: dict[str, Any], augmented: bool) -> dict[str, Any]:
+    if curriculum.get("_target_") != "vqa_cl.curricula.ecl.ECL":
+        return {}
+    return {"within_kind": False, "difficulty": "loss", "warm_epochs": None if augmented else 0}
+
+
+def _added_to(settings: dict[str, Any]) -> dict[str, Any]:
+    augmented = settings.get("augment", {}).get("method") != "none"
+    added = curriculum_defaults(settings.get("curriculum", {}), augmented)
+    return ADDED | {"curriculum": added} if added else ADDED
 
 
 def _without_unread(settings: dict[str, Any]) -> dict[str, Any]:
-    model = settings.get("model", {})
-    if model.get("network", "transformer") == "transformer":
-        return settings
-    return settings | {"model": {k: v for k, v in model.items() if k not in _TRANSFORMERS}}
+    """New settings that this run cannot use count as their old value, whatever they are."""
+    settings = deepcopy(settings)
+    if (model := settings.get("model", {})).get("network") != "transformer":
+        for key in _TRANSFORMERS:
+            model.pop(key, None)
+    if (paraphrase := settings.get("augment", {}).get("paraphrase", {})).get("count") == 0:
+        paraphrase.pop("filter", None)
+    return settings
 
 
 def _without(settings: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:

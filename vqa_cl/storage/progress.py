@@ -68,6 +68,7 @@ class Progress:
     checkpoint: Checkpoint  # Of the network that is being trained.
     records: list[EpochRecord] = field(default_factory=list)
     epoch: OpenEpoch | None = None
+    best: dict[str, Any] | None = None  # The best epoch on the hold-out so far, with its weights.
     saved_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -85,6 +86,7 @@ class Progress:
                 "optimiser": optimiser.state_dict(),
                 "curriculum": plain_state(curriculum),
                 "records": self.records,
+                "best": self.best,
                 "epoch": self.epoch.to_plain(),
             }
             with whole_file(self.path) as partial:
@@ -122,7 +124,7 @@ class Progress:
         objective.load_state_dict(document["objective"])
         optimiser.load_state_dict(state["optimiser"])
         curriculum.load_state_dict(state["curriculum"])
-        self.records = state["records"]
+        self.records, self.best = state["records"], state.get("best")
         self.epoch = OpenEpoch.from_plain(state["epoch"])
         console.say(
             f"Resuming {label} in epoch {len(self.records) + 1}, after "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from vqa_cl.errors import UserError
+from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
 from vqa_cl.storage.writing import whole_file
 
@@ -46,13 +47,15 @@ class RunFolder:
 
     def write_results(self, results: Results, origin: Mapping[str, object]) -> None:
         """`origin` says what was asked for. `results.json` comes last, to mark the end."""
-        by_image: dict[str, object] = {}
         for split, predictions in results.predictions.items():
             self.write_text(f"predictions/{split}.json", predictions.to_json())
-            if predictions.accuracy:
-                by_image[split] = predictions.accuracy.by_image.round(6).tolist()
         if results.epochs:
-            self.write_text(
-                BY_IMAGE_FILE, json.dumps({"format": BY_IMAGE_FORMAT, "splits": by_image})
-            )
+            before = _by_image(results.predictions_before)
+            document = {"splits": _by_image(results.predictions), "before_finetune": before}
+            self.write_text(BY_IMAGE_FILE, json.dumps({"format": BY_IMAGE_FORMAT, **document}))
         self.write_text(RESULTS_FILE, json.dumps({**results.to_document(), **origin}, indent=1))
+
+
+def _by_image(splits: Mapping[str, Predictions]) -> dict[str, object]:
+    scored = {name: split.accuracy for name, split in splits.items() if split.accuracy}
+    return {name: found.by_image.round(6).tolist() for name, found in scored.items()}

@@ -123,7 +123,12 @@ def extras_of(samples: Samples, rows: NDArray[np.int64], runtime: Runtime) -> Ex
         assert samples.pixels is not None
         return as_pixels(samples.pixels(samples.image[rows], side), runtime)
 
-    return Extras(text, boxes, pixels)
+    def labels() -> Tensor:
+        assert samples.store is not None and samples.store.labels is not None
+        found = samples.store.labels.sure_objects(samples.store.region_rows(samples.image[rows]))
+        return runtime.send(torch.from_numpy(found))
+
+    return Extras(text, boxes, pixels, labels)
 
 
 def as_pixels(pictures: NDArray[np.uint8], runtime: Runtime) -> Tensor:

@@ -5,17 +5,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
+from torch import nn
 
 from vqa_cl import console, signals
 from vqa_cl.curricula.base import Answers, Curriculum, Epoch, defines
 from vqa_cl.data.text import answer_class
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.predictions import metrics_of
+from vqa_cl.objectives.criteria import least_loss
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
+from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.inference import Evaluator, embed, score
-from vqa_cl.training.runtime import reseed
+from vqa_cl.training.replay import Replay
+from vqa_cl.training.runtime import generator, reseed
 from vqa_cl.training.selection import plan_epoch
 from vqa_cl.training.steps import Trainer
 
@@ -33,6 +38,8 @@ class Loop:
     seed: int
     label: str  # What the terminal calls it.
     schedule: Callable[[float], float] = lambda _: 1.0  # From the stage's progress to a factor.
+    holdout: Holdout | None = None
+    replay: Replay | None = None
 
     def fit(self, on_epoch: Callable[[EpochRecord], object]) -> list[EpochRecord]:
         """Train for the set number of epochs, or the rest of them, evaluating after each."""
@@ -40,6 +47,8 @@ class Loop:
         progress.restore(
             self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.label
         )
+        if self.stage == "finetune" and not (progress.records or progress.epoch):
+            self._judge(0)  # The model before fine-tuning can be the best one.
         for number in range(1, last + 1):
             title = f"{self.label} {number}/{last}"
             if number > len(progress.records):
@@ -51,14 +60,33 @@ class Loop:
             if "skipped" in record:
                 console.warn(f"{title} is skipped: {record['skipped']}.")
             on_epoch(record)
-        if last and not any(record["trained_on"] for record in progress.records):
+        if last and all("skipped" in record for record in progress.records):
             console.warn(
                 f"No epoch of {self.label} had a sample, so it left the network unchanged."
             )
+        if best := progress.best:
+            for part, state in zip(self._parts, best["states"], strict=True):
+                part.load_state_dict(state)
+            kept = f"epoch {best['epoch']}" if best["epoch"] else "the model that it started from"
+            console.say(f"{self.label} keeps {kept}, the best on the hold-out")
+            for record in progress.records:
+                record["selected"] = record["epoch"] == best["epoch"]
         return progress.records
 
+    @property
+    def _parts(self) -> tuple[nn.Module, nn.Module]:
+        return self.trainer.network, self.trainer.objective
+
+    def _judge(self, epoch: int) -> dict[str, Any]:
+        if not (holdout := self.holdout):
+            return {}
+        runtime, progress = self.trainer.feed.runtime, self.progress
+        scores = holdout.scores(self.trainer.network, self.evaluator.vocabulary, runtime)
+        progress.best = holdout.better(progress.best, epoch, scores, *self._parts)
+        return {"holdout": scores}
+
     def _plan(self, number: int) -> OpenEpoch:
-        network, feed = self.trainer.network, self.trainer.feed
+        network, feed = self.trainer.network, self.replay.pool if self.replay else self.trainer.feed
         epoch = Epoch(
             number=number,
             last=self.trainer.settings.epochs,
@@ -67,8 +95,16 @@ class Loop:
             score=partial(score, network, feed),
             embed=partial(embed, network, feed),
             answers=Answers(self.evaluator.vocabulary.answers, answer_class),
+            least_loss=partial(least_loss, network, feed.samples.targets.scores),
         )
-        return plan_epoch(self.curriculum, epoch, self.stage, feed.runtime.ranks)
+        planned = plan_epoch(self.curriculum, epoch, self.stage, feed.runtime.ranks)
+        if self.replay:
+            planned.plan = self.replay.mixed_in(
+                planned.plan, generator(self.seed, "replay", number)
+            )
+            planned.record["replayed"] = len(planned.plan.order) - planned.record["trained_on"]
+            planned.record.pop("skipped", None)
+        return planned
 
     def _train(self, epoch: OpenEpoch, title: str) -> None:
         """The rest of the epoch's steps. Saves at intervals, on a signal, and at the end."""
@@ -104,9 +140,10 @@ class Loop:
 
     def _close(self, epoch: OpenEpoch) -> None:
         metrics = metrics_of(self.evaluator.predict(self.trainer.network))
-        self.curriculum.observe(epoch.plan, epoch.losses)
+        own = epoch.plan, epoch.losses
+        self.curriculum.observe(*(self.replay.left_out(*own) if self.replay else own))
         loss = float(epoch.losses.mean(dtype=np.float64)) if len(epoch.losses) else None
-        epoch.record |= {"loss": loss, "metrics": metrics}
+        epoch.record |= {"loss": loss, "metrics": metrics} | self._judge(epoch.record["epoch"])
         self.progress.records.append(epoch.record)
         self.progress.epoch = None
 
@@ -124,9 +161,16 @@ def _describe(record: EpochRecord) -> str:
         f"{name.replace('_', ' ')} {_shown(value)}" for name, value in record["curriculum"].items()
     ]
     parts = [f"{kept} ({', '.join(notes)})" if notes else kept]
+    if len(kinds := record.get("kinds", {})) > 1:
+        shares = (f"{kind} {count / record['trained_on']:.0%}" for kind, count in kinds.items())
+        parts.append(f"[{', '.join(shares)}]")
+    if "replayed" in record:
+        parts.append(f"replayed {record['replayed']:,}")
     if record["loss"] is not None:
         parts.append(f"loss {record['loss']:.3f}")
     parts += [f"{split} {metrics['all']:.2f}" for split, metrics in record["metrics"].items()]
+    if scores := record.get("holdout"):
+        parts.append(f"hold-out {scores['accuracy']:.2f} (balanced {scores['balanced']:.2f})")
     return "  ".join([*parts, f"{record['planning_seconds'] + record['training_seconds']:.1f} s"])
 
 

@@ -1,6 +1,7 @@
 """A new network on the original training set: the `train` stage, and a teacher's."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -50,7 +51,10 @@ class Pretraining:
         data, vocabulary = self.data, self.vocabulary
         width = data.feature_width if self.sees_images else 0
         grid = data.grid_side() if self.model.kind.needs_grid else 0
-        return ModelTask(vocabulary.answers, vocabulary.words, width, grid)
+        names = data.labels.names if self.model.kind.reads_labels else None
+        return ModelTask(
+            vocabulary.answers, vocabulary.words, width, grid, names.objects if names else ()
+        )
 
     def new_network(self) -> Network:
         return tried_out(
@@ -72,7 +76,9 @@ class Pretraining:
         reseed(self.stage.seed, "train")
         network = self.new_network()
         self.glove.initialise(network, vocabulary.words)
-        start = Checkpoint(network, vocabulary, data.asked.to_plain(), seen=[data.seen])
+        start = Checkpoint(
+            network, vocabulary, data.asked.to_plain(), seen=[data.seen], priors=data.priors
+        )
         samples, task = data.train.samples(vocabulary), self.task(network)
         evaluator = Evaluator(data.evaluation, vocabulary, runtime)
         return self.stage.fit(start, task, samples, evaluator, runtime, tracking, inputs)
@@ -86,21 +92,25 @@ class Pretraining:
                 checkpoint.save(folder / FILE_NAME)
                 (folder / EPOCHS_FILE).write_text(json.dumps(epochs), encoding="utf-8")
 
-        label, inputs, curriculum = (
-            self.stage.label,
-            self._inputs(ledger.cache),
-            self.stage.curriculum,
-        )
-        if curriculum != plugin_of(Everything):
+        label, inputs = self.stage.label, self._inputs(ledger.cache)
+        if (curriculum := self.stage.curriculum) != plugin_of(Everything):
             kind = find_class(self.stage.curriculum_key, curriculum, Curriculum)
-            named = _named_files(curriculum, ledger.cache)
-            inputs["curriculum"] = [curriculum, code_key(kind, ledger.cache), named]
+            code, named = code_key(kind, with_values=True), _named_files(curriculum, ledger.cache)
+            inputs["curriculum"] = [curriculum, code, named]
+        inputs |= self.network_code(with_values=True)
         entry = ledger.entry(label, "train", inputs, build, joint=True)
         if entry.cached:
             with tracking.curves(label) as log:
                 for record in epochs_of(entry):
                     log(record)
         return entry
+
+    def network_code(self, *, with_values: bool = False) -> dict[str, object]:
+        """Empty unless the network is the user's."""
+        if not self.model.plugin:
+            return {}
+        kind = find_class("model.network", self.model.plugin, Model)
+        return {"network": code_key(kind, with_values=with_values)}
 
     def _inputs(self, cache: StageCache) -> dict[str, object]:
         stage, data = self.stage, self.data
@@ -113,28 +123,40 @@ class Pretraining:
             "questions": data.question_keys,  # All splits: the epochs hold their accuracy.
             "features": data.feature_keys if self.model_task.feature_width else None,
             "vocabulary": [self.vocabulary.words_key, self.vocabulary.answers_key],
-            "labels": data.labels.key if objective.uses_labels else None,
+            "labels": data.labels.key if objective.uses_labels or self.model_task.labels else None,
             "glove": self.glove.key,
             "architecture": self.model.key(self.model_task),
             "objective": stage.objective,
-            "code": code_key(objective, cache, with_imports=False),
+            "code": _objective_code(objective, cache),
             "settings": without_defaults({"train": asdict(settings)})["train"],
             "regularizer": asdict(stage.regularizer),
             "seed": stage.seed,
         }
+        if stage.holdout:
+            inputs["select"] = stage.holdout.select
         named = own_values(self.model.kind.Settings, vars(self.model))
         if plugin := self.model.plugin:
-            inputs["network"] = code_key(find_class("model.network", plugin, Model), cache)
-            inputs["pictures"] = data.picture_keys
+            inputs |= self.network_code() | {"pictures": data.picture_keys}
         if files := _named_files(plugin or named, cache):
             inputs["files"] = files
         return inputs
 
 
+def _objective_code(kind: type, cache: StageCache) -> str | None:
+    """A user's objective goes by its file if it has one, as the keys of release 0.1 do."""
+    path = Path(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+    if path.is_file() and not kind.__module__.startswith("vqa_cl."):
+        return cache.fingerprint([path])
+    return code_key(kind, with_values=True)
+
+
 def _named_files(settings: Mapping[str, object], cache: StageCache) -> dict[str, str]:
     """Settings that name a file or a model's folder count by what is in it."""
-    found = {}
+    found: dict[str, str] = {}
     for key, value in settings.items():
+        if isinstance(value, list | dict):
+            inner = value if isinstance(value, dict) else dict(enumerate(value))
+            found |= _named_files({f"{key}.{name}": v for name, v in inner.items()}, cache)
         with suppress(OSError):  # Such as a text that is too long to be a name.
             if isinstance(value, str) and Path(value).is_file():
                 found[key] = cache.fingerprint([Path(value)])

@@ -69,7 +69,8 @@ class Runtime:
     def device_name(self) -> str:
         if self.on_gpu:
             return torch.cuda.get_device_name(self.device)
-        return f"CPU, {torch.get_num_threads()} threads"
+        threads = torch.get_num_threads()
+        return f"CPU, {threads} thread{'s' * (threads > 1)}"
 
     @property
     def arithmetic(self) -> str:

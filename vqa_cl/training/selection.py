@@ -1,7 +1,7 @@
 """Asks a curriculum for an epoch's plan, checks it, and describes it for results.json."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +33,12 @@ def plan_epoch(curriculum: Curriculum, epoch: Epoch, stage: str, ranks: Ranks) -
         "training_seconds": 0.0,
     }
     distinct = int(np.count_nonzero(np.bincount(order, minlength=size)))
+    if len(order) and (kinds := epoch.pool.kind):
+        present, counts = (
+            np.bincount(kinds.codes) > 0,
+            np.bincount(kinds.codes[order], minlength=len(kinds.names)),
+        )
+        record["kinds"] = {kinds.names[at]: int(counts[at]) for at in np.flatnonzero(present)}
     if distinct < len(order):
         record["distinct"] = distinct
     if distinct < size:
@@ -43,6 +49,8 @@ def plan_epoch(curriculum: Curriculum, epoch: Epoch, stage: str, ranks: Ranks) -
 
 
 def _checked(plan: Plan, size: int) -> tuple[NDArray[np.int64], NDArray[np.float32] | None]:
+    if not (isinstance(plan, Plan) and isinstance(plan.notes, Mapping)):
+        raise UserError("A curriculum's plan must return Plan(order), with the rest by keyword.")
     order = np.asarray(plan.order)
     whole = order.ndim == 1 and (order.dtype.kind in "iu" or not len(order))
     if not (whole and ((order >= 0) & (order < size)).all()):

@@ -18,9 +18,11 @@ from vqa_cl.plugins import Plugin, build_plugin, find_class
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.progress import EpochRecord, Progress
 from vqa_cl.training.feed import Feed
+from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.loop import Loop
 from vqa_cl.training.optimiser import RegularizerSettings, TrainSettings
+from vqa_cl.training.replay import Replay
 from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.schedule import DECAYS, lr_factor
 from vqa_cl.training.steps import Trainer
@@ -54,6 +56,7 @@ class Stage:
     seed: int
     objective_key: str = "objective"  # Where the settings have these two, for messages.
     curriculum_key: str = "curriculum"
+    holdout: Holdout | None = None
 
     def objective_type(self) -> type[Objective]:
         return find_class(self.objective_key, self.objective, Objective)
@@ -78,6 +81,7 @@ class Stage:
 
     def new_curriculum(self, answers: Sequence[str]) -> Curriculum:
         curriculum = build_curriculum(self.curriculum, self.curriculum_key)
+        curriculum.begin(self.settings.epochs, pretrained=self.name == "finetune")
         curriculum.check(Answers(answers, answer_class), self.settings.epochs)
         return curriculum
 
@@ -90,6 +94,7 @@ class Stage:
         runtime: Runtime,
         tracking: Tracking,
         inputs: object,
+        replay: Replay | None = None,
     ) -> tuple[Checkpoint, list[EpochRecord]]:
         """Train `start.network` in place. It goes on from saved progress with the same `inputs`."""
         objective = build_objective(self.objective_key, self.objective, task)
@@ -106,7 +111,16 @@ class Stage:
         key = digest(json.dumps(inputs, sort_keys=True))
         progress = Progress(path, key, tracking.save_seconds, start)
         loop = Loop(
-            trainer, curriculum, evaluator, progress, self.name, self.seed, self.label, schedule
+            trainer,
+            curriculum,
+            evaluator,
+            progress,
+            self.name,
+            self.seed,
+            self.label,
+            schedule,
+            self.holdout,
+            replay,
         )
         with tracking.curves(self.label) as log:
             epochs = loop.fit(log)

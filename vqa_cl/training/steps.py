@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from vqa_cl import console
-from vqa_cl.curricula.base import Plan
+from vqa_cl.curricula.base import Plan, step_weights
+from vqa_cl.errors import UserError
 from vqa_cl.models.base import Network
 from vqa_cl.objectives.base import Batch, Objective
 from vqa_cl.objectives.criteria import coarsened, criterion_of
@@ -46,10 +48,14 @@ class Trainer:
         self.network, self.objective = network, objective
         self.feed, self.settings = feed, settings
         regularizer = regularizer or RegularizerSettings()
+        # Batch normalisation refuses one sample, so a last batch that small joins the one before.
+        self._needs_pairs = any(isinstance(layer, _BatchNorm) for layer in network.modules())
         network.add_dropout(regularizer.dropout)
         self._learner: nn.Module = _Learner(network, objective).to(feed.runtime.device)
         limits = {id(p): network.max_lr(name) for name, p in network.named_parameters()}
         trained = [p for p in self._learner.parameters() if p.requires_grad]
+        if not trained:
+            raise UserError("The network has no parameter that requires a gradient.")
         max_lrs = [limits.get(id(parameter), math.inf) for parameter in trained]
         self.optimiser = Optimiser(trained, settings, regularizer, max_lrs)
         if feed.runtime.ranks.count > 1:
@@ -78,6 +84,12 @@ class Trainer:
             criterion = coarsened(criterion, runtime.put(plan.groups), int(plan.groups.max()) + 1)
         planned = None if plan.weights is None else runtime.put(plan.weights.astype(np.float32))
         spans = [(at, min(at + size, len(order))) for at in range(start, len(order), size)]
+        if (
+            self._needs_pairs
+            and len(spans) > 1
+            and len(order) - spans[-1][0] < 2 * runtime.ranks.count
+        ):
+            spans[-2:] = [(spans[-2][0], len(order))]
         shares = [runtime.ranks.share(*span) for span in spans]
         batches = self.feed.gather(order, [rows for rows, _ in shares])
         losses, end = torch.zeros(len(order), device=runtime.device), start
@@ -91,7 +103,7 @@ class Trainer:
                     if number == 0 and share:
                         losses[rows] = found.detach()
                     if number == 0 and weigh:  # It sees the whole batch, on every rank.
-                        whole = weigh(runtime.ranks.total(losses[at:end].clone()))
+                        whole = step_weights(weigh, runtime.ranks.total(losses[at:end].clone()))
                         own = whole[rows.start - at : rows.stop - at : rows.step]
                         weights = own if weights is None else weights * own
                     weighted = found if weights is None else found * weights
@@ -103,11 +115,19 @@ class Trainer:
 
     def _steps(self, batch: Batch) -> Iterator[Tensor]:
         """The objective's per-sample losses for each of its steps on the batch."""
-        steps = self.objective.losses(self.network.seeing(batch.extras), batch)
+        with self.feed.runtime.autocast():
+            steps = self.objective.losses(self.network.seeing(batch.extras), batch)
+        if not isinstance(steps, Iterator):
+            raise UserError(f"{type(self.objective).__name__}.losses must yield, not return.")
         while True:
             # Autocast is entered anew for each step, since it caches its copies of the weights.
             with self.feed.runtime.autocast():
                 losses = self._learner(lambda: next(steps, None))
             if losses is None:
                 return
+            if losses.shape != batch.samples.shape:
+                raise UserError(
+                    f"{type(self.objective).__name__}.losses must yield one loss for each of the "
+                    f"{len(batch.samples)} samples, and yielded shape {tuple(losses.shape)}."
+                )
             yield losses

@@ -14,6 +14,8 @@ from vqa_cl.objectives.lmh import LMH
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.inference import infer
 
+FITTING_MASS = 0.99
+
 
 class Labelled(NamedTuple):
     targets: Targets
@@ -36,9 +38,17 @@ def distilled_targets(
 
 
 def label_pairs(
-    feed: Feed, has_initial: NDArray[np.bool_], teacher: Network, ensemble: LMH, top_k: int | None
+    feed: Feed,
+    has_initial: NDArray[np.bool_],
+    teacher: Network,
+    ensemble: LMH,
+    top_k: int | None,
+    allowed: Tensor | None = None,
 ) -> Labelled:
-    """Each pair's `top_k` largest targets. The feed's own targets are the initial answers."""
+    """Each pair's `top_k` largest targets. The feed's own targets are the initial answers.
+
+    `allowed` is (question types, answers), and false where a target must be 0.
+    """
     answers, given = teacher.architecture.answers, feed.runtime.put(has_initial)
 
     def reduce(output: Output, index: Tensor) -> list[Tensor]:
@@ -47,6 +57,8 @@ def label_pairs(
         ood_logits = output.logits.float()
         id_logits = ood_logits + ensemble.bias_logits(output.joint, question_type)
         dense = distilled_targets(id_logits, ood_logits, reference, given[index])
+        if allowed is not None:
+            dense = dense * (allowed[question_type] | (initial > 0))
         scores, kept = dense.topk(min(top_k or answers, answers))
         changed = initial.gather(1, kept[:, :1])[:, 0] < initial.amax(dim=1)
         distance = (dense - initial).abs().sum(dim=1)
@@ -60,4 +72,14 @@ def label_pairs(
         "changed_share": float(changed[has_initial].mean()) if count else None,
         "mean_distance": float(distance[has_initial].mean()) if count else None,
     }
-    return Labelled(Targets(kept, scores), float(dropped.sum() / mass.sum()), moved)
+    return Labelled(Targets(kept, scores), float(dropped.sum() / max(mass.sum(), 1e-9)), moved)
+
+
+def fitting_answers(prior: Tensor) -> Tensor:
+    """Each question type's commonest training answers, up to 99% of its targets.
+
+    An LMH teacher has not learnt which answers fit a question, since its bias branch knew that.
+    """
+    falling, order = prior.sort(dim=1, descending=True, stable=True)
+    needed = falling.cumsum(dim=1) - falling < FITTING_MASS * prior.sum(dim=1, keepdim=True)
+    return torch.zeros_like(needed).scatter(1, order, needed)

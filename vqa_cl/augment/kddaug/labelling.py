@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vqa_cl import console
-from vqa_cl.augment.kddaug.distillation import label_pairs
-from vqa_cl.augment.kddaug.matching import Matching
+from vqa_cl.augment.kddaug.distillation import Labelled, fitting_answers, label_pairs
 from vqa_cl.augment.kddaug.pairs import Pairs
-from vqa_cl.augment.stored import describe_kinds, load_targets, save_targets
+from vqa_cl.augment.kddaug.search import PairSearch
+from vqa_cl.augment.stored import describe_kinds, enough_targets, load_targets, save_targets
 from vqa_cl.data.samples import Samples, soft_targets
 from vqa_cl.evaluation.metric import Metrics
 from vqa_cl.evaluation.predictions import metrics_of
@@ -21,18 +23,19 @@ from vqa_cl.training.tracking import Tracking
 from vqa_cl.training.trial import tried_out
 
 VERSION = 1
+TRIAL_PAIRS = 2000
 
 
 class KDDAug:
     def __init__(
-        self, matching: Matching, teacher: Checkpoint | Pretraining, tracking: Tracking
+        self, search: PairSearch, teacher: Checkpoint | Pretraining, tracking: Tracking
     ) -> None:
-        self._settings, self._data = matching.settings, matching.data
-        self._vocabulary, self._ledger = matching.vocabulary, matching.ledger
-        self._teacher, self._tracking, self._runtime = teacher, tracking, matching.ledger.runtime
+        self._settings, self._data = search.settings, search.data
+        self._vocabulary, self._ledger = search.vocabulary, search.ledger
+        self._teacher, self._tracking, self._runtime = teacher, tracking, search.ledger.runtime
         given = teacher.seen if isinstance(teacher, Checkpoint) else [self._data.seen]
         self.seen = [seen._replace(role="teacher") for seen in given]
-        entry, by_labels = matching.pairs(), matching.by_labels
+        entry, by_labels = search.pairs(), search.by_labels
         self._pairs_key, self._pairs = entry.key, Pairs.load(entry.path)
         self.summary: dict[str, Any] = {
             "pairing": "labels" if by_labels else "questions",
@@ -64,6 +67,7 @@ class KDDAug:
             "pairs": self._pairs_key,
             "teacher": key,
             "top_k": self._settings.top_k,
+            **({"masked": True} if self._settings.mask_targets else {}),
         }
         entry = self._ledger.entry(
             "augment", "augment", inputs, lambda to: self._label(teacher, to), joint=True
@@ -90,12 +94,20 @@ class KDDAug:
         ours, theirs = self._vocabulary, teacher.vocabulary
         ensemble = LMH(Task(teacher.network.architecture, theirs, train), entropy_penalty=0)
         ensemble.load_state_dict({name: teacher.objective[name] for name in ensemble.state_dict()})
-        initial = pairs.initial_targets(soft_targets(train.questions, ours))
-        initial = initial.renamed(ours.answers, theirs.answers)
-        samples, has_initial = pairs.samples(train, theirs, initial), initial.scores.max(axis=1) > 0
-        feed, top_k = Feed(samples, teacher.network, self._runtime), self._settings.top_k
         ensemble.to(self._runtime.device)
-        targets, dropped, moved = label_pairs(feed, has_initial, teacher.network, ensemble, top_k)
+        allowed = fitting_answers(ensemble.prior) if self._settings.mask_targets else None
+        originals = soft_targets(train.questions, ours)
+
+        def label(chosen: Pairs, top_k: int | None) -> Labelled:
+            initial = chosen.initial_targets(originals).renamed(ours.answers, theirs.answers)
+            feed = Feed(chosen.samples(train, theirs, initial), teacher.network, self._runtime)
+            has_initial = initial.scores.max(axis=1) > 0
+            return label_pairs(feed, has_initial, teacher.network, ensemble, top_k, allowed)
+
+        if (top_k := self._settings.top_k) == "auto":
+            trial = pairs.select(np.arange(0, len(pairs), len(pairs) // TRIAL_PAIRS + 1))
+            top_k = enough_targets(label(trial, None).targets.scores, len(pairs))
+        targets, dropped, moved = label(pairs, top_k)
         summary = {"mass_dropped": dropped, "initial_answers": moved}
         if self._runtime.ranks.first:
             save_targets(folder, targets, (theirs.answers, ours.answers), summary)

@@ -61,7 +61,7 @@ def distinct_questions(train: Split, vocabulary: Vocabulary, tagger: Tagger) -> 
                 for answers in given[rows].tolist()
             ],
             majority=[questions.majority[row] for row in rows],
-            answer_types=[questions.answer_type[row] for row in rows],
+            answer_types=[questions.kind[row] for row in rows],
         )
         for text, nouns, rows in zip(texts, tagger(texts), groups, strict=True)
     ]

@@ -82,6 +82,18 @@ class Pairs:
         ]
         return self.select(np.sort(np.concatenate(drawn)))
 
+    def balanced(self, limit: int | None, rng: np.random.Generator) -> "Pairs":
+        """Equally many yes/no, number and other pairs, of those kinds that there are any of.
+
+        Colour pairs count as other ones. Paraphrases rehearse the originals, and all stay.
+        """
+        kinds = np.where(self.kind == KINDS.index("color"), KINDS.index("other"), self.kind)
+        same = kinds == KINDS.index("paraphrase")
+        members = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds[~same])]
+        quota = min([*map(len, members), (limit or len(self)) // max(len(members), 1)])
+        drawn = [rng.choice(rows, quota, replace=False) for rows in members]
+        return self.select(np.sort(np.concatenate([*drawn, np.flatnonzero(same)])))
+
     def select(self, rows: NDArray[np.int64]) -> "Pairs":
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 

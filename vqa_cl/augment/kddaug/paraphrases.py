@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vqa_cl import console
+from vqa_cl.augment.kddaug.content import content_of
 from vqa_cl.augment.kddaug.originals import Original
 from vqa_cl.augment.kddaug.pairs import Block
+from vqa_cl.data.questions import Column
 from vqa_cl.errors import require_number
 from vqa_cl.hub import load_pretrained
 from vqa_cl.training.runtime import Runtime
@@ -18,13 +20,15 @@ from vqa_cl.training.runtime import Runtime
 TEXTS_PER_BATCH = 256
 SEARCH_BLOCK = 4096
 NO_NEIGHBOR = -1
+NO_MODEL = "none"
 
 
 @dataclass
 class ParaphraseSettings:
-    model: str = "google-bert/bert-base-uncased"
+    model: str = "google-bert/bert-base-uncased"  # Or `none`: all that pass the filter are near.
     count: int = 3  # For each question; 0 turns paraphrases off.
     min_similarity: float = 0.95
+    filter: bool = True  # Keep only those with the same content words.
 
     def __post_init__(self) -> None:
         require_number("augment.paraphrase.count", self.count, 0, 100)
@@ -75,6 +79,23 @@ def nearest_neighbors(directions: Tensor, count: int, min_similarity: float) -> 
             found.append(rows.masked_fill(best <= min_similarity, NO_NEIGHBOR))
             advance(len(queries))
     return torch.cat(found).cpu().numpy()
+
+
+def without_changed_meaning(texts: Sequence[str], near: NDArray[np.int64]) -> NDArray[np.int64]:
+    meanings = Column.of(map(content_of, texts)).codes
+    return np.where(meanings[near] == meanings[:, None], near, NO_NEIGHBOR)
+
+
+def same_meaning_neighbors(texts: Sequence[str], count: int) -> NDArray[np.int64]:
+    """(texts, count): for each, the next few that have its content words, then -1."""
+    groups: dict[str, list[int]] = {}
+    for row, text in enumerate(texts):
+        groups.setdefault(content_of(text), []).append(row)
+    near = np.full((len(texts), count), NO_NEIGHBOR)
+    for rows in groups.values():
+        for step in range(min(count, len(rows) - 1)):
+            near[rows, step] = np.roll(rows, -1 - step)
+    return near
 
 
 def paraphrase_pairs(

@@ -36,6 +36,7 @@ def choose_teacher(
         settings=train,
         objective_key="augment.teacher.objective",
         regularizer=RegularizerSettings(),
+        holdout=None,
     )
     if not issubclass(stage.objective_type(), LMH):
         raise UserError("augment.teacher.objective must be LMH or extend it.")

@@ -30,17 +30,22 @@ def mentioned_objects(originals: Sequence[Original], tagger: Tagger) -> dict[int
 def pair_without_labels(
     originals: Sequence[Original], tagger: Tagger, limit: int, rng: np.random.Generator
 ) -> Iterator[Block]:
+    return pair_by_nouns(originals, ImageIndex(mentioned_objects(originals, tagger)), limit, rng)
+
+
+def pair_by_nouns(
+    originals: Sequence[Original], index: ImageIndex, limit: int, rng: np.random.Generator
+) -> Iterator[Block]:
     """Each question on images that hold its nouns, with `limit` shared evenly among questions.
 
     There can be billions of candidates, so they are counted first and then drawn.
     """
-    index = ImageIndex(mentioned_objects(originals, tagger))
 
     def candidates(question: Original) -> Images:
         images = index.holding(question.names)
         return images[question.is_new(images)]
 
-    quotas = share_out(np.array([len(candidates(q)) for q in originals]), limit, rng)
+    quotas = share_out(np.array([len(candidates(q)) for q in originals], np.int64), limit, rng)
     for question, quota in zip(originals, quotas, strict=True):
         if quota:
             images = np.sort(rng.choice(candidates(question), quota, replace=False))

@@ -7,7 +7,7 @@ import numpy as np
 
 from vqa_cl import console
 from vqa_cl.augment.settings import AugmentSettings
-from vqa_cl.augment.stored import describe_kinds, load_targets, save_targets
+from vqa_cl.augment.stored import LEAST_TOP_K, describe_kinds, load_targets, save_targets
 from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Column
 from vqa_cl.data.samples import Samples, Split
@@ -37,12 +37,14 @@ class OfficialAugmentation:
                 "augment=official needs augment.file, a pickle such as cpv2_all_aug_dataset.pkl "
                 f"from merge.py or filter.py of github.com/ItemZheng/KDDAug; {path} is not one."
             )
+        # The file is read only once, so its targets cannot be measured first.
+        top_k = LEAST_TOP_K if settings.top_k == "auto" else settings.top_k
         answers_file = sides.side_file("answers", path)
         self.seen = [sides.of_teacher().training_set("teacher")]
 
         def build(folder: Path) -> None:
             answers = official.read_answers(answers_file)
-            pool = official.read_pool(path, answers, settings.top_k)
+            pool = official.read_pool(path, answers, top_k)
             counts = zip(pool.kind.names, np.bincount(pool.kind.codes).tolist(), strict=True)
             summary = {
                 "pool": len(pool.image.codes),
@@ -63,7 +65,7 @@ class OfficialAugmentation:
             "version": VERSION,
             "files": ledger.cache.fingerprint([path, answers_file]),
             "answers": vocabulary.answers_key,
-            "top_k": settings.top_k,
+            "top_k": top_k,
         }
         folder = ledger.entry("augment", "official", inputs, build).path
         targets, self.summary = load_targets(folder)

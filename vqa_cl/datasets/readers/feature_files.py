@@ -19,7 +19,8 @@ from vqa_cl.files import files_below, reading
 
 EXPECTED = (
     "Expected region features as TSV files (*.tsv, *.tsv.0), HDF5 files with their "
-    "*_imgid2idx.pkl, or one .pth, .npz or .bin file per image, zipped or not. Those with detector "
+    "*_imgid2idx.pkl, or one .pth, .npz or .bin file per image, zipped or not; or COCO's "
+    "instances_*.json. Those with detector "
     "labels are linked in the READMEs of github.com/airsplay/lxmert (train2014_obj36.zip and "
     "val2014_obj36.zip) and github.com/yanxinzju/CSS-VQA."
 )

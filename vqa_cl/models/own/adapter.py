@@ -1,6 +1,5 @@
 """Lets the loop train a `Model` like any other network."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from vqa_cl.compat import Architecture
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, nearest
 from vqa_cl.models.base import HOW_TO_OFFER, Extras, ModelTask, Network, Output, Regions
 from vqa_cl.models.own.contract import Inputs, Model, NoFeatures
 from vqa_cl.plugins import TARGET, Plugin, build_plugin
@@ -59,7 +58,12 @@ class Adapter(Network):
         self.model = self.new_model()
         self.sees_images, self.single_answer = bool(task.feature_width), self.model.single_answer
         self.eval_batch_size, self.offers, self.hidden = self.model.eval_batch_size, frozenset(), 0
-        self._extras: Extras | None = None
+        parts = [name for name, _ in (*self.model.named_modules(), *self.model.named_parameters())]
+        for part in self.model.max_lr:
+            if part not in parts:
+                raise UserError(
+                    f"max_lr names '{part}', which the network lacks.{nearest(part, parts)}"
+                )
         self._own_dropout = getattr(getattr(self.model, "last_dropout", None), "p", 0.0)
 
     def new_model(self) -> Model:
@@ -113,11 +117,6 @@ class Adapter(Network):
         fitting = (lr for part, lr in limits if f"{parameter}.".startswith(f"model.{part}."))
         return min(fitting, default=math.inf)
 
-    def seeing(self, extras: Extras | None) -> Network:
-        view = copy.copy(self)  # It shares the model, and so its weights.
-        view._extras = extras
-        return view
-
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         assert self._extras is not None
         given = self.model(Inputs(tokens, regions, self._extras, self.model.picture_side))
@@ -129,7 +128,8 @@ class Adapter(Network):
                 f"{type(self.model).__name__}.forward must return logits of shape (batch, "
                 f"answers), here {wanted}, and it returned {found}."
             )
-        return given if isinstance(given, Output) else _OnlyLogits(logits, logits)
+        offers_more = isinstance(given, Output) and given.joint is not None
+        return given if offers_more else _OnlyLogits(logits, logits)
 
     @torch.no_grad()
     def try_out(self, tokens: Tensor, regions: Regions | None, extras: Extras | None) -> None:

@@ -12,11 +12,18 @@ import torch
 from vqa_cl import console
 from vqa_cl.augment.kddaug.clip import Clip, Judge
 from vqa_cl.augment.kddaug.detections import confident_detections
-from vqa_cl.augment.kddaug.originals import distinct_questions
+from vqa_cl.augment.kddaug.originals import ImageIndex, distinct_questions
 from vqa_cl.augment.kddaug.pairs import Block, Pairs
-from vqa_cl.augment.kddaug.paraphrases import embed_questions, nearest_neighbors, paraphrase_pairs
+from vqa_cl.augment.kddaug.paraphrases import (
+    NO_MODEL,
+    embed_questions,
+    nearest_neighbors,
+    paraphrase_pairs,
+    same_meaning_neighbors,
+    without_changed_meaning,
+)
 from vqa_cl.augment.kddaug.rules import Rules
-from vqa_cl.augment.kddaug.unlabelled import pair_without_labels
+from vqa_cl.augment.kddaug.unlabelled import pair_by_nouns, pair_without_labels
 from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.data.nouns import TAGGERS
 from vqa_cl.data.vocabulary import Vocabulary
@@ -25,6 +32,7 @@ from vqa_cl.datasets.readers.layouts import TRAIN
 from vqa_cl.datasets.readers.pictures import find_pictures
 from vqa_cl.errors import UserError
 from vqa_cl.storage.cache import Entry
+from vqa_cl.storage.migrations import without_defaults
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.runtime import reseed
 
@@ -33,7 +41,7 @@ UNLABELLED_PAIRS_PER_QUESTION = 10
 
 
 @dataclass(frozen=True)
-class Matching:
+class PairSearch:
     settings: AugmentSettings
     data: Prepared
     vocabulary: Vocabulary
@@ -66,14 +74,20 @@ class Matching:
 
         def build(folder: Path) -> None:
             texts = self.data.train.questions.text.names
-            directions = embed_questions(texts, settings.model, self.ledger.runtime)
-            found = nearest_neighbors(directions, settings.count, settings.min_similarity)
+            if settings.model == NO_MODEL:
+                found = same_meaning_neighbors(texts, settings.count)
+            else:
+                directions = embed_questions(texts, settings.model, self.ledger.runtime)
+                found = nearest_neighbors(directions, settings.count, settings.min_similarity)
+                found = without_changed_meaning(texts, found) if settings.filter else found
             np.save(folder / "neighbors.npy", found)
 
         inputs = {
             "version": PARAPHRASE_VERSION,
             "questions": self.data.question_keys[TRAIN],
-            **asdict(settings),
+            **without_defaults({"augment": {"paraphrase": asdict(settings)}})["augment"][
+                "paraphrase"
+            ],
             "model": self.ledger.cache.model_key(settings.model),
             "arithmetic": [self.ledger.runtime.device.type, self.ledger.runtime.precision],
         }
@@ -86,18 +100,24 @@ class Matching:
             console.say("Pairing training questions with training images")
             rng, tagger = reseed(self.seed, "pair"), TAGGERS[settings.tagger]
             originals = distinct_questions(train, self.vocabulary, tagger)
+            limit = settings.max_pairs or UNLABELLED_PAIRS_PER_QUESTION * len(train.questions)
             blocks: Iterable[Block]
             if by_labels and self.data.labels.names:
                 found = confident_detections(train, self.data.labels.names, settings.min_confidence)
                 rules = Rules(originals, found, self.vocabulary, settings.min_color_count)
                 blocks = rules.all_pairs()
+                if settings.balance:  # The rules find few pairs for open questions.
+                    index = ImageIndex({at: [d.name for d in ds] for at, ds in found.items()})
+                    others = [q for q in originals if q.answer_type == "other"]
+                    blocks = chain(blocks, pair_by_nouns(others, index, limit // 3, rng))
             else:
-                limit = settings.max_pairs or UNLABELLED_PAIRS_PER_QUESTION * len(train.questions)
                 blocks = pair_without_labels(originals, tagger, limit, rng)
             if neighbors:
                 near = np.load(neighbors.path / "neighbors.npy")
                 blocks = chain(blocks, paraphrase_pairs(originals, near))
             pairs = Pairs.from_blocks(blocks, train.questions.question_type.names)
+            if settings.balance:
+                pairs = pairs.balanced(settings.max_pairs, rng)
             (pairs.capped(settings.max_pairs, rng) if settings.max_pairs else pairs).save(folder)
 
         inputs = {
@@ -110,6 +130,10 @@ class Matching:
             "max_pairs": settings.max_pairs,
             "seed": self.seed if settings.max_pairs or not by_labels else None,
         }
+        if settings.balance:
+            inputs |= {"balanced": True, "seed": self.seed}
+        if train.questions.kind is not train.questions.answer_type:
+            inputs["kinds"] = "from the answers"
         if by_labels:
             inputs["labels"] = self.data.labels.key
             inputs["thresholds"] = [settings.min_confidence, settings.min_color_count]

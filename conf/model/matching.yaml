@@ -1,0 +1,5 @@
+defaults:
+  - /objective: adjusted
+  - _self_
+
+network: matching

@@ -1,0 +1,150 @@
+"""Baselines, warnings and the hold-out."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import BLIND, LEARNING, TINY, assert_same_run, questions_of, weights_in, write_csv
+from stopping import killed_at
+
+from vqa_cl.augment.kddaug.pairs import Pairs
+from vqa_cl.cli import main
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.datasets.splits import hold_out
+from vqa_cl.evaluation.baselines import baselines, holdout_scores, prior_shift, priors_of
+
+TRAIN = questions_of(
+    *((0, "Is it red?", answer) for answer in ("yes", "yes", "yes", "no")),
+    *((0, "How many?", answer) for answer in ("2", "2", "1", "3")),
+)
+ASKED = questions_of(
+    *((0, "Is it red?", answer) for answer in ("yes", "no", "no", "no")),
+    (0, "How many?", "2"),
+    (0, "How many?", ["9"] * 8 + ["1"] * 2),
+    (0, "Why?", "yes"),
+    (0, "Why?", "rain"),
+)
+
+
+def kinds_in(run):
+    return {warning["kind"] for warning in run.results["warnings"]}
+
+
+def test_baselines_worked_example():
+    found = baselines(ASKED, priors_of(TRAIN), Vocabulary([], ["1", "2", "no", "yes"]))
+    # Two of ten people give 0.6. An unknown type gets the commonest answers of all, yes and 2.
+    assert found == pytest.approx(
+        {"prior": 300 / 8, "inverted_prior": 360 / 8, "vocabulary_ceiling": 660 / 8}
+    )
+    # Two of the four yes/no answers must change, and half of an answer among the numbers.
+    assert prior_shift(TRAIN, ASKED, priors_of(TRAIN)) == pytest.approx(2.5 / 8)
+    assert prior_shift(TRAIN, TRAIN, priors_of(TRAIN)) == 0
+
+
+def test_the_balanced_score_rewards_neither_the_prior_nor_its_inverse():
+    held = questions_of(*((0, "Is it?", "yes" if row < 8 else "no") for row in range(10)))
+    prior, inverse, looking = (
+        holdout_scores(held, list(answers), priors_of(TRAIN))
+        for answers in (["yes"] * 10, ["no"] * 10, ["no"] * 2 + ["yes"] * 7 + ["no"])
+    )
+    assert prior == pytest.approx({"accuracy": 80, "balanced": 32})
+    assert inverse == pytest.approx({"accuracy": 20, "balanced": 32})
+    # It gets 6 of 8 "yes" and 1 of 2 "no". With their shares swapped, that is 55%.
+    assert looking == pytest.approx({"accuracy": 70, "balanced": 2 * 70 * 55 / 125})
+
+
+def test_a_run_has_its_baselines_and_the_harmonic_mean_only_where_priors_change(cli):
+    larger = (*TINY, "dataset.world.eval_images=150")
+    run = cli("train", *larger)
+    results, (test, val) = run.results, (run.results["metrics"][s]["all"] for s in ("test", "val"))
+    assert results["harmonic_mean"]["metrics"] == pytest.approx(2 * test * val / (test + val))
+    assert results["baselines"]["val"]["prior"] > results["baselines"]["test"]["prior"] + 15
+    assert all(word in run.stdout for word in ("inverted prior", "HM", "best-on-val", "[yes/no"))
+    assert sum(results["epochs"][-1]["kinds"].values()) == results["epochs"][-1]["trained_on"]
+    assert not cli("train", *larger, "dataset.world.skew=1").results["harmonic_mean"]
+
+
+def test_harm_is_named_and_the_hold_out_undoes_it(cli):
+    only_no = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=[no]")
+    harmful = (
+        *LEARNING,
+        *only_no,
+        "curriculum=none",
+        "finetune.lr=0.1",
+        "finetune.batch_size=32",
+        "holdout=0.2",
+    )
+    harmed = cli("train", *harmful)
+    assert {"finetune_harmed", "type_collapsed"} <= kinds_in(harmed)
+    assert "Fine-tuning lowered the score on" in harmed.stderr
+    assert not kinds_in(cli("train", *harmful, "finetune.lr=0"))
+
+    kept = cli("train", *harmful, "select=balanced")
+    assert kept.results["selected"] == {"by": "balanced", "stage": "finetune", "epoch": 0}
+    assert (kept.results["metrics"], kinds_in(kept)) == (
+        kept.results["before_finetune"],
+        {"finetune_unused"},
+    )
+    assert cli("eval", f"checkpoint={kept.out}").results["metrics"] == kept.results["metrics"]
+
+
+def test_the_best_epoch_on_the_hold_out_is_kept_whatever_the_test_split_says(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [(key, f"Is it w{rng.integers(9)}?", rng.choice(["yes", "no"])) for key in range(200)]
+    settings = (
+        *BLIND,
+        f"dataset.root={tmp_path}",
+        "train.epochs=6",
+        "train.lr=0.05",
+        "holdout=0.25",
+        "select=accuracy",
+    )
+    write_csv(tmp_path / "train.csv", rows)
+    runs = []
+    for answer in ("yes", "no"):
+        write_csv(tmp_path / "test.csv", [(900, "Is it w1?", answer)])
+        runs.append(cli("train", *settings))
+    results = runs[0].results
+    scores = [epoch["holdout"]["accuracy"] for epoch in results["epochs"]]
+    assert (results["epochs"][0]["pool"], results["selected"]["epoch"]) == (
+        150,
+        1 + np.argmax(scores),
+    )
+    assert results["selected"]["epoch"] < 6
+    shorter = cli("train", *settings, "select=last", f"train.epochs={results['selected']['epoch']}")
+    for other in (runs[1], shorter):
+        torch.testing.assert_close(weights_in(runs[0].out), weights_in(other.out), atol=0, rtol=0)
+    assert cli("train", *settings, "holdout=0").refused("holdout=0.1")
+
+
+def test_no_held_out_image_reaches_the_pool(cli, tmp_path):
+    assert cli("train", *TINY, "holdout=0.5", "augment.max_pairs=null").status == 0
+    (pairs,) = (Pairs.load(path.parent) for path in tmp_path.glob("cache/pair/*/pairs.npz"))
+    assert len(set(pairs.image)) == 60
+
+
+def test_a_hold_out_shares_no_image_with_the_rest():
+    rest, held = hold_out(questions_of(*((row % 20, "Is it?", "no") for row in range(60))), 0.25)
+    assert (len(rest), len(held), set(rest.image.names) & set(held.image.names)) == (45, 15, set())
+
+
+def test_a_starved_kind_and_a_nearly_empty_epoch_are_named(cli):
+    starving = (*LEARNING, "augment=none", "curriculum=cl", "curriculum.p=0.01", "train.epochs=20")
+    assert {"kind_starved", "epoch_nearly_empty"} <= kinds_in(cli("train", *starving))
+    assert "kind_starved" not in kinds_in(cli("train", *starving, "curriculum.within_kind=true"))
+
+
+def test_selection_and_replay_resume_exactly(cli, tmp_path):
+    settings = (
+        *LEARNING,
+        "train.epochs=4",
+        "holdout=0.2",
+        "select=balanced",
+        "finetune.replay=0.5",
+        "curriculum=infobatch",
+        "finetune.epochs=4",
+        "finetune.batch_size=64",
+    )
+    whole = cli("train", *settings)
+    killed_at(30, cli, *settings, "save_minutes=0", out=tmp_path / "stopped")
+    assert main(["train", f"resume={tmp_path / 'stopped'}"]) == 0
+    assert_same_run(whole.out, tmp_path / "stopped")

@@ -1,0 +1,100 @@
+"""What a score is worth: the accuracy of guessing from the question type, and the most possible."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import harmonic_mean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.data.questions import Questions
+from vqa_cl.data.text import answer_class
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.evaluation.metric import question_accuracy
+
+ANY_TYPE = ""
+# A split counts as shifted from this distance, if another split has at most half of it.
+LEAST_SHIFT = 0.15
+Priors = dict[str, list[str]]  # By question type: its two commonest training answers.
+
+
+def priors_of(train: Questions) -> Priors:
+    counts: dict[str, Counter[str]] = {ANY_TYPE: Counter(train.majority[:].tolist())}
+    for kind, answer in zip(train.question_type[:], train.majority[:], strict=True):
+        counts.setdefault(kind, Counter())[answer] += 1
+    return {kind: [answer for answer, _ in found.most_common(2)] for kind, found in counts.items()}
+
+
+def _guesses(questions: Questions, priors: Priors, place: int) -> list[str]:
+    """Place 0 is each type's commonest answer, and -1 its second."""
+    by_type = [priors.get(name, priors[ANY_TYPE])[place] for name in questions.question_type.names]
+    return [by_type[code] for code in questions.question_type.codes]
+
+
+def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> dict[str, float]:
+    """In percent. Without `priors` there is only the ceiling."""
+    found, spelled = {}, vocabulary.spellings
+    for name, place in (("prior", 0), ("inverted_prior", -1)) if priors else ():
+        guesses = [spelled.get(answer, answer) for answer in _guesses(questions, priors, place)]
+        found[name] = 100 * float(question_accuracy(questions, guesses).mean())
+    # The best that a model can say is one of the answers that people gave, if it has that answer.
+    index = [vocabulary.answer_index.get(answer_class(a), 0) for a in questions.answers.names]
+    sayable = np.array(vocabulary.spelled_answers, dtype=object)[np.array([*index, 0])]
+    each = [question_accuracy(questions, sayable[c].tolist()) for c in questions.answers.codes.T]
+    return found | {"vocabulary_ceiling": 100 * float(np.max(each, axis=0).mean())}
+
+
+def prior_shift(train: Questions, split: Questions, priors: Priors) -> float:
+    """From 0 to 1: the share of `split` that would need another answer to have `train`'s priors.
+
+    Within each question type it tells apart the two commonest training answers and the rest.
+    """
+
+    def table(questions: Questions) -> Counter[tuple[str, int]]:
+        first, second = _is_guess(questions, priors)
+        places = np.where(first, 0, np.where(second, 1, 2)).tolist()
+        return Counter(zip(questions.question_type[:].tolist(), places, strict=True))
+
+    ours, theirs, moved = table(train), table(split), 0.0
+    for kind in split.question_type.names:
+        trained, asked = (np.array([side[kind, p] for p in range(3)]) for side in (ours, theirs))
+        if trained.any():
+            moved += np.abs(asked - asked.sum() * trained / trained.sum()).sum() / 2
+    return float(moved / len(split))
+
+
+def shifted_pair(shifts: Mapping[str, float]) -> list[str]:
+    """The split with changed priors and the one without; nothing unless there are both."""
+    ordered = sorted(shifts, key=shifts.__getitem__, reverse=True)
+    if len(ordered) < 2 or shifts[ordered[0]] < max(LEAST_SHIFT, 2 * shifts[ordered[-1]]):
+        return []
+    return [ordered[0], ordered[-1]]
+
+
+def harmonic(metrics: Mapping[str, Mapping[str, Any]], pair: Sequence[str]) -> float | None:
+    if not pair or any(split not in metrics for split in pair):
+        return None
+    return float(harmonic_mean([metrics[split]["all"] for split in pair]))
+
+
+def holdout_scores(
+    questions: Questions, answers: Sequence[str], priors: Priors
+) -> dict[str, float]:
+    """`balanced` is the harmonic mean of the accuracy, and of that under swapped priors.
+
+    For the second, each question type's two commonest training answers trade their shares. Leaning
+    on the prior then costs as much as leaning against it.
+    """
+    percent, types = 100 * question_accuracy(questions, answers), questions.question_type.codes
+    first, second = _is_guess(questions, priors)
+    firsts, seconds = (np.bincount(types, side)[types] for side in (first, second))
+    ratio = np.where(firsts * seconds > 0, firsts / seconds.clip(min=1), 1)
+    swapped = np.average(percent, weights=np.where(first, 1 / ratio, np.where(second, ratio, 1)))
+    plain = float(percent.mean())
+    return {"accuracy": plain, "balanced": float(harmonic_mean([plain, float(swapped)]))}
+
+
+def _is_guess(questions: Questions, priors: Priors) -> list[NDArray[np.bool_]]:
+    """Where the answer is its question type's commonest in training, and where its second."""
+    return [questions.majority == np.array(_guesses(questions, priors, p), object) for p in (0, -1)]

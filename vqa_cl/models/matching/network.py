@@ -1,0 +1,135 @@
+"""UpDn's attention, plus what attention loses: which objects the question names, and how many.
+
+Without region labels no word matches, and the rest of the network works as it is.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from vqa_cl.data.store import LabelNames
+from vqa_cl.errors import UserError
+from vqa_cl.models.base import ModelTask, Network, Output, Regions
+from vqa_cl.models.layers import QuestionEncoder
+from vqa_cl.models.matching.lexicon import NO_MATCH, positions
+from vqa_cl.models.updn.network import UpDnSettings
+
+COUNTS = 12  # From 0 to 11 or more.
+WORD_DROPOUT = 0.15
+NAME_LOGIT = 4
+COUNT_GAIN = 3  # Gives the counts about the size of the normalised features beside them.
+
+
+class Matching(Network):
+    name, Settings = "matching", UpDnSettings
+    reads_labels = single_answer = True
+    eval_batch_size = 512
+    # Tables from `lexicon`: positions among the words or answers, and which words are labels.
+    label_words: Tensor
+    label_answers: Tensor
+    word_answers: Tensor
+    is_label: Tensor
+
+    def __init__(self, task: ModelTask, **settings: Any) -> None:
+        super().__init__(task, **settings)
+        sizes, task, hidden = self.settings, self.task, self.settings.hidden
+        self.labels: list[str] = list(settings.get("labels", task.labels))
+        self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
+        nn.init.normal_(self.encoder.embedding.weight[:-1], std=0.3)
+        self.bag = nn.Linear(sizes.word_dim, hidden)
+        self.regions = nn.Linear(task.feature_width + 1, hidden)
+        self.queries = nn.Linear(hidden, 2 * hidden + 2)
+        self.counts = nn.Linear(2 * COUNTS + 1, hidden)
+        self.image = nn.Sequential(nn.Linear(2 * hidden, hidden), nn.LayerNorm(hidden))
+        self.question = nn.Sequential(nn.Linear(hidden, hidden), nn.LayerNorm(hidden))
+        self.hidden = nn.Linear(3 * hidden, 2 * hidden)
+        self.dropout = nn.Dropout(sizes.classifier_dropout)
+        self.output = nn.Linear(2 * hidden, len(task.answers))
+        self.pointers = nn.Linear(2 * hidden, 2)
+
+        words = positions(self.labels, task.words)
+        index = {answer: at for at, answer in enumerate(task.answers)}
+        tables = {
+            "label_words": words,
+            "label_answers": positions(self.labels, task.answers),
+            "word_answers": torch.tensor([*(index.get(word, -1) for word in task.words), -1]),
+            "is_label": torch.isin(torch.arange(len(task.words) + 1), words),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table, persistent=False)
+
+    @property
+    def last_dropout(self) -> nn.Dropout:
+        return self.dropout
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"labels": self.labels}
+
+    def require_labels(self, found: Callable[[], LabelNames | None]) -> None:
+        if self.labels and (not (names := found()) or names.objects != self.labels):
+            raise UserError(
+                "The checkpoint was trained on regions with labels, and these have other labels or "
+                "none. Use the same detector's features and lists (dataset.labels)."
+            )
+
+    def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
+        assert regions is not None and self._extras is not None
+        features, mask = regions
+        present = features.new_ones(features.shape[:2], dtype=torch.bool) if mask is None else mask
+        labels = torch.full_like(present, NO_MATCH, dtype=torch.long)
+        if self.labels:
+            labels = self._extras.labels().where(present, labels)
+        # (samples, regions): whether a word of the question is the region's label.
+        named = (self.label_words[labels][..., None] == tokens[:, None, None]).flatten(2).any(dim=2)
+        names_a_label = self.is_label[tokens].any(dim=1, keepdim=True)
+        question = self._read(tokens)
+        image = self._look(question, features, present, named, names_a_label)
+        asked = self.question(question)
+        joint = asked * image
+        hidden = self.dropout(self.hidden(torch.cat([joint, asked, image], dim=1)).relu())
+        # An answer may name an object in the image, or be a word of the question.
+        seen, said = self.pointers(hidden).float().split(1, dim=1)
+        logits = self.output(hidden).float()
+        logits = logits + seen * self._marked(self.label_answers[labels].flatten(1))
+        return Output(logits + said * self._marked(self.word_answers[tokens]), joint, question)
+
+    def _look(
+        self, question: Tensor, features: Tensor, present: Tensor, named: Tensor, names_one: Tensor
+    ) -> Tensor:
+        """(samples, hidden): the attended region, the whole scene, and two counts of regions."""
+        keys = self.regions(torch.cat([features, named[..., None]], dim=2)).relu()
+        # Two queries: one chooses the region to attend to, and one the regions to count.
+        queries, by_name = self.queries(question).split([2 * keys.shape[2], 2], dim=1)
+        fits = (keys @ queries.unflatten(1, (2, -1)).mT).float()
+        to_attend, to_count = (fits + NAME_LOGIT * named[..., None] * by_name[:, None]).unbind(2)
+        attention = to_attend.masked_fill(~present, -torch.inf).softmax(dim=1)
+        evenly = present / present.sum(dim=1, keepdim=True).sqrt()
+        pooled = torch.stack([attention, evenly], dim=1).to(keys.dtype) @ keys
+        # Before training, a named region counts nearly 1 and any other nearly 0.
+        counted = ((to_count + NAME_LOGIT * (named.float() - 0.5)).sigmoid() * present).sum(dim=1)
+        counts = [_spread(named.sum(dim=1)) * names_one, _spread(counted), names_one]
+        return self.image(pooled.flatten(1)) + COUNT_GAIN * self.counts(torch.cat(counts, dim=1))
+
+    def _read(self, tokens: Tensor) -> Tensor:
+        padding = self.encoder.padding
+        if self.training:  # Unknown words are padding too, so this prepares it for them.
+            tokens = tokens.masked_fill(
+                torch.rand_like(tokens, dtype=torch.float) < WORD_DROPOUT, padding
+            )
+        words = (tokens != padding).sum(dim=1, keepdim=True).clamp_min(1)
+        return self.encoder(tokens) + self.bag(
+            self.encoder.embedding(tokens).sum(dim=1) / words.sqrt()
+        )
+
+    def _marked(self, answers: Tensor) -> Tensor:
+        """(samples, any) answer numbers or -1 -> (samples, answers), with 1 at those numbers."""
+        marks = torch.zeros(len(answers), 1 + len(self.task.answers), device=answers.device)
+        return marks.scatter_(1, answers + 1, 1)[:, 1:]
+
+
+def _spread(counts: Tensor) -> Tensor:
+    """(samples,) -> (samples, COUNTS): a count of 2.3 is 0.7 at place 2 and 0.3 at place 3."""
+    places = torch.arange(COUNTS, device=counts.device)
+    return (1 - (counts.clamp_max(COUNTS - 1)[:, None] - places).abs()).clamp_min(0).float()
