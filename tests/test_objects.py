@@ -130,7 +130,8 @@ def test_the_matching_network_counts_the_object_that_is_named(cli, tmp_path):
     )
     assert shown.stdout.split()[-2] == "2"
     path.write_text(path.read_text().replace('"dog"', '"cat"'))
-    assert cli("eval", f"checkpoint={run.out}").refused("other labels")
+    for command in (["eval"], ["predict", "image=5", "question=How many?"]):
+        assert cli(*command, f"checkpoint={run.out}").refused("other labels")
 
 
 def test_a_shift_follows_its_rule_and_loses_nothing():
@@ -161,6 +162,6 @@ def test_any_data_set_can_be_shifted_and_its_checkpoint_evaluated(cli, settings)
         "train", *settings, "dataset.shift=priors", "augment=none", "curriculum=none", "holdout=0.2"
     )
     shift = run.results["prior_shift"]
-    assert shift["test"] > 0.4 > shift["val"]
+    assert shift["test"] > 0.25 > 0.1 > shift["val"]
     assert f"{shift['test']:.0%} on test" in run.stdout
     assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]

@@ -18,12 +18,12 @@ from helpers import (
 )
 from own_classes import SEEN
 
-from vqa_cl.augment.kddaug.pairs import Pairs
+from vqa_cl.augment.kddaug.pairs import Block, Pairs
 from vqa_cl.augment.kddaug.paraphrases import same_meaning_neighbors, without_changed_meaning
 from vqa_cl.augment.stored import load_targets
 from vqa_cl.curricula.base import Scores
 from vqa_cl.curricula.ecl import CL
-from vqa_cl.data.questions import Column
+from vqa_cl.data.questions import Column, Questions, Record
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.readers.region_tsv import format_row
 from vqa_cl.models.base import Output
@@ -111,6 +111,22 @@ def test_a_balanced_pool_with_masked_targets(cli, tmp_path):
     assert {answers[at] for at in targets.answers[targets.scores > 0]} == {"yes", "no"}
 
 
+def test_a_scarce_kind_does_not_empty_a_balanced_pool():
+    blocks = [
+        Block(kind, kind, "is", np.arange(size))
+        for kind, size in (("yes/no", 900), ("number", 5), ("color", 60), ("other", 35))
+    ]
+    pairs = Pairs.from_blocks([*blocks, blocks[1]], ["is"]).balanced(None, np.random.default_rng(0))
+    assert list(pairs.count_by_kind().values()) == [100, 5, 60, 35, 0]
+
+
+def test_stated_types_that_miss_a_kind_do_not_count():
+    records = [
+        Record(n, "1", "What?", ["dog" if n else "2"], answer_type="other") for n in range(20)
+    ]
+    assert Questions.from_records(records, "rows").kind[:2].tolist() == ["number", "other"]
+
+
 def test_the_default_top_k_keeps_nearly_all_of_a_diffuse_teacher(cli, tmp_path):
     rng = np.random.default_rng(0)
     rows = [
@@ -167,6 +183,8 @@ def test_a_data_sets_own_answer_types_do_not_change_the_pairs(cli, tmp_path):
         ("what color is the train", "what color is the bus", False),
         ("is there a dog", "is this a dog", False),
         ("is the cat on the dog", "is the dog on the cat", False),
+        ("is this an orange", "is this orange", False),
+        ("is this a cat", "is a cat in the picture", False),
         ("is it not red", "is it red", False),
     ],
 )

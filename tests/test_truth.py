@@ -1,5 +1,7 @@
 """Baselines, warnings and the hold-out."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from stopping import killed_at
 
 from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.cli import main
+from vqa_cl.data.types import QUESTION_TYPES
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.splits import hold_out
 from vqa_cl.evaluation.baselines import baselines, holdout_scores, prior_shift, priors_of
@@ -35,9 +38,22 @@ def test_baselines_worked_example():
     assert found == pytest.approx(
         {"prior": 300 / 8, "inverted_prior": 360 / 8, "vocabulary_ceiling": 660 / 8}
     )
-    # Two of the four yes/no answers must change, and half of an answer among the numbers.
-    assert prior_shift(TRAIN, ASKED, priors_of(TRAIN)) == pytest.approx(2.5 / 8)
-    assert prior_shift(TRAIN, TRAIN, priors_of(TRAIN)) == 0
+
+
+def test_a_shift_is_the_share_of_answers_that_moved_beyond_chance():
+    rng, openings = np.random.default_rng(0), sorted(QUESTION_TYPES)
+
+    def drawn(size, yes):
+        return questions_of(
+            *(
+                (0, f"{rng.choice(openings)} z", "yes" if rng.random() < yes else "no")
+                for _ in range(size)
+            )
+        )
+
+    train = drawn(8000, 0.7)
+    assert prior_shift(train, drawn(200, 0.7), priors_of(train)) < 0.04
+    assert prior_shift(train, drawn(8000, 0.2), priors_of(train)) == pytest.approx(0.5, abs=0.06)
 
 
 def test_the_balanced_score_rewards_neither_the_prior_nor_its_inverse():
@@ -60,6 +76,8 @@ def test_a_run_has_its_baselines_and_the_harmonic_mean_only_where_priors_change(
     assert results["baselines"]["val"]["prior"] > results["baselines"]["test"]["prior"] + 15
     assert all(word in run.stdout for word in ("inverted prior", "HM", "best-on-val", "[yes/no"))
     assert sum(results["epochs"][-1]["kinds"].values()) == results["epochs"][-1]["trained_on"]
+    again = cli("eval", f"checkpoint={run.out}").results["harmonic_mean"]
+    assert again["metrics"] == results["harmonic_mean"]["metrics"]
     assert not cli("train", *larger, "dataset.world.skew=1").results["harmonic_mean"]
 
 
@@ -120,6 +138,35 @@ def test_no_held_out_image_reaches_the_pool(cli, tmp_path):
     assert cli("train", *TINY, "holdout=0.5", "augment.max_pairs=null").status == 0
     (pairs,) = (Pairs.load(path.parent) for path in tmp_path.glob("cache/pair/*/pairs.npz"))
     assert len(set(pairs.image)) == 60
+
+
+def test_a_checkpoint_that_saw_the_hold_out_is_named(cli):
+    for share, seen in ((0, True), (0.2, False)):
+        start = cli("train", *TINY, f"holdout={share}").out
+        run = cli("train", *TINY, "holdout=0.2", f"model.checkpoint={start}")
+        assert ("holdout_seen" in kinds_in(run)) == seen
+
+
+def test_an_official_pool_loses_its_pairs_on_held_out_images(cli, tmp_path):
+    target = np.float32([1, 0])
+    pool = [
+        {"q_id": "other_aug_1", "img_id": key, "question": "Is it?", "logits": target}
+        for key in range(1, 121)
+    ]
+    (tmp_path / "pool.pkl").write_bytes(pickle.dumps(pool))
+    (tmp_path / "trainval_label2ans.pkl").write_bytes(pickle.dumps(["yes", "no"]))
+    run = cli(
+        "train", *TINY, "augment=official", f"augment.file={tmp_path / 'pool.pkl'}", "holdout=0.25"
+    )
+    assert run.results["epochs"][-1]["pool"] == 90
+
+
+def test_a_cut_split_keeps_its_share_of_rare_answers(cli, tmp_path):
+    rows = [(key, "What?", f"rare{key}" if key % 2 else "dog") for key in range(1000)]
+    write_csv(tmp_path / "train.csv", rows[:1])
+    write_csv(tmp_path / "val.csv", rows)
+    run = cli("train", *BLIND, f"dataset.root={tmp_path}", "dataset.max_questions=200")
+    assert run.results["baselines"]["val"]["vocabulary_ceiling"] == pytest.approx(50, abs=8)
 
 
 def test_a_hold_out_shares_no_image_with_the_rest():

@@ -42,7 +42,7 @@ MOVED = {
     "pipeline.plugins": "plugins training.stage",
     "pipeline.pool": "augment.stored",
     "pipeline.predict": "pipeline.answering",
-    "pipeline.prepare": "datasets.prepare",
+    "pipeline.prepare": "datasets.prepare datasets.sources",
     "pipeline.pretrain": "training.pretrain",
     "pipeline.tracking": "training.tracking",
     "pipeline.words": "datasets.word_vectors",

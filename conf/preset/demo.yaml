@@ -9,7 +9,7 @@ model:
   hidden: 128
   encoder: google/bert_uncased_L-2_H-128_A-2
 train:
-  epochs: 15
+  epochs: 40
   batch_size: 256
   lr: 0.01
 finetune:

@@ -10,7 +10,7 @@ from vqa_cl.commands.launch import launch
 from vqa_cl.commands.saved_model import TrainedConfig, dataset_for
 from vqa_cl.datasets.readers.values import optional_text
 from vqa_cl.errors import UserError, require_number
-from vqa_cl.pipeline.answering import answer_question, find_image, find_picture
+from vqa_cl.pipeline.answering import answer_question, find_image, find_picture, label_names
 from vqa_cl.pipeline.opening import open_checkpoint
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.attention import draw_attention
@@ -46,6 +46,7 @@ def predict(job: Job[PredictConfig]) -> None:
         if not config.image:
             raise UserError("Give image=FILE_OR_ID: a picture, or an image of the data set.")
         image, picture = find_image(config.image, dataset, cache, runtime)
+    checkpoint.network.require_labels(partial(label_names, dataset, cache))
     pixels = partial(find_picture, config.image, dataset, cache)
     answer = answer_question(checkpoint, question, image, runtime, pixels)
     if config.attention and answer.attention is None:

@@ -60,6 +60,9 @@ class ECL(Curriculum):
         self.within_kind, self.difficulty, self.warm_epochs = within_kind, difficulty, warm_epochs
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
+        if 0 < epochs <= (self.warm_epochs or 0):
+            message = f"ECL only warms up in {epochs} epochs, and never ranks."
+            warnings.warn(f"{message} Lower curriculum.warm_epochs.", Caution, stacklevel=2)
         if self.q * (epochs - (self.warm_epochs or 0)) >= 1:
             warnings.warn(
                 f"With curriculum.q={self.q}, ECL drops every sample by epoch {epochs}. Lower "

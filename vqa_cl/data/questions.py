@@ -124,8 +124,9 @@ class Questions:
         """
         derived = Column.of(map(derive_answer_type, self.majority.names))
         kinds = Column(derived.codes[self.majority.codes], derived.names)
-        as_in_vqa = set(self.answer_type.names) <= set(ANSWER_TYPES)
-        return self.answer_type if as_in_vqa and (kinds == self.answer_type).mean() > 0.8 else kinds
+        agree = np.bincount(kinds.codes, kinds == self.answer_type) / np.bincount(kinds.codes)
+        as_in_vqa = set(self.answer_type.names) <= set(ANSWER_TYPES) and agree.min() > 0.8
+        return self.answer_type if as_in_vqa else kinds
 
     @property
     def has_programs(self) -> bool:

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from vqa_cl.data.samples import Split
-from vqa_cl.data.store import LabelNames
+from vqa_cl.data.store import FeatureStore, LabelNames
 from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.feature_files import find_feature_files
 from vqa_cl.datasets.readers.label_names import (
@@ -27,14 +26,16 @@ class DetectorLabels(NamedTuple):
         return digest(json.dumps(self.names))
 
 
-def find_labels(train: Split, folder: Path | None, features: Path | None) -> DetectorLabels:
+def find_labels(
+    store: FeatureStore | None, labelled: bool, folder: Path | None, features: Path | None
+) -> DetectorLabels:
     """The two lists of names are in `folder` if it is given, else beside the features."""
-    if train.store and instance_files(features):
-        files = label_files_in(train.store.path.parent)
+    if store and instance_files(features):
+        files = label_files_in(store.path.parent)
     else:
-        sources = find_feature_files(features) if train.store and features else []
+        sources = find_feature_files(features) if store and features else []
         files = label_files_in(folder) if folder else find_label_files(sources)
-    if not (train.has_labels and train.store and (labels := train.store.labels)):
+    if not (labelled and store and (labels := store.labels)):
         why = "the features have no detector labels (those of LXMERT, CSS and SCR have them)"
         return DetectorLabels(None, why)
     if not files:

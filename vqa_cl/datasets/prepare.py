@@ -2,11 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,21 +17,17 @@ from vqa_cl.datasets import conversion
 from vqa_cl.datasets.detector import DetectorLabels, find_labels
 from vqa_cl.datasets.pixels import Pictures
 from vqa_cl.datasets.question_tables import read_tables
-from vqa_cl.datasets.readers import easy_vqa
-from vqa_cl.datasets.readers.clevr_iep import grid_file_of, grid_files
 from vqa_cl.datasets.readers.coco import instance_files
-from vqa_cl.datasets.readers.feature_files import EXPECTED, find_feature_files
 from vqa_cl.datasets.readers.layouts import TRAIN
-from vqa_cl.datasets.readers.pictures import find_pictures
 from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.datasets.sources import clevr_grids, feature_stores, with_default_folders
 from vqa_cl.datasets.splits import SHIFTED_SPLITS, hold_out, shift_priors, stratified_subset
-from vqa_cl.datasets.synthetic import export
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.evaluation.metric import warn_of_few_answers
-from vqa_cl.files import digest, files_by_name
-from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.files import digest
+from vqa_cl.storage.cache import StageCache
 
 HOLDOUT = "holdout"
 
@@ -100,7 +94,8 @@ class Prepared:
 
     @cached_property
     def labels(self) -> DetectorLabels:
-        return find_labels(next(iter(self.splits.values())), self.found.labels, self.found.features)
+        first = next(iter(self.splits.values()))
+        return find_labels(first.store, first.has_labels, self.found.labels, self.found.features)
 
     def describe(self) -> dict[str, object]:
         keys = {"questions": self.question_keys, "features": self.feature_keys}
@@ -163,9 +158,8 @@ def prepare_questions(
                 f"Only {most:,} of the {len(table):,} questions of {name} are used. Set "
                 "dataset.max_questions=null for all."
             )
-            questions[name] = stratified_subset(
-                table, Fraction(most, len(table)), settings.share_seed
-            )
+            rows = np.random.default_rng(settings.share_seed).permutation(len(table))[:most]
+            questions[name] = table.select(np.sort(rows))
             keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
     # Splits that are cut from one source share the store of its images.
     stored = {name: (name, table.image.names) for name, table in questions.items()}
@@ -194,7 +188,7 @@ def prepare_questions(
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
-    made = _feature_stores(data.found, dict(data.stored.values()), cache, device)
+    made = feature_stores(data.found, dict(data.stored.values()), cache, device)
     entries = {name: made[store] for name, (store, _) in data.stored.items()}
     stores = {e.key: FeatureStore(e.path / conversion.STORE_FILE) for e in {*entries.values()}}
     if len({store.width for store in stores.values()}) > 1:
@@ -207,75 +201,3 @@ def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Pre
     keys = {name: entries[name].key for name in data.question_keys}
     cached = data.cached and all(entry.cached for entry in entries.values())
     return replace(data, splits=splits, feature_keys=keys, cached=cached)
-
-
-def with_default_folders(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
-    if settings.world:
-        console.say(export.NOTICE, style="bold")
-        folder = export.demo_files(settings.world, cache).path
-        return replace(settings, world=None, root=folder, features=folder)
-    if settings.scenes:
-        console.say(export.CLEVR_NOTICE, style="bold")
-        folder = export.clevr_demo_files(settings.scenes, cache).path
-        return replace(settings, scenes=None, root=folder, features=folder)
-    if settings.layout == "clevr" and settings.root and not (settings.features or settings.images):
-        if grid_files(list(files_by_name(settings.root).values())):
-            return replace(settings, features=settings.root)
-        if (settings.root / "images").is_dir():
-            return replace(settings, images=settings.root / "images")
-    if settings.layout == "easy_vqa":
-        root = settings.root or easy_vqa.installed_root()
-        images = None if settings.features else settings.images or root
-        return replace(settings, root=root, images=images)
-    return settings
-
-
-def clevr_grids(settings: DatasetSettings) -> list[Path]:
-    """The feature files, if they are clevr-iep's."""
-    is_clevr = settings.layout == "clevr" and not instance_files(settings.features)
-    return (
-        grid_files(find_feature_files(settings.features)) if is_clevr and settings.features else []
-    )
-
-
-def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, list[str]]:
-    """Where splits were mixed, each image's own name says which file has it."""
-    by_split: dict[str, list[str]] = {}
-    for key in keys:
-        by_split.setdefault(["", *key.split("_")][-2] if name == "all" else name, []).append(key)
-    return {grid_file_of(split, grids): own for split, own in by_split.items()}
-
-
-def _feature_stores(
-    settings: DatasetSettings,
-    images: Mapping[str, list[str]],
-    cache: StageCache,
-    device: torch.device,
-) -> dict[str, Entry]:
-    """Region features make one store for all splits; grids and pictures make one for each."""
-    every = list(dict.fromkeys(key for keys in images.values() for key in keys))
-    if grids := clevr_grids(settings):
-        return {
-            name: conversion.import_grids(_by_grid_file(name, keys, grids), cache)
-            for name, keys in images.items()
-        }
-    if settings.features:
-        entry = conversion.import_features(settings.features, cache)
-        conversion.report_damage(entry, set(every))
-        locate_images(
-            every, FeatureStore(entry.path / conversion.STORE_FILE).keys, str(settings.features)
-        )
-        return dict.fromkeys(images, entry)
-    if not settings.images:
-        raise UserError(
-            "This run needs image features. Set dataset.features to a file or folder of region "
-            "features, or dataset.images to a folder of pictures; model=blind augment=none "
-            f"curriculum=none needs neither. {EXPECTED}"
-        )
-    pictures = dict(zip(every, find_pictures(settings.images, every), strict=True))
-    return {
-        name: conversion.extract_store(
-            keys, [pictures[key] for key in keys], settings.extractor, cache, device
-        )
-        for name, keys in images.items()
-    }

@@ -14,7 +14,7 @@ TEST_CHANCES, VAL_SHARE = (0.07, 0.65), 0.12
 SHIFTED_SPLITS = ("train", "val", "test")
 
 
-def stratified_subset(questions: Questions, share: float | Fraction, seed: int) -> Questions:
+def stratified_subset(questions: Questions, share: float, seed: int) -> Questions:
     """With the answer distribution of all, as s-CLEVR has it.
 
     Under one seed, a smaller subset lies within every larger one.

@@ -15,7 +15,7 @@ from vqa_cl.evaluation.metric import question_accuracy
 
 ANY_TYPE = ""
 # A split counts as shifted from this distance, if another split has at most half of it.
-LEAST_SHIFT = 0.15
+LEAST_SHIFT = 0.12
 Priors = dict[str, list[str]]  # By question type: its two commonest training answers.
 
 
@@ -48,7 +48,8 @@ def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> d
 def prior_shift(train: Questions, split: Questions, priors: Priors) -> float:
     """From 0 to 1: the share of `split` that would need another answer to have `train`'s priors.
 
-    Within each question type it tells apart the two commonest training answers and the rest.
+    Within each question type it tells apart the two commonest training answers and the rest. What
+    chance alone would give a split of this size is taken off.
     """
 
     def table(questions: Questions) -> Counter[tuple[str, int]]:
@@ -60,8 +61,11 @@ def prior_shift(train: Questions, split: Questions, priors: Priors) -> float:
     for kind in split.question_type.names:
         trained, asked = (np.array([side[kind, p] for p in range(3)]) for side in (ours, theirs))
         if trained.any():
-            moved += np.abs(asked - asked.sum() * trained / trained.sum()).sum() / 2
-    return float(moved / len(split))
+            shares, size = trained / trained.sum(), asked.sum()
+            # The mean distance between two samples of these sizes that have the same priors.
+            chance = np.sqrt(2 / np.pi * shares * (1 - shares) * size * (1 + size / trained.sum()))
+            moved += (np.abs(asked - size * shares) - chance).sum() / 2
+    return max(float(moved / len(split)), 0.0)
 
 
 def shifted_pair(shifts: Mapping[str, float]) -> list[str]:

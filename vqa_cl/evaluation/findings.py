@@ -16,13 +16,14 @@ KEEP_THE_BEST = (
 )
 
 
-def warn_of_findings(results: Results) -> None:
-    for kind, message in (*_of_scores(results), *_of_curriculum(results.epochs)):
+def warn_of_findings(results: Results, replay: float) -> None:
+    for kind, message in (*_of_scores(results, replay), *_of_curriculum(results.epochs)):
         console.warn(message, kind)
 
 
-def _of_scores(results: Results) -> Iterator[tuple[str, str]]:
+def _of_scores(results: Results, replay: float) -> Iterator[tuple[str, str]]:
     before, after, pair = results.before_finetune, results.metrics, results.shifted_pair
+    try_replay = "finetune.replay=1, or " * (not replay and bool(before))
     changes = {split: (before[split]["all"] or 0, after[split]["all"] or 0) for split in before}
     if lowered := [split for split, (old, new) in changes.items() if new < old]:
         if pair:
@@ -31,7 +32,7 @@ def _of_scores(results: Results) -> Iterator[tuple[str, str]]:
         remedy = (
             "The hold-out preferred it, so try a larger holdout or a lower finetune.lr."
             if results.selected
-            else f"Try finetune.replay=1 or a lower finetune.lr; {KEEP_THE_BEST}."
+            else f"Try {try_replay}a lower finetune.lr; {KEEP_THE_BEST}."
         )
         yield (
             "finetune_harmed",
@@ -41,7 +42,7 @@ def _of_scores(results: Results) -> Iterator[tuple[str, str]]:
         yield (
             "finetune_unused",
             "No epoch of fine-tuning beat the model before it on the hold-out, so that model is "
-            "kept. augment=none curriculum=none gives it in less time.",
+            "kept. Try a better teacher, or go without fine-tuning.",
         )
     for split, final in after.items():
         epochs = (epoch["metrics"][split] for epoch in results.epochs)
@@ -55,8 +56,7 @@ def _of_scores(results: Results) -> Iterator[tuple[str, str]]:
                 yield (
                     "type_collapsed",
                     f"Answers of type '{name}' fell from {best:.2f} to {now:.2f} on {split}. Try "
-                    + ("finetune.replay=1, " if before else "")
-                    + "curriculum.within_kind=true under ECL and CL, or recipe=robust.",
+                    f"{try_replay}curriculum.within_kind=true under ECL and CL, or recipe=robust.",
                 )
 
 

@@ -76,6 +76,19 @@ def check_leaks(
     return counts
 
 
+def warn_of_seen_holdout(held: Questions, seen: Sequence[Seen]) -> None:
+    """A given model or teacher may have been trained on the whole training set."""
+    asked = marks_of(held)
+    for role in sorted({role for role, _ in seen}):
+        marks = [found for other, found in seen if other == role]
+        if any(found is None or is_leaked(asked, found).any() for found in marks):
+            console.warn(
+                f"The given {role} was, or may have been, trained on the hold-out, whose scores "
+                "then flatter it and mislead `select`. Train it with the same holdout.",
+                "holdout_seen",
+            )
+
+
 def _among(hashes: NDArray[np.int64], known: NDArray[np.int64]) -> NDArray[np.bool_]:
     """`np.isin`, which takes seconds on a data set's worth of hashes."""
     known = np.sort(known)

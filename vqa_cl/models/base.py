@@ -87,7 +87,7 @@ class Network(nn.Module, ABC):
     def __init__(self, task: ModelTask | Architecture, **settings: Any) -> None:
         """It takes those of `settings` that are its own, and the defaults for the rest."""
         super().__init__()
-        if isinstance(task, Architecture):  # How networks were built in release 0.1.
+        if isinstance(task, Architecture):  # The released way to build a network.
             settings = asdict(task)
             task = ModelTask([""] * task.answers, [""] * task.words, task.feature_width, task.grid)
         self.task = task

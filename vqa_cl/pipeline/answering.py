@@ -12,12 +12,13 @@ from torch import Tensor
 
 from vqa_cl import console
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
-from vqa_cl.data.store import FeatureStore, ImageRegions, box_shares, grid_regions
+from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, box_shares, grid_regions
 from vqa_cl.datasets.conversion import STORE_FILE, import_features
-from vqa_cl.datasets.prepare import clevr_grids, with_default_folders
+from vqa_cl.datasets.detector import find_labels
 from vqa_cl.datasets.readers.clevr_iep import grid_file_of, read_grids
 from vqa_cl.datasets.readers.pictures import Extractor, find_pictures, load_picture, open_picture
 from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.datasets.sources import clevr_grids, with_default_folders
 from vqa_cl.errors import UserError, some
 from vqa_cl.models.base import Extras, Regions
 from vqa_cl.storage.cache import StageCache
@@ -57,6 +58,15 @@ def find_image(
             f"The answer is about the stored features of image {regions.key}. {NEW_PICTURES}"
         )
     return regions, picture
+
+
+def label_names(dataset: DatasetSettings, cache: StageCache) -> LabelNames | None:
+    """Those of the data set's stored features."""
+    dataset = with_default_folders(dataset, cache)
+    if not dataset.features or clevr_grids(dataset):
+        return None
+    store = FeatureStore(import_features(dataset.features, cache).path / STORE_FILE)
+    return find_labels(store, bool(store.labelled.any()), dataset.labels, dataset.features).names
 
 
 def find_picture(image: str | None, dataset: DatasetSettings, cache: StageCache) -> Path:

@@ -57,6 +57,11 @@ def evaluate_checkpoint(
             for name, split in data.splits.items()
             if split.questions.annotated
         },
+        prior_shift={
+            name: checkpoint.shifts[key]
+            for name, key in data.question_keys.items()
+            if key in checkpoint.shifts
+        },
         stages=stages,
         data=data.describe(),
         runtime=runtime.describe(),

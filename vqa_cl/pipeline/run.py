@@ -11,27 +11,22 @@ from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.kddaug.teacher import choose_teacher
 from vqa_cl.augment.official.pool import OfficialAugmentation
 from vqa_cl.augment.own import OwnAugmentation
-from vqa_cl.data.samples import Samples
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.evaluation.baselines import baselines, prior_shift
 from vqa_cl.evaluation.findings import warn_of_findings
-from vqa_cl.evaluation.leaks import check_leaks
+from vqa_cl.evaluation.leaks import check_leaks, warn_of_seen_holdout
 from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.evaluation.results import Results, selected_epoch
-from vqa_cl.models.base import Network
-from vqa_cl.objectives.plain import Plain
-from vqa_cl.pipeline.preparation import prepare_run
 from vqa_cl.pipeline.settings import RunSettings
+from vqa_cl.pipeline.setup import prepare_run
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.storage.code import code_key
-from vqa_cl.training.feed import Feed
+from vqa_cl.training.finetune import finetune
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining, epochs_of
-from vqa_cl.training.replay import Replay
-from vqa_cl.training.runtime import Runtime, reseed
+from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.stage import build_curriculum
 from vqa_cl.training.tracking import Tracking
 from vqa_cl.training.trial import tried_out
@@ -64,6 +59,8 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
             leaks=check_leaks({name: s.questions for name, s in data.evaluation.items()}, seen),
             warnings=warnings,
         )
+        if data.holdout:
+            warn_of_seen_holdout(data.holdout.questions, seen)
         _measure_data(results, data, vocabulary)
         evaluator = Evaluator(data.evaluation, vocabulary, runtime)
         if source is None:
@@ -80,28 +77,14 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
             results.predictions_before = evaluator.predict(network)
             results.before_finetune = metrics_of(results.predictions_before)
             if source.summary["pool"]:
-                pool, started = source.pool(), time.perf_counter()
-                stage = replace(stages[1], holdout=student.stage.holdout)
-                inputs = [data.describe(), sources, len(pool)]
-                inputs += filter(None, [code_key(stage.objective_type())])
-                samples, replay = _with_replay(
-                    pool, settings.finetune.replay, student, network, runtime
-                )
-                # The plain loss reads no task, and a pool of millions takes a while to describe.
-                plain = stage.objective_type() is Plain
-                task = student.task(
-                    network, None if plain else samples.as_split(vocabulary.answers)
-                )
-                reseed(stage.seed, stage.name)
-                model, epochs = stage.fit(
-                    model, task, samples, evaluator, runtime, tracking, inputs, replay
-                )
+                pool, inputs = source.pool(), [data.describe(), sources]
+                model, epochs = finetune(stages[1], model, pool, student, ledger, tracking, inputs)
                 results.epochs += epochs
-                ledger.record(stage.name, started)
         results.predictions = evaluator.predict(model.network)
         results.selected = selected_epoch(results.epochs, settings.select)
-        warn_of_findings(results)
-    return model, results
+        warn_of_findings(results, settings.finetune.replay)
+    shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
+    return replace(model, shifts=shifts), results
 
 
 def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> None:
@@ -111,15 +94,6 @@ def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> N
             results.prior_shift[name] = prior_shift(data.train.questions, questions, data.priors)
     if moved := ", ".join(f"{share:.0%} on {name}" for name, share in results.prior_shift.items()):
         console.say(f"The answer priors differ from those of train by {moved}")
-
-
-def _with_replay(
-    pool: Samples, share: float, student: Pretraining, network: Network, runtime: Runtime
-) -> tuple[Samples, Replay | None]:
-    if not share:
-        return pool, None
-    originals = student.data.train.samples(student.vocabulary)
-    return pool.joined(originals), Replay(Feed(pool, network, runtime), len(originals), share)
 
 
 def _pool_source(
@@ -135,7 +109,10 @@ def _pool_source(
     if isinstance(augment.method, dict):
         return OwnAugmentation(augment.method, data.train, vocabulary, settings.seed, ledger)
     if augment.method == "official":
-        return OfficialAugmentation(augment, settings.official, data.train, vocabulary, ledger)
+        held = data.holdout.questions.image.names if data.holdout else ()
+        return OfficialAugmentation(
+            augment, settings.official, data.train, vocabulary, ledger, held
+        )
     search = PairSearch(augment, data, vocabulary, settings.seed, ledger)
     return KDDAug(search, choose_teacher(augment.teacher, teacher, student), tracking)
 

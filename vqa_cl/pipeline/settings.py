@@ -10,17 +10,11 @@ from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.plugins import Plugin, overlaid, plugin_of
+from vqa_cl.training.finetune import FinetuneSettings
 from vqa_cl.training.holdout import SELECTIONS
 from vqa_cl.training.optimiser import RegularizerSettings
 from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.stage import Stage, StageSettings
-
-
-@dataclass
-class FinetuneSettings(StageSettings):
-    epochs: int = 5
-    lr: float = 2e-4
-    replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
 
 
 @dataclass

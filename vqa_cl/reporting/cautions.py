@@ -44,7 +44,14 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
         yield "Published figures are the papers' own, for their settings and features."
     if names & VQA_SETS.keys():
         yield "KDDAug's code, which the ECL paper builds on, reports the best-on-test epoch."
-    if len(devices := {run.results["runtime"]["device"] for run in runs}) > 1:
+    if (
+        len(
+            devices := {
+                run.results["runtime"]["device"].replace(" 1 threads", " 1 thread") for run in runs
+            }
+        )
+        > 1
+    ):
         yield f"The seconds are from different hardware: {'; '.join(sorted(devices))}."
     for alike in collect(runs, lambda run: run.setup.get("model.network")):
         if len({run.results["data"]["sources"].get("network") for run in alike}) > 1:

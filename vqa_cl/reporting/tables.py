@@ -62,7 +62,7 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "Did the curriculum help?",
             "A run's final accuracy minus the other's, in points, paired by seed, with a 95% "
             "interval. HM is the harmonic mean of a split with changed priors and one without. "
-            " An interval over images says nothing of how much the "
+            "An interval over images says nothing of how much the "
             "result varies with the seed. No interval is corrected for the number of comparisons.",
             list(_comparison_rows(groups, keys)),
         ),

@@ -43,7 +43,11 @@ def show_accuracy(results: Results) -> None:
     columns += [name for name in found if name not in (*columns, "questions")]
     if by_category := found.keys() & CATEGORIES.keys():
         columns = [name for name in columns if name not in ANSWER_TYPES]
-    kept = f"epoch {results.selected['epoch']}, by the hold-out" if results.selected else ""
+    kept = (
+        "{stage} epoch {epoch}, by the hold-out".format(**results.selected)
+        if results.selected
+        else ""
+    )
     for split, final in results.metrics.items():
         states = {kept or ("last epoch" if results.epochs else "model"): final}
         if split in results.before_finetune:

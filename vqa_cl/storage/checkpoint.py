@@ -31,6 +31,7 @@ class Checkpoint:
     objective: dict[str, Tensor] = field(default_factory=dict)  # Training-only branches.
     seen: list[Seen] = field(default_factory=list)  # For the leak guard.
     priors: Priors = field(default_factory=dict)  # For the baselines.
+    shifts: dict[str, float] = field(default_factory=dict)  # `prior_shift`, by a split's hash.
 
     def save(self, path: Path) -> None:
         write_plain(self.to_document(), path)
@@ -46,6 +47,7 @@ class Checkpoint:
             "spellings": self.vocabulary.spellings,
             "dataset": self.dataset,
             "priors": self.priors,
+            "shifts": self.shifts,
             "objective": _on_cpu(self.objective),
             "seen": [[role, None if m is None else torch.tensor(m)] for role, m in self.seen],
         }
@@ -80,7 +82,7 @@ class Checkpoint:
             vocabulary = kind(document["words"], document["answers"], document["spellings"])
             seen = [Seen(role, None if m is None else m.numpy()) for role, m in document["seen"]]
             stored = document["dataset"], document["objective"], seen, document.get("priors", {})
-            return cls(network.eval(), vocabulary, *stored)
+            return cls(network.eval(), vocabulary, *stored, document.get("shifts", {}))
         except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
             if named:
                 raise UserError(f"{path} does not fit {named.get(TARGET)}: {error}") from error

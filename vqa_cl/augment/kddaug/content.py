@@ -22,6 +22,14 @@ def content_of(text: str) -> str:
     words = _SEEN.sub("", _SCENE.sub("", text).strip()).split()
     if not words:
         return text
-    # "is there a dog" and "is this a dog" ask different things, so such an opening stays.
-    opening = words[:2] if words[0] in ("is", "are") and words[1:2] == ["there"] else words[:1]
+    # "is this an orange" and "is this orange" ask different things, as do "is there a dog" and
+    # "is this a dog". So what follows "is" or "are" counts, but for "the" against "this".
+    opening = words[:1]
+    if words[0] in ("is", "are") and len(words) > 2:
+        opening += ["there" if words[1] == "there" else "the", *["a"] * _is_a(words)]
     return " ".join([*opening, *(_SAME.get(w, w) for w in words[1:] if w not in _FILLERS)])
+
+
+def _is_a(words: list[str]) -> bool:
+    """Whether it asks what something is, as "is this a cat" does."""
+    return words[1] != "there" and not {"a", "an"}.isdisjoint(words[2:])

@@ -83,16 +83,23 @@ class Pairs:
         return self.select(np.sort(np.concatenate(drawn)))
 
     def balanced(self, limit: int | None, rng: np.random.Generator) -> "Pairs":
-        """Equally many yes/no, number and other pairs, of those kinds that there are any of.
+        """Equally many yes/no, number and other pairs, and paraphrases if there are any.
 
-        Colour pairs count as other ones. Paraphrases rehearse the originals, and all stay.
+        Colour pairs count as other ones, and a repeated pair counts once. A kind that is too scarce
+        keeps what it has, and each of the others still gets a tenth of `limit`, or of all.
         """
-        kinds = np.where(self.kind == KINDS.index("color"), KINDS.index("other"), self.kind)
-        same = kinds == KINDS.index("paraphrase")
-        members = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds[~same])]
-        quota = min([*map(len, members), (limit or len(self)) // max(len(members), 1)])
-        drawn = [rng.choice(rows, quota, replace=False) for rows in members]
-        return self.select(np.sort(np.concatenate([*drawn, np.flatnonzero(same)])))
+        cases = self.image * len(self.texts) + self.question
+        firsts = np.sort(np.unique(cases, return_index=True)[1])
+        kinds = np.where(self.kind == KINDS.index("color"), KINDS.index("other"), self.kind)[firsts]
+        members = [firsts[kinds == kind] for kind in np.unique(kinds)]
+        sizes = np.array([len(rows) for rows in members], np.int64)
+        room = min(limit or len(firsts), len(firsts))
+        level = max(min(sizes, default=0), room // 10)
+        quotas = share_out(np.minimum(sizes, level), room, rng)
+        drawn = [
+            rng.choice(rows, n, replace=False) for rows, n in zip(members, quotas, strict=True)
+        ]
+        return self.select(np.sort(np.concatenate([firsts[:0], *drawn])))
 
     def select(self, rows: NDArray[np.int64]) -> "Pairs":
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})

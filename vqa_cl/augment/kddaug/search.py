@@ -118,7 +118,9 @@ class PairSearch:
             pairs = Pairs.from_blocks(blocks, train.questions.question_type.names)
             if settings.balance:
                 pairs = pairs.balanced(settings.max_pairs, rng)
-            (pairs.capped(settings.max_pairs, rng) if settings.max_pairs else pairs).save(folder)
+            elif settings.max_pairs:
+                pairs = pairs.capped(settings.max_pairs, rng)
+            pairs.save(folder)
 
         inputs = {
             "version": PAIR_VERSION,

@@ -1,6 +1,8 @@
 """The `augment` stage of `augment=official`: a pool that the KDDAug repository made."""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,7 @@ class OfficialAugmentation:
         train: Split,
         vocabulary: Vocabulary,
         ledger: Ledger,
+        held_out: Sequence[str] = (),
     ) -> None:
         path = settings.file
         if path is None or not path.is_file():
@@ -73,6 +76,15 @@ class OfficialAugmentation:
         with np.load(folder / "codes.npz") as codes:
             image, question = codes["image"].astype(np.int64), codes["question"]
             kind = Column(codes["kind"], list(self.summary["kinds"]))
+        if held_out:  # The file was made from the whole training set.
+            stems = {name.rpartition("/")[2] for name in held_out}
+            rows = np.flatnonzero(np.array([name not in stems for name in images])[image])
+            if not len(rows):
+                raise UserError(f"Every pair of {path} is about an image of the hold-out.")
+            kept = Column(image.astype(np.int32), images).select(rows)
+            image, images, question = kept.codes.astype(np.int64), kept.names, question[rows]
+            targets, kind = targets[rows], kind.select(rows)
+            self.summary |= {"pool": len(rows), "kinds": dict(Counter(kind[:].tolist()))}
         if train.store:
             image = locate_images(images, train.store.keys, f"the features, for {path}")[image]
         elif train.pictures:

@@ -27,12 +27,8 @@ def prepare_run(
     settings: RunSettings, stages: Sequence[Stage], ledger: Ledger
 ) -> tuple[Pretraining, Checkpoint | None, Checkpoint | None]:
     """The `prepare` stage. Returns the student, and the checkpoints of its start and teacher."""
-    started, model, cache, runtime = (
-        time.perf_counter(),
-        settings.model,
-        ledger.cache,
-        ledger.runtime,
-    )
+    started, model = time.perf_counter(), settings.model
+    cache, runtime = ledger.cache, ledger.runtime
     glove, kddaug = Glove(model.glove, model.word_dim), settings.augment.method == "kddaug"
     official, given = settings.official, settings.augment.teacher.checkpoint if kddaug else None
     start = open_checkpoint(model.checkpoint, official, model.plugin) if model.checkpoint else None

@@ -1,0 +1,94 @@
+"""Where a data set's files are by default, and which of them its features come from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from vqa_cl import console
+from vqa_cl.data.image_keys import locate_images
+from vqa_cl.data.store import FeatureStore
+from vqa_cl.datasets import conversion
+from vqa_cl.datasets.readers import easy_vqa
+from vqa_cl.datasets.readers.clevr_iep import grid_file_of, grid_files
+from vqa_cl.datasets.readers.coco import instance_files
+from vqa_cl.datasets.readers.feature_files import EXPECTED, find_feature_files
+from vqa_cl.datasets.readers.pictures import find_pictures
+from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.datasets.synthetic import export
+from vqa_cl.errors import UserError
+from vqa_cl.files import files_by_name
+from vqa_cl.storage.cache import Entry, StageCache
+
+
+def with_default_folders(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
+    if settings.world:
+        console.say(export.NOTICE, style="bold")
+        folder = export.demo_files(settings.world, cache).path
+        return replace(settings, world=None, root=folder, features=folder)
+    if settings.scenes:
+        console.say(export.CLEVR_NOTICE, style="bold")
+        folder = export.clevr_demo_files(settings.scenes, cache).path
+        return replace(settings, scenes=None, root=folder, features=folder)
+    if settings.layout == "clevr" and settings.root and not (settings.features or settings.images):
+        if grid_files(list(files_by_name(settings.root).values())):
+            return replace(settings, features=settings.root)
+        if (settings.root / "images").is_dir():
+            return replace(settings, images=settings.root / "images")
+    if settings.layout == "easy_vqa":
+        root = settings.root or easy_vqa.installed_root()
+        images = None if settings.features else settings.images or root
+        return replace(settings, root=root, images=images)
+    return settings
+
+
+def clevr_grids(settings: DatasetSettings) -> list[Path]:
+    """The feature files, if they are clevr-iep's."""
+    is_clevr = settings.layout == "clevr" and not instance_files(settings.features)
+    return (
+        grid_files(find_feature_files(settings.features)) if is_clevr and settings.features else []
+    )
+
+
+def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, list[str]]:
+    """Where splits were mixed, each image's own name says which file has it."""
+    by_split: dict[str, list[str]] = {}
+    for key in keys:
+        by_split.setdefault(["", *key.split("_")][-2] if name == "all" else name, []).append(key)
+    return {grid_file_of(split, grids): own for split, own in by_split.items()}
+
+
+def feature_stores(
+    settings: DatasetSettings,
+    images: Mapping[str, list[str]],
+    cache: StageCache,
+    device: torch.device,
+) -> dict[str, Entry]:
+    """Region features make one store for all splits; grids and pictures make one for each."""
+    every = list(dict.fromkeys(key for keys in images.values() for key in keys))
+    if grids := clevr_grids(settings):
+        return {
+            name: conversion.import_grids(_by_grid_file(name, keys, grids), cache)
+            for name, keys in images.items()
+        }
+    if settings.features:
+        entry = conversion.import_features(settings.features, cache)
+        conversion.report_damage(entry, set(every))
+        locate_images(
+            every, FeatureStore(entry.path / conversion.STORE_FILE).keys, str(settings.features)
+        )
+        return dict.fromkeys(images, entry)
+    if not settings.images:
+        raise UserError(
+            "This run needs image features. Set dataset.features to a file or folder of region "
+            "features, or dataset.images to a folder of pictures; model=blind augment=none "
+            f"curriculum=none needs neither. {EXPECTED}"
+        )
+    pictures = dict(zip(every, find_pictures(settings.images, every), strict=True))
+    return {
+        name: conversion.extract_store(
+            keys, [pictures[key] for key in keys], settings.extractor, cache, device
+        )
+        for name, keys in images.items()
+    }
