@@ -31,7 +31,7 @@ NAMES = [f"zu{''.join(chr(97 + int(digit)) for digit in str(n))}o" for n in rang
 FILLERS = ("here", "there", "now", "really", "still", "too", "again", "also", "nearby", "outside")
 SMALL = (
     "model=lmh model.hidden=32 model.word_dim=16 augment.teacher=lmh augment.paraphrase.count=0 "
-    "train.epochs=1 finetune.epochs=1"
+    "train.epochs=1 finetune.epochs=1 augment.top_k=64"
 )
 
 

@@ -69,17 +69,26 @@ def test_an_object_is_a_region_with_its_class_and_box(tmp_path):
     assert (empty.features.any(), empty.labels.objects.tolist()) == (False, [-1])
 
 
-def test_the_file_may_be_plain_gzipped_in_a_folder_or_in_cocos_zip(tmp_path):
+def test_the_file_may_be_respelt_gzipped_in_a_folder_or_in_cocos_zip(tmp_path):
     plain, cache = write_objects(tmp_path / "a"), StageCache(tmp_path / "cache")
     (packed := tmp_path / "instances.json.gz").write_bytes(gzip.compress(plain.read_bytes()))
     with zipfile.ZipFile(zipped := tmp_path / "annotations_trainval2014.zip", "w") as archive:
         archive.write(plain, "annotations/instances_train2014.json")
         archive.writestr("annotations/captions_train2014.json", "{}")
-    sources = (plain, plain.parent, plain.parent / "inst*", packed, zipped)
-    first, *others = (
-        FeatureStore(import_features(s, cache).path / STORE_FILE).features for s in sources
+    for name, respelt in (("floats", float), ("texts", str)):
+        document = json.loads(plain.read_text(), parse_int=respelt)
+        (tmp_path / f"{name}.json").write_text(json.dumps(document))
+    sources = (
+        tmp_path / "floats.json",
+        tmp_path / "texts.json",
+        plain,
+        plain.parent,
+        plain.parent / "inst*",
+        packed,
+        zipped,
     )
-    assert all(np.array_equal(first, other) for other in others)
+    first, *others = (FeatureStore(import_features(s, cache).path / STORE_FILE) for s in sources)
+    assert all(first.keys == o.keys and np.array_equal(first.features, o.features) for o in others)
 
 
 @pytest.mark.parametrize(

@@ -111,5 +111,5 @@ def read_answer_tree(path: Path) -> Tree:
 
 def _text(value: object, what: str, where: str) -> str:
     if not (isinstance(value, str) and value.strip()):
-        raise UserError(f"{where} has no {what} as text. Fill it in, or remove the entry.")
+        raise UserError(f"{where} has no {what}. Fill it in, or remove the entry.")
     return re.sub(r"^(\d+)\.0+$", r"\1", value.strip())

@@ -45,23 +45,25 @@ def read_instances(paths: Sequence[Path], names: list[str]) -> Iterator[ImageReg
     seen: set[str] = set()
     for document, where in _documents(paths):
         try:
-            classes = sorted(document["categories"], key=lambda category: category["id"])
+            classes = sorted(document["categories"], key=lambda category: float(category["id"]))
             listed = [values.text_value(c["name"], "category name", where).lower() for c in classes]
             if names and listed != names:
                 raise UserError(f"{where} has other categories than {paths[0]}. Use one of them.")
             names[:] = listed
-            number = {category["id"]: at for at, category in enumerate(classes)}
-            objects: dict[object, list[list[float]]] = {i["id"]: [] for i in document["images"]}
+            number = {float(category["id"]): at for at, category in enumerate(classes)}
+            objects: dict[str, list[list[float]]] = {
+                _key(i["id"], where): [] for i in document["images"]
+            }
             for found in document["annotations"]:
-                row = [*found["bbox"], number[found["category_id"]], found.get("iscrowd", 0)]
-                objects[found["image_id"]].append(row)
+                row = [*found["bbox"], number[float(found["category_id"])], found.get("iscrowd", 0)]
+                objects[_key(found["image_id"], where)].append(row)
             for image in document["images"]:
-                if (key := image_key(str(image["id"]))) in seen:
+                if (key := _key(image["id"], where)) in seen:
                     raise UserError(f"{where} has image {key} again. Use one year's files.")
                 seen.add(key)
-                size = int(image["width"]), int(image["height"])
-                yield _regions(key, size, objects[image["id"]], len(names))
-        except (KeyError, TypeError, ValueError) as error:
+                size = int(float(image["width"])), int(float(image["height"]))
+                yield _regions(key, size, objects[key], len(names))
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             problem = f"it has no entry for {error}" if isinstance(error, KeyError) else error
             raise UserError(
                 f"{where} is not laid out as COCO's instances are: {problem}."
@@ -87,6 +89,12 @@ def _regions(
     # A crowd is not one object, so no rule may count it as one.
     labels = Labels(objects, 1 - crowd, np.full_like(objects, -1), np.zeros_like(crowd))
     return ImageRegions(key, size, features, boxes, labels)
+
+
+def _key(image: object, where: str) -> str:
+    return (
+        str(image) if type(image) is int else image_key(values.text_value(image, "image id", where))
+    )
 
 
 def _members(path: Path) -> list[str]:
