@@ -68,6 +68,6 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
             )
     for key, found in warned.items():
         folders, message = list(dict.fromkeys(name for name, _ in found)), found[0][1]
-        how = "" if key == message else f" of {key}, the first so"
+        how = "" if key == message else f" of {key}, for example"
         count = sum(any(key in warning for warning in run.warnings) for run in runs)
         yield f"{count} of {len(runs)} runs ({some(folders, 1)}) warned{how}: {message}"
