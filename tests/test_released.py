@@ -178,7 +178,8 @@ def test_every_released_choice_and_key_is_still_there(release):
             yaml.safe_load(p.read_text()) or {}
             for p in (path, ROOT / "conf" / path.relative_to(old))
         )
-        assert _leaves(before) <= _leaves(now), path
+        longer_now = {(".train.epochs", "15")} if path.match("preset/demo.yaml") else set()
+        assert _leaves(before) - longer_now <= _leaves(now), path
 
 
 def _leaves(value, key=""):

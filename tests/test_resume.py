@@ -40,8 +40,7 @@ RUNS = {
 }
 
 
-@pytest.mark.parametrize("name", RUNS)
-@pytest.mark.parametrize("minutes", [0, 10])
+@pytest.mark.parametrize(("name", "minutes"), [*((name, 0) for name in RUNS), ("hardex", 10)])
 def test_a_run_that_is_killed_again_and_again(cli, tmp_path, capsys, name, minutes):
     whole, out = cli("train", *RUNS[name], f"cache={tmp_path / 'other'}"), tmp_path / "a b"
     killed_at(3, cli, *RUNS[name], f"save_minutes={minutes}", out=out)

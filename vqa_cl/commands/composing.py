@@ -18,6 +18,8 @@ from omegaconf import DictConfig
 
 from vqa_cl.errors import UserError
 
+_MAY_SET_THE_MODE = ("experiment=", "preset=", "recipe=", "hydra", "+")
+
 
 def run_hydra(command: str, arguments: Sequence[str], task: Callable[[DictConfig], None]) -> None:
     """Compose `conf/<command>.yaml`, and call `task` for each job or show what a flag asks for."""
@@ -25,6 +27,9 @@ def run_hydra(command: str, arguments: Sequence[str], task: Callable[[DictConfig
     parser.prog = f"vqa-cl {command}"
     flags = parser.parse_intermixed_args(arguments)
     name, overrides = flags.config_name or command, flags.overrides
+    # Asking for the mode composes everything once more, so it is skipped where nothing sets it.
+    own_files = flags.config_dir or flags.config_path or flags.config_name
+    may_sweep = own_files or any(typed.startswith(_MAY_SET_THE_MODE) for typed in overrides)
     with _own_hydra(command, flags.config_path, flags.config_dir) as hydra:
         if flags.help or flags.hydra_help:
             (hydra.app_help if flags.help else hydra.hydra_help)(name, parser, flags)
@@ -34,7 +39,7 @@ def run_hydra(command: str, arguments: Sequence[str], task: Callable[[DictConfig
             hydra.show_info(flags.info, name, overrides)
         elif flags.shell_completion:
             hydra.shell_completion(name, overrides)
-        elif flags.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+        elif flags.multirun or (may_sweep and hydra.get_mode(name, overrides) == RunMode.MULTIRUN):
             hydra.multirun(name, task, [*overrides, "hydra.mode=MULTIRUN"])
         else:
             hydra.run(name, task, overrides)
