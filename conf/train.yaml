@@ -12,13 +12,14 @@ defaults:
   - common
   - _self_
   - experiment: null
+  - arm: null  # A curriculum with a regularizer, for a sweep of some pairs and not all.
 
 hydra:
   help:
     header: |-
       vqa-cl train [-m] [KEY=VALUE ...]: pretrain, augment, fine-tune and evaluate.
 
-        dataset=demo|easy_vqa|vqacp_v2|vqa_v2|custom|clevr|s_clevr_{5,10,15,20}|clevr_demo
+        dataset=demo|easy_vqa|vqacp_v2|vqa_v2|custom|clevr|s_clevr_{5,10,15,20}|clevr_demo|clevr_world
         model=updn|lmh|rubi|css|css_plus|blind|matching|transformer|execution_engine
         augment=kddaug|official|none
         augment.teacher=lmh|css|css_plus

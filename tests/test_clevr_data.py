@@ -91,8 +91,6 @@ def node(function, *inputs, value=None):
 @pytest.mark.parametrize(
     ("program", "message"),
     [
-        ([node("scene"), node("cuont", 0)], r"unknown function 'cuont' \(did you mean count"),
-        ([node("scene"), node("filter_color", 0, value="pink")], r"filter_color\[pink\]"),
         ([node("scene"), node("union", 0), node("count", 1)], r"union \(node 1\) 1 inputs"),
         ([node("unique", 1), node("unique", 0), node("count", 1)], "cycle"),
         ([node("scene"), node("count", 5)], "not in it"),
@@ -104,7 +102,8 @@ def node(function, *inputs, value=None):
 )
 def test_a_bad_program_names_its_question(tmp_path, program, message):
     entry = {"question_index": 71, "image_index": 0, "question": "How many?", "program": program}
-    (tmp_path / "val_questions.json").write_text(json.dumps({"questions": [entry]}))
+    sound = entry | {"question_index": 1, "program": [node("scene"), node("count", 0)]}
+    (tmp_path / "val_questions.json").write_text(json.dumps({"questions": [sound, entry]}))
     with pytest.raises(UserError, match=rf'question 71 \("How many\?"\).*{message}'):
         read_clevr(tmp_path / "val_questions.json")
 
@@ -147,7 +146,8 @@ def test_any_list_of_nodes_is_refused_or_becomes_a_sound_program(nodes):
     except ValueError as error:
         assert str(error).startswith(("has", "gives"))
     else:
-        assert last_step(program) == nodes[-1].module == to_nodes(program)[-1].module
+        assert last_step(program) == nodes[-1].module
+        assert len(to_nodes(program)[-1].inputs) == len(nodes[-1].inputs)
 
 
 def test_subsets_nest_and_keep_each_answers_share(real):

@@ -69,7 +69,8 @@ def test_a_run_repeats_and_its_checkpoint_evaluates_and_predicts(cli, tmp_path):
     [
         (("model=execution_engine",), "needs questions with programs"),
         (("dataset=clevr_demo", "augment=kddaug"), "needs augment=none"),
-        (("model.init=uniform",), "execution_engine only"),
+        (("dataset=clevr_world", "dataset.clevr_world.max_objects=5"), "max_objects"),
+        (("dataset=clevr_demo", "dataset.clevr_world.grid=4"), "need dataset=clevr_world"),
         (("dataset=clevr_demo", "curriculum=hardex", "curriculum.cycle=0"), "curriculum.cycle"),
         (("dataset=s_clevr_5", "dataset.share=0"), "dataset.share"),
         (("dataset=s_clevr_5",), "CLEVR_v1.0.zip"),
@@ -148,7 +149,7 @@ def test_real_pictures_go_through_extraction_into_the_full_size_engine(cli, rele
     assert stored["weights"]["hidden.weight"].shape == (1024, 512 * 7 * 7)
 
 
-def test_extraction_resumes_and_takes_only_the_pictures_needed(cli, release, tmp_path, monkeypatch):
+def test_extraction_resumes_and_serves_every_share(cli, release, tmp_path, monkeypatch):
     (release / "questions/CLEVR_val_questions.json").write_text(
         '[{"image_filename": "CLEVR_train_000000.png", "question": "Why?"}]'
     )
@@ -167,7 +168,10 @@ def test_extraction_resumes_and_takes_only_the_pictures_needed(cli, release, tmp
     assert cli(*command).status == 130
     assert "Resuming the extraction after 2" in cli(*command).stdout
     assert taken[3] == taken[2]
-    assert sum(map(len, taken[:2] + taken[3:-1])) <= 10  # The pictures of ten questions.
+    assert sum(map(len, taken[:2] + taken[3:-1])) == 20
+    taken.clear()
+    assert cli(*command, "dataset.share=0.2").status == cli(*command, "dataset.share=1").status == 0
+    assert not taken
     assert cli(*command, f"cache={tmp_path / 'whole'}").status == 0
     resumed, whole = (
         [path.read_bytes() for path in sorted(tmp_path.glob(f"{cache}/features/*/features.h5"))]

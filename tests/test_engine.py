@@ -14,8 +14,8 @@ from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.data.programs import MODULES, Node, from_nodes
 from vqa_cl.data.vocabulary import ProgramVocabulary
 from vqa_cl.datasets.readers.clevr import read_clevr
-from vqa_cl.models.base import Regions
-from vqa_cl.models.engine import ExecutionEngine
+from vqa_cl.models.base import ModelTask, Regions
+from vqa_cl.models.engine import ExecutionEngine, grouped
 from vqa_cl.models.engine.schedule import schedule
 from vqa_cl.training import inference
 from vqa_cl.training.feed import Feed
@@ -34,7 +34,7 @@ OUR_NAMES = {
 }
 
 
-def test_logits_match_the_official_code():
+def test_logits_match_the_official_code(each_way):
     reference = np.load(Path(__file__).parent / "reference" / "execution_engine.npz")
     network, weights = ExecutionEngine(Architecture("", 40, 7, 6, 0, 10, 0, 0, 4, 4, 8)), {}
     for key in reference:
@@ -65,7 +65,13 @@ def programs(shared):
     return read_clevr(shared / "data/clevr/generated_train_questions.json.gz").program.names
 
 
-def test_batched_execution_equals_one_at_a_time_on_real_programs(programs, tmp_path):
+@pytest.fixture(params=["by module", "by level", "by level, as on a GPU"])
+def each_way(request, monkeypatch):
+    monkeypatch.setattr(ExecutionEngine, "runs_by_level", lambda *_: "level" in request.param)
+    monkeypatch.setattr(grouped, "copies_are_slow", lambda _: "GPU" not in request.param)
+
+
+def test_batched_execution_equals_one_at_a_time_on_real_programs(programs, tmp_path, each_way):
     chosen = np.random.default_rng(0).choice(programs, 200, replace=False).tolist()
     assert {module for program in chosen for module in program.split()} == set(MODULES)
     network, samples = engine_and_samples(tmp_path, chosen)
@@ -110,3 +116,28 @@ def test_a_module_is_called_once_for_all_its_ready_nodes():
         ("count", 3),
         ("less_than", 1),
     ]
+
+
+@pytest.mark.parametrize(
+    "programs", [["count scene"], ["less_than count scene count scene", "exist unique scene"]]
+)
+def test_gradients_hold_for_one_program_and_for_a_branch_used_twice(tmp_path, each_way, programs):
+    network, samples = engine_and_samples(tmp_path, programs)
+    (batch,) = Feed(samples, network, CPU).batches(np.arange(len(programs)), 2)
+    regions, found = Regions(batch.regions.features.double()), []
+    for logits in (
+        network.double()(batch.tokens, regions).logits,
+        plain_engine_logits(network, batch.tokens, network.maps(regions).contiguous()),
+    ):
+        loss = logits.square().sum()
+        found.append(torch.autograd.grad(loss, [*network.parameters()], materialize_grads=True))
+    torch.testing.assert_close(*found)
+
+
+def test_the_identity_start_hands_the_scene_to_the_classifier_through_a_long_program():
+    task = ModelTask(["a", "b"], MODULES, 5, 4)
+    network = ExecutionEngine(task, module_dim=8, projection_dim=8, hidden=8, init="identity")
+    regions = Regions(torch.rand(1, 16, 5))
+    tokens = torch.tensor(VOCABULARY.tokenise(["count " + "relate[left] unique " * 9 + "scene"]))
+    scene = torch.cat([network.maps(regions), torch.zeros(1, 3, 4, 4)], dim=1)
+    torch.testing.assert_close(network(tokens, regions).logits, network.classify(scene).logits)

@@ -107,6 +107,20 @@ def test_a_recipe_composes_with_the_papers_settings_and_on_the_demo_sets(cli, mo
     }
 
 
+def test_the_worlds_experiment_has_each_arm_and_controls_under_l2(cli, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(train_command, "train", jobs.append)
+    assert cli("train", "experiment=clevr_world", "seed=0", "dataset.share=0.1").status == 0
+    assert cli("train", "experiment=clevr_world_shares", "seed=0", "dataset.share=1").status == 0
+    assert [
+        (j.choices["curriculum"], j.choices["regularizer"], j.settings.control) for j in jobs
+    ] == [
+        *((name, "l2", True) for name in ("none", "length", "answerh", "hardex")),
+        *(("hardex", name, False) for name in ("none", "dropout", "l1")),
+        ("none", "none", False),
+    ]
+
+
 def test_tensorboard_gets_every_epoch_of_cached_stages_too(cli):
     cli("train", *TINY)
     run = cli("train", *TINY, "tensorboard=true")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from vqa_cl import __version__
+from vqa_cl.allocator import keep_freed_memory
 from vqa_cl.errors import UserError, nearest
 
 COMMANDS = ("train", "eval", "predict", "prepare", "report", "bench", "cache")
@@ -51,6 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 f"'{command}' is not one of the commands {', '.join(COMMANDS)}."
                 f"{nearest(command, COMMANDS)}"
             )
+        keep_freed_memory()
         import_module(f"vqa_cl.commands.{command}").main(overrides)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)

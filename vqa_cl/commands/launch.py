@@ -21,8 +21,7 @@ from vqa_cl.commands.composing import run_hydra
 from vqa_cl.commands.job import Job, folder_name
 from vqa_cl.commands.keys import name_own_classes, refuse_unknown_keys, settle_curriculum
 from vqa_cl.commands.overrides import STAGE_CHOICES, is_sweep, quote_paths
-from vqa_cl.datasets.synthetic.scenes import SceneSettings
-from vqa_cl.datasets.synthetic.world import WorldSettings
+from vqa_cl.datasets.settings import GENERATORS
 from vqa_cl.errors import UserError, import_extra, nearest
 from vqa_cl.training.ranks import Ranks
 
@@ -50,8 +49,8 @@ def launch(
     _check_choices(command, arguments)
     store = ConfigStore.instance()
     store.store(name=f"{command}_schema", node=schema)
-    store.store(group="schema", name="world", node=WorldSettings)
-    store.store(group="schema", name="scenes", node=SceneSettings)
+    for section, (_, settings) in GENERATORS.items():
+        store.store(group="schema", name=section, node=settings)
     failures: list[Exception] = []
 
     def task(config: DictConfig) -> None:
@@ -119,7 +118,8 @@ def _check_choices(command: str, arguments: Sequence[str]) -> None:
     # These sections are null for other data sets, and OmegaConf would crash on a key below them.
     on_demo = command in ("train", "prepare") and "experiment" not in typed
     dataset = typed.get("dataset", "demo" if on_demo else None)
-    for section, owner in (("dataset.world", "demo"), ("dataset.scenes", "clevr_demo")):
+    for name, (owner, _) in GENERATORS.items():
+        section = f"dataset.{name}"
         if dataset != owner and any(key.lstrip("+").startswith(f"{section}.") for key in typed):
             raise UserError(f"The settings under {section} need dataset={owner}.")
 

@@ -10,6 +10,7 @@ from vqa_cl.reporting import formats, terminal
 from vqa_cl.reporting.cautions import cautions
 from vqa_cl.reporting.finished import find_runs
 from vqa_cl.reporting.groups import group_runs
+from vqa_cl.reporting.plateau import plateau_plots, plateau_table
 from vqa_cl.reporting.plots import accuracy_plots
 from vqa_cl.reporting.selection_plots import selection_plots
 from vqa_cl.reporting.tables import build_tables, example_table, question_type_table
@@ -28,6 +29,7 @@ def report(folders: Sequence[Path]) -> Path:
     runs, left_out = find_runs(folders)
     groups, kept_apart = group_runs(runs)
     out, tables = RunFolder(folders[0], final_file=None), build_tables(groups)
+    tables += [table for table in [plateau_table(groups)] if table.rows]
     for table in tables:
         console.say(f"\n{table.title}", style="bold")
         console.say(table.explanation)
@@ -37,7 +39,7 @@ def report(folders: Sequence[Path]) -> Path:
     found = formats.Report(
         notes=[*kept_apart, *cautions(groups), *left_out],
         tables=[*tables, *(table for table in long_ones if table.rows)],
-        plots=[*accuracy_plots(groups), *selection_plots(groups)],
+        plots=[*accuracy_plots(groups), *plateau_plots(groups), *selection_plots(groups)],
     )
     for stale in (out.path / formats.PLOT_FOLDER).glob("[0-9][0-9][0-9].png"):
         stale.unlink()

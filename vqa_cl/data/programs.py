@@ -1,6 +1,10 @@
-"""CLEVR's programs. One is kept as its modules in prefix order: `count filter_color[red] scene`."""
+"""Programs. One is kept as its modules in prefix order: `count filter_color[red] scene`.
 
-from collections.abc import Sequence
+A module that is not one of CLEVR's ends in its number of inputs: `is/2 green/0 red/0`.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from vqa_cl.errors import nearest
@@ -35,6 +39,7 @@ ARITY = {
     **dict.fromkeys(CATEGORIES["compare attribute"], 2),
 }
 MODULES = tuple(ARITY)
+_WITH_INPUTS = re.compile(r"(.+)/([0-9]{1,3})")
 
 
 class Node(NamedTuple):
@@ -44,14 +49,40 @@ class Node(NamedTuple):
     inputs: tuple[int, ...]  # Positions in the list.
 
 
-def from_nodes(nodes: Sequence[Node]) -> str:
-    """Raises ValueError, with the rest of a sentence about the program, if it is not sound."""
-    _require_size(len(nodes))
+def module_named(name: str, inputs: int) -> str:
+    return name if ARITY.get(name) == inputs else f"{'_'.join(name.split())}/{inputs}"
+
+
+def name_and_arity(module: str) -> tuple[str, int | None]:
+    """The number of inputs is None unless the module states it or is one of CLEVR's."""
+    stated = None if module in ARITY else _WITH_INPUTS.fullmatch(module)
+    return (stated[1], int(stated[2])) if stated else (module, ARITY.get(module))
+
+
+def arity(module: str) -> int:
+    if (inputs := name_and_arity(module)[1]) is None:
+        raise unknown_function(module, MODULES)
+    return inputs
+
+
+def unknown_function(name: str, known: Sequence[str]) -> ValueError:
+    suggestion = nearest(name[:60], known).removesuffix("?").lower()
+    return ValueError(
+        f"has the unknown function '{name:.60}'" + (suggestion and f" ({suggestion[1:]}?)")
+    )
+
+
+def from_nodes(nodes: Sequence[Node], fixed: Mapping[str, int] = ARITY) -> str:
+    """Raises ValueError, with the rest of a sentence about the program, if it is not sound.
+
+    A function takes the inputs that it is given, unless `fixed` says how many it takes.
+    """
+    require_size(len(nodes))
     for position, (module, inputs) in enumerate(nodes):
-        if len(inputs) != _arity(module):
+        if len(inputs) != fixed.get(module, len(inputs)):
             raise ValueError(
                 f"gives {module} (node {position}) {len(inputs)} inputs, and it takes "
-                f"{ARITY[module]}"
+                f"{fixed[module]}"
             )
         if not all(0 <= source < len(nodes) for source in inputs):
             raise ValueError(f"gives {module} (node {position}) an input that is not in it")
@@ -60,8 +91,8 @@ def from_nodes(nodes: Sequence[Node]) -> str:
     def visit(position: int, above: tuple[int, ...]) -> None:
         if position in above:
             raise ValueError(f"has a cycle through node {position}")
-        modules.append(nodes[position].module)
-        _require_size(len(modules))  # A node that is used twice is written out twice.
+        modules.append(module_named(nodes[position].module, len(nodes[position].inputs)))
+        require_size(len(modules))  # A node that is used twice is written out twice.
         for source in nodes[position].inputs:
             visit(source, (*above, position))
 
@@ -71,15 +102,15 @@ def from_nodes(nodes: Sequence[Node]) -> str:
 
 def from_prefix(modules: Sequence[str]) -> str:
     """Raises ValueError as `from_nodes` does."""
-    _require_size(len(modules))
+    require_size(len(modules))
     wanted = 1
     for module in modules:
         if not wanted:
             raise ValueError(f"is whole before {module}, so it is not in prefix order")
-        wanted += _arity(module) - 1
+        wanted += arity(module) - 1
     if wanted:
         raise ValueError(f"lacks {wanted} of the inputs that its functions take")
-    if modules[0] not in CATEGORY_OF:
+    if modules[0] not in CATEGORY_OF and all(module in ARITY for module in modules):
         raise ValueError(f"has {modules[0]} as its last step, which gives no answer")
     return " ".join(modules)
 
@@ -88,7 +119,7 @@ def to_nodes(program: str) -> list[Node]:
     nodes: list[Node] = []
     waiting: list[int] = []
     for module in reversed(program.split()):
-        nodes.append(Node(module, tuple(waiting.pop() for _ in range(ARITY[module]))))
+        nodes.append(Node(module, tuple(waiting.pop() for _ in range(arity(module)))))
         waiting.append(len(nodes) - 1)
     return nodes
 
@@ -100,18 +131,9 @@ def split_module(module: str) -> tuple[str, str]:
 
 
 def last_step(program: str) -> str:
-    return program.partition(" ")[0]
+    return name_and_arity(program.partition(" ")[0])[0]
 
 
-def _arity(module: str) -> int:
-    if module not in ARITY:
-        suggestion = nearest(module[:60], MODULES).removesuffix("?").lower()
-        raise ValueError(
-            f"has the unknown function '{module:.60}'" + (suggestion and f" ({suggestion[1:]}?)")
-        )
-    return ARITY[module]
-
-
-def _require_size(count: int) -> None:
+def require_size(count: int) -> None:
     if not 1 <= count <= MAX_NODES:
         raise ValueError(f"has {count:,} nodes, and the limit is 1 to {MAX_NODES}")

@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.programs import MODULES, from_prefix
+from vqa_cl.data.program_text import from_text
+from vqa_cl.data.programs import MODULES, arity, name_and_arity
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.text import answer_class, question_words
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import digest
 
 QUESTION_LENGTH = 14
+MOST_INPUTS, MOST_MODULES = 2, 1000
 MANY_CUT_SHORT = 0.05
 MASK_WORD = "wordmask"  # What CSS puts in place of a word; the official vocabularies have it too.
 
@@ -34,6 +36,13 @@ class Vocabulary:
         """`known` words have a vector, so they are kept even if only evaluation uses them."""
         words = sorted({*distinct_words([train]), *known, MASK_WORD})
         return cls(words, answers, usual_spellings(train, answers))
+
+    @classmethod
+    def also_known(
+        cls, train: Questions, others: Iterable[Questions], with_vectors: Iterable[str]
+    ) -> Iterable[str]:
+        """What `of` takes as `known`, given the other splits and the words that have a vector."""
+        return with_vectors
 
     @cached_property
     def words_key(self) -> str:
@@ -95,9 +104,26 @@ class ProgramVocabulary(Vocabulary):
 
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
-        vocabulary = cls(list(MODULES), answers)
-        vocabulary.inputs(train)  # Refuses questions without programs.
-        return vocabulary
+        """All of CLEVR's modules if it uses no other. `known` are those that evaluation needs."""
+        used = modules_of(_programs_of(train))
+        return cls(
+            list(MODULES) if (every := {*used, *known}) <= {*MODULES} else sorted(every), answers
+        )
+
+    @classmethod
+    def also_known(
+        cls, train: Questions, others: Iterable[Questions], with_vectors: Iterable[str]
+    ) -> Iterable[str]:
+        trained = modules_of(_programs_of(train))
+        every = trained.union(*(modules_of(_programs_of(split)) for split in others))
+        require_runnable(every)
+        if untrained := sorted(every - trained):
+            console.warn(f"Not in any training program, and so left untrained: {some(untrained)}.")
+        if (own := every - {*MODULES}) and len(own) < len(every) / 2:
+            console.warn(
+                f"Not among CLEVR's functions, and given new modules: {some(sorted(own))}."
+            )
+        return every
 
     def warn_of_unread(self, question: str) -> None:
         """All of a program is read."""
@@ -109,17 +135,22 @@ class ProgramVocabulary(Vocabulary):
                 'first, such as program="count filter_color[red] scene".'
             )
         try:
-            return from_prefix(program.lower().split())
+            found = from_text(program, {name_and_arity(m)[0]: arity(m) for m in self.words})
         except ValueError as error:
             raise UserError(f"The program {error}.") from error
+        self._require_known(Column.of([found]))
+        return found
 
     def inputs(self, questions: Questions) -> Column:
-        if not questions.has_programs:
+        return self._require_known(_programs_of(questions))
+
+    def _require_known(self, programs: Column) -> Column:
+        if unknown := sorted(modules_of(programs) - self.word_index.keys()):
             raise UserError(
-                "The execution engine needs questions with programs, and these questions come "
-                "without one, as do CLEVR's test split and every data set but CLEVR."
+                f"The model has no module for {some(unknown)} (a number after / counts inputs). "
+                f"It has {some(self.words)}."
             )
-        return questions.program
+        return programs
 
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
         """(programs, longest): the modules in prefix order, padded at the end."""
@@ -129,6 +160,41 @@ class ProgramVocabulary(Vocabulary):
             modules = [self.word_index[module] for module in program.split()]
             row[: len(modules)] = modules
         return tokens
+
+
+def _programs_of(questions: Questions) -> Column:
+    if not questions.has_programs:
+        raise UserError(
+            "The execution engine needs questions with programs, and these questions come "
+            "without one, as do CLEVR-Humans and CLEVR's test split. Give a table the column "
+            "`program`, or use a model that reads questions, such as model=updn."
+        )
+    return questions.program
+
+
+def modules_of(programs: Column) -> set[str]:
+    return {module for program in programs.names for module in program.split()}
+
+
+def require_runnable(modules: Iterable[str]) -> None:
+    inputs: dict[str, int] = {}
+    for module in sorted(modules):
+        name, count = name_and_arity(module)[0], arity(module)
+        if count > MOST_INPUTS:
+            raise UserError(
+                f"A program gives {name} {count} inputs, and the engine's modules take at most "
+                f"{MOST_INPUTS}. Nest it, as in and(a, and(b, c))."
+            )
+        if inputs.setdefault(name, count) != count:
+            raise UserError(
+                f"Some programs give {name} {inputs[name]} inputs and others {count}. Mend them, "
+                "or give the two uses names of their own."
+            )
+    if len(inputs) > MOST_MODULES:
+        raise UserError(
+            f"The programs use {len(inputs):,} modules, one for each function and literal. The "
+            f"limit is {MOST_MODULES:,}."
+        )
 
 
 def distinct_words(splits: Iterable[Questions]) -> set[str]:

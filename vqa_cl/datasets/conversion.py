@@ -11,7 +11,9 @@ import torch
 
 from vqa_cl import console
 from vqa_cl.data.store import ImageRegions, grid_regions, write_store
+from vqa_cl.datasets.readers.clevr import split_of_images
 from vqa_cl.datasets.readers.clevr_iep import read_grids
+from vqa_cl.datasets.readers.clevr_scenes import read_scenes, scene_files
 from vqa_cl.datasets.readers.coco import instance_files, read_instances
 from vqa_cl.datasets.readers.feature_files import find_feature_files, kind_of
 from vqa_cl.datasets.readers.label_names import FILE_NAMES
@@ -31,6 +33,8 @@ def import_features(source: Path, cache: StageCache) -> Entry:
     """Every image in the files, so that all splits and data sets share one store."""
     if instances := instance_files(source):
         return _import_objects(instances, cache)
+    if scenes := scene_files(source):
+        return _import_scenes(scenes, cache)
     paths = find_feature_files(source)
 
     def build(folder: Path) -> None:
@@ -59,6 +63,17 @@ def _import_objects(paths: Sequence[Path], cache: StageCache) -> Entry:
             (folder / file).write_text("\n".join(labels), encoding="utf-8")
 
     inputs = {"version": VERSION, "objects": cache.fingerprint(paths)}
+    return cache.entry("features", inputs, build)
+
+
+def _import_scenes(paths: Sequence[Path], cache: StageCache) -> Entry:
+    def build(folder: Path) -> None:
+        console.say(f"Reading {' and '.join(path.name for path in paths)}")
+        write_store(folder / STORE_FILE, read_scenes(paths), some(paths))
+        (folder / DAMAGED_FILE).write_text("{}", encoding="utf-8")
+
+    names = [split_of_images(path) for path in paths]  # They name the images that have no name.
+    inputs = {"version": VERSION, "scenes": cache.fingerprint(paths), "splits": names}
     return cache.entry("features", inputs, build)
 
 

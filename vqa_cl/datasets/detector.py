@@ -33,7 +33,7 @@ def find_labels(
     if store and instance_files(features):
         files = label_files_in(store.path.parent)
     else:
-        sources = find_feature_files(features) if store and features else []
+        sources = find_feature_files(features) if labelled and store and features else []
         files = label_files_in(folder) if folder else find_label_files(sources)
     if not (labelled and store and (labels := store.labels)):
         why = "the features have no detector labels (those of LXMERT, CSS and SCR have them)"

@@ -17,6 +17,8 @@ from vqa_cl.datasets import conversion
 from vqa_cl.datasets.detector import DetectorLabels, find_labels
 from vqa_cl.datasets.pixels import Pictures
 from vqa_cl.datasets.question_tables import read_tables
+from vqa_cl.datasets.readers import clevr_scenes, coco
+from vqa_cl.datasets.readers.clevr_scenes import scene_files
 from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.layouts import TRAIN
 from vqa_cl.datasets.settings import DatasetSettings
@@ -45,6 +47,8 @@ class Prepared:
     holds_out: bool
     feature_keys: dict[str, str] = field(default_factory=dict)
     picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
+    # By store: the images of the whole split, so that all of its shares read one store.
+    wider: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def train(self) -> Split:
@@ -60,8 +64,12 @@ class Prepared:
         return self.splits[HOLDOUT] if self.holds_out else None
 
     @cached_property
-    def true_objects(self) -> bool:
-        return bool(self.feature_keys and instance_files(self.found.features))
+    def true_objects(self) -> str:
+        """A notice, if the features are made from annotations and not from pictures."""
+        features = self.found.features if self.feature_keys and not self.asked.generated else None
+        if scene_files(features):
+            return clevr_scenes.NOTICE
+        return coco.NOTICE if instance_files(features) else ""
 
     @cached_property
     def seen(self) -> Seen:
@@ -84,12 +92,14 @@ class Prepared:
         stores = [split.store for split in self.splits.values() if split.store]
         cells = {int(count) for store in stores for count in np.unique(store.counts)}
         side = math.isqrt(max(cells, default=0))
-        gridded = clevr_grids(self.found) or not self.found.features
+        features = self.found.features
+        gridded = not features or scene_files(features) or clevr_grids(self.found)
         if gridded and cells == {side**2} and side > 1:
             return side
         raise UserError(
             "The execution engine needs square feature maps of one size, at least 2 x 2: from "
-            "pictures (dataset.images), or in clevr-iep's HDF5 files (dataset.features)."
+            "pictures (dataset.images), or from clevr-iep's HDF5 files or CLEVR's scene files "
+            "(dataset.features)."
         )
 
     @cached_property
@@ -125,11 +135,12 @@ def prepare_questions(
     *,
     with_train: bool = True,
     written: bool = False,
+    programs: bool = False,
     holdout: float = 0,
 ) -> Prepared:
     """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
 
-    `written` makes sure of the questions as people wrote them.
+    `written` makes sure of the questions as people wrote them, and `programs` of their programs.
     """
     settings = with_default_folders(asked, cache)
     shifted = settings.shift == "priors"
@@ -139,6 +150,7 @@ def prepare_questions(
         None if shifted else splits,
         with_train=with_train or shifted,
         written=written or shifted,
+        programs=programs,
     )
     questions = {name: table.questions for name, table in tables.items()}
     keys = {name: table.key for name, table in tables.items()}
@@ -149,6 +161,7 @@ def prepare_questions(
         whole, source = shift_priors(questions, settings.shift_seed), json.dumps(keys)
         questions = {name: whole[name] for name in wanted}
         keys = {name: digest(f"{source} {settings.shift_seed} {name}") for name in wanted}
+    whole_train = questions.get(TRAIN)
     if with_train and settings.share < 1:
         questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
         keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
@@ -162,7 +175,18 @@ def prepare_questions(
             questions[name] = table.select(np.sort(rows))
             keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
     # Splits that are cut from one source share the store of its images.
-    stored = {name: (name, table.image.names) for name, table in questions.items()}
+    stored = {
+        name: ("all" if shifted else tables[name].source, q.image.names)
+        for name, q in questions.items()
+    }
+    wider = {}
+    if (
+        whole_train
+        and settings.layout == "clevr"
+        and settings.share < 1
+        and not (shifted or settings.max_questions)
+    ):
+        wider = {stored[TRAIN][0]: whole_train.image.names}
     if shifted:
         every = sorted({image for table in whole.values() for image in table.image.names})
         stored = dict.fromkeys(questions, ("all", every))
@@ -183,12 +207,20 @@ def prepare_questions(
         console.say(f"{name}: {len(table):,} questions on {images:,} images{unanswered}")
     cached = all(table.cached for table in tables.values())
     return Prepared(
-        prepared, asked, settings, keys, cached, stored, bool(holdout), picture_keys=picture_keys
+        prepared,
+        asked,
+        settings,
+        keys,
+        cached,
+        stored,
+        bool(holdout),
+        picture_keys=picture_keys,
+        wider=wider,
     )
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
-    made = feature_stores(data.found, dict(data.stored.values()), cache, device)
+    made = feature_stores(data.found, dict(data.stored.values()), cache, device, data.wider)
     entries = {name: made[store] for name, (store, _) in data.stored.items()}
     stores = {e.key: FeatureStore(e.path / conversion.STORE_FILE) for e in {*entries.values()}}
     if len({store.width for store in stores.values()}) > 1:

@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 from vqa_cl import console
 from vqa_cl.data.questions import WRITTEN_FILE, Questions
-from vqa_cl.datasets.readers.layouts import LAYOUTS, TRAIN, SplitFiles
+from vqa_cl.datasets.readers.layouts import (
+    LAYOUTS,
+    TRAIN,
+    SplitFiles,
+    evaluation_splits,
+    training_split,
+)
 from vqa_cl.datasets.readers.own import Reader, checked_records
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError, require_choice
@@ -22,6 +28,7 @@ class QuestionTable(NamedTuple):
     questions: Questions
     key: str  # A hash of what it was read from.
     cached: bool
+    source: str  # What the data calls the split.
 
 
 def read_tables(
@@ -31,43 +38,74 @@ def read_tables(
     *,
     with_train: bool,
     written: bool,
+    programs: bool = False,
 ) -> dict[str, QuestionTable]:
+    """The training split is returned as `train`, whatever its files are called."""
     root, layout = settings.root, LAYOUTS[settings.layout]
     reader = build_plugin("dataset.reader", settings.reader, Reader) if settings.reader else None
     expected = "See the reader's `splits` and `read`." if reader else layout.expected
-    if not splits:
-        splits = [n for n in reader.splits if n != TRAIN] if reader else layout.default_splits(root)
-    if not (names := [TRAIN] * with_train + list(splits)):
+    sources = _sources(settings, reader, splits, with_train)
+    if not sources:
         raise UserError(f"{root} has no split to evaluate on. {expected}")
     if reader:
-        tables = {name: _from_reader(reader, root, name) for name in names}
+        tables = {name: _from_reader(reader, root, source) for name, source in sources.items()}
     else:
-        files = layout.split_files(root, names)
-        tables = {name: _from_files(name, files[name], cache, written) for name in names}
-    if with_train and names == [TRAIN]:
-        console.warn(f"{root} has no split but train, so nothing is evaluated.")
+        files = layout.split_files(root, list(sources.values()))
+        tables = {
+            name: _from_files(source, files[source], cache, written, programs)
+            for name, source in sources.items()
+        }
+    if with_train and list(sources) == [TRAIN]:
+        console.warn(f"{root} has no split but {sources[TRAIN]}, so nothing is evaluated.")
     if with_train and not tables[TRAIN].questions.annotated:
-        source = f"Split {TRAIN}" if reader else files[TRAIN].paths[0]
-        raise UserError(f"{source} comes with no answers. {expected}")
+        origin = f"Split {sources[TRAIN]}" if reader else files[sources[TRAIN]].paths[0]
+        raise UserError(f"{origin} comes with no answers. {expected}")
     return tables
 
 
-def _from_files(name: str, files: SplitFiles, cache: StageCache, written: bool) -> QuestionTable:
+def _sources(
+    settings: DatasetSettings, reader: Reader | None, splits: Sequence[str] | None, with_train: bool
+) -> dict[str, str]:
+    """From what a run calls each split to what the data calls it."""
+    layout = LAYOUTS[settings.layout]
+    names = reader.splits if reader else layout.names(settings.root)
+    trained_on = settings.train_split or training_split(names)
+    usual = None if reader else layout.evaluation_splits
+    scored = splits or settings.eval_splits or evaluation_splits(names, trained_on, usual)
+    if not with_train:
+        return {name: trained_on if name == TRAIN else name for name in scored}
+    if clash := [name for name in scored if name.lower() in (TRAIN, trained_on.lower())]:
+        raise UserError(
+            f"Split {clash[0]} cannot be scored in a run that trains on {trained_on}. Name others "
+            "in dataset.eval_splits=[NAME,NAME]."
+        )
+    if trained_on != TRAIN:
+        console.say(f"The training split is {trained_on}")
+    return {TRAIN: trained_on} | {name: name for name in scored}
+
+
+def _from_files(
+    name: str, files: SplitFiles, cache: StageCache, written: bool, programs: bool
+) -> QuestionTable:
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
-        files.read().save(folder)
+        files.read(programs).save(folder)
 
     inputs = {
         "version": VERSION,
-        "split": name,
+        "split": name.lower(),
         "reader": files.reader.__name__,
         "files": cache.fingerprint(files.paths),
     }
     entry = source = cache.entry("questions", inputs, build)
+    # An entry that lacks what this run needs keeps its key, since later stages are cached under it.
     if written and not (entry.path / WRITTEN_FILE).exists():
-        # The older entry keeps its key, since later stages are cached under it.
         source = cache.entry("questions", inputs | {"written": True}, build)
-    return QuestionTable(Questions.load(source.path), entry.key, source.cached)
+    questions = Questions.load(source.path)
+    if programs and files.is_table and source.cached and not questions.has_programs:
+        source = cache.entry("questions", inputs | {"programs": True}, build)
+        questions = Questions.load(source.path)
+    return QuestionTable(questions, entry.key, source.cached, name)
 
 
 def _from_reader(reader: Reader, root: Path | None, name: str) -> QuestionTable:
@@ -78,5 +116,5 @@ def _from_reader(reader: Reader, root: Path | None, name: str) -> QuestionTable:
     source = f"{type(reader).__name__}.read for split {name}"
     records = checked_records(reader.read(root, name), source)
     return QuestionTable(
-        Questions.from_records(records, source), digest(json.dumps(records)), False
+        Questions.from_records(records, source), digest(json.dumps(records)), False, name
     )

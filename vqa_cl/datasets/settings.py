@@ -7,11 +7,19 @@ from typing import Any
 from vqa_cl.datasets.readers.feature_files import listed_sources
 from vqa_cl.datasets.readers.layouts import LAYOUTS
 from vqa_cl.datasets.readers.pictures import ExtractorSettings
+from vqa_cl.datasets.synthetic.clevr_world import ClevrWorldSettings
 from vqa_cl.datasets.synthetic.scenes import SceneSettings
 from vqa_cl.datasets.synthetic.world import WorldSettings
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.plugins import Plugin
 from vqa_cl.storage.migrations import without_defaults
+
+# The sections that generate data: the data set that each belongs to, and its settings.
+GENERATORS: dict[str, tuple[str, type]] = {
+    "world": ("demo", WorldSettings),
+    "scenes": ("clevr_demo", SceneSettings),
+    "clevr_world": ("clevr_world", ClevrWorldSettings),
+}
 
 
 @dataclass
@@ -31,16 +39,21 @@ class DatasetSettings:
     shift: str = "none"  # `priors` splits the data anew, so that `test` has other answer priors.
     shift_seed: int = 0
     reader: Plugin = field(default_factory=dict)  # A class of the user's that reads `root`.
+    clevr_world: ClevrWorldSettings | None = None  # Generates scenes that the engine can learn.
+    train_split: str | None = None  # By default `train`, or the only split whose name starts so.
+    eval_splits: list[str] | None = None  # By default the layout's.
 
     def __post_init__(self) -> None:
         require_choice("dataset.layout", self.layout, LAYOUTS)
         if self.min_answer_count is not None:
             require_number("dataset.min_answer_count", self.min_answer_count, 1)
         if self.generated and (self.root or self.features or self.images or self.reader):
+            name = next(name for key, (name, _) in GENERATORS.items() if getattr(self, key))
             raise UserError(
-                f"dataset={'demo' if self.world else 'clevr_demo'} is generated and reads none of "
+                f"dataset={name} is generated and reads none of "
                 "your files. Add dataset=custom, vqa_v2, vqacp_v2, easy_vqa or clevr."
             )
+        self.eval_splits = self.eval_splits and list(self.eval_splits)
         require_number("dataset.share", self.share, 1e-9, 1)
         require_number("dataset.share_seed", self.share_seed, 0)
         require_choice("dataset.shift", self.shift, ("none", "priors"))
@@ -50,7 +63,7 @@ class DatasetSettings:
 
     @property
     def generated(self) -> bool:
-        return bool(self.world or self.scenes)
+        return any(getattr(self, key) for key in GENERATORS)
 
     def to_plain(self) -> dict[str, Any]:
         """As a checkpoint stores it, with paths that hold from any folder."""
@@ -65,8 +78,7 @@ class DatasetSettings:
                 for key in ("root", "features", "images", "labels")
             },
             "extractor": ExtractorSettings(**plain["extractor"]),
-            "world": plain["world"] and WorldSettings(**plain["world"]),
-            "scenes": plain["scenes"] and SceneSettings(**plain["scenes"]),
+            **{key: kind(**plain[key]) for key, (_, kind) in GENERATORS.items() if plain.get(key)},
         }
         return cls(**plain | typed)
 

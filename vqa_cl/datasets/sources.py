@@ -11,7 +11,8 @@ from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.datasets import conversion
 from vqa_cl.datasets.readers import easy_vqa
-from vqa_cl.datasets.readers.clevr_iep import grid_file_of, grid_files
+from vqa_cl.datasets.readers.clevr_iep import files_of_split, grid_file_of, grid_files
+from vqa_cl.datasets.readers.clevr_scenes import scene_files
 from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.feature_files import EXPECTED, find_feature_files
 from vqa_cl.datasets.readers.pictures import find_pictures
@@ -19,7 +20,7 @@ from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.datasets.synthetic import export
 from vqa_cl.errors import UserError
 from vqa_cl.files import files_by_name
-from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.cache import Entry, NotCached, StageCache
 
 
 def with_default_folders(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
@@ -31,11 +32,18 @@ def with_default_folders(settings: DatasetSettings, cache: StageCache) -> Datase
         console.say(export.CLEVR_NOTICE, style="bold")
         folder = export.clevr_demo_files(settings.scenes, cache).path
         return replace(settings, scenes=None, root=folder, features=folder)
+    if settings.clevr_world:
+        console.say(export.WORLD_NOTICE, style="bold")
+        folder = export.clevr_world_files(settings.clevr_world, cache).path
+        return replace(settings, clevr_world=None, root=folder, features=folder)
     if settings.layout == "clevr" and settings.root and not (settings.features or settings.images):
         if grid_files(list(files_by_name(settings.root).values())):
             return replace(settings, features=settings.root)
         if (settings.root / "images").is_dir():
             return replace(settings, images=settings.root / "images")
+        for folder in (settings.root / "scenes", settings.root):
+            if scene_files(folder):
+                return replace(settings, features=folder)
     if settings.layout == "easy_vqa":
         root = settings.root or easy_vqa.installed_root()
         images = None if settings.features else settings.images or root
@@ -45,18 +53,23 @@ def with_default_folders(settings: DatasetSettings, cache: StageCache) -> Datase
 
 def clevr_grids(settings: DatasetSettings) -> list[Path]:
     """The feature files, if they are clevr-iep's."""
-    is_clevr = settings.layout == "clevr" and not instance_files(settings.features)
+    described = instance_files(settings.features) or scene_files(settings.features)
+    is_clevr = settings.layout == "clevr" and not described
     return (
         grid_files(find_feature_files(settings.features)) if is_clevr and settings.features else []
     )
 
 
 def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, list[str]]:
-    """Where splits were mixed, each image's own name says which file has it."""
+    """The file of the split that an image is named after, or else that of its questions' split."""
     by_split: dict[str, list[str]] = {}
     for key in keys:
-        by_split.setdefault(["", *key.split("_")][-2] if name == "all" else name, []).append(key)
-    return {grid_file_of(split, grids): own for split, own in by_split.items()}
+        by_split.setdefault(["", *key.split("_")][-2], []).append(key)
+    by_file: dict[Path, list[str]] = {}
+    for split, own in by_split.items():
+        is_named = name == "all" or (split and len(files_of_split(split, grids)) == 1)
+        by_file.setdefault(grid_file_of(split if is_named else name, grids), []).extend(own)
+    return by_file
 
 
 def feature_stores(
@@ -64,31 +77,45 @@ def feature_stores(
     images: Mapping[str, list[str]],
     cache: StageCache,
     device: torch.device,
+    wider: Mapping[str, list[str]] | None = None,
 ) -> dict[str, Entry]:
-    """Region features make one store for all splits; grids and pictures make one for each."""
+    """Region features make one store for all splits; grids and pictures make one for each.
+
+    A split's store holds its `wider` images, unless the cache has one of just those it needs.
+    """
     every = list(dict.fromkeys(key for keys in images.values() for key in keys))
-    if grids := clevr_grids(settings):
-        return {
-            name: conversion.import_grids(_by_grid_file(name, keys, grids), cache)
-            for name, keys in images.items()
-        }
-    if settings.features:
+    grids = clevr_grids(settings)
+    if settings.features and not grids:
         entry = conversion.import_features(settings.features, cache)
         conversion.report_damage(entry, set(every))
         locate_images(
             every, FeatureStore(entry.path / conversion.STORE_FILE).keys, str(settings.features)
         )
         return dict.fromkeys(images, entry)
-    if not settings.images:
+    if not (grids or settings.images):
         raise UserError(
             "This run needs image features. Set dataset.features to a file or folder of region "
             "features, or dataset.images to a folder of pictures; model=blind augment=none "
             f"curriculum=none needs neither. {EXPECTED}"
         )
-    pictures = dict(zip(every, find_pictures(settings.images, every), strict=True))
-    return {
-        name: conversion.extract_store(
-            keys, [pictures[key] for key in keys], settings.extractor, cache, device
-        )
-        for name, keys in images.items()
-    }
+    pictures: dict[str, Path] = {}
+
+    def find(keys: list[str]) -> None:
+        if settings.images and not grids:
+            pictures.update(zip(keys, find_pictures(settings.images, keys), strict=True))
+
+    def store(name: str, keys: list[str], cache: StageCache) -> Entry:
+        if grids:
+            return conversion.import_grids(_by_grid_file(name, keys, grids), cache)
+        paths = [pictures[key] for key in keys]
+        return conversion.extract_store(keys, paths, settings.extractor, cache, device)
+
+    find(every)
+    stores, wanted = {}, dict(images)
+    for name, keys in (wider or {}).items():
+        try:
+            stores[name] = store(name, wanted.pop(name), cache.without_building("features"))
+        except NotCached:
+            find(keys)
+            wanted[name] = keys
+    return stores | {name: store(name, keys, cache) for name, keys in wanted.items()}

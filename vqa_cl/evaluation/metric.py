@@ -65,8 +65,8 @@ def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:
     overall: Metrics = {"all": float(percent.mean()), "questions": len(percent)}
     by_answer = _by_group(percent, questions.answer_type)
     types = {name: group["all"] for name, group in by_answer.items() if name not in overall}
-    if questions.has_programs:
-        kinds = Column.of(CATEGORY_OF[last_step(program)] for program in questions.program.names)
+    kinds = Column.of(CATEGORY_OF.get(last_step(name), "") for name in questions.program.names)
+    if questions.has_programs and any(kinds.names):
         by_kind = _by_group(percent, Column(kinds.codes[questions.program.codes], kinds.names))
         types |= {name: by_kind.get(name, {}).get("all") for name in CATEGORIES}
     metrics = {"all": overall["all"], **dict.fromkeys(ANSWER_TYPES), **types, **overall}

@@ -107,8 +107,6 @@ class Network(nn.Module, ABC):
     @classmethod
     def check_run(cls, *, augmented: bool, glove: bool, init: str) -> None:
         """Refuse the settings of a run that this network cannot take part in."""
-        if init != "default":
-            raise UserError(f"model.init={init} is for model=execution_engine only.")
 
     @property
     def architecture(self) -> Architecture:
@@ -119,7 +117,6 @@ class Network(nn.Module, ABC):
 
     @property
     def runs_programs(self) -> bool:
-        """Kept for objectives that were written against release 0.1."""
         return self.vocabulary_type is ProgramVocabulary
 
     @property

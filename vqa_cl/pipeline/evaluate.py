@@ -6,7 +6,6 @@ from pathlib import Path
 
 from vqa_cl import console
 from vqa_cl.datasets.prepare import add_features, prepare_questions
-from vqa_cl.datasets.readers import coco
 from vqa_cl.datasets.readers.layouts import read_ground_truth
 from vqa_cl.datasets.readers.vqa_json import read_results
 from vqa_cl.datasets.settings import DatasetSettings
@@ -35,7 +34,12 @@ def evaluate_checkpoint(
     network, cache = checkpoint.network.to(runtime.device), StageCache(environment.cache)
     with console.collected_warnings() as warnings:
         data = prepare_questions(
-            dataset, cache, splits, with_train=False, written=network.reads_written
+            dataset,
+            cache,
+            splits,
+            with_train=False,
+            written=network.reads_written,
+            programs=network.runs_programs,
         )
         for split in data.splits.values():
             checkpoint.vocabulary.inputs(split.questions)  # Refuses what the network cannot read.
@@ -44,7 +48,7 @@ def evaluate_checkpoint(
         network.require_features(data.feature_width, data.grid_side)
         network.require_labels(lambda: data.labels.names)
         if data.true_objects:
-            console.warn(coco.NOTICE, "true_objects")
+            console.warn(data.true_objects, "true_objects")
         leaks = check_leaks({name: s.questions for name, s in data.splits.items()}, checkpoint.seen)
         if dataset.layout == "vqa_v2" and "test-dev" in data.splits:
             console.warn("The evaluation server wants every test question: submit split=test.")

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from vqa_cl import console
-from vqa_cl.data.vocabulary import frequent_answers, warn_of_long_questions
+from vqa_cl.data.vocabulary import ProgramVocabulary, frequent_answers, warn_of_long_questions
 from vqa_cl.datasets.prepare import add_features, prepare_questions
-from vqa_cl.datasets.readers import coco
 from vqa_cl.datasets.readers.glove import EXPECTED
 from vqa_cl.datasets.word_vectors import Glove
 from vqa_cl.pipeline.opening import open_checkpoint
@@ -38,7 +37,10 @@ def prepare_run(
         *(checkpoint.network for checkpoint in (start, teacher) if checkpoint),
     ]
     written = isinstance(settings.augment.method, dict) or any(n.reads_written for n in networks)
-    data = prepare_questions(settings.dataset, cache, written=written, holdout=settings.holdout)
+    programs = model.kind.vocabulary_type is ProgramVocabulary
+    data = prepare_questions(
+        settings.dataset, cache, written=written, programs=programs, holdout=settings.holdout
+    )
     glove.load(data, cache)
     uses_glove = not (start or model.kind.reads_written) or (kddaug and not teacher)
     if uses_glove and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
@@ -50,7 +52,9 @@ def prepare_run(
         vocabulary = start.vocabulary
     else:
         answers = frequent_answers(data.train.questions, settings.dataset.min_answer_count)
-        vocabulary = model.kind.vocabulary_type.of(data.train.questions, answers, glove.vectors)
+        kind, others = model.kind.vocabulary_type, [s.questions for s in data.splits.values()]
+        known = kind.also_known(data.train.questions, others, glove.vectors)
+        vocabulary = kind.of(data.train.questions, answers, known)
     if not (start or model.kind.reads_written or model.kind.tokens_on_host):
         warn_of_long_questions(data.train.questions)
     sees_images = start.network.sees_images if start else asks_for_features(model, data, vocabulary)
@@ -64,7 +68,7 @@ def prepare_run(
         f"computing on {runtime.device_name} in {runtime.precision}"
     )
     if data.true_objects:
-        console.warn(coco.NOTICE, "true_objects")
+        console.warn(data.true_objects, "true_objects")
     holdout = Holdout(data.holdout, data.priors, settings.select) if data.holdout else None
     student = Pretraining(
         replace(stages[0], holdout=holdout), model, data, vocabulary, glove, sees_images

@@ -36,12 +36,11 @@ def plot(
     shape: tuple[int, int],
     draw: Callable[[list[Axes]], object],
     width: float = PANEL_INCHES[0],
+    height: float = PANEL_INCHES[1],
 ) -> Plot:
     """`draw` fills rows x columns of panels. What it labels goes into one legend."""
     with matplotlib.rc_context(STYLE):
-        figure = Figure(
-            (width * shape[1] + 2, PANEL_INCHES[1] * shape[0] + 0.3), layout="constrained"
-        )
+        figure = Figure((width * shape[1] + 2, height * shape[0] + 0.3), layout="constrained")
         panels = list(figure.subplots(*shape, squeeze=False).flat)
         draw(panels)
         found = {

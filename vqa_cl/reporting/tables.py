@@ -110,12 +110,12 @@ def example_table(groups: Sequence[Group]) -> Table:
         selective = [epoch for epoch in group.first.epochs if "selection" in epoch]
         for epoch in () if group.first.is_random else selective[:1]:
             for verdict, examples in epoch["selection"]["examples"].items():
-                head = _head(group, keys) | {
+                start = head(group, keys) | {
                     "epoch": epoch["epoch"],
                     "sample": verdict.replace("_", " "),
                 }
                 rows += [
-                    head | {name: text or None for name, text in example.items()}
+                    start | {name: text or None for name, text in example.items()}
                     for example in examples
                 ]
     return Table(
@@ -126,7 +126,7 @@ def example_table(groups: Sequence[Group]) -> Table:
     )
 
 
-def _head(group: Group, keys: Sequence[str]) -> Row:
+def head(group: Group, keys: Sequence[str]) -> Row:
     settings = group.settings
     return {heading(key): str(settings[key]) if key in settings else None for key in keys}
 
@@ -140,7 +140,7 @@ def _comparison_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[R
         if not found.interval:
             words = {"verdict": f"{found.verdict}: {found.covers}"}
         yield {
-            **_head(found.group, keys),
+            **head(found.group, keys),
             "against": found.against,
             "split": found.split,
             **numbers,
@@ -183,7 +183,7 @@ def _accuracy_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row
         for split in group.splits_and_mean:
             final, selected = _over_seeds(group, "metrics", split), group.setup["select"] != "last"
             best = None if split == HM else _over_seeds(group, "best_on_test", split)
-            yield _head(group, keys) | {
+            yield head(group, keys) | {
                 "split": split,
                 "seeds": len(group.runs),
                 "before fine-tuning": _over_seeds(group, "before_finetune", split),
@@ -207,7 +207,7 @@ def _kind_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
             kinds = [kind for kind in metrics if kind not in ("all", "questions")]
             by_kind = {kind: _over_seeds(group, "metrics", split, kind) for kind in kinds}
             if by_kind:
-                yield {**_head(group, keys), "split": split, **by_kind}
+                yield {**head(group, keys), "split": split, **by_kind}
 
 
 def harmonic_pairs(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
@@ -224,7 +224,7 @@ def _harmonic_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row
         pairs = [
             (run, usual.runs[seed]) for seed, run in shifted.runs.items() if seed in usual.runs
         ]
-        row = _head(shifted, [key for key in keys if key not in ("dataset", DATA)])
+        row = head(shifted, [key for key in keys if key not in ("dataset", DATA)])
         row["seeds"] = len(pairs)
         for column, section in (("before fine-tuning", "before_finetune"), (HM, "metrics")):
             sides = [(a.results[section], b.results[section]) for a, b in pairs]

@@ -31,9 +31,19 @@ class Entry:
         return self.path.name
 
 
+class NotCached(Exception):
+    """See `StageCache.without_building`."""
+
+
 class StageCache:
     def __init__(self, root: Path | str) -> None:
-        self.root = Path(root)
+        self.root, self._closed_stage = Path(root), ""
+
+    def without_building(self, stage: str) -> "StageCache":
+        """The same cache, which raises NotCached for an entry of `stage` that it lacks."""
+        view = StageCache(self.root)
+        view._closed_stage = stage
+        return view
 
     def entry(
         self, stage: str, inputs: Mapping[str, object], build: Callable[[Path], object]
@@ -47,6 +57,8 @@ class StageCache:
         path = self.root / stage / digest(described)
         if is_whole(path):
             return Entry(path, cached=True)
+        if stage == self._closed_stage:
+            raise NotCached
         with self._lock(path):
             if is_whole(path):
                 return Entry(path, cached=True)

@@ -12,7 +12,15 @@ _STAGE = {"objective": {}, "curriculum": {}, "warmup": 0, "decay": "none", "weig
 ADDED: dict[str, Any] = {
     "train": _STAGE,
     "finetune": _STAGE | {"replay": 0},
-    "dataset": {"reader": {}, "max_questions": None, "shift": "none", "shift_seed": 0},
+    "dataset": {
+        "reader": {},
+        "max_questions": None,
+        "shift": "none",
+        "shift_seed": 0,
+        "clevr_world": None,
+        "train_split": None,
+        "eval_splits": None,
+    },
     "augment": {
         "teacher": {"lr": None, "optimiser": None},
         "paraphrase": {"filter": False},

@@ -12,10 +12,12 @@ import numpy as np
 from vqa_cl import console
 from vqa_cl.data import programs
 from vqa_cl.data.image_keys import image_name
+from vqa_cl.data.program_text import from_row
 from vqa_cl.data.questions import Questions, Record
 from vqa_cl.data.store import ImageRegions, grid_regions
 from vqa_cl.datasets.readers import values
-from vqa_cl.datasets.readers.clevr import bad_program, split_named_in
+from vqa_cl.datasets.readers.clevr import split_of_images
+from vqa_cl.datasets.readers.program_values import bad_program
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import parse_json, read_text, reading
 
@@ -41,12 +43,12 @@ def read_iep_questions(path: Path, vocabulary: Path) -> Questions:
     texts, listed, answers = columns
     if texts is None or any(c is not None and len(c) != len(images) for c in (ids, *columns)):
         raise UserError(f"The datasets of {path} differ in length. Preprocess the questions again.")
-    records, split = [], split_named_in(path)
+    records, split = [], split_of_images(path)
     for row, (key, image) in enumerate(zip(ids, images, strict=True)):
         where = f"{path}, row {row}"
         text = values.question_text(texts[row].replace(" ;", ";"), where)
         try:
-            program = programs.from_prefix(listed[row].split()) if listed else ""
+            program = from_row(listed[row].split()) if listed else ""
         except ValueError as error:
             raise bad_program(where, key, text, error) from error
         given = values.answer_list(answers[row], where) if answers else ()
@@ -67,14 +69,18 @@ def grid_files(paths: Sequence[Path]) -> list[Path]:
 
 def grid_file_of(split: str, paths: Sequence[Path]) -> Path:
     """Rows are image indices, which restart in each split, so the name must say which it is."""
-    named = [path for path in paths if split in re.split(r"[^a-z]+", path.stem.lower())]
-    if len(named) != 1:
+    if len(named := files_of_split(split, paths)) != 1:
         raise UserError(
             f"Split {split} needs one feature file with '{split}' in its name, such as "
             f"{split}_features.h5, and there are {len(named)} among "
             f"{some([path.name for path in paths])}. Set dataset.features=[FILE,FILE]."
         )
     return named[0]
+
+
+def files_of_split(split: str, paths: Sequence[Path]) -> list[Path]:
+    whole_word = re.compile(rf"(?<![a-z]){re.escape(split.lower())}(?![a-z])")
+    return [path for path in paths if whole_word.search(path.stem.lower())]
 
 
 def read_grids(path: Path, keys: Sequence[str]) -> Iterator[ImageRegions]:

@@ -12,7 +12,7 @@ import numpy as np
 from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.store import ImageRegions, Labels
 from vqa_cl.datasets.readers import values
-from vqa_cl.datasets.readers.feature_files import kind_of, listed_sources
+from vqa_cl.datasets.readers.feature_files import SCENES_NAME, kind_of, named_paths
 from vqa_cl.errors import UserError
 from vqa_cl.files import files_below, parse_json, read_text, reading
 
@@ -27,16 +27,15 @@ _NAME = re.compile(r"instances[^/]*\.json(\.gz)?", re.IGNORECASE)
 def instance_files(source: Path | None) -> list[Path]:
     """The files that `source` names, or none if it holds features of another layout."""
     found = []
-    for listed in listed_sources(source) if source else ():
-        for path in [listed] if listed.exists() else sorted(listed.parent.glob(listed.name)):
-            if not path.is_dir():
-                is_json = path.name.lower().endswith((".json", ".json.gz"))
-                found += [path] if is_json or _members(path) else []
-                continue
+    for path in named_paths(source):
+        if path.is_dir():
             below = files_below(path)
             if not any(kind_of(file.name) for file in below):
                 plain = [file for file in below if _NAME.fullmatch(file.name)]
                 found += plain or [file for file in below if _members(file)]
+        elif not SCENES_NAME.fullmatch(path.name):
+            is_json = path.name.lower().endswith((".json", ".json.gz"))
+            found += [path] if is_json or _members(path) else []
     return found
 
 

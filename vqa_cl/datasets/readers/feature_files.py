@@ -20,11 +20,12 @@ from vqa_cl.files import files_below, reading
 EXPECTED = (
     "Expected region features as TSV files (*.tsv, *.tsv.0), HDF5 files with their "
     "*_imgid2idx.pkl, or one .pth, .npz or .bin file per image, zipped or not; or COCO's "
-    "instances_*.json. Those with detector "
+    "instances_*.json, or CLEVR's *_scenes.json. Those with detector "
     "labels are linked in the READMEs of github.com/airsplay/lxmert (train2014_obj36.zip and "
     "val2014_obj36.zip) and github.com/yanxinzju/CSS-VQA."
 )
 HDF5_KINDS = ("hdf5", "h5")
+SCENES_NAME = re.compile(r"(?:[^.].*_)?scenes\.json(?:\.gz)?", re.IGNORECASE)
 _NAME = re.compile(r"[^.].*(?:\.(tsv)(?:\.\d+)?|\.(hdf5|h5|pth|npz|bin)|_imgid2(?:idx|img)\.(pkl))")
 
 
@@ -58,6 +59,12 @@ def listed_sources(source: Path) -> list[Path]:
     if source.exists() or not (text.startswith("[") and text.endswith("]")):
         return [source]
     return [Path(part.strip(" '\"")).expanduser() for part in text[1:-1].split(",")]
+
+
+def named_paths(source: Path | None) -> Iterator[Path]:
+    """The files and folders that `source` names and that exist."""
+    for listed in listed_sources(source) if source else ():
+        yield from [listed] if listed.exists() else sorted(listed.parent.glob(listed.name))
 
 
 def find_feature_files(source: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vqa_cl.data.questions import Questions
-from vqa_cl.datasets.readers.clevr import read_clevr, split_named_in
+from vqa_cl.datasets.readers.clevr import SPLIT_WORD, read_clevr, split_named_in
 from vqa_cl.datasets.readers.clevr_iep import read_iep_questions
 from vqa_cl.datasets.readers.easy_vqa import read_easy_vqa
 from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
@@ -16,6 +16,9 @@ from vqa_cl.files import files_by_name
 
 TRAIN = "train"
 _TABLE_READERS = {"csv": read_csv, "jsonl": read_json_lines}
+_CLEVR_READERS = (read_clevr, read_iep_questions)
+_CONDITION = re.compile(r"(?:train|val|test)[ab]")
+_CLEVR_FILE = re.compile(r"clevr(?:_.+_questions|-humans-\w+)\.json(?:\.gz)?")
 _CUSTOM_FILE = re.compile(r"([^.~].*?)(?:_questions\.json|\.(csv|jsonl))(?:\.gz)?")
 
 
@@ -24,8 +27,12 @@ class SplitFiles:
     reader: Callable[..., Questions]
     paths: tuple[Path, ...]
 
-    def read(self) -> Questions:
-        return self.reader(*self.paths)
+    @property
+    def is_table(self) -> bool:
+        return self.reader in _TABLE_READERS.values()
+
+    def read(self, needs_programs: bool = False) -> Questions:
+        return self.reader(*self.paths, *[needs_programs] * self.is_table)
 
 
 @dataclass(frozen=True)
@@ -36,15 +43,24 @@ class Layout:
 
     def split_files(self, root: Path | None, names: Sequence[str]) -> dict[str, SplitFiles]:
         found = self._find(root)
-        if missing := [name for name in names if name not in found]:
-            others = f"; it has {some(list(found))}" if found else ""
+        if missing := [name for name in names if name.lower() not in found]:
+            others = f"; it has {some(self.names(root))}" if found else ""
             raise UserError(
                 f"{root} lacks the files of split {' and '.join(missing)}{others}. {self.expected}"
             )
-        return {name: found[name] for name in names}
+        return {name: found[name.lower()] for name in names}
+
+    def names(self, root: Path | None) -> list[str]:
+        """In lower case, but for CoGenT's `trainA`, `valB` and their like."""
+        return [
+            name[:-1] + name[-1].upper()
+            if files.reader in _CLEVR_READERS and _CONDITION.fullmatch(name)
+            else name
+            for name, files in self._find(root).items()
+        ]
 
     def default_splits(self, root: Path | None) -> list[str]:
-        return list(self.evaluation_splits or (name for name in self._find(root) if name != TRAIN))
+        return evaluation_splits(self.names(root), TRAIN, self.evaluation_splits)
 
     def _find(self, root: Path | None) -> dict[str, SplitFiles]:
         if root is None:
@@ -54,9 +70,28 @@ class Layout:
         return self.find(root)
 
 
+def training_split(names: Sequence[str]) -> str:
+    """`train`, or else the only split whose name starts so."""
+    alike = [name for name in names if name.lower().startswith(TRAIN)]
+    return alike[0] if len(alike) == 1 else TRAIN
+
+
+def evaluation_splits(
+    names: Sequence[str], trained_on: str, usual: Sequence[str] | None
+) -> list[str]:
+    """Each usual one, or else those whose names start so. With no usual ones, all the others."""
+    others = [name for name in names if name.lower() not in (TRAIN, trained_on.lower())]
+    if usual is None:
+        return others
+    alike = {start: [name for name in others if name.startswith(start)] for start in usual}
+    return [
+        name for start in usual for name in ([start] if start in names else alike[start] or [start])
+    ]
+
+
 def read_ground_truth(path: Path) -> Questions:
     """The answers in a VQA annotations file, a CSV or JSON Lines file, or CLEVR's questions."""
-    if path.name.lower().startswith("clevr_") and split_named_in(path):
+    if _CLEVR_FILE.fullmatch(path.name.lower()):
         return read_clevr(path)
     kind = path.name.lower().removesuffix(".gz").rpartition(".")[2]
     return _TABLE_READERS.get(kind, read_annotations)(path)
@@ -121,23 +156,50 @@ def _find_custom(root: Path) -> dict[str, SplitFiles]:
 
 
 def _find_clevr(root: Path) -> dict[str, SplitFiles]:
-    """JSON goes before HDF5, which is made from it."""
+    """CLEVR's own names go before its relatives', and JSON before the HDF5 that is made from it."""
     files = files_by_name(root) | files_by_name(root / "questions")
-    splits: dict[str, SplitFiles] = {}
-    for endings in (("_questions.json", "_questions.json.gz"), ("_questions.h5",)):
+    lists = [path for name, path in files.items() if name.endswith("vocab.json")]
+    splits: dict[str, Path] = {}
+    for pattern in (r"[^.].*_questions\.json(\.gz)?", r"[^.].*_questions\.h5"):
+        named = [path for name, path in files.items() if re.fullmatch(pattern, name)]
         found: dict[str, Path] = {}
-        for name, path in files.items():
-            split = split_named_in(path)
-            if name.endswith(endings) and not name.startswith(".") and split not in splits:
+        for path in named:
+            split, whole = split_named_in(path), path.name.lower().rpartition("_questions.")[0]
+            if (
+                not SPLIT_WORD.fullmatch(split)
+                and sum(split_named_in(p) == split for p in named) > 1
+            ):
+                split = whole  # As for clevr-iep's train_human and val_human.
+            if split not in splits:
                 _require_one(found.setdefault(split, path), path, split)
-        for split, path in found.items():
-            if path.suffix.lower() != ".h5":
-                splits[split] = SplitFiles(read_clevr, (path,))
-                continue
-            lists = [other for name, other in files.items() if name.endswith("vocab.json")]
-            vocabulary = lists[0] if len(lists) == 1 else path.with_name("vocab.json")
-            splits[split] = SplitFiles(read_iep_questions, (path, vocabulary))
-    return splits
+        splits |= found
+    splits = splits | {name: path for name, path in _relatives(files).items() if name not in splits}
+    return {
+        split: SplitFiles(
+            read_iep_questions,
+            (path, lists[0] if len(lists) == 1 else path.with_name("vocab.json")),
+        )
+        if path.suffix.lower() == ".h5"
+        else SplitFiles(read_clevr, (path,))
+        for split, path in splits.items()
+    }
+
+
+def _relatives(files: dict[str, Path]) -> dict[str, Path]:
+    """A file such as CLEVR-Humans-val.json goes by its name, and by `val` if no other could."""
+    found = {
+        match[1]: path
+        for name, path in files.items()
+        if (match := re.fullmatch(r"([^.].*?)\.json(?:\.gz)?", name))
+        and not match[1].endswith(("_questions", "scenes", "vocab"))
+    }
+    words = {name: SPLIT_WORD.findall(name)[-1:] for name in found}
+    alone = {
+        own[0]: found[name]
+        for name, own in words.items()
+        if own and [*words.values()].count(own) == 1
+    }
+    return alone | found
 
 
 def _require_one(first: Path, second: Path, split: str) -> None:
@@ -175,7 +237,8 @@ LAYOUTS = {
         ("val",),
         "Expected questions/CLEVR_{train,val}_questions.json and images/{train,val}/, unzipped "
         "from https://dl.fbaipublicfiles.com/clevr/CLEVR_v1.0.zip, or clevr-iep's "
-        "{train,val}_questions.h5 with vocab.json and {train,val}_features.h5.",
+        "{train,val}_questions.h5 with vocab.json and {train,val}_features.h5. "
+        "dataset.train_split and dataset.eval_splits name other splits.",
     ),
     "custom": Layout(
         _find_custom,

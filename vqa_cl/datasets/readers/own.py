@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vqa_cl.data.programs import from_prefix
 from vqa_cl.data.questions import Record
 from vqa_cl.datasets.readers import values
+from vqa_cl.datasets.readers.program_values import program_of
 from vqa_cl.errors import UserError
 
 
@@ -42,7 +42,7 @@ def checked_records(given: Iterable[object] | None, source: str) -> list[Record]
             n: values.optional_text(v, n, where) for n, v in zip(names, stated, strict=True)
         }
         try:
-            program = program and from_prefix(str(program).split())
+            program = program and program_of(program)
         except ValueError as error:
             raise UserError(f"{where}: the program {error}.") from error
         asked = values.text_value(image, "image", where), values.question_text(question, where)

@@ -8,6 +8,7 @@ from typing import Any
 
 from vqa_cl.data.questions import Questions, Record
 from vqa_cl.datasets.readers import values
+from vqa_cl.datasets.readers.program_values import bad_program, program_of
 from vqa_cl.errors import UserError
 from vqa_cl.files import parse_json, read_text
 
@@ -19,20 +20,20 @@ _COLUMNS = ("image", "question", "answer", "question_id", "question_type", "answ
 Row = tuple[dict[str, Any], str]  # The values by column, and the row's place for messages.
 
 
-def read_csv(path: Path) -> Questions:
-    return _questions(_csv_rows(path), path)
+def read_csv(path: Path, needs_programs: bool = False) -> Questions:
+    return _questions(_csv_rows(path), path, needs_programs)
 
 
-def read_json_lines(path: Path) -> Questions:
-    return _questions(_json_rows(path), path)
+def read_json_lines(path: Path, needs_programs: bool = False) -> Questions:
+    return _questions(_json_rows(path), path, needs_programs)
 
 
-def _questions(found: Iterable[Row], path: Path) -> Questions:
+def _questions(found: Iterable[Row], path: Path, needs_programs: bool) -> Questions:
     """Rows without a `question_id` column are numbered from 0."""
     rows = list(found)
     annotated = any("answer" in row for row, _ in rows)
     numbered = any("question_id" in row for row, _ in rows)
-    records = (
+    records = [
         Record(
             id=values.question_id(row.get("question_id"), where) if numbered else number,
             image=values.text_value(row.get("image"), "image", where),
@@ -42,8 +43,21 @@ def _questions(found: Iterable[Row], path: Path) -> Questions:
             answer_type=values.optional_text(row.get("answer_type"), "answer_type", where),
         )
         for number, (row, where) in enumerate(rows)
-    )
+    ]
+    if any(row.get("program") for row, _ in rows):
+        try:
+            records = [*map(_with_program, records, rows)]
+        except UserError:
+            if needs_programs:  # To any other model, the column may mean something else.
+                raise
     return Questions.from_records(records, path)
+
+
+def _with_program(record: Record, row: Row) -> Record:
+    try:
+        return record._replace(program=program_of(row[0].get("program")))
+    except ValueError as error:
+        raise bad_program(row[1], record.id, record.question, error) from error
 
 
 def _columns(typed: Iterable[str]) -> list[str]:

@@ -22,8 +22,8 @@ GRID, FEATURE_WIDTH, OBJECTS = 4, 32, (3, 6)
 CATEGORY_WEIGHTS = (0.24, 0.13, 0.09, 0.45, 0.09)
 TRIES_FOR_BALANCE, TRIES_IN_CATEGORY = 8, 20
 
-_PLACES = {"behind": "behind", "front": "in front of", "left": "left of", "right": "right of"}
-_COMPARISONS = {
+PLACES = {"behind": "behind", "front": "in front of", "left": "left of", "right": "right of"}
+COMPARISONS = {
     "equal_integer": "Are there as many {} as {}?",
     "greater_than": "Are there more {} than {}?",
     "less_than": "Are there fewer {} than {}?",
@@ -58,7 +58,7 @@ def generate(
     rng = random.Random(f"{settings.seed} {split}")
     given: dict[str, Counter[str]] = defaultdict(Counter)
     for image in range(settings.train_images if split == "train" else settings.eval_images):
-        scene, records = _random_scene(rng), []
+        scene, records = random_scene(rng, GRID, OBJECTS), []
         features = noise.normal(0, settings.noise, (FEATURE_WIDTH, GRID, GRID))
         for thing in scene["objects"]:
             features[:, thing["row"], thing["column"]] += sum(codes[thing[a]] for a in ATTRIBUTES)
@@ -69,8 +69,9 @@ def generate(
         yield features.astype(np.float32), records
 
 
-def _random_scene(rng: random.Random) -> Scene:
-    places = [divmod(cell, GRID) for cell in rng.sample(range(GRID**2), rng.randint(*OBJECTS))]
+def random_scene(rng: random.Random, grid: int, counts: tuple[int, int]) -> Scene:
+    """`counts` is the least and the most objects."""
+    places = [divmod(cell, grid) for cell in rng.sample(range(grid**2), rng.randint(*counts))]
     objects = [
         {"row": row, "column": column, **{a: rng.choice(vs) for a, vs in ATTRIBUTES.items()}}
         for row, column in places
@@ -116,10 +117,10 @@ class _Asker:
             things = self._combined() if self.rng.random() < 0.25 else self._things()
             wording = "How many {} are there?" if last == "count" else "Are there any {}?"
             return Phrase(f"{last} {things.program}", wording.format(things.text))
-        if last in _COMPARISONS:
+        if last in COMPARISONS:
             first, second = self._things(), self._things()
             program = f"{last} count {first.program} count {second.program}"
-            return Phrase(program, _COMPARISONS[last].format(first.text, second.text))
+            return Phrase(program, COMPARISONS[last].format(first.text, second.text))
         verb, _, attribute = last.partition("_")
         first = self._thing(attribute)
         if verb == "query":
@@ -168,7 +169,7 @@ class _Asker:
 
     def _related(self) -> Phrase:
         relation, anchor = self.rng.choice(RELATIONS), self._thing(source=Phrase("scene", ""))
-        return Phrase(f"relate[{relation}] {anchor.program}", f"{_PLACES[relation]} {anchor.text}")
+        return Phrase(f"relate[{relation}] {anchor.program}", f"{PLACES[relation]} {anchor.text}")
 
     def _filtered(self, source: Phrase, values: dict[str, str], ending: str) -> Phrase:
         """`source` under one or two of `values`."""

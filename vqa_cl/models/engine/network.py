@@ -3,20 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_cl.data.programs import ARITY
+from vqa_cl.data.programs import MODULES, arity
 from vqa_cl.data.vocabulary import ProgramVocabulary
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.models.base import Grouping, ModelTask, Network, Output, Regions
-from vqa_cl.models.engine.schedule import schedule
+from vqa_cl.models.engine.grouped import Weights, run_levels
+from vqa_cl.models.engine.levels import levels_of
+from vqa_cl.models.engine.schedule import Graph, graph_of, in_few_calls
 from vqa_cl.models.engine.shared_convolutions import SharedConvolutions
 from vqa_cl.models.layers import require_sizes
 
 TYPICAL_NODES = 12
+SMALL_MAP = 2048  # Cells times channels.
 Convolve = Callable[[nn.Conv2d, Tensor], Tensor]
 
 
@@ -42,11 +47,11 @@ class EngineSettings:
     projection_dim: int = 512
     hidden: int = 1024
     classifier_dropout: float = 0.0
-    init: str = "default"  # Or `uniform`.
+    init: str = "default"  # Or `uniform` or `identity`.
 
     def __post_init__(self) -> None:
         require_sizes(self, "module_dim", "projection_dim", "hidden", "classifier_dropout")
-        require_choice("model.init", self.init, ("default", "uniform"))
+        require_choice("model.init", self.init, ("default", "uniform", "identity"))
 
 
 class ExecutionEngine(Network):
@@ -64,7 +69,12 @@ class ExecutionEngine(Network):
             nn.Conv2d(width, width, 3, padding=1),
             nn.ReLU(inplace=True),
         )
-        self.blocks = nn.ModuleDict({name: Block(width, inputs) for name, inputs in ARITY.items()})
+        modules = task.words if any(task.words) else MODULES  # An `Architecture` has no names.
+        self.arities = [*map(arity, modules)]
+        # Torch allows no dot in the name of a layer.
+        self.blocks = nn.ModuleDict(
+            {quote(m, "[]/").replace(".", "%2E"): Block(width, arity(m)) for m in modules}
+        )
         self.projection = nn.Conv2d(width, projected, 1)
         self.hidden = nn.Linear(projected * (task.grid // 2) ** 2, sizes.hidden)
         self.dropout = nn.Dropout(sizes.classifier_dropout)
@@ -72,6 +82,8 @@ class ExecutionEngine(Network):
         self.to(memory_format=torch.channels_last)
         if sizes.init == "uniform":
             self.initialise_uniformly()
+        elif sizes.init == "identity":
+            self.initialise_as_identity()
 
     @classmethod
     def check_run(cls, *, augmented: bool, glove: bool, init: str) -> None:
@@ -84,13 +96,19 @@ class ExecutionEngine(Network):
             )
 
     @property
+    def _blocks(self) -> list[Block]:
+        return [block for block in self.blocks.values() if isinstance(block, Block)]
+
+    @property
     def last_dropout(self) -> nn.Dropout:
         return self.dropout
 
     @property
     def values_per_sample(self) -> int:
-        sizes = self.settings
-        return self.task.grid**2 * (TYPICAL_NODES * sizes.module_dim + sizes.projection_dim)
+        sizes, maps = self.settings, TYPICAL_NODES
+        if self.runs_by_level(self.output.weight.device):
+            maps *= 5  # Three maps for each node, and a level's patches and weights.
+        return self.task.grid**2 * (maps * sizes.module_dim + sizes.projection_dim)
 
     def initialise_uniformly(self) -> None:
         """Glorot's uniform weights, and zero biases."""
@@ -98,6 +116,23 @@ class ExecutionEngine(Network):
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
+
+    @torch.no_grad()
+    def initialise_as_identity(self) -> None:
+        """The stem and the one-input modules start by passing each cell on as it is.
+
+        The classifier then sees the scene from the first step, however long the program.
+        """
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+                wide = layer.weight.shape[2:] == (3, 3)  # Only its centre gets weights.
+                nn.init.kaiming_normal_(layer.weight.zero_()[..., 1, 1] if wide else layer.weight)
+        for layer in self.stem:
+            if isinstance(layer, nn.Conv2d) and layer.in_channels <= layer.out_channels:
+                nn.init.dirac_(layer.weight)
+        for block in self._blocks:
+            nn.init.zeros_(block.second.weight)
 
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         return self._execute(tokens, regions, range(len(tokens)))
@@ -120,13 +155,32 @@ class ExecutionEngine(Network):
 
     def _execute(self, programs: Tensor, regions: Regions | None, images: Sequence[int]) -> Output:
         assert regions is not None
-        calls, results = schedule(programs.tolist(), images, len(regions.features))
-        blocks, run = list(self.blocks.values()), SharedConvolutions()
-        values = dict(enumerate(_rows(self.stem(self.maps(regions)))))
-        for module, nodes, inputs in calls:
+        graph = graph_of(programs.tolist(), images, len(regions.features), self.arities)
+        stems = self.stem(self.maps(regions))
+        run = self._by_level if self.runs_by_level(stems.device) else self._by_module
+        return self.classify(run(stems, graph))
+
+    def runs_by_level(self, device: torch.device) -> bool:
+        """Both ways give the same result. On a CPU, large maps are faster module by module."""
+        return device.type != "cpu" or self.task.grid**2 * self.settings.module_dim <= SMALL_MAP
+
+    def _by_level(self, stems: Tensor, graph: Graph) -> Tensor:
+        blocks = self._blocks
+        layers = [[b.first for b in blocks], [b.second for b in blocks]]
+        if projections := [b.projection for b in blocks if b.projection]:
+            layers.append(projections)
+        joins = np.cumsum(np.equal(self.arities, 2)) - 1
+        weights = [Weights.of(layer, stems.dtype) for layer in layers]
+        found = run_levels(stems.permute(0, 2, 3, 1), levels_of(graph), joins, weights)
+        return found.permute(0, 3, 1, 2)
+
+    def _by_module(self, stems: Tensor, graph: Graph) -> Tensor:
+        blocks, run = self._blocks, SharedConvolutions()
+        values = dict(enumerate(_rows(stems)))
+        for module, nodes, inputs in in_few_calls(graph):
             sides = [_batch([values[node] for node in side]) for side in zip(*inputs, strict=True)]
             values.update(zip(nodes, _rows(blocks[module](*sides, run=run)), strict=True))
-        return self.classify(_batch([values[node] for node in results]))
+        return _batch([values[node] for node in graph.results])
 
 
 # Rows are taken and stacked as (rows, columns, width), which keeps the channels last in both

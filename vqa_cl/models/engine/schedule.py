@@ -1,5 +1,6 @@
 """The order in which the execution engine runs a batch of programs, one module at a time."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,16 @@ from vqa_cl.data.programs import ARITY, MODULES
 _ARITIES = [ARITY[module] for module in MODULES]
 
 
+class Graph(NamedTuple):
+    """Nodes are numbered from 0, the images' stems first, and follow their inputs."""
+
+    stems: int
+    nodes: list[tuple[int, tuple[int, ...]]]  # The module and the inputs of each other node.
+    results: list[int]  # Each program's last node.
+
+
 class Call(NamedTuple):
-    """One module on several nodes. Nodes are numbered from 0, the images' stems first."""
+    """One module on several nodes."""
 
     module: int
     nodes: list[int]
@@ -22,26 +31,38 @@ class Schedule(NamedTuple):
 
 
 def schedule(programs: Sequence[Sequence[int]], images: Sequence[int], stems: int) -> Schedule:
+    """The calls for programs in CLEVR's modules."""
+    graph = graph_of(programs, images, stems, _ARITIES)
+    return Schedule(in_few_calls(graph), graph.results)
+
+
+def graph_of(
+    programs: Sequence[Sequence[int]], images: Sequence[int], stems: int, arities: Sequence[int]
+) -> Graph:
     """`programs` are padded rows of modules in prefix order, each about one of `stems` images.
 
     A branch that occurs several times on one image is computed once.
     """
     numbers: dict[tuple[int, tuple[int, ...]], int] = {}
-    results = []
+    results, padding = [], len(arities)
     for program, image in zip(programs, images, strict=True):
         stack: list[int] = []
         for module in reversed(program):
-            if module < len(MODULES):
-                inputs = tuple(stack.pop() for _ in range(_ARITIES[module])) or (image,)
+            if module < padding:
+                arity = arities[module]
+                inputs = (
+                    (stack.pop(), stack.pop()) if arity == 2 else (stack.pop() if arity else image,)
+                )
                 stack.append(numbers.setdefault((module, inputs), stems + len(numbers)))
         results.append(stack.pop())
-    return Schedule(_in_few_calls(list(numbers), stems), results)
+    return Graph(stems, list(numbers), results)
 
 
-def _in_few_calls(nodes: list[tuple[int, tuple[int, ...]]], stems: int) -> list[Call]:
+def in_few_calls(graph: Graph) -> list[Call]:
     """Always call the module that has the largest share of its remaining nodes ready."""
+    stems, nodes, _ = graph
     users: list[list[int]] = [[] for _ in range(stems + len(nodes))]
-    lacking, remaining = [0] * len(users), [0] * len(MODULES)
+    lacking, remaining = [0] * len(users), Counter[int]()
     for number, (module, inputs) in enumerate(nodes, start=stems):
         lacking[number] = len(inputs)
         remaining[module] += 1

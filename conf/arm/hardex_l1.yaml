@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /curriculum: hardex
+  - override /regularizer: l1

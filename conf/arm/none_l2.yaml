@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /curriculum: none
+  - override /regularizer: l2
+
+control: true

@@ -1,0 +1,3 @@
+defaults:
+  - clevr
+  - /schema@clevr_world: clevr_world

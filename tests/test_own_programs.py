@@ -1,0 +1,237 @@
+"""Other people's programs and splits: SHAPES, CoGenT, CLEVR-Humans and CLOSURE."""
+
+import csv
+import json
+
+import h5py
+import numpy as np
+import pytest
+from helpers import BLIND, TINY_CLEVR, weights_in
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vqa_cl.data.program_text import from_text
+from vqa_cl.datasets import prepare
+from vqa_cl.datasets.readers.program_values import program_of
+
+SMALL_ENGINE = TINY_CLEVR[3:]
+SHAPES = "is/2 green/0 left_of/1 red/0"
+N2NMN = "_answer/1 _and/2 _find/0 _transform/1 _find/0"
+NODES = [
+    {"function": "red", "inputs": []},
+    {"function": "left_of", "inputs": [0]},
+    {"function": "green", "inputs": []},
+    {"function": "is", "inputs": [2, 1]},
+]
+
+
+@pytest.mark.parametrize(
+    ("written", "program"),
+    [
+        ("(is green (left_of red))", SHAPES),
+        (" IS(green(), left_of(Red)) ", SHAPES),
+        (SHAPES, SHAPES),
+        ("green/0 red/0 left_of/1 is/2", SHAPES),
+        (NODES, SHAPES),
+        (json.dumps(NODES), SHAPES),
+        (["_Find", "_Find", "_Transform", "_And", "_Answer"], N2NMN),
+        ("['_Find', '_Find', '_Transform', '_And', '_Answer']", N2NMN),
+        ("scene, filter_color[red], count", "count filter_color[red] scene"),
+        ("count filter_color[pale pink] scene", "count filter_color[pale_pink]/1 scene"),
+        ("count(scene, scene)", "count/2 scene scene"),
+    ],
+)
+def test_each_way_of_writing_gives_the_same_program(written, program):
+    assert program_of(written) == program
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("is green left_of red", "unknown function 'is'.*brackets"),
+        ("cuont scene", "did you mean count"),
+        ("(is green (left_of red)", r"\( without"),
+        ("is(green))", r"\) without"),
+        ("(is green) red", "goes on with red"),
+        ("((is green))", "no function"),
+        ("count filter_color[red scene", r"\[ without"),
+        ("scene scene count", "2 results"),
+        ("scene union", "lacks an input of union"),
+        ("a(" * 200 + ")" * 200, "limit"),
+        ("[" * 5000, "cannot be read"),
+        (7, "neither text nor a list"),
+    ],
+)
+def test_a_bad_program_says_what_is_wrong(written, message):
+    with pytest.raises(ValueError, match=message):
+        program_of(written)
+
+
+names = st.sampled_from(["a", "b.c", "keys", "find[x]"])
+trees = st.recursive(
+    st.tuples(names), lambda inner: st.tuples(names, inner) | st.tuples(names, inner, inner)
+)
+
+
+@given(trees)
+def test_all_notations_agree(tree):
+    def write(form, node):
+        name, inputs = node[0], " ".join(write(form, inner) for inner in node[1:])
+        return form.format(name=name, inputs=inputs, count=len(node) - 1)
+
+    forms = ("({name} {inputs})", "{name}({inputs})", "{inputs} {name}/{count}")
+    prefix = " ".join(write("{name}/{count} {inputs}", tree).split())
+    assert [from_text(write(form, tree)) for form in forms] == [prefix] * 3
+
+
+def write_scenes(path, names):
+    """Image `n` has one object, which is red if `n` is even."""
+    thing = {"size": "small", "material": "metal", "shape": "cube"}
+    scenes = [
+        {
+            "image_filename": name,
+            "objects": [thing | {"color": ("red", "green")[n % 2]}],
+            "relationships": {"left": [[]], "behind": [[]]},
+        }
+        for n, name in enumerate(names)
+    ]
+    path.write_text(json.dumps({"scenes": scenes}))
+
+
+@pytest.fixture
+def shapes(tmp_path):
+    """Makes a data set from pairs of a program and whether it fails on red. Gives its settings."""
+
+    def write(train, val=None):
+        (root := tmp_path / "shapes").mkdir(exist_ok=True)
+        write_scenes(root / "all_scenes.json", [f"{n}.png" for n in range(12)])
+        for split, images, rows in (
+            ("train", range(8), train),
+            ("val", range(8, 12), val or train),
+        ):
+            with (root / f"{split}.csv").open("w", newline="") as file:
+                table = csv.writer(file)
+                table.writerow(["Image", "Question", "Answer", "Program"])
+                for n in images:
+                    table.writerows(
+                        [n, "is it?", ("yes", "no")[(n + red) % 2], p] for p, red in rows
+                    )
+        data = ("dataset=custom", f"dataset.root={root}", f"dataset.features={root}")
+        return (*data, "model=execution_engine", "augment=none", "curriculum=none", *SMALL_ENGINE)
+
+    return write
+
+
+def test_the_engine_learns_functions_that_only_the_data_names(cli, shapes):
+    data = shapes([("(is red (keys v1.0))", 0), ("(is green (keys v1.0))", 1)])
+    learning = ("model.module_dim=16", "model.projection_dim=16", "model.init=identity")
+    run = cli("train", *data, *learning, "train.epochs=40", "train.lr=0.01")
+    assert run.results["metrics"]["val"] == {
+        "all": 100,
+        "yes/no": 100,
+        "number": None,
+        "other": None,
+        "questions": 8,
+    }
+    assert sum(name.endswith("first.bias") for name in weights_in(run.out)) == 5
+    assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
+    ask = ("predict", f"checkpoint={run.out}", "image=9", "top=1")
+    assert "yes" in cli(*ask, "program=is green keys v1.0").stdout
+    assert "no" in cli(*ask, "program=is(red, keys(v1.0))").stdout.split()
+    assert cli(*ask, "program=(is blue red)").refused("no module for blue/0")
+
+
+@pytest.mark.parametrize(
+    ("programs", "phrase"),
+    [
+        (["(is a b)", "(is a)"], "give is 1 inputs and others 2"),
+        (["(is a b c)"], "at most 2"),
+        (["(is a b)", ""], "train.csv, line 3"),
+        (["The Late Show"], "unknown function 'the'"),
+    ],
+)
+def test_only_a_model_that_runs_programs_refuses_bad_ones(cli, shapes, programs, phrase):
+    data = shapes([(program, 0) for program in programs])
+    assert cli("train", *data[:2], *BLIND).status == 0
+    assert cli("train", *data).refused(phrase)
+
+
+def test_a_function_that_training_lacks_is_warned_of(cli, shapes):
+    run = cli("train", *shapes([("(not red)", 0)], [("(not blue)", 0)]))
+    assert any("untrained: blue/0" in warning["message"] for warning in run.results["warnings"])
+
+
+def write_questions(path, split, answers, programs=True):
+    program = [{"function": "scene", "inputs": []}, {"function": "exist", "inputs": [0]}]
+    entries = [
+        {"image_filename": f"CLEVR_{split}_{n:06d}.png", "question": "Any?", "answer": answer}
+        | ({"program": program} if programs else {})
+        for n, answer in enumerate(answers)
+    ]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"questions": entries}))
+
+
+def write_grids(root, *splits):
+    for split in splits:
+        with h5py.File(root / f"{split}_features.h5", "w") as file:
+            file["features"] = np.random.default_rng(0).random((4, 3, 2, 2), np.float32)
+
+
+def scores(run):
+    return {split: found["all"] for split, found in run.results["metrics"].items()}
+
+
+def test_cogent_trains_on_a_and_scores_a_and_b_apart(cli, tmp_path):
+    root, answers = tmp_path / "data", {"trainA": "yyyy", "valA": "yyyn", "valB": "ynnn"}
+    for split, letters in answers.items():
+        write_questions(root / f"CLEVR_{split}_questions.json", split, letters)
+    write_grids(root, *answers)
+    command = ("train", "dataset=clevr", f"dataset.root={root}", *SMALL_ENGINE)
+    run = cli(*command)
+    assert scores(run) == scores(cli("eval", f"checkpoint={run.out}")) == {"valA": 75, "valB": 25}
+    assert scores(cli("eval", f"checkpoint={run.out}", "split=train")) == {"train": 100}
+    other = cli(*command, "dataset.train_split=VALB", "dataset.eval_splits=[trainA]")
+    assert (
+        scores(other).keys() == scores(cli("eval", f"checkpoint={other.out}")).keys() == {"trainA"}
+    )
+    assert cli(*command, "dataset.eval_splits=[trainA]").refused("trains on trainA")
+    assert cli(*command, "dataset.train_split=trainC").refused("trainC", "trainA, valA, valB")
+
+
+def test_clevr_humans_is_read_and_the_engine_says_what_it_lacks(cli, tmp_path):
+    root = tmp_path / "data"
+    for split, letters in (("train", "yyyy"), ("val", "ynnn")):
+        write_questions(root / f"CLEVR-Humans-{split}.json", split, letters, programs=False)
+    command = ("train", "dataset=clevr", f"dataset.root={root}", *SMALL_ENGINE)
+    run = cli(*command, "model=blind")
+    files = (
+        f"predictions={run.out}/predictions/val.json",
+        f"annotations={root}/CLEVR-Humans-val.json",
+    )
+    assert (scores(run), scores(cli("eval", *files))) == ({"val": 25}, {"predictions": 25})
+    assert cli(*command).refused("needs questions with programs", "model=updn")
+
+
+def test_closures_files_go_by_their_names_and_read_the_features_of_val(cli, tmp_path):
+    root = tmp_path / "data"
+    write_questions(root / "CLEVR_train_questions.json", "train", "yyyy")
+    for name, letters in (("and_mat_spa_val", "yynn"), ("or_mat_val", "ynnn")):
+        write_questions(root / f"{name}.json", "val", letters)
+    write_grids(root, "train", "val")
+    command = ("train", "dataset=clevr", f"dataset.root={root}", *SMALL_ENGINE)
+    assert cli(*command).refused("and_mat_spa_val", "dataset.eval_splits")
+    run = cli(*command, "dataset.eval_splits=[and_mat_spa_val,or_mat_val]")
+    assert scores(run) == {"and_mat_spa_val": 50, "or_mat_val": 25}
+
+
+def test_shares_read_one_store_and_keep_one_of_their_own_that_is_cached(cli, tmp_path, monkeypatch):
+    def store(share):
+        run = cli("train", *TINY_CLEVR, "train.epochs=1", f"dataset.share={share}")
+        return run.results["data"]["features"]["train"]
+
+    with monkeypatch.context() as patch:  # As release 0.1 stored a share.
+        stores = prepare.feature_stores
+        patch.setattr(prepare, "feature_stores", lambda *given: stores(*given[:4]))
+        own = store(0.02)
+    assert store(0.05) == store(0.1) == store(1) != own == store(0.02)

@@ -1,0 +1,93 @@
+"""When the execution engine left the plateau on which it only guesses from the program."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
+
+from vqa_cl.reporting.finished import Run
+from vqa_cl.reporting.groups import Group, collect, differing, label
+from vqa_cl.reporting.plots import PANEL_INCHES, Plot, plot
+from vqa_cl.reporting.tables import Row, Table, head
+
+ROW_INCHES = 0.22
+
+
+class Departure(NamedTuple):
+    line: float  # The accuracy above which a run is off the plateau.
+    step: int | None  # None if it ended below the line.
+    steps: int  # Of the whole run.
+
+
+def departure(run: Run, split: str) -> Departure | None:
+    """At the end of the first epoch from which it stays above the line. None without a prior."""
+    if (prior := run.value("baselines", split, "prior")) is None:
+        return None
+    line, size = (prior + 100) / 2, run.setup["train.batch_size"]
+    steps, left = list(accumulate(math.ceil(count / size) for count in run.samples)), None
+    for step, epoch in reversed(list(zip(steps, run.epochs, strict=True))):
+        if epoch["metrics"][split]["all"] <= line:
+            break
+        left = step
+    return Departure(line, left, steps[-1])
+
+
+def _departures(groups: Sequence[Group]) -> Iterator[tuple[Group, str, list[Departure]]]:
+    for group in groups:
+        for split in group.splits if group.setup.get("model.network") == "execution_engine" else ():
+            found = [departure(run, split) for _, run in sorted(group.runs.items())]
+            if None not in found:
+                yield group, split, [*filter(None, found)]
+
+
+def plateau_table(groups: Sequence[Group]) -> Table:
+    keys = differing(groups)
+    rows: list[Row] = [
+        head(group, keys)
+        | {
+            "split": split,
+            "line": found[0].line,
+            "left it": f"{sum(run.step is not None for run in found)} of {len(found)}",
+            "at step, by seed": "; ".join(
+                "never" if r.step is None else f"{r.step:,}" for r in found
+            ),
+            "steps": max(run.steps for run in found),
+        }
+        for group, split, found in _departures(groups)
+    ]
+    return Table(
+        "Leaving the plateau",
+        "The line lies halfway from the prior's accuracy to 100%. A run has left the "
+        "plateau at the end of the first epoch from which it stays above the line.",
+        rows,
+    )
+
+
+def plateau_plots(groups: Sequence[Group]) -> Iterator[Plot]:
+    for rows in collect(_departures(groups), lambda row: (row[0].setup["dataset"], row[1])):
+        yield _steps(rows)
+
+
+def _steps(rows: Sequence[tuple[Group, str, list[Departure]]]) -> Plot:
+    keys = differing([group for group, _, _ in rows])
+
+    def draw(panels: list[Axes]) -> None:
+        (panel,) = panels
+        for place, (_, _, found) in enumerate(rows):
+            for number, run in enumerate(found):
+                marker, name = ("x", "never: its last step") if run.step is None else ("o", "left")
+                height = place + 0.6 * ((number + 0.5) / len(found) - 0.5)
+                color = "tab:red" if run.step is None else "tab:blue"
+                panel.plot(run.step or run.steps, height, marker, color=color, ms=4, label=name)
+        panel.set_yticks(range(len(rows)), [label(group, keys) for group, _, _ in rows])
+        panel.set(xlabel="step", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.grid(axis="y", alpha=0.3)
+
+    title = (
+        f"The step at which each run left the plateau: {rows[0][0].setup['dataset']}, {rows[0][1]}"
+    )
+    return plot(title, (1, 1), draw, 2 * PANEL_INCHES[0], 1 + ROW_INCHES * len(rows))
