@@ -12,7 +12,11 @@ from hypothesis import strategies as st
 
 from vqa_cl.data.program_text import from_text
 from vqa_cl.datasets import prepare
+from vqa_cl.datasets.readers.clevr_files import find_question_files
+from vqa_cl.datasets.readers.layouts import read_ground_truth
 from vqa_cl.datasets.readers.program_values import program_of
+from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.storage.cache import StageCache
 
 SMALL_ENGINE = TINY_CLEVR[3:]
 SHAPES = "is/2 green/0 left_of/1 red/0"
@@ -33,7 +37,8 @@ NODES = [
         (SHAPES, SHAPES),
         ("green/0 red/0 left_of/1 is/2", SHAPES),
         (NODES, SHAPES),
-        (json.dumps(NODES), SHAPES),
+        (json.dumps([node | {"output": None} for node in NODES]), SHAPES),
+        ([node | {"inputs": [3 - at for at in node["inputs"]]} for node in NODES[::-1]], SHAPES),
         (["_Find", "_Find", "_Transform", "_And", "_Answer"], N2NMN),
         ("['_Find', '_Find', '_Transform', '_And', '_Answer']", N2NMN),
         ("scene, filter_color[red], count", "count filter_color[red] scene"),
@@ -51,6 +56,9 @@ def test_each_way_of_writing_gives_the_same_program(written, program):
         ("is green left_of red", "unknown function 'is'.*brackets"),
         ("cuont scene", "did you mean count"),
         ("(is green (left_of red)", r"\( without"),
+        ("is(left of(red))", "no comma before of"),
+        ("count (filter_color[red] scene)", "no comma before scene"),
+        ([*NODES, NODES[0]], "node 0, which is not part"),
         ("is(green))", r"\) without"),
         ("(is green) red", "goes on with red"),
         ("((is green))", "no function"),
@@ -76,8 +84,9 @@ trees = st.recursive(
 @given(trees)
 def test_all_notations_agree(tree):
     def write(form, node):
-        name, inputs = node[0], " ".join(write(form, inner) for inner in node[1:])
-        return form.format(name=name, inputs=inputs, count=len(node) - 1)
+        name, inputs = node[0], [write(form, inner) for inner in node[1:]]
+        between = ", " if "}(" in form else " "
+        return form.format(name=name, inputs=between.join(inputs), count=len(inputs))
 
     forms = ("({name} {inputs})", "{name}({inputs})", "{inputs} {name}/{count}")
     prefix = " ".join(write("{name}/{count} {inputs}", tree).split())
@@ -156,9 +165,54 @@ def test_only_a_model_that_runs_programs_refuses_bad_ones(cli, shapes, programs,
     assert cli("train", *data).refused(phrase)
 
 
-def test_a_function_that_training_lacks_is_warned_of(cli, shapes):
-    run = cli("train", *shapes([("(not red)", 0)], [("(not blue)", 0)]))
-    assert any("untrained: blue/0" in warning["message"] for warning in run.results["warnings"])
+def test_untrained_functions_and_layouts_without_words_are_warned_of(cli, shapes):
+    run = cli("train", *shapes([("_Find _Answer", 0)], [("(_answer blue)", 0)]))
+    warned = " ".join(warning["message"] for warning in run.results["warnings"])
+    assert "untrained: blue/0" in warned and "what each _Find looks for" in warned
+
+
+def test_a_table_has_programs_only_for_who_asks_whatever_is_cached(shapes, tmp_path):
+    shapes([("(not red)", 0)])
+    settings, cache = DatasetSettings(root=tmp_path / "shapes"), StageCache(tmp_path / "cache")
+    asked = [True, False, True]
+    found = [prepare.prepare_questions(settings, cache, programs=wanted) for wanted in asked]
+    assert [data.train.questions.has_programs for data in found] == asked
+
+
+@pytest.mark.parametrize(
+    ("settings", "splits", "read"),
+    [({}, None, ["test", "trainval"]), ({"train_split": "trainval"}, ["train"], ["trainval"])],
+)
+def test_evaluation_alone_leaves_out_no_split_on_a_guess(tmp_path, settings, splits, read):
+    for name in ("trainval", "test"):
+        (tmp_path / f"{name}.csv").write_text("image,question,answer\n1,why?,no")
+    dataset, cache = DatasetSettings(root=tmp_path, **settings), StageCache(tmp_path / "cache")
+    data = prepare.prepare_questions(dataset, cache, splits, with_train=False)
+    assert sorted(source for source, _ in data.stored.values()) == read
+
+
+@pytest.mark.parametrize(
+    ("files", "splits"),
+    [
+        ("CLEVR_valA_questions.json CLEVR-Humans-val.json", {"val": None, "vala": 0}),
+        ("CLEVR_trainA_questions.json train_log.json", {"train": None, "traina": 0}),
+        ("val_A_questions.h5 val_B_questions.h5", {"val_a": 0, "val_b": 1, "b": 1}),
+        ("val_questions.h5 or_mat_val_questions.h5", {"val": 0, "or_mat_val": 1}),
+    ],
+)
+def test_which_file_a_split_is(tmp_path, files, splits):
+    paths = [tmp_path / name for name in files.split()]
+    for path in paths:
+        path.touch()
+    found = {split: paths.index(own[0]) for split, own in find_question_files(tmp_path).items()}
+    assert {split: found.get(split) for split in splits} == splits
+
+
+def test_each_file_of_clevr_iep_gets_its_own_vocabulary(tmp_path):
+    for name in ("val_questions.h5", "val_human_questions.h5", "vocab.json", "human_vocab.json"):
+        (tmp_path / name).touch()
+    found = find_question_files(tmp_path)
+    assert [found[s][1].name for s in ("val", "val_human")] == ["vocab.json", "human_vocab.json"]
 
 
 def write_questions(path, split, answers, programs=True):
@@ -223,6 +277,17 @@ def test_closures_files_go_by_their_names_and_read_the_features_of_val(cli, tmp_
     assert cli(*command).refused("and_mat_spa_val", "dataset.eval_splits")
     run = cli(*command, "dataset.eval_splits=[and_mat_spa_val,or_mat_val]")
     assert scores(run) == {"and_mat_spa_val": 50, "or_mat_val": 25}
+    assert read_ground_truth(root / "or_mat_val.json").majority[:].tolist() == [*"ynnn"]
+
+
+def test_a_share_needs_only_its_own_images(cli, tmp_path):
+    root = tmp_path / "data"
+    for split, letters in (("train", "yyyyn"), ("val", "ynnn")):  # There are four rows of features.
+        write_questions(root / f"CLEVR_{split}_questions.json", split, letters)
+    write_grids(root, "train", "val")
+    command = ("train", "dataset=clevr", f"dataset.root={root}", *SMALL_ENGINE)
+    assert cli(*command).refused("1 of 5 images")
+    assert scores(cli(*command, "dataset.share=0.4")) == {"val": 25}
 
 
 def test_shares_read_one_store_and_keep_one_of_their_own_that_is_cached(cli, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from helpers import TINY_CLEVR
 
 from vqa_cl.data.programs import CATEGORIES, CATEGORY_OF, MODULES, last_step
 from vqa_cl.datasets.readers.clevr import read_clevr
-from vqa_cl.datasets.readers.clevr_scenes import CHANNELS, read_scenes
+from vqa_cl.datasets.readers.clevr_scenes import CHANNELS, read_scenes, scene_files
 from vqa_cl.datasets.synthetic import executor
 from vqa_cl.datasets.synthetic.clevr_world import ClevrWorldSettings, generate
 from vqa_cl.datasets.synthetic.export import write_clevr_world
@@ -105,6 +105,14 @@ def test_real_questions_train_from_the_release_without_pictures(cli, shared, tmp
     assert [warning["kind"] for warning in found["warnings"]].count("true_objects") == 1
     named = cli(*command, f"dataset.features={root}/scenes/CLEVR_train_scenes.json.gz").results
     assert named["data"] == found["data"] and found["metrics"]["val"]["questions"] == 50
+
+
+def test_encoded_questions_do_not_hide_the_scenes_but_features_do(tmp_path):
+    for name in ("val_scenes.json", "val_questions.h5"):
+        (tmp_path / name).touch()
+    assert scene_files(tmp_path) == [tmp_path / "val_scenes.json"]
+    (tmp_path / "val_features.h5").touch()
+    assert scene_files(tmp_path) == []
 
 
 CUBE = {"size": "small", "color": "red", "material": "metal", "shape": "cube"}

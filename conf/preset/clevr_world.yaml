@@ -3,6 +3,7 @@ defaults:
   - _self_
   - /family/clevr
 
+precision: fp32  # At these widths bf16 is slower on a CPU.
 model:
   word_dim: 32
   hidden: 128

@@ -57,10 +57,10 @@ def locate_images(wanted: Sequence[str], held: Sequence[str], source: str) -> ND
             )
         positions.extend(fits)
     if missing:
+        coco = " (VQA-CP and VQA v2 each need both train2014 and val2014)" * missing[0].isdecimal()
         raise UserError(
             f"{len(missing):,} of {len(wanted):,} images are not in {source}: {some(missing)}. "
-            "Point to a folder that holds all of them (VQA-CP and VQA v2 each need both "
-            "train2014 and val2014), or remove their questions."
+            f"Point to a folder that holds all of them{coco}, or remove their questions."
         )
     return np.array(positions, dtype=np.int64)
 

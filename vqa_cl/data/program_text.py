@@ -15,6 +15,8 @@ _USUAL = {
     **dict.fromkeys(("_and", "_or", "_equalnum", "_morethan", "_lessthan", "_sameproperty"), 2),
 }
 _TOKEN = re.compile(r"(?:[^\s(),\[\]]|\[[^\[\]]*\])+|[^\s,]")
+_LITERAL = re.compile(r"\[[^\[\]]*\]")
+_NO_COMMA = re.compile(r"(?:\)|[^\s(,]\s)\s*([^\s(),]+)")
 HOW_TO_STATE = "write it with brackets, as in is(green, left_of(red)), or its inputs, as in is/2"
 
 
@@ -29,7 +31,10 @@ def from_text(text: str, known: Mapping[str, int] | None = None) -> str:
     programs.require_size(sum(token not in "()" for token in tokens))
     if not {"(", ")"} & {*tokens}:
         return from_row(tokens, known)
-    return programs.from_prefix(list(_bracketed(tokens)))
+    modules = list(_bracketed(tokens))
+    if tokens[0] != "(" and (gap := _NO_COMMA.search(_LITERAL.sub("", text))):
+        raise ValueError(f"has no comma before {gap[1]:.60}, and a name cannot hold a space")
+    return programs.from_prefix(modules)
 
 
 def from_row(tokens: Sequence[str], known: Mapping[str, int] | None = None) -> str:

@@ -43,7 +43,7 @@ _WITH_INPUTS = re.compile(r"(.+)/([0-9]{1,3})")
 
 
 class Node(NamedTuple):
-    """A step of a program as CLEVR lists it. The last one gives the answer."""
+    """A step of a program as CLEVR lists it. The one that no other takes gives the answer."""
 
     module: str
     inputs: tuple[int, ...]  # Positions in the list.
@@ -86,17 +86,24 @@ def from_nodes(nodes: Sequence[Node], fixed: Mapping[str, int] = ARITY) -> str:
             )
         if not all(0 <= source < len(nodes) for source in inputs):
             raise ValueError(f"gives {module} (node {position}) an input that is not in it")
+    unused = {*range(len(nodes))}.difference(*(node.inputs for node in nodes))
+    root = min(unused) if len(unused) == 1 else len(nodes) - 1
     modules: list[str] = []
+    left_out = {*range(len(nodes))}
 
     def visit(position: int, above: tuple[int, ...]) -> None:
         if position in above:
             raise ValueError(f"has a cycle through node {position}")
+        left_out.discard(position)
         modules.append(module_named(nodes[position].module, len(nodes[position].inputs)))
         require_size(len(modules))  # A node that is used twice is written out twice.
         for source in nodes[position].inputs:
             visit(source, (*above, position))
 
-    visit(len(nodes) - 1, ())
+    visit(root, ())
+    # A list of CLEVR's own functions may have spare nodes before its last one.
+    if left_out and not (root == len(nodes) - 1 and root in unused and {*modules} <= ARITY.keys()):
+        raise ValueError(f"has node {min(left_out)}, which is not part of its result")
     return from_prefix(modules)
 
 

@@ -38,7 +38,7 @@ class Vocabulary:
         return cls(words, answers, usual_spellings(train, answers))
 
     @classmethod
-    def also_known(
+    def tokens_beyond_training(
         cls, train: Questions, others: Iterable[Questions], with_vectors: Iterable[str]
     ) -> Iterable[str]:
         """What `of` takes as `known`, given the other splits and the words that have a vector."""
@@ -111,7 +111,7 @@ class ProgramVocabulary(Vocabulary):
         )
 
     @classmethod
-    def also_known(
+    def tokens_beyond_training(
         cls, train: Questions, others: Iterable[Questions], with_vectors: Iterable[str]
     ) -> Iterable[str]:
         trained = modules_of(_programs_of(train))
@@ -119,6 +119,11 @@ class ProgramVocabulary(Vocabulary):
         require_runnable(every)
         if untrained := sorted(every - trained):
             console.warn(f"Not in any training program, and so left untrained: {some(untrained)}.")
+        if "_find/0" in trained:
+            console.warn(
+                "These layouts do not say what each _Find looks for, and the engine reads nothing "
+                "but the program. For SHAPES, take the programs from the .query files."
+            )
         if (own := every - {*MODULES}) and len(own) < len(every) / 2:
             console.warn(
                 f"Not among CLEVR's functions, and given new modules: {some(sorted(own))}."

@@ -98,8 +98,8 @@ class Prepared:
             return side
         raise UserError(
             "The execution engine needs square feature maps of one size, at least 2 x 2: from "
-            "pictures (dataset.images), or from clevr-iep's HDF5 files or CLEVR's scene files "
-            "(dataset.features)."
+            "pictures (dataset.images), or from CLEVR's scene files or, with dataset=clevr, "
+            "clevr-iep's HDF5 files (dataset.features)."
         )
 
     @cached_property

@@ -7,14 +7,9 @@ from typing import NamedTuple
 
 from vqa_cl import console
 from vqa_cl.data.questions import WRITTEN_FILE, Questions
-from vqa_cl.datasets.readers.layouts import (
-    LAYOUTS,
-    TRAIN,
-    SplitFiles,
-    evaluation_splits,
-    training_split,
-)
+from vqa_cl.datasets.readers.layouts import LAYOUTS, SplitFiles
 from vqa_cl.datasets.readers.own import Reader, checked_records
+from vqa_cl.datasets.readers.split_names import TRAIN, evaluation_splits, training_split
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.files import digest
@@ -71,9 +66,13 @@ def _sources(
     names = reader.splits if reader else layout.names(settings.root)
     trained_on = settings.train_split or training_split(names)
     usual = None if reader else layout.evaluation_splits
-    scored = splits or settings.eval_splits or evaluation_splits(names, trained_on, usual)
+    named = splits or settings.eval_splits
     if not with_train:
-        return {name: trained_on if name == TRAIN else name for name in scored}
+        scored = named or evaluation_splits(names, settings.train_split or TRAIN, usual)
+        return {
+            name: trained_on if name == TRAIN and name not in names else name for name in scored
+        }
+    scored = named or evaluation_splits(names, trained_on, usual)
     if clash := [name for name in scored if name.lower() in (TRAIN, trained_on.lower())]:
         raise UserError(
             f"Split {clash[0]} cannot be scored in a run that trains on {trained_on}. Name others "
@@ -87,9 +86,9 @@ def _sources(
 def _from_files(
     name: str, files: SplitFiles, cache: StageCache, written: bool, programs: bool
 ) -> QuestionTable:
-    def build(folder: Path) -> None:
+    def build(folder: Path, with_programs: bool = False) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
-        files.read(programs).save(folder)
+        files.read(with_programs).save(folder)
 
     inputs = {
         "version": VERSION,
@@ -97,15 +96,14 @@ def _from_files(
         "reader": files.reader.__name__,
         "files": cache.fingerprint(files.paths),
     }
+    if programs and files.is_table:
+        entry = cache.entry("questions", inputs | {"programs": True}, lambda to: build(to, True))
+        return QuestionTable(Questions.load(entry.path), entry.key, entry.cached, name)
     entry = source = cache.entry("questions", inputs, build)
     # An entry that lacks what this run needs keeps its key, since later stages are cached under it.
     if written and not (entry.path / WRITTEN_FILE).exists():
         source = cache.entry("questions", inputs | {"written": True}, build)
-    questions = Questions.load(source.path)
-    if programs and files.is_table and source.cached and not questions.has_programs:
-        source = cache.entry("questions", inputs | {"programs": True}, build)
-        questions = Questions.load(source.path)
-    return QuestionTable(questions, entry.key, source.cached, name)
+    return QuestionTable(Questions.load(source.path), entry.key, source.cached, name)
 
 
 def _from_reader(reader: Reader, root: Path | None, name: str) -> QuestionTable:

@@ -53,7 +53,8 @@ class DatasetSettings:
                 f"dataset={name} is generated and reads none of "
                 "your files. Add dataset=custom, vqa_v2, vqacp_v2, easy_vqa or clevr."
             )
-        self.eval_splits = self.eval_splits and list(self.eval_splits)
+        named = self.eval_splits or ()
+        self.eval_splits = ([named] if isinstance(named, str) else list(named)) or None
         require_number("dataset.share", self.share, 1e-9, 1)
         require_number("dataset.share_seed", self.share_seed, 0)
         require_choice("dataset.shift", self.shift, ("none", "priors"))

@@ -1,6 +1,7 @@
 """Where a data set's files are by default, and which of them its features come from."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,7 +82,8 @@ def feature_stores(
 ) -> dict[str, Entry]:
     """Region features make one store for all splits; grids and pictures make one for each.
 
-    A split's store holds its `wider` images, unless the cache has one of just those it needs.
+    A split's store holds its `wider` images, unless the cache has one of just those it needs, or
+    the others cannot be read.
     """
     every = list(dict.fromkeys(key for keys in images.values() for key in keys))
     grids = clevr_grids(settings)
@@ -111,11 +113,14 @@ def feature_stores(
         return conversion.extract_store(keys, paths, settings.extractor, cache, device)
 
     find(every)
-    stores, wanted = {}, dict(images)
+    stores = {}
     for name, keys in (wider or {}).items():
+        with suppress(NotCached):
+            stores[name] = store(name, images[name], cache.without_building("features"))
+            continue
         try:
-            stores[name] = store(name, wanted.pop(name), cache.without_building("features"))
-        except NotCached:
             find(keys)
-            wanted[name] = keys
-    return stores | {name: store(name, keys, cache) for name, keys in wanted.items()}
+            stores[name] = store(name, keys, cache)
+        except UserError as error:
+            console.say(f"Only the share's images are stored. For all of {name}: {error}")
+    return stores | {n: store(n, keys, cache) for n, keys in images.items() if n not in stores}

@@ -163,7 +163,8 @@ class Network(nn.Module, ABC):
         if self.needs_grid and (side := grid()) != trained.grid:
             raise UserError(
                 f"The checkpoint was trained on feature maps of {trained.grid} x {trained.grid}, "
-                f"and this data set's are {side} x {side}. {remedy}"
+                f"and this data set's are {side} x {side}. {remedy} With scene files, the fullest "
+                "scene sets the size, so add the training scenes: dataset.features=[FILE,FILE]."
             )
 
     def attention(self, tokens: Tensor, regions: Regions) -> Tensor | None:

@@ -53,7 +53,7 @@ def prepare_run(
     else:
         answers = frequent_answers(data.train.questions, settings.dataset.min_answer_count)
         kind, others = model.kind.vocabulary_type, [s.questions for s in data.splits.values()]
-        known = kind.also_known(data.train.questions, others, glove.vectors)
+        known = kind.tokens_beyond_training(data.train.questions, others, glove.vectors)
         vocabulary = kind.of(data.train.questions, answers, known)
     if not (start or model.kind.reads_written or model.kind.tokens_on_host):
         warn_of_long_questions(data.train.questions)

@@ -37,7 +37,7 @@ def scene_files(source: Path | None) -> list[Path]:
     found = []
     for path in named_paths(source):
         below = files_below(path) if path.is_dir() else [path]
-        if not any(kind_of(file.name) for file in below):
+        if not any(kind_of(f.name) and not f.name.lower().endswith("_questions.h5") for f in below):
             found += [file for file in below if SCENES_NAME.fullmatch(file.name)]
     return found
 

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from vqa_cl.data.questions import Questions
-from vqa_cl.datasets.readers.clevr import SPLIT_WORD, read_clevr, split_named_in
+from vqa_cl.datasets.readers.clevr import read_clevr
+from vqa_cl.datasets.readers.clevr_files import find_question_files
 from vqa_cl.datasets.readers.clevr_iep import read_iep_questions
 from vqa_cl.datasets.readers.easy_vqa import read_easy_vqa
 from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
+from vqa_cl.datasets.readers.split_names import TRAIN as TRAIN
+from vqa_cl.datasets.readers.split_names import evaluation_splits, require_one
 from vqa_cl.datasets.readers.vqa_json import read_annotations, read_vqa
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import files_by_name
 
-TRAIN = "train"
 _TABLE_READERS = {"csv": read_csv, "jsonl": read_json_lines}
 _CLEVR_READERS = (read_clevr, read_iep_questions)
 _CONDITION = re.compile(r"(?:train|val|test)[ab]")
@@ -31,8 +34,11 @@ class SplitFiles:
     def is_table(self) -> bool:
         return self.reader in _TABLE_READERS.values()
 
-    def read(self, needs_programs: bool = False) -> Questions:
-        return self.reader(*self.paths, *[needs_programs] * self.is_table)
+    def read(self, with_programs: bool = False) -> Questions:
+        """A table's `program` column is read only on request: it may mean something else."""
+        if with_programs and self.is_table:
+            return self.reader(*self.paths, with_programs=True)
+        return self.reader(*self.paths)
 
 
 @dataclass(frozen=True)
@@ -70,31 +76,19 @@ class Layout:
         return self.find(root)
 
 
-def training_split(names: Sequence[str]) -> str:
-    """`train`, or else the only split whose name starts so."""
-    alike = [name for name in names if name.lower().startswith(TRAIN)]
-    return alike[0] if len(alike) == 1 else TRAIN
-
-
-def evaluation_splits(
-    names: Sequence[str], trained_on: str, usual: Sequence[str] | None
-) -> list[str]:
-    """Each usual one, or else those whose names start so. With no usual ones, all the others."""
-    others = [name for name in names if name.lower() not in (TRAIN, trained_on.lower())]
-    if usual is None:
-        return others
-    alike = {start: [name for name in others if name.startswith(start)] for start in usual}
-    return [
-        name for start in usual for name in ([start] if start in names else alike[start] or [start])
-    ]
-
-
 def read_ground_truth(path: Path) -> Questions:
     """The answers in a VQA annotations file, a CSV or JSON Lines file, or CLEVR's questions."""
     if _CLEVR_FILE.fullmatch(path.name.lower()):
         return read_clevr(path)
     kind = path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    return _TABLE_READERS.get(kind, read_annotations)(path)
+    if kind in _TABLE_READERS:
+        return _TABLE_READERS[kind](path)
+    try:
+        return read_annotations(path)
+    except UserError:
+        with suppress(UserError):
+            return read_clevr(path)  # Its relatives' files have names of all kinds.
+        raise
 
 
 def _named(files: dict[str, Path], name: str) -> Path | None:
@@ -146,7 +140,7 @@ def _find_custom(root: Path) -> dict[str, SplitFiles]:
             continue
         split, table = match.groups()
         if split in splits:
-            _require_one(splits[split].paths[0], path, split)
+            require_one(splits[split].paths[0], path, split)
         if table:
             splits[split] = SplitFiles(_TABLE_READERS[table], (path,))
         else:
@@ -156,58 +150,10 @@ def _find_custom(root: Path) -> dict[str, SplitFiles]:
 
 
 def _find_clevr(root: Path) -> dict[str, SplitFiles]:
-    """CLEVR's own names go before its relatives', and JSON before the HDF5 that is made from it."""
-    files = files_by_name(root) | files_by_name(root / "questions")
-    lists = [path for name, path in files.items() if name.endswith("vocab.json")]
-    splits: dict[str, Path] = {}
-    for pattern in (r"[^.].*_questions\.json(\.gz)?", r"[^.].*_questions\.h5"):
-        named = [path for name, path in files.items() if re.fullmatch(pattern, name)]
-        found: dict[str, Path] = {}
-        for path in named:
-            split, whole = split_named_in(path), path.name.lower().rpartition("_questions.")[0]
-            if (
-                not SPLIT_WORD.fullmatch(split)
-                and sum(split_named_in(p) == split for p in named) > 1
-            ):
-                split = whole  # As for clevr-iep's train_human and val_human.
-            if split not in splits:
-                _require_one(found.setdefault(split, path), path, split)
-        splits |= found
-    splits = splits | {name: path for name, path in _relatives(files).items() if name not in splits}
     return {
-        split: SplitFiles(
-            read_iep_questions,
-            (path, lists[0] if len(lists) == 1 else path.with_name("vocab.json")),
-        )
-        if path.suffix.lower() == ".h5"
-        else SplitFiles(read_clevr, (path,))
-        for split, path in splits.items()
+        split: SplitFiles(read_iep_questions if len(paths) > 1 else read_clevr, paths)
+        for split, paths in find_question_files(root).items()
     }
-
-
-def _relatives(files: dict[str, Path]) -> dict[str, Path]:
-    """A file such as CLEVR-Humans-val.json goes by its name, and by `val` if no other could."""
-    found = {
-        match[1]: path
-        for name, path in files.items()
-        if (match := re.fullmatch(r"([^.].*?)\.json(?:\.gz)?", name))
-        and not match[1].endswith(("_questions", "scenes", "vocab"))
-    }
-    words = {name: SPLIT_WORD.findall(name)[-1:] for name in found}
-    alone = {
-        own[0]: found[name]
-        for name, own in words.items()
-        if own and [*words.values()].count(own) == 1
-    }
-    return alone | found
-
-
-def _require_one(first: Path, second: Path, split: str) -> None:
-    if first != second:
-        raise UserError(
-            f"Both {first.name} and {second.name} in {second.parent} could be split '{split}'. "
-            "Move one of them away."
-        )
 
 
 LAYOUTS = {
@@ -223,8 +169,9 @@ LAYOUTS = {
         _find_vqacp_v2,
         ("test",),
         "Expected vqacp_v2_{train,test}_questions.json and vqacp_v2_{train,test}_annotations.json, "
-        "from https://www.iro.umontreal.ca/~agrawal/vqa-cp/ (users report its file host down; "
-        "any lab's copy will do).",
+        "from a lab's copy or the authors: the downloads of "
+        "https://www.iro.umontreal.ca/~agrawal/vqa-cp/ are reported dead. Without them, "
+        "dataset=vqa_v2 dataset.shift=priors makes a split of the same kind.",
     ),
     "easy_vqa": Layout(
         _find_easy_vqa,

@@ -1,6 +1,8 @@
 """A program as a file holds it: CLEVR's list of nodes, a list of functions, or text."""
 
 import ast
+import json
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -37,10 +39,10 @@ def _of_cell(text: str) -> str:
         raise ValueError(f"has {len(text):,} characters, and the limit is {MAX_LENGTH:,}")
     if not text.startswith("["):
         return from_text(text)
+    with suppress(json.JSONDecodeError, RecursionError):
+        return program_of(json.loads(text))
     try:
-        listed = ast.literal_eval(
-            text
-        )  # A table's cell holds a list as JSON or as Python prints it.
+        listed = ast.literal_eval(text)  # As Python prints a list.
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise ValueError("starts like a list, and cannot be read as one") from error
     return program_of(listed)

@@ -20,15 +20,15 @@ _COLUMNS = ("image", "question", "answer", "question_id", "question_type", "answ
 Row = tuple[dict[str, Any], str]  # The values by column, and the row's place for messages.
 
 
-def read_csv(path: Path, needs_programs: bool = False) -> Questions:
-    return _questions(_csv_rows(path), path, needs_programs)
+def read_csv(path: Path, with_programs: bool = False) -> Questions:
+    return _questions(_csv_rows(path), path, with_programs)
 
 
-def read_json_lines(path: Path, needs_programs: bool = False) -> Questions:
-    return _questions(_json_rows(path), path, needs_programs)
+def read_json_lines(path: Path, with_programs: bool = False) -> Questions:
+    return _questions(_json_rows(path), path, with_programs)
 
 
-def _questions(found: Iterable[Row], path: Path, needs_programs: bool) -> Questions:
+def _questions(found: Iterable[Row], path: Path, with_programs: bool) -> Questions:
     """Rows without a `question_id` column are numbered from 0."""
     rows = list(found)
     annotated = any("answer" in row for row, _ in rows)
@@ -44,12 +44,8 @@ def _questions(found: Iterable[Row], path: Path, needs_programs: bool) -> Questi
         )
         for number, (row, where) in enumerate(rows)
     ]
-    if any(row.get("program") for row, _ in rows):
-        try:
-            records = [*map(_with_program, records, rows)]
-        except UserError:
-            if needs_programs:  # To any other model, the column may mean something else.
-                raise
+    if with_programs and any(row.get("program") for row, _ in rows):
+        records = [*map(_with_program, records, rows)]
     return Questions.from_records(records, path)
 
 
