@@ -1,3 +1,4 @@
+import tracemalloc
 from collections import Counter
 from importlib.util import find_spec
 
@@ -8,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqa_cl.augment.kddaug.detections import Detection
-from vqa_cl.augment.kddaug.originals import distinct_questions
+from vqa_cl.augment.kddaug.originals import ImageIndex, Original, distinct_questions
 from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
 from vqa_cl.augment.kddaug.rules import Rules
-from vqa_cl.augment.kddaug.unlabelled import mentioned_objects, pair_without_labels
-from vqa_cl.data.nouns import SPACY_MODEL, TAGGERS, tag_with_textblob
+from vqa_cl.augment.kddaug.unlabelled import mentioned_objects, pair_by_nouns, pair_without_labels
+from vqa_cl.data.nouns import SPACY_MODEL, TAGGERS, Noun, tag_with_textblob
 from vqa_cl.data.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary([], ["1", "2", "ball", "blue", "cup", "hat", "no", "red", "wet", "yes"])
@@ -176,3 +177,46 @@ def test_a_cap_keeps_rare_kinds_and_whole_rows():
     assert pairs.initial.tolist() == [*pairs.image[:8], 7, 7]
     assert [pairs.texts[at] for at in pairs.question] == ["b"] * 8 + ["a"] * 2
     assert pairs.question_type.tolist() == [1] * 8 + [0] * 2
+
+
+KIND_OF = st.sampled_from(["yes/no", "number", "color"])
+
+
+@given(st.lists(st.tuples(KIND_OF, st.integers(0, 30)), max_size=8), st.integers(1, 100))
+def test_drawing_while_passing_gives_what_listing_and_capping_gives(shapes, limit):
+    blocks = [
+        Block(kind, f"q{at}", "x", np.arange(size) + at, np.arange(size, dtype=np.int32), at)
+        for at, (kind, size) in enumerate(shapes)
+    ]
+    rng = np.random.default_rng(0)
+    drawn = Pairs.drawn(lambda: blocks, ["x"], lambda sizes: share_out(sizes, limit, rng), rng)
+    capped = Pairs.from_blocks(blocks, ["x"]).capped(limit, np.random.default_rng(0))
+    ours, theirs = (
+        [
+            [p.texts[q] for q in p.question],
+            *(c.tolist() for c in (p.image, p.initial, p.source, p.kind)),
+        ]
+        for p in (drawn, capped)
+    )
+    assert ours == theirs
+
+
+def test_memory_follows_the_cap_and_not_the_candidates():
+    images, rng = np.arange(100_000), np.random.default_rng(0)
+
+    def blocks():
+        return (Block("yes/no", f"q{at}", "x", images) for at in range(10_000))
+
+    tracemalloc.start()
+    pairs = Pairs.drawn(blocks, ["x"], lambda sizes: share_out(sizes, 1000, rng), rng)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(pairs) == 1000 and peak < 10**7  # A list of the billion candidates takes 28 GB.
+
+
+@given(st.sets(st.integers(0, 12)), st.lists(st.integers(0, 12), min_size=1))
+def test_pairing_by_nouns_offers_each_image_that_the_question_was_not_asked_of(holders, asked):
+    question = Original("a dog", "x", [Noun(1, "dog")], [], asked, [], [], ["other"])
+    index = ImageIndex({image: ["dog"] for image in holders})
+    blocks = pair_by_nouns([question], index, 99, np.random.default_rng(0))
+    assert [image for block in blocks for image in block.images] == sorted(holders - {*asked})

@@ -19,7 +19,7 @@ from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.readers.pictures import open_picture
 from vqa_cl.errors import require_number
-from vqa_cl.hub import load_pretrained
+from vqa_cl.hub import load_pretrained, without_tf32
 from vqa_cl.training.runtime import Runtime
 
 BATCH_SIZE = 256
@@ -67,7 +67,7 @@ class Clip:
         self, embed: Callable[[Any], Tensor], items: Sequence[Any], unit: str
     ) -> Tensor:
         vectors = torch.empty(len(items), self._model.config.projection_dim)
-        with console.progress("CLIP", len(items), unit) as advance:
+        with console.progress("CLIP", len(items), unit) as advance, without_tf32():
             for start in range(0, len(items), BATCH_SIZE):
                 batch = items[start : start + BATCH_SIZE]
                 vectors[start : start + BATCH_SIZE] = embed(batch)

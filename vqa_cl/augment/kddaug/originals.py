@@ -37,7 +37,13 @@ class Original:
 
     def is_new(self, images: Images) -> NDArray[np.bool_]:
         """Where the question was not asked of the image in the training set."""
-        return ~np.isin(images, self.images)
+        return ~np.isin(images, self.images) if len(self.images) > 1 else images != self.images[0]
+
+    def places_in(self, images: Images) -> NDArray[np.int64]:
+        """Where its own images are among these, without a pass over them."""
+        own = np.array(sorted(set(self.images)))
+        places = images.searchsorted(own)
+        return places[places != images.searchsorted(own, side="right")]
 
 
 def distinct_questions(train: Split, vocabulary: Vocabulary, tagger: Tagger) -> list[Original]:

@@ -2,10 +2,10 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +69,29 @@ class Pairs:
             initial=initial,
             source=source,
         )
+
+    @classmethod
+    def drawn(
+        cls,
+        blocks: Callable[[], Iterable[Block]],
+        question_types: Sequence[str],
+        quotas: Callable[[NDArray[np.int64]], NDArray[np.int64]],
+        rng: np.random.Generator,
+    ) -> "Pairs":
+        """A uniform sample of each kind. `quotas` turns the kinds' candidates into its sizes.
+
+        It goes through `blocks()` twice, to count and then to draw, and so never holds them all.
+        """
+        sizes = np.zeros(len(KINDS), np.int64)
+        for block in blocks():
+            sizes[KINDS.index(block.kind)] += len(block.images)
+        if ((counts := quotas(sizes)) == sizes).all():
+            return cls.from_blocks(blocks(), question_types)
+        wanted = {
+            kind: np.sort(rng.choice(size, count, replace=False))
+            for kind, size, count in zip(KINDS, sizes, counts, strict=True)
+        }
+        return cls.from_blocks(_parts(blocks(), wanted), question_types)
 
     def count_by_kind(self) -> dict[str, int]:
         return dict(zip(KINDS, np.bincount(self.kind, minlength=len(KINDS)).tolist(), strict=True))
@@ -147,6 +170,19 @@ class Pairs:
         require_format(document.get("format"), FORMAT, str(folder))
         with np.load(folder / "pairs.npz") as columns:
             return cls(document["texts"], **columns)
+
+
+def _parts(blocks: Iterable[Block], wanted: Mapping[str, NDArray[np.int64]]) -> Iterator[Block]:
+    """`wanted` has, for each kind, sorted positions among all the pairs of that kind."""
+    passed, taken = dict.fromkeys(KINDS, 0), dict.fromkeys(KINDS, 0)
+    for block in blocks:
+        kind, start = block.kind, passed[block.kind]
+        passed[kind] += len(block.images)
+        first, taken[kind] = taken[kind], int(wanted[kind].searchsorted(passed[kind]))
+        if first < taken[kind]:
+            rows = wanted[kind][first : taken[kind]] - start
+            columns: list[Any] = [c[rows] if isinstance(c, np.ndarray) else c for c in block[3:]]
+            yield Block(kind, block.text, block.question_type, *columns)
 
 
 def share_out(sizes: NDArray[np.int64], limit: int, rng: np.random.Generator) -> NDArray[np.int64]:

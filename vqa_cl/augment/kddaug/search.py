@@ -1,6 +1,6 @@
 """The `paraphrase`, `pair` and `clip` stages: KDDAug's pairs before they are labelled."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,7 @@ from vqa_cl import console
 from vqa_cl.augment.kddaug.clip import Clip, Judge
 from vqa_cl.augment.kddaug.detections import confident_detections
 from vqa_cl.augment.kddaug.originals import ImageIndex, distinct_questions
-from vqa_cl.augment.kddaug.pairs import Block, Pairs
+from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
 from vqa_cl.augment.kddaug.paraphrases import (
     NO_MODEL,
     embed_questions,
@@ -38,6 +38,7 @@ from vqa_cl.training.runtime import reseed
 
 PARAPHRASE_VERSION = PAIR_VERSION = CLIP_VERSION = 1
 UNLABELLED_PAIRS_PER_QUESTION = 10
+FEW_PAIRS = 4_000_000  # About 100 MB, and so not worth a sample.
 
 
 @dataclass(frozen=True)
@@ -101,25 +102,19 @@ class PairSearch:
             rng, tagger = reseed(self.seed, "pair"), TAGGERS[settings.tagger]
             originals = distinct_questions(train, self.vocabulary, tagger)
             limit = settings.max_pairs or UNLABELLED_PAIRS_PER_QUESTION * len(train.questions)
-            blocks: Iterable[Block]
+            rules, listed = None, list[Block]()
             if by_labels and self.data.labels.names:
                 found = confident_detections(train, self.data.labels.names, settings.min_confidence)
                 rules = Rules(originals, found, self.vocabulary, settings.min_color_count)
-                blocks = rules.all_pairs()
                 if settings.balance:  # The rules find few pairs for open questions.
                     index = ImageIndex({at: [d.name for d in ds] for at, ds in found.items()})
                     others = [q for q in originals if q.answer_type == "other"]
-                    blocks = chain(blocks, pair_by_nouns(others, index, limit // 3, rng))
+                    listed += pair_by_nouns(others, index, limit // 3, rng)
             else:
-                blocks = pair_without_labels(originals, tagger, limit, rng)
+                listed += pair_without_labels(originals, tagger, limit, rng)
             if neighbors:
-                near = np.load(neighbors.path / "neighbors.npy")
-                blocks = chain(blocks, paraphrase_pairs(originals, near))
-            pairs = Pairs.from_blocks(blocks, train.questions.question_type.names)
-            if settings.balance:
-                pairs = pairs.balanced(settings.max_pairs, rng)
-            elif settings.max_pairs:
-                pairs = pairs.capped(settings.max_pairs, rng)
+                listed += paraphrase_pairs(originals, np.load(neighbors.path / "neighbors.npy"))
+            pairs = self._chosen(lambda: chain(rules.all_pairs() if rules else (), listed), rng)
             pairs.save(folder)
 
         inputs = {
@@ -140,6 +135,19 @@ class PairSearch:
             inputs["labels"] = self.data.labels.key
             inputs["thresholds"] = [settings.min_confidence, settings.min_color_count]
         return self.ledger.entry("pair", "pair", inputs, build)
+
+    def _chosen(self, blocks: Callable[[], Iterable[Block]], rng: np.random.Generator) -> Pairs:
+        """Under a cap, memory follows the cap and not the number of candidates."""
+        types, most = self.data.train.questions.question_type.names, self.settings.max_pairs
+        if not most:
+            pairs = Pairs.from_blocks(blocks(), types)
+        elif self.settings.balance:  # Twice the cap leaves room for the repeats that it drops.
+            pairs = Pairs.drawn(
+                blocks, types, lambda sizes: sizes.clip(max=max(2 * most, FEW_PAIRS)), rng
+            )
+        else:
+            pairs = Pairs.drawn(blocks, types, lambda sizes: share_out(sizes, most, rng), rng)
+        return pairs.balanced(most, rng) if self.settings.balance else pairs
 
     def _clip_pictures(self) -> list[Path]:
         folder = self.settings.clip.images or self.data.found.images

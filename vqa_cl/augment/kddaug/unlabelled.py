@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from vqa_cl.augment.kddaug.pairs import Block, share_out
 from vqa_cl.data.nouns import IGNORED, Tagger
 
 DENIALS = ("no", "0")
+NOUN_SETS_KEPT = 4096
 
 
 def mentioned_objects(originals: Sequence[Original], tagger: Tagger) -> dict[int, set[str]]:
@@ -40,16 +42,24 @@ def pair_by_nouns(
 
     There can be billions of candidates, so they are counted first and then drawn.
     """
+    holding = lru_cache(NOUN_SETS_KEPT)(index.holding)  # Many questions have the same nouns.
 
-    def candidates(question: Original) -> Images:
-        images = index.holding(question.names)
-        return images[question.is_new(images)]
+    def candidates(question: Original) -> tuple[Images, Images]:
+        """The images with its nouns, and the places among them of those that it was asked of."""
+        images = holding(tuple(sorted(set(question.names))))
+        return images, question.places_in(images)
 
-    quotas = share_out(np.array([len(candidates(q)) for q in originals], np.int64), limit, rng)
-    for question, quota in zip(originals, quotas, strict=True):
+    sizes = np.array(
+        [len(every) - len(asked) for every, asked in map(candidates, originals)], np.int64
+    )
+    for question, size, quota in zip(originals, sizes, share_out(sizes, limit, rng), strict=True):
         if quota:
-            images = np.sort(rng.choice(candidates(question), quota, replace=False))
-            yield Block(_kind(question), question.text, question.question_type, images)
+            (images, asked), places = (
+                candidates(question),
+                np.sort(rng.choice(size, quota, replace=False)),
+            )
+            places += (asked - np.arange(len(asked))).searchsorted(places, side="right")
+            yield Block(_kind(question), question.text, question.question_type, images[places])
 
 
 def _kind(question: Original) -> str:
