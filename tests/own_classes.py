@@ -20,7 +20,8 @@ class Net(Model):
         self.output = nn.Linear(width, len(task.answers))
 
     def hidden(self, inputs):
-        lengths = torch.tensor([[len(text) / 30] for text in inputs.text])
+        device = inputs.tokens.device
+        lengths = torch.stack([torch.full([1], len(t) / 30, device=device) for t in inputs.text])
         regions = self.regions(torch.cat([inputs.features, inputs.boxes], dim=2)).relu().mean(dim=1)
         question = self.frozen(self.words(inputs.tokens)) + lengths
         return question * regions, question

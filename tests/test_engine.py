@@ -9,6 +9,7 @@ import torch
 from helpers import engine_and_samples
 
 from vqa_cl.bench.baseline import plain_engine_logits
+from vqa_cl.bench.operations import count_operations
 from vqa_cl.compat import Architecture
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.data.programs import MODULES, Node, from_nodes
@@ -98,6 +99,11 @@ def test_scoring_shares_work_between_questions_on_an_image(tmp_path, monkeypatch
     logits = plain_engine_logits(network, batch.tokens, network.maps(batch.regions)).detach()
     expected = -logits.log_softmax(dim=1)[batch.targets > 0]
     np.testing.assert_allclose([loss, entropy], [expected, softmax_entropy(logits)], atol=1e-4)
+
+
+def test_a_step_of_64_is_under_600_operations_on_a_gpu():
+    task = ModelTask([""] * 28, MODULES, 1024, 14)
+    assert 100 < count_operations(lambda: ExecutionEngine(task), 64)["operations"] < 600
 
 
 def test_a_module_is_called_once_for_all_its_ready_nodes():

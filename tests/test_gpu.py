@@ -1,24 +1,64 @@
-"""CUDA against the CPU."""
+"""CUDA against the CPU. Without a GPU, test_devices.py runs the quick ones on a pretend one."""
 
+import warnings
 from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import LEARNING, TINY_CLEVR, architecture, engine_and_samples, random_samples
+from helpers import (
+    LEARNING,
+    NET,
+    TINY,
+    TINY_CLEVR,
+    architecture,
+    engine_and_samples,
+    random_samples,
+)
 
 from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.models.registry import build_network
 from vqa_cl.objectives.plain import Plain
-from vqa_cl.training.feed import Feed
+from vqa_cl.training.feed import Feed, _keep_on_gpu
 from vqa_cl.training.inference import score
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.optimiser import Optimiser, TrainSettings
 from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.steps import Trainer
 
 pytestmark = pytest.mark.gpu
+
+
+SMALL = (
+    *TINY,
+    "dataset.world.train_images=12",
+    "dataset.world.eval_images=3",
+    "augment.max_pairs=60",
+    "train.batch_size=24",
+    "finetune.batch_size=20",
+    "train.epochs=1",
+)
+ALONE = (*SMALL, "augment=none", "train.epochs=2")
+ENGINE = (
+    *TINY_CLEVR,
+    "dataset.scenes.train_images=2",
+    "dataset.scenes.eval_images=1",
+    "train.batch_size=7",
+)
+# Each model, objective and curriculum is in one of these at least.
+RUNS = {
+    "updn": (*SMALL, "curriculum=ecl", "augment.mask_targets=true", "finetune.replay=1"),
+    "lmh": (*ALONE, "model=lmh", "curriculum=infobatch", "resident_share=0", "regularizer=l1"),
+    "rubi": (*ALONE, "model=rubi", "curriculum=superloss", "holdout=0.2", "select=balanced"),
+    "css": (*ALONE, "model=css", "curriculum=random", "curriculum.p=0.9", "train.epochs=1"),
+    "css_plus": (*ALONE, "model=css_plus", "curriculum=none", "train.epochs=1"),
+    "blind": (*ALONE, "model=blind", "curriculum=length", "train.optimiser=sgd"),
+    "matching": (*ALONE, "model=matching", "train.objective=adjusted", "curriculum=cl"),
+    "transformer": (*ALONE, "model=transformer", "curriculum=none", "train.epochs=1"),
+    "own": (*ALONE, NET, "curriculum=answerh", "precision=fp32"),
+    "engine": (*ENGINE, "curriculum=hardex", "regularizer=dropout", "deterministic=true"),
+}
 
 
 def network_and_samples(folder, name):
@@ -46,30 +86,64 @@ def test_training_and_scoring(tmp_path, name, resident, precision, tolerance):
     np.testing.assert_allclose(*found, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", ["updn", "execution_engine"])
-def test_a_step_does_not_wait_for_the_gpu(tmp_path, name):
-    network, pool = network_and_samples(tmp_path, name)
-    feed = Feed(pool, network, Runtime.choose("cuda", "auto"))
-    trainer = Trainer(network, Plain(), feed, TrainSettings(batch_size=10))
+@pytest.mark.parametrize("name", RUNS)
+def test_quickly_a_run_never_waits_between_steps_and_works_on_the_cpu(cli, monkeypatch, name):
+    passes, train_on, step = [], Trainer.train_on, Optimiser.step
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
 
-    def waits(samples):
+        def new_pass(*arguments):
+            passes.append([])
+            return train_on(*arguments)
+
+        def counted_step(*arguments):
+            step(*arguments)
+            passes[-1].append(sum("synchroniz" in str(warning.message) for warning in caught))
+
+        monkeypatch.setattr(Trainer, "train_on", new_pass)
+        monkeypatch.setattr(Optimiser, "step", counted_step)
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            with pytest.warns(UserWarning, match="synchroniz") as caught:
-                trainer.train_on(Plan(np.arange(samples)), "")
+            run = cli("train", *RUNS[name], "device=cuda:0")
         finally:
             torch.cuda.set_sync_debug_mode("default")
-        return len(caught)
+    assert run.results["runtime"]["device"] == torch.cuda.get_device_name()
+    assert max(map(len, passes)) > 1 and passes[0][0] > 0  # Uploading the network was noticed.
+    allowed = int(name == "transformer")  # Hugging Face's encoder looks whether its mask is all 1.
+    assert max(np.diff(waits).max(initial=0) for waits in passes) <= allowed
+    on_cpu = cli("eval", f"checkpoint={run.out}", *[NET] * (name == "own")).results["metrics"]
+    assert on_cpu["val"]["all"] == pytest.approx(run.results["metrics"]["val"]["all"], abs=11)
 
-    waits(10)
-    assert waits(80) == waits(20)
+
+def test_quickly_the_stores_share_the_gpus_memory(tmp_path, monkeypatch):
+    stores = []
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        stores.append(random_samples(tmp_path / name).store)
+    size = stores[0].features.nbytes
+    free = iter([(3 * size, 3 * size), (2 * size, 3 * size)])
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: next(free))
+    monkeypatch.setattr("vqa_cl.training.feed._resident", {})
+    assert [_keep_on_gpu(store, 0.6) is None for store in stores] == [False, True]
+
+
+def test_quickly_a_misplaced_tensor_is_an_error():
+    with pytest.raises(RuntimeError, match="same device"):
+        torch.ones(2, device="cuda") + torch.ones(2)
 
 
 @pytest.mark.parametrize("model", ["updn", "lmh", "rubi", "css", "css_plus", "blind"])
-def test_a_run_repeats_and_its_checkpoint_works_on_both_devices(cli, tmp_path, model):
-    first = cli("train", *LEARNING, f"model={model}", "device=auto")
+def test_a_longer_run_repeats_and_its_checkpoint_works_on_both_devices(cli, tmp_path, model):
+    first = cli("train", *LEARNING, f"model={model}", "device=auto", "deterministic=true")
     assert first.results["runtime"]["device"] == torch.cuda.get_device_name()
-    again = cli("train", *LEARNING, f"model={model}", "device=cuda", f"cache={tmp_path / 'other'}")
+    again = cli(
+        "train",
+        *LEARNING,
+        f"model={model}",
+        "device=cuda",
+        "deterministic=true",
+        f"cache={tmp_path / 'other'}",
+    )
     assert [e["loss"] for e in again.results["epochs"]] == [
         e["loss"] for e in first.results["epochs"]
     ]

@@ -1,8 +1,12 @@
-"""SIGINT and SIGTERM. Both end a command as KeyboardInterrupt, but training saves first."""
+"""SIGINT and SIGTERM. Both end a command as KeyboardInterrupt, but training saves first.
+
+The signals that submitit handles stay its own, since it requeues the job. Training saves before it
+passes them on.
+"""
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -19,7 +23,7 @@ def stop_at_once() -> Iterator[None]:
     def stop(number: int) -> None:
         raise Stopped(number)
 
-    with _handled_by(stop):
+    with _handled_by(stop, {*SIGNALS} - _of_submitit()):
         yield
 
 
@@ -27,15 +31,27 @@ def stop_at_once() -> Iterator[None]:
 def held() -> Iterator[list[int]]:
     """Signals go into the yielded list, and take effect after the block."""
     caught: list[int] = []
-    with _handled_by(caught.append):
+    theirs = _of_submitit()
+    with _handled_by(caught.append, {*SIGNALS} | theirs):
         yield caught
-    if caught:
-        raise Stopped(caught[0])
+    for number in caught:
+        if number not in theirs:
+            raise Stopped(number)
+        signal.raise_signal(number)
+
+
+def _of_submitit() -> set[int]:
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    return {
+        n
+        for n, handler in handlers.items()
+        if getattr(handler, "__module__", "") == "submitit.core.job_environment"
+    }
 
 
 @contextmanager
-def _handled_by(handler: Callable[[int], object]) -> Iterator[None]:
-    ours = SIGNALS if threading.current_thread() is threading.main_thread() else ()
+def _handled_by(handler: Callable[[int], object], numbers: Iterable[int]) -> Iterator[None]:
+    ours = numbers if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda n, _: handler(n)) for number in ours}
     try:
         yield

@@ -56,7 +56,7 @@ def run_job(
     console.say(f"Timing {name}")
     reseed(0, "bench")
     full, trains = replace(runtime, precision="fp32"), name != "ecl_scoring"
-    ours, theirs = (count * train.batch_size for count in BATCHES[runtime.device.type][name])
+    ours, theirs = (count * train.batch_size for count in BATCHES[runtime.scale][name])
     with tempfile.TemporaryDirectory() as folder:
         if name in SAMPLES_PER_IMAGE:
             pool = random_pool(workload, ours, Path(folder), SAMPLES_PER_IMAGE[name])

@@ -9,6 +9,7 @@ from importlib.resources import files
 import yaml
 from omegaconf import MISSING
 
+from vqa_cl.bench.operations import count_operations
 from vqa_cl.bench.timing import JOBS, run_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS, WorkloadSettings
 from vqa_cl.commands.job import Job
@@ -22,6 +23,7 @@ from vqa_cl.models.updn.network import UpDn
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.reporting import terminal
 from vqa_cl.storage.run_folder import RunFolder
+from vqa_cl.training.devices import warn_of_idle_gpu
 from vqa_cl.training.optimiser import TrainSettings
 from vqa_cl.training.runtime import Runtime
 
@@ -55,10 +57,14 @@ class BenchConfig(Environment):
 def bench(job: Job[BenchConfig]) -> None:
     config, folder = job.settings, RunFolder(job.out, FILE_NAME)
     runtime = Runtime.choose(config.device, config.precision)
+    warn_of_idle_gpu(config.device)
     jobs = {
         name: run_job(name, *_setting(name, config), config.workload, runtime, config.repeats)
         for name in config.jobs
     }
+    if engine := jobs.get("engine_train"):
+        new_network, settings = _setting("engine_train", config)
+        engine["gpu_step"] = count_operations(new_network, settings.batch_size)
     document = {"format": FORMAT, **jobs, "runtime": runtime.describe()}
     folder.write_text(FILE_NAME, json.dumps(document, indent=1))
     terminal.show_speed(jobs, f"{runtime.device_name}, {runtime.precision}")

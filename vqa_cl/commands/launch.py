@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
 from hydra.conf import HydraConf
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
@@ -20,9 +19,10 @@ from vqa_cl import console
 from vqa_cl.commands.composing import run_hydra
 from vqa_cl.commands.job import Job, folder_name
 from vqa_cl.commands.keys import name_own_classes, refuse_unknown_keys, settle_curriculum
-from vqa_cl.commands.overrides import STAGE_CHOICES, is_sweep, quote_paths
+from vqa_cl.commands.overrides import STAGE_CHOICES, is_sweep, quote_paths, with_requeueing
 from vqa_cl.datasets.settings import GENERATORS
 from vqa_cl.errors import UserError, import_extra, nearest
+from vqa_cl.training.devices import is_out_of_memory
 from vqa_cl.training.ranks import Ranks
 
 GROUPS = (
@@ -64,7 +64,7 @@ def launch(
             failures.append(error)
 
     with as_user_errors(command):
-        run_hydra(command, quote_paths(arguments), task)
+        run_hydra(command, quote_paths(with_requeueing(arguments)), task)
         if failures:
             raise failures[0]
 
@@ -95,7 +95,9 @@ def as_user_errors(command: str) -> Iterator[None]:
         raise UserError(f"{_explain(error)} See `vqa-cl {command} --help`.") from error
     except OSError as error:
         raise UserError(str(error)) from error
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         remedy = {"train": OUT_OF_MEMORY, "bench": "Lower batch_size or engine.batch_size."}
         raise UserError(
             f"The GPU ran out of memory. {remedy.get(command, 'Use device=cpu.')}"

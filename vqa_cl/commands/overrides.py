@@ -40,11 +40,20 @@ OPEN_SECTIONS = ("model.network", "dataset.reader", "augment.method")
 STAGE_CHOICES = tuple(
     f"{stage}.{group}" for stage in ("train", "finetune") for group in ("objective", "curriculum")
 )
+REQUEUES = 20
 _QUOTED = re.compile(r"""'[^']*'(,'[^']*')*|"[^"]*"(,"[^"]*")*""")
 
 
 def quote_paths(arguments: Sequence[str]) -> list[str]:
     return [_quote_override(argument, is_sweep(arguments)) for argument in arguments]
+
+
+def with_requeueing(arguments: Sequence[str]) -> list[str]:
+    """By its own default, submitit gives up on a job at its first time limit."""
+    key = "hydra.launcher.max_num_timeout"
+    on_slurm = "hydra/launcher=submitit_slurm" in arguments
+    typed = any(argument.lstrip("+").startswith(f"{key}=") for argument in arguments)
+    return [*arguments, *[f"{key}={REQUEUES}"] * (on_slurm and not typed)]
 
 
 def is_sweep(arguments: Sequence[str]) -> bool:

@@ -12,6 +12,7 @@ from vqa_cl.datasets.prepare import prepare
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.storage.cache import StageCache
+from vqa_cl.training.devices import warn_of_idle_gpu
 from vqa_cl.training.runtime import Runtime
 
 
@@ -24,6 +25,7 @@ class PrepareConfig(Environment):
 def prepare_dataset(job: Job[PrepareConfig]) -> None:
     config = job.settings
     device = Runtime.choose(config.device, config.precision).device
+    warn_of_idle_gpu(config.device)
     data = prepare(config.dataset, StageCache(config.cache), device)
     if store := data.train.store:
         labels = "with" if data.labels.names else "without"

@@ -5,8 +5,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
-import torch
-
 from vqa_cl import console, signals
 from vqa_cl.commands.finishing import TrainConfig, finish
 from vqa_cl.commands.job import Job
@@ -19,12 +17,12 @@ from vqa_cl.models.transformer.network import TransformerSettings
 from vqa_cl.models.updn.network import UpDnSettings
 from vqa_cl.storage import run_record
 from vqa_cl.storage.writing import WriteError
-from vqa_cl.training.runtime import Runtime
+from vqa_cl.training.devices import is_out_of_memory
 
 
 def train(job: Job[TrainConfig]) -> None:
     config = job.settings
-    runtime = Runtime.choose(config.device, config.precision).joined()
+    runtime = config.runtime()
     console.stdout.quiet = console.stderr.quiet = not runtime.ranks.first
     job = replace(job, out=runtime.ranks.from_first(job.out))
     if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
@@ -37,11 +35,13 @@ def train(job: Job[TrainConfig]) -> None:
     try:
         with signals.stop_at_once():
             finish(job, runtime)
-    except (KeyboardInterrupt, WriteError, torch.OutOfMemoryError):
-        if (job.out / run_record.FILE_NAME).exists():
+    except (KeyboardInterrupt, WriteError, RuntimeError) as error:
+        passing = not isinstance(error, RuntimeError) or is_out_of_memory(error)
+        if passing and (job.out / run_record.FILE_NAME).exists():
             command = resume_command(job.out, job.plain, runtime.ranks.count)
             console.stderr.print(f"To go on with this run: {command}")
         raise
+    runtime.ranks.disconnect_at_exit()
 
 
 def _warn_of_unread_sizes(config: TrainConfig, typed: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """Feature stores in the cache, from feature files or from pictures."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -27,6 +28,7 @@ from vqa_cl.storage.writing import is_intact_zip, whole_file
 VERSION = 1
 STORE_FILE, DAMAGED_FILE = "features.h5", "damaged.json"
 PICTURES_PER_BATCH = 32
+CHANNELS_LAST = re.compile(r"swin|mambaout|sequencer", re.IGNORECASE)
 
 
 def import_features(source: Path, cache: StageCache) -> Entry:
@@ -121,6 +123,8 @@ def extract_store(
         "keys": digest(json.dumps(keys)),
         "extractor": asdict(settings) | {"backbone": cache.model_key(settings.backbone)},
     }
+    if CHANNELS_LAST.search(settings.backbone):
+        inputs["channels_last"] = True  # Release 0.1 stored these backbones' maps scrambled.
 
     def build(folder: Path) -> None:
         work = folder.with_suffix(".batches")

@@ -73,7 +73,7 @@ class Classifier(nn.Module):
         self.output = NormedLinear(2 * hidden, answers)
 
     def forward(self, joint: Tensor) -> Tensor:
-        if joint.is_cuda or not self.training:
+        if not (joint.is_cpu and self.training):
             return self.output(self.dropout(self.hidden(joint)))
         hidden, share = (
             functional.linear(joint, self.hidden.weight, self.hidden.bias),
@@ -96,11 +96,11 @@ class QuestionEncoder(nn.Module):
 
         `shift` is shaped like `tokens`, and is added to every element of each word's vector.
         """
-        if not tokens.is_cuda:
+        if tokens.is_cpu:
             return self._share_padding(tokens, shift)
         # Sharing would make the host wait for the lengths. Autocast is off because it can put
         # cuDNN's GRU in float16, whose gradients underflow.
-        with torch.autocast("cuda", enabled=False):
+        with torch.autocast(tokens.device.type, enabled=False):
             return self.gru(self._embed(tokens, shift))[1][0]
 
     def _embed(self, tokens: Tensor, shift: Tensor | None) -> Tensor:

@@ -18,6 +18,7 @@ from vqa_cl.evaluation.results import Results
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.training.devices import warn_of_idle_gpu
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.runtime import Runtime
 
@@ -33,6 +34,7 @@ def evaluate_checkpoint(
     runtime = Runtime.for_evaluation(environment.device, environment.precision)
     network, cache = checkpoint.network.to(runtime.device), StageCache(environment.cache)
     with console.collected_warnings() as warnings:
+        warn_of_idle_gpu(environment.device)
         data = prepare_questions(
             dataset,
             cache,

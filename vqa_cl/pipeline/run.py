@@ -22,11 +22,11 @@ from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.pipeline.setup import prepare_run
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.training.devices import deterministic_algorithms, warn_of_idle_gpu
 from vqa_cl.training.finetune import finetune
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining, epochs_of
-from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.stage import build_curriculum
 from vqa_cl.training.tracking import Tracking
 from vqa_cl.training.trial import tried_out
@@ -38,10 +38,10 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
     for stage in settings.stages(unused=True):  # Bad settings are refused before any file is read.
         stage.objective_type()
         build_curriculum(stage.curriculum, stage.curriculum_key)
-    runtime = Runtime.choose(settings.device, settings.precision).joined()
-    runtime = replace(runtime, resident_share=settings.resident_share)
+    runtime = settings.runtime()
     ledger = Ledger(StageCache(settings.cache), runtime)
-    with console.collected_warnings() as warnings:
+    with console.collected_warnings() as warnings, deterministic_algorithms(settings.deterministic):
+        warn_of_idle_gpu(settings.device)
         with runtime.ranks.first_goes_ahead():
             student, start, teacher = prepare_run(settings, stages, ledger)
         data, vocabulary = student.data, student.vocabulary

@@ -1,6 +1,6 @@
 """The settings of a run. The defaults here are the ECL paper's; `conf/` holds what differs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.curricula.none import Everything
@@ -40,6 +40,7 @@ class RunSettings(Environment):
     select: str = "last"  # Or the epoch of best `accuracy` or `balanced` score on the hold-out.
     seed: int = 0
     resident_share: float = Runtime.resident_share
+    deterministic: bool = False  # On a GPU, only algorithms that repeat exactly.
 
     def __post_init__(self) -> None:
         self.train.check("train")
@@ -63,6 +64,10 @@ class RunSettings(Environment):
                 "model.checkpoint is fine-tuned on augmented samples, and augment=none makes "
                 "none. To score it, use `vqa-cl eval`."
             )
+
+    def runtime(self) -> Runtime:
+        chosen = Runtime.choose(self.device, self.precision).joined()
+        return replace(chosen, resident_share=self.resident_share, deterministic=self.deterministic)
 
     def stages(self, *, unused: bool = False) -> list[Stage]:
         """`train`, and `finetune` if there is augmentation or `unused` asks for it."""

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.data.store import ImageRegions
+from vqa_cl.data.store import ImageRegions, box_shares
 from vqa_cl.datasets.readers.pictures import open_picture
 from vqa_cl.errors import UserError, import_extra
 
 LONGEST_SIDE = 640
-DIMMEST = 0.25
+DIMMEST = 0.6  # Bright enough to make out the rest of the picture.
 _PURPOSE = "Drawing the attention"
 
 
@@ -24,13 +24,12 @@ def draw_attention(
     images, drawing = (import_extra(f"PIL.{m}", "images", _PURPOSE) for m in ("Image", "ImageDraw"))
     if not image.boxes.any():
         raise UserError("These features come without boxes, so there is no attention to draw.")
-    fractions = image.boxes.max() <= 1.01  # Some layouts store boxes as shares of the image.
     extent = image.size if all(image.size) else image.boxes[:, 2:].max(axis=0)
     source = open_picture(picture) if picture else None
     size = np.array(source.size if source else extent, dtype=np.float64)
     shape = np.maximum(size * LONGEST_SIDE / size.max(), 1).round().astype(int)
-    frame = 1 if fractions else image.size if all(image.size) else size
-    boxes = (image.boxes * np.tile(shape / frame, 2)).clip(min=0).round().astype(int)
+    shares = box_shares(image.boxes, [image.size if all(image.size) else size], [len(weights)])
+    boxes = (shares * np.tile(shape, 2)).round().astype(int)
     boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2])
 
     light = np.zeros(shape[::-1])

@@ -104,6 +104,10 @@ def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
         rows.append([name, *rates, f"{job['speedup']:.1f}x", f"{job['speedup_fp32']:.1f}x"])
     show_table(["job", "baseline, samples/s", "ours", "speed-up", "in float32"], rows, 1)
     console.say(f"Measured on {hardware}.")
+    if step := jobs.get("engine_train", {}).get("gpu_step"):
+        console.say(
+            "On a GPU, an engine step is {operations} operations and {views} views.".format(**step)
+        )
 
 
 def show_closing(written: Iterable[Path], warnings: Sequence[str] = ()) -> None:

@@ -29,6 +29,7 @@ ADDED: dict[str, Any] = {
     },
     "holdout": 0,
     "select": "last",
+    "deterministic": False,
 }
 _TRANSFORMERS = ("encoder", "encoder_lr", "layers", "heads", "max_tokens")
 

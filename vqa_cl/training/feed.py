@@ -148,11 +148,12 @@ def read_ahead(read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 def _keep_on_gpu(store: FeatureStore, share: float) -> Tensor | None:
-    """The store's features on the GPU, uploaded once; None if they do not fit."""
+    """The store's features on the GPU, uploaded once; None if they do not fit beside the others."""
     if store not in _resident:
         features = None
         torch.cuda.empty_cache()
-        if store.features.nbytes <= share * torch.cuda.mem_get_info()[0]:
+        held = sum(kept.nbytes for kept in _resident.values() if kept is not None)
+        if held + store.features.nbytes <= share * (held + torch.cuda.mem_get_info()[0]):
             features = torch.empty(store.features.shape, dtype=torch.float16, device="cuda")
             for start in range(0, len(features), UPLOAD_ROWS):
                 rows = slice(start, start + UPLOAD_ROWS)

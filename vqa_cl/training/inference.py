@@ -81,7 +81,7 @@ def _sharing_work(network: Network, feed: Feed) -> Iterator[tuple[Output, Tensor
     used, places = np.unique(feed.samples.question, return_inverse=True)
     every = list(_chunks(feed, places, network.values_per_sample))
     chunks, has_share = _share_of(every, feed.runtime.ranks)
-    blocks = feed.tokens[feed.for_tokens(used)].split(CHUNK_SAMPLES[feed.runtime.device.type])
+    blocks = feed.tokens[feed.for_tokens(used)].split(CHUNK_SAMPLES[feed.runtime.scale])
     encoded = torch.cat([network.encode(block) for block in blocks])
     images = feed.regions_of(chunk.images for chunk in chunks)
     for (index, questions, _, grouping), regions in zip(chunks, images, strict=True):
@@ -145,7 +145,7 @@ class Evaluator:
 
 def _chunks(feed: Feed, question: NDArray[np.int64], activations: int) -> Iterator[_Chunk]:
     """Group samples by image, and put groups of similar size in a chunk to save padding."""
-    image, device = feed.samples.image, feed.runtime.device.type
+    image, device = feed.samples.image, feed.runtime.scale
     by_image = np.argsort(image, kind="stable")
     rank = _rank_in_run(np.unique(image, return_counts=True)[1]) % MAX_GROUP
     starts = np.flatnonzero(rank == 0)

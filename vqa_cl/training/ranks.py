@@ -40,7 +40,17 @@ class Ranks:
         if on_gpu:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
-        atexit.register(distributed.destroy_process_group)
+        if not on_gpu:
+            self.disconnect_at_exit()
+
+    def disconnect_at_exit(self) -> None:
+        """NCCL waits there for all ranks, so on GPUs this is only for a run that ended well.
+
+        A rank that failed just exits, and torchrun then stops the others.
+        """
+        if self.count > 1:
+            atexit.unregister(distributed.destroy_process_group)
+            atexit.register(distributed.destroy_process_group)
 
     def share(self, start: int, stop: int) -> tuple[slice, float]:
         """This rank's rows of a batch, and the weight of their mean in the mean over ranks.

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from vqa_cl import __version__
 from vqa_cl.errors import UserError, require_choice
+from vqa_cl.training.devices import choose_device
 from vqa_cl.training.ranks import Ranks
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -23,23 +24,17 @@ class Runtime:
     device: torch.device
     precision: str
     ranks: Ranks = field(default_factory=Ranks)
-    # Features stay on a GPU if they take no more than this share of its free memory.
+    # Features stay on a GPU while all of them take no more than this share of its free memory.
     resident_share: float = 0.7
+    deterministic: bool = False
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Runtime":
-        require_choice("device", device, ("auto", "cpu", "cuda"))
         require_choice("precision", precision, ("auto", *_DTYPES))
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        elif device == "cuda" and not torch.cuda.is_available():
-            raise UserError(
-                f"device=cuda, but torch {torch.__version__} sees no GPU. Use device=cpu, or "
-                "check the driver and that torch is a CUDA build."
-            )
+        chosen = choose_device(device)
         if precision == "auto":
-            precision = "bf16" if _has_bfloat16_hardware(device) else "fp32"
-        return cls(torch.device(device), precision)
+            precision = "bf16" if _has_bfloat16_hardware(chosen.type) else "fp32"
+        return cls(chosen, precision)
 
     @classmethod
     def for_evaluation(cls, device: str, precision: str) -> "Runtime":
@@ -66,9 +61,16 @@ class Runtime:
         return self.device.type == "cuda"
 
     @property
+    def scale(self) -> str:
+        """`cpu`, or `cuda` for any GPU: the key of sizes that suit the device."""
+        return "cpu" if self.device.type == "cpu" else "cuda"
+
+    @property
     def device_name(self) -> str:
         if self.on_gpu:
             return torch.cuda.get_device_name(self.device)
+        if self.device.type == "mps":
+            return "Apple GPU"
         threads = torch.get_num_threads()
         return f"CPU, {threads} thread{'s' * (threads > 1)}"
 
@@ -76,7 +78,8 @@ class Runtime:
     def arithmetic(self) -> str:
         """What changes a network's results by rounding, or by dropout's draws."""
         ranks = f" on {self.ranks.count} ranks" if self.ranks.count > 1 else ""
-        return f"device={self.device.type} precision={self.precision}{ranks}"
+        exact = " deterministic=true" * (self.deterministic and self.device.type != "cpu")
+        return f"device={self.device.type} precision={self.precision}{exact}{ranks}"
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -97,6 +100,8 @@ class Runtime:
         torch.default_generator.manual_seed(seed)
         if self.on_gpu:
             torch.cuda.manual_seed(seed + self.ranks.number * 2**40)
+        elif self.device.type == "mps":
+            torch.mps.manual_seed(seed)
 
     def autocast(self) -> torch.autocast:
         """The context for forward passes. It also sets cuDNN's precision for what follows."""
@@ -106,7 +111,9 @@ class Runtime:
 
     def send(self, tensor: Tensor) -> Tensor:
         """To the device. A copy from pinned memory does not make the host wait for a GPU."""
-        return tensor.pin_memory().to(self.device, non_blocking=True) if self.on_gpu else tensor
+        if self.on_gpu:
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
 
     def put(self, array: NDArray[Any]) -> Tensor:
         """The array on the device; on the CPU, without a copy."""
@@ -117,7 +124,9 @@ def _has_bfloat16_hardware(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # Private, and so absent from some releases; the public check also counts slow emulation.
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
+    return device == "cpu" and bool(
+        getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    )
 
 
 def reseed(seed: int, stage: str, epoch: int = 0) -> np.random.Generator:

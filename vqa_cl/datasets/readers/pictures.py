@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
 from vqa_cl.errors import UserError, import_extra, require_number
 from vqa_cl.files import files_below
+from vqa_cl.hub import without_tf32
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Extractor:
     def __init__(self, settings: ExtractorSettings, device: torch.device) -> None:
         self._backbone, self._mean, self._std = _load_backbone(settings)
         self._backbone.to(device)
+        self._settings = settings
         self._device, self._load = device, partial(load_picture, size=settings.size)
 
     @torch.no_grad()
@@ -48,13 +50,22 @@ class Extractor:
         with ThreadPoolExecutor() as threads:
             pixels, sizes = zip(*threads.map(self._load, paths), strict=True)
         inputs = (torch.from_numpy(np.stack(pixels)) / 255 - self._mean) / self._std
-        (maps,) = self._backbone(inputs.to(self._device).permute(0, 3, 1, 2))
-        return maps.permute(0, 2, 3, 1).cpu().numpy(), list(sizes)
+        try:
+            with without_tf32():
+                (maps,) = self._backbone(inputs.to(self._device).permute(0, 3, 1, 2))
+        except AssertionError as error:  # How timm refuses a size.
+            raise UserError(
+                f"{self._settings.backbone} refuses dataset.extractor.size={self._settings.size}: "
+                f"{error} It was trained at {self._backbone.pretrained_cfg['input_size'][-1]}."
+            ) from error
+        if getattr(self._backbone, "output_fmt", "NCHW") != "NHWC":
+            maps = maps.permute(0, 2, 3, 1)
+        return maps.cpu().numpy(), list(sizes)
 
 
 def _load_backbone(
     settings: ExtractorSettings,
-) -> tuple[torch.nn.Module, torch.Tensor, torch.Tensor]:
+) -> tuple[Any, torch.Tensor, torch.Tensor]:
     """The network, and the channel means and deviations that it was trained with."""
     timm = import_extra("timm", "images", "Extracting features from pictures")
     try:
@@ -65,7 +76,7 @@ def _load_backbone(
     except (OSError, RuntimeError, IndexError, ValueError, AssertionError) as error:
         raise UserError(
             f"Cannot load stage {settings.stage} of dataset.extractor.backbone={settings.backbone}"
-            f": {error} Name a convolutional timm model that huggingface.co serves, such as "
+            f": {error} Name a timm model that huggingface.co serves, such as "
             "resnet18.a1_in1k, or a folder as local-dir:PATH."
         ) from error
     mean, std = (torch.tensor(backbone.pretrained_cfg[key]) for key in ("mean", "std"))

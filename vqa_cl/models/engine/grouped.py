@@ -7,13 +7,12 @@ autograd would record several times as many operations.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from vqa_cl.models.engine.levels import CHUNK, Index, Levels, chunks_of
 
@@ -56,10 +55,10 @@ class _Plan:
         self.halves = [count for level in levels.sizes for count in level]
         self.joins = joins[levels.modules]
         pairs = np.stack([levels.first, levels.second], axis=1)
-        self.modules, self.projections, self.first, self.pairs, self.results = self.send(
-            levels.modules, self.joins, levels.first, pairs, levels.results
+        sent = self.send(
+            levels.modules, self.joins, levels.first, pairs, levels.results, _taps(stems.shape[1])
         )
-        self._taps = _taps(stems.shape[1], self.device)
+        self.modules, self.projections, self.first, self.pairs, self.results, self._taps = sent
         patches = self.patches_of(torch.arange(self.start, self.slots, device=self.device))
         on_host = np.split(levels.modules, np.cumsum(self.whole)[:-1])
         self.each = [
@@ -72,9 +71,9 @@ class _Plan:
     def send(self, *arrays: Index) -> list[Tensor]:
         """In one copy, for which the host does not wait."""
         joined = torch.from_numpy(np.concatenate([array.ravel() for array in arrays]))
-        if self.device.type == "cuda":
-            joined = joined.pin_memory()
-        parts = joined.to(self.device, non_blocking=True).split([array.size for array in arrays])
+        pinned = self.device.type == "cuda"
+        joined = joined.pin_memory() if pinned else joined
+        parts = joined.to(self.device, non_blocking=pinned).split([array.size for array in arrays])
         return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
     def patches_of(self, slots: Tensor) -> Tensor:
@@ -91,12 +90,12 @@ class _Plan:
         return list(zip(*(t.split(self.halves)[inputs - 1 :: 2] for t in by_node), strict=True))
 
 
-@lru_cache(maxsize=8)
-def _taps(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    with torch.inference_mode(False):
-        numbers = functional.pad(torch.arange(side**2).view(side, side), [1] * 4, value=-1)
-        taps = numbers.unfold(0, 3, 1).unfold(1, 3, 1).flatten()
-        return taps.clamp(min=0).to(device), ((taps >= 0) * side**2).to(device)
+@cache
+def _taps(side: int) -> Index:
+    """For each cell's nine neighbours: its row within a map, and the rows between two maps."""
+    numbers = np.pad(np.arange(side**2).reshape(side, side), 1, constant_values=-1)
+    taps = np.lib.stride_tricks.sliding_window_view(numbers, (3, 3)).ravel()
+    return np.stack([taps.clip(min=0), (taps >= 0) * side**2])
 
 
 class _Kernels:

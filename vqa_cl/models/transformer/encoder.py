@@ -46,7 +46,9 @@ class TextEncoder(nn.Module):
         """The states, (texts, tokens, width), and a mask that is false on padding."""
         encoded = [(one.ids, one.attention_mask) for one in self.tokenizer.encode_batch(texts)]
         device = next(self.network.parameters()).device
-        ids, mask = torch.tensor(encoded).to(device, non_blocking=True).unbind(dim=1)
+        both = torch.tensor(encoded)
+        both = both.pin_memory() if device.type == "cuda" else both
+        ids, mask = both.to(device, non_blocking=True).unbind(dim=1)
         return self.network(input_ids=ids, attention_mask=mask).last_hidden_state, mask.bool()
 
 

@@ -101,7 +101,7 @@ class UpDn(Network):
     def _match(self, queries: Tensor, features: Tensor) -> Tensor:
         """The dot product of each query with each region's key: (images, questions, regions)."""
         layer, share = self.attention_regions, self.attention_dropout.p * self.training
-        if features.is_cuda:
+        if not features.is_cpu:
             return queries @ self.attention_dropout(layer(features)).mT
         weight, step = layer.weight, max(BLOCK_VALUES // features[0].numel(), 1)
         products = [
