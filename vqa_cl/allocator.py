@@ -1,14 +1,30 @@
-"""Has the C library keep freed memory, so that a step does not ask the system for it again."""
+"""How the command line has its process manage memory."""
 
+import atexit
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings.
 
 
 def keep_freed_memory() -> None:
-    """It holds for the whole process, so only the command line calls it."""
+    """So that a step does not ask the system for it again. It holds for the whole process."""
     if platform.libc_ver()[0] == "glibc":
         library = ctypes.CDLL(None)
         library.mallopt(MMAP_THRESHOLD, 32 * 2**20)
         library.mallopt(TRIM_THRESHOLD, 256 * 2**20)
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """For a short command, which would spend a third of its time searching imports for garbage."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -3,10 +3,11 @@
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from vqa_cl import __version__
-from vqa_cl.allocator import keep_freed_memory
+from vqa_cl.allocator import keep_freed_memory, without_collecting
 from vqa_cl.errors import UserError, nearest
 
 COMMANDS = ("train", "eval", "predict", "prepare", "report", "bench", "cache")
@@ -53,7 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 f"{nearest(command, COMMANDS)}"
             )
         keep_freed_memory()
-        import_module(f"vqa_cl.commands.{command}").main(overrides)
+        with without_collecting() if command == "predict" else nullcontext():
+            import_module(f"vqa_cl.commands.{command}").main(overrides)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
