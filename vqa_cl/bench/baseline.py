@@ -43,8 +43,8 @@ def plain_engine_logits(network: ExecutionEngine, programs: Tensor, features: Te
 class PlainTrainer:
     def __init__(self, network: Network, settings: TrainSettings) -> None:
         self.network, self.settings = network.to(memory_format=torch.contiguous_format), settings
-        kind = torch.optim.Adam if settings.optimiser == "adam" else OPTIMISERS[settings.optimiser]
-        self.optimiser = kind(network.parameters(), lr=settings.lr)
+        kinds = OPTIMISERS | {"adam": torch.optim.Adam, "adamax": torch.optim.Adamax}
+        self.optimiser = kinds[settings.optimiser](network.parameters(), lr=settings.lr)
 
     def laid_out(self, batch: Batch) -> Batch:
         """The batch as `step` takes it: feature maps have their channels first."""

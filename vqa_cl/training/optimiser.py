@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from vqa_cl.errors import require_choice, require_number
+from vqa_cl.training.adamax import BlockedAdamax
 
 OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adamax": torch.optim.Adamax,
+    "adamax": BlockedAdamax,
     "adam": partial(torch.optim.Adam, fused=True),
     "adamw": partial(torch.optim.AdamW, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
