@@ -1,11 +1,12 @@
 """A rehearsal at the size of VQA v2 on generated files, with each step's time and memory.
 
-    python scripts/rehearsal.py EMPTY_FOLDER [SCALE ...]
+    python scripts/rehearsal.py EMPTY_FOLDER [SCALE ...] [--width 2048]
 
-It needs Linux and about 15 GB of disk. The features are narrow and the model is small, so it shows
+It needs Linux and about 15 GB of disk, or 75 GB at width 2048. The model is small, so it shows
 how the data handling scales; `vqa-cl bench` times the full-size networks.
 """
 
+import argparse
 import json
 import re
 import shutil
@@ -65,7 +66,7 @@ def questions(
         yield Record(key, seen.key, text, [answer] * 10, answer, opening, kind)
 
 
-def write_data(folder: Path, scale: float) -> None:
+def write_data(folder: Path, scale: float, width: int = WIDTH) -> None:
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
     for number, (split, (images, asked)) in enumerate(SPLITS.items()):
@@ -73,7 +74,7 @@ def write_data(folder: Path, scale: float) -> None:
         ids = np.array_split(first + np.arange(int(asked * scale)), int(images * scale))
         with (folder / f"{split}_obj36.tsv").open("wb") as file:
             for key, own in enumerate(ids, start=first):
-                file.write(format_row(seen := image(key, WIDTH, rng)))
+                file.write(format_row(seen := image(key, width, rng)))
                 records += questions(seen, own, rng)
         names = f"v2_OpenEnded_mscoco_{split}_questions.json", f"v2_mscoco_{split}_annotations.json"
         write_vqa(records, folder / names[0], folder / names[1], "Generated for a rehearsal.")
@@ -100,8 +101,8 @@ def measure(title: str, folder: Path, arguments: str, until: str = "") -> None:
     )
 
 
-def rehearse(folder: Path, scale: float) -> None:
-    write_data(folder / "data", scale)
+def rehearse(folder: Path, scale: float, width: int = WIDTH) -> None:
+    write_data(folder / "data", scale, width)
     train = f"train dataset=vqa_v2 dataset.root=data dataset.features=data {SMALL}"
     train += f" augment.max_pairs={int(POOL * scale)}"
     measure(f"Scale {scale}, whole run", folder, f"{train} out=first")
@@ -125,8 +126,12 @@ def import_large_tsv(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    for share in sys.argv[2:] or ("0.1", "1"):
-        rehearse(Path(sys.argv[1], share), float(share))
-    import_large_tsv(Path(sys.argv[1], "tsv"))
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("scales", nargs="*", default=["0.1", "1"])
+    parser.add_argument("--width", type=int, default=WIDTH)
+    given = parser.parse_args()
+    for share in given.scales:
+        rehearse(given.folder / share, float(share), given.width)
+    if given.width == WIDTH:  # A wide run has imported a larger file already.
+        import_large_tsv(given.folder / "tsv")

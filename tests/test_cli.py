@@ -163,6 +163,8 @@ def test_bench_compares_each_job_with_the_baseline(cli):
     for job in (found["updn_train"], found["ecl_scoring"], found["engine_train"]):
         rates = job["samples_per_second"]
         assert (job["speedup"], job["precision"]) == (rates["ours"] / rates["baseline"], "fp32")
+    assert list(found["growth"]) == ["labelling", "ecl_epoch", "pairing"]
+    assert all(f"{ratio:.1f}x" in run.stdout for ratio in found["growth"].values())
 
 
 def test_the_benchmarks_programs_have_the_shape_of_clevrs(shared):

@@ -220,3 +220,12 @@ def test_pairing_by_nouns_offers_each_image_that_the_question_was_not_asked_of(h
     index = ImageIndex({image: ["dog"] for image in holders})
     blocks = pair_by_nouns([question], index, 99, np.random.default_rng(0))
     assert [image for block in blocks for image in block.images] == sorted(holders - {*asked})
+
+
+@given(
+    st.dictionaries(st.integers(0, 600), st.sets(st.sampled_from("abc"))),
+    st.text("abc", min_size=1),
+)
+def test_the_index_finds_rare_and_common_objects_alike(objects, names):
+    expected = sorted(image for image, held in objects.items() if held >= {*names})
+    assert ImageIndex(objects).holding(names).tolist() == expected

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.resources import files
+from typing import Any
 
 import yaml
 from omegaconf import MISSING
 
+from vqa_cl.bench.growth import GROWTH, growth_ratios
 from vqa_cl.bench.operations import count_operations
 from vqa_cl.bench.timing import JOBS, run_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS, WorkloadSettings
@@ -43,7 +45,7 @@ class BenchConfig(Environment):
     batch_size: int = TrainSettings.batch_size
     engine: TrainSettings = field(default_factory=_clevr_settings)
     repeats: int = 7
-    jobs: list[str] = field(default_factory=lambda: list(JOBS))
+    jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH])
     out: str = MISSING
 
     def __post_init__(self) -> None:
@@ -51,7 +53,7 @@ class BenchConfig(Environment):
         self.engine.check("engine")
         require_number("repeats", self.repeats, 1)
         for name in self.jobs:
-            require_choice("jobs", name, JOBS)
+            require_choice("jobs", name, (*JOBS, GROWTH))
 
 
 def bench(job: Job[BenchConfig]) -> None:
@@ -61,13 +63,19 @@ def bench(job: Job[BenchConfig]) -> None:
     jobs = {
         name: run_job(name, *_setting(name, config), config.workload, runtime, config.repeats)
         for name in config.jobs
+        if name != GROWTH
     }
     if engine := jobs.get("engine_train"):
         new_network, settings = _setting("engine_train", config)
         engine["gpu_step"] = count_operations(new_network, settings.batch_size)
-    document = {"format": FORMAT, **jobs, "runtime": runtime.describe()}
+    document: dict[str, Any] = {"format": FORMAT, **jobs, "runtime": runtime.describe()}
+    if GROWTH in config.jobs:
+        document[GROWTH] = growth_ratios(
+            config.workload, config.batch_size, runtime, config.repeats
+        )
     folder.write_text(FILE_NAME, json.dumps(document, indent=1))
     terminal.show_speed(jobs, f"{runtime.device_name}, {runtime.precision}")
+    terminal.show_growth(document.get(GROWTH, {}))
     terminal.show_closing(folder.written)
 
 

@@ -102,12 +102,19 @@ def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
     for name, job in jobs.items():
         rates = [f"{job['samples_per_second'][side]:,.0f}" for side in ("baseline", "ours")]
         rows.append([name, *rates, f"{job['speedup']:.1f}x", f"{job['speedup_fp32']:.1f}x"])
-    show_table(["job", "baseline, samples/s", "ours", "speed-up", "in float32"], rows, 1)
+    if rows:
+        show_table(["job", "baseline, samples/s", "ours", "speed-up", "in float32"], rows, 1)
     console.say(f"Measured on {hardware}.")
     if step := jobs.get("engine_train", {}).get("gpu_step"):
         console.say(
             "On a GPU, an engine step is {operations} operations and {views} views.".format(**step)
         )
+
+
+def show_growth(ratios: Mapping[str, float]) -> None:
+    if ratios:
+        rows = ([name, f"{ratio:.1f}x"] for name, ratio in ratios.items())
+        show_table(["pass", "time at ten times the size"], rows, 1)
 
 
 def show_closing(written: Iterable[Path], warnings: Sequence[str] = ()) -> None:

@@ -12,6 +12,7 @@ from vqa_cl.data.samples import Split, soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
 
 Images = NDArray[np.int64]  # Sorted rows of the feature store.
+COMMON_SHARE = 0.005
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,23 @@ class ImageIndex:
             for name in set(objects[image]):
                 holders.setdefault(name, []).append(image)
         self._holders = {name: np.array(rows, dtype=np.int64) for name, rows in holders.items()}
+        # A mark for each image is quicker than a search, and worth its memory for common objects.
+        every = np.arange(max(objects, default=0) + 1)
+        self._marks = {
+            name: np.isin(every, rows)
+            for name, rows in self._holders.items()
+            if len(rows) > COMMON_SHARE * len(every)
+        }
 
     def holding(self, names: Sequence[str]) -> Images:
         """The images that hold all of `names`; none if there are no names."""
         if not names or any(name not in self._holders for name in names):
             return np.empty(0, dtype=np.int64)
-        return reduce(_common, sorted((self._holders[name] for name in names), key=len))
+        rarest, *others = sorted(set(names), key=lambda name: len(self._holders[name]))
+        return reduce(self._also_holding, others, self._holders[rarest])
 
-
-def _common(few: Images, many: Images) -> Images:
-    return few[many[np.minimum(np.searchsorted(many, few), len(many) - 1)] == few]
+    def _also_holding(self, few: Images, name: str) -> Images:
+        if name in self._marks:
+            return few.compress(self._marks[name].take(few))
+        many = self._holders[name]
+        return few[many.take(many.searchsorted(few), mode="clip") == few]

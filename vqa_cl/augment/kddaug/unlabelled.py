@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from vqa_cl.augment.kddaug.pairs import Block, share_out
 from vqa_cl.data.nouns import IGNORED, Tagger
 
 DENIALS = ("no", "0")
-NOUN_SETS_KEPT = 4096
 
 
 def mentioned_objects(originals: Sequence[Original], tagger: Tagger) -> dict[int, set[str]]:
@@ -42,24 +41,31 @@ def pair_by_nouns(
 
     There can be billions of candidates, so they are counted first and then drawn.
     """
-    holding = lru_cache(NOUN_SETS_KEPT)(index.holding)  # Many questions have the same nouns.
+    alike: dict[frozenset[str], list[int]] = defaultdict(list)  # The questions with these nouns.
+    for number, question in enumerate(originals):
+        alike[frozenset(question.names)].append(number)
 
-    def candidates(question: Original) -> tuple[Images, Images]:
-        """The images with its nouns, and the places among them of those that it was asked of."""
-        images = holding(tuple(sorted(set(question.names))))
-        return images, question.places_in(images)
+    def candidates() -> Iterator[tuple[int, Images]]:
+        for names, numbers in alike.items():
+            yield from product(numbers, [index.holding([*names])])
 
-    sizes = np.array(
-        [len(every) - len(asked) for every, asked in map(candidates, originals)], np.int64
-    )
-    for question, size, quota in zip(originals, sizes, share_out(sizes, limit, rng), strict=True):
-        if quota:
-            (images, asked), places = (
-                candidates(question),
-                np.sort(rng.choice(size, quota, replace=False)),
-            )
-            places += (asked - np.arange(len(asked))).searchsorted(places, side="right")
-            yield Block(_kind(question), question.text, question.question_type, images[places])
+    # By question: the places among its candidates of the images that it was asked of.
+    sizes, asked = np.zeros(len(originals), np.int64), dict[int, Images]()
+    for number, images in candidates():
+        asked[number] = originals[number].places_in(images)
+        sizes[number] = len(images) - len(asked[number])
+    quotas = share_out(sizes, limit, rng)
+    drawn = {
+        number: np.sort(rng.choice(sizes[number], quotas[number], replace=False))
+        for number in np.flatnonzero(quotas).tolist()
+    }
+    for number, images in candidates():
+        if (places := drawn.get(number)) is not None:
+            skipped = asked[number] - np.arange(len(asked[number]))
+            drawn[number] = images[places + skipped.searchsorted(places, side="right")]
+    for number, images in drawn.items():
+        question = originals[number]
+        yield Block(_kind(question), question.text, question.question_type, images)
 
 
 def _kind(question: Original) -> str:

@@ -1,0 +1,107 @@
+"""How much longer the passes over a whole pool take when the pool is ten times as large.
+
+The network is small, so that the handling of the data shows. The answers stay the same.
+"""
+
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from vqa_cl import console
+from vqa_cl.augment.kddaug.distillation import label_pairs
+from vqa_cl.augment.kddaug.originals import Original
+from vqa_cl.augment.kddaug.pairs import Pairs
+from vqa_cl.augment.kddaug.search import UNLABELLED_PAIRS_PER_QUESTION
+from vqa_cl.augment.kddaug.unlabelled import pair_without_labels
+from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, Timed, median_rates
+from vqa_cl.bench.workload import TARGETS_PER_SAMPLE, WorkloadSettings, random_pool
+from vqa_cl.curricula.base import Epoch
+from vqa_cl.curricula.ecl import ECL
+from vqa_cl.data.nouns import Noun
+from vqa_cl.data.questions import Column
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.updn.network import UpDn
+from vqa_cl.objectives.base import Task
+from vqa_cl.objectives.lmh import LMH
+from vqa_cl.objectives.plain import Plain
+from vqa_cl.training.feed import Feed
+from vqa_cl.training.inference import score
+from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.runtime import Runtime
+from vqa_cl.training.steps import Trainer
+
+GROWTH = "growth"
+FACTOR, BATCHES, MOST_REPEATS, WIDTH = 10, 64, 3, 16
+NOUNS, QUESTIONS_PER_IMAGE = 5000, 5
+
+
+def growth_ratios(
+    workload: WorkloadSettings, batch_size: int, runtime: Runtime, repeats: int
+) -> dict[str, float]:
+    """By pass: its time on `FACTOR` times the samples, over its time on `BATCHES` batches."""
+    console.say(f"Timing {GROWTH}")
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        small, large = (
+            _passes(workload, times * BATCHES * batch_size, batch_size, runtime, Path(folder))
+            for times, folder in ((1, one), (FACTOR, other))
+        )
+        ratios = {}
+        for name in small:
+            sides = {"small": small[name], "large": large[name]}
+            rates = median_rates(sides, min(repeats, MOST_REPEATS))
+            ratios[name] = FACTOR * rates["small"] / rates["large"]
+    return ratios
+
+
+def _passes(
+    workload: WorkloadSettings, size: int, batch_size: int, runtime: Runtime, folder: Path
+) -> dict[str, Timed]:
+    narrow, rng = replace(workload, feature_width=WIDTH), np.random.default_rng(0)
+    pool = random_pool(narrow, size, folder, SAMPLES_PER_IMAGE["ecl_scoring"])
+    pool = replace(pool, text=Column(0 * pool.question, ["text"]), type_names=["type"])
+    answers = [str(number) for number in range(workload.answers)]
+    task = ModelTask(answers, [""] * workload.words, WIDTH)
+    network = UpDn(task, hidden=2 * WIDTH, word_dim=WIDTH).to(runtime.device)
+    teaching = Task(network.architecture, Vocabulary([], answers), pool.as_split(answers))
+    ensemble, feed = LMH(teaching, 0).to(runtime.device), Feed(pool, network, runtime)
+    trainer = Trainer(network, Plain(), feed, TrainSettings(batch_size=batch_size))
+    originals, has_initial = _random_questions(size, rng), np.ones(size, bool)
+
+    def label() -> None:
+        label_pairs(feed, has_initial, network, ensemble, TARGETS_PER_SAMPLE)
+
+    def ecl_epoch() -> None:
+        epoch = Epoch(1, 1, pool, rng, partial(score, network, feed), None, answers)
+        trainer.train_on(ECL(q=0).plan(epoch), "Training")
+
+    def pair() -> None:
+        limit = UNLABELLED_PAIRS_PER_QUESTION * size
+        blocks = pair_without_labels(originals, lambda texts: [[] for _ in texts], limit, rng)
+        Pairs.from_blocks(blocks, ["type"])
+
+    passes = {"labelling": label, "ecl_epoch": ecl_epoch, "pairing": pair}
+    return {name: Timed(run, size) for name, run in passes.items()}
+
+
+def _random_questions(size: int, rng: np.random.Generator) -> list[Original]:
+    """All distinct, each with one to three nouns that follow Zipf's law."""
+    weights = 1 / np.arange(1, NOUNS + 1)
+    drawn = rng.choice(NOUNS, (size, 3), p=weights / weights.sum()).tolist()
+    nouns = [Noun(0, f"noun{number}") for number in range(NOUNS)]
+    return [
+        Original(
+            text=str(row),
+            question_type="type",
+            nouns=[nouns[number] for number in own[: 1 + row % 3]],
+            rows=[row],
+            images=[row // QUESTIONS_PER_IMAGE],
+            answers=[],
+            majority=["yes"],
+            answer_types=["yes/no"],
+        )
+        for row, own in enumerate(drawn)
+    ]
