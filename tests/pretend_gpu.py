@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 COPIES = {"copy_", "_to_copy"}
 TAKE_HOST_INDICES = {"index", "index_put", "index_put_", "_index_put_impl_"}
 # The host needs a value, or the shape of the result depends on one.
-NEED_VALUES = {"_local_scalar_dense", "equal", "nonzero", "masked_select", "_unique2", "bincount"}
+NEED_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
 @dataclass
@@ -126,7 +126,7 @@ class Call:
         changes_host = self.func._schema.is_mutable and getattr(first, "is_cpu", False)
         if self.reads_gpu and (changes_host or any(map(on_host, self.given))):
             raise RuntimeError(f"Expected all tensors to be on the same device, in {self.func}")
-        return self.name in NEED_VALUES
+        return bool(NEED_VALUES.intersection(self.func.tags))
 
     def _copy_waits(self):
         """Only an upload from pinned memory can go on while the host does."""

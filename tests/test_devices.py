@@ -15,6 +15,7 @@ from helpers import TINY_CLEVR, assert_same_run
 from PIL import Image
 from stopping import at_call
 from submitit.core.job_environment import JobEnvironment
+from test_gpu import RUNS
 
 from vqa_cl.datasets.readers.pictures import Extractor, ExtractorSettings
 from vqa_cl.errors import UserError
@@ -36,6 +37,14 @@ def test_the_quick_gpu_tests_pass_on_a_pretend_gpu():
     assert (done.returncode, "skipped" in done.stdout) == (0, False), done.stdout[-6000:]
 
 
+def test_the_gpu_tests_name_every_model_and_curriculum():
+    named = {setting for run in RUNS.values() for setting in run}
+    named |= {"model=updn", "model=execution_engine"}  # The defaults of two of the runs.
+    for group in ("model", "curriculum"):
+        files = (Path(__file__).parents[1] / "conf" / group).glob("*.yaml")
+        assert {f"{group}={file.stem}" for file in files} - named == set()
+
+
 @pytest.fixture
 def two_gpus(monkeypatch):
     answers = {"is_available": True, "device_count": 2, "set_device": None}
@@ -45,14 +54,20 @@ def two_gpus(monkeypatch):
     return torch.cuda
 
 
-def test_a_gpu_is_chosen_by_number_or_by_joblibs_worker(two_gpus, monkeypatch):
+def test_a_gpu_is_chosen_by_number_or_by_joblibs_worker(two_gpus, monkeypatch, tmp_path):
     assert devices.choose_device("auto").type == devices.choose_device("cuda:1").type == "cuda"
-    for worker in (1, 2, 3):
-        monkeypatch.setattr(multiprocessing.current_process(), "name", f"LokyProcess-{worker}")
-        devices.choose_device("auto")
-    assert [call.args[0] for call in two_gpus.set_device.mock_calls] == [1, 0, 1, 0]
     with pytest.raises(UserError, match="last GPU that torch sees is 1"):
         devices.choose_device("cuda:2")
+    monkeypatch.setattr(multiprocessing.current_process(), "name", "LokyProcess-7")
+    monkeypatch.setattr(devices, "gettempdir", lambda: tmp_path)
+    locks = []
+    for ends in (False, True, False, False):  # The second worker is replaced.
+        devices.choose_device("auto")
+        locks.append(devices._place_among_workers(os.getppid())[1])
+        devices._place_among_workers.cache_clear()
+        if ends:
+            locks[-1].release()
+    assert [call.args[0] for call in two_gpus.set_device.mock_calls] == [1, 0, 1, 1, 0]
 
 
 def test_joblib_names_its_workers_as_we_expect():
@@ -108,6 +123,13 @@ def test_nccl_is_taken_down_only_after_a_run_that_ended_well(two_gpus, monkeypat
     at_exit.register.assert_not_called()
     ranks.Ranks(1, 2).disconnect_at_exit()
     at_exit.register.assert_called_once_with(ranks.distributed.destroy_process_group)
+
+
+def test_only_a_run_that_ended_well_asks_for_that(cli, monkeypatch):
+    monkeypatch.setattr(ranks.Ranks, "disconnect_at_exit", asked := Mock())
+    with at_call(1, Mock(side_effect=UserError("It failed."))):
+        assert (cli("train", *SHORT).status, asked.call_count) == (2, 0)
+    assert (cli("train", *SHORT).status, asked.call_count) == (0, 1)
 
 
 @pytest.fixture

@@ -59,6 +59,8 @@ def test_each_way_of_writing_gives_the_same_program(written, program):
         ("is(left of(red))", "no comma before of"),
         ("count (filter_color[red] scene)", "no comma before scene"),
         ([*NODES, NODES[0]], "node 0, which is not part"),
+        ("(not left_of(red))", "mixes two notations"),
+        ("is/1(a, b)", "gives is/1 2 inputs"),
         ("is(green))", r"\) without"),
         ("(is green) red", "goes on with red"),
         ("((is green))", "no function"),
@@ -195,7 +197,8 @@ def test_evaluation_alone_leaves_out_no_split_on_a_guess(tmp_path, settings, spl
     ("files", "splits"),
     [
         ("CLEVR_valA_questions.json CLEVR-Humans-val.json", {"val": None, "vala": 0}),
-        ("CLEVR_trainA_questions.json train_log.json", {"train": None, "traina": 0}),
+        ("CLEVR_trainA_questions.json train_log.json", {"train": None, "train_log": None}),
+        ("CLEVR-Humans-val.json val_predictions.json", {"val": 0, "val_predictions": None}),
         ("val_A_questions.h5 val_B_questions.h5", {"val_a": 0, "val_b": 1, "b": 1}),
         ("val_questions.h5 or_mat_val_questions.h5", {"val": 0, "or_mat_val": 1}),
     ],

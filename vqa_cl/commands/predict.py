@@ -15,6 +15,7 @@ from vqa_cl.pipeline.opening import open_checkpoint
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.attention import draw_attention
 from vqa_cl.storage.cache import StageCache
+from vqa_cl.training.devices import warn_of_idle_gpu
 from vqa_cl.training.runtime import Runtime
 
 
@@ -40,6 +41,7 @@ def predict(job: Job[PredictConfig]) -> None:
     if not checkpoint.network.reads_written:
         checkpoint.vocabulary.warn_of_unread(question)
     runtime = Runtime.for_evaluation(config.device, config.precision)
+    warn_of_idle_gpu(config.device)
     image = picture = None
     dataset, cache = dataset_for(job, checkpoint), StageCache(config.cache)
     if checkpoint.network.sees_images:

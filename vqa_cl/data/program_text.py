@@ -34,6 +34,8 @@ def from_text(text: str, known: Mapping[str, int] | None = None) -> str:
     modules = list(_bracketed(tokens))
     if tokens[0] != "(" and (gap := _NO_COMMA.search(_LITERAL.sub("", text))):
         raise ValueError(f"has no comma before {gap[1]:.60}, and a name cannot hold a space")
+    if tokens[0] == "(" and re.search(r"[^\s(),]\(", _LITERAL.sub("", text)):
+        raise ValueError("mixes two notations: write either (is a b) or is(a, b)")
     return programs.from_prefix(modules)
 
 
@@ -82,8 +84,12 @@ def _bracketed(tokens: list[str]) -> Iterator[str]:
                 inputs[callers[-1]] += 1
             elif names:
                 raise ValueError(f"goes on with {token:.60} after its last bracket")
-            names.append(programs.name_and_arity(token)[0])
+            names.append(token)
             inputs.append(0)
     if open_calls:
         raise ValueError("has a ( without its partner")
-    return map(programs.module_named, names, inputs)
+    for token, count in zip(names, inputs, strict=True):
+        name, stated = programs.name_and_arity(token)
+        if name != token and stated != count:
+            raise ValueError(f"gives {token:.60} {count} inputs")
+        yield programs.module_named(name, count)

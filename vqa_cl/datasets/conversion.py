@@ -21,7 +21,7 @@ from vqa_cl.datasets.readers.label_names import FILE_NAMES
 from vqa_cl.datasets.readers.pictures import Extractor, ExtractorSettings
 from vqa_cl.datasets.readers.regions import read_region_files
 from vqa_cl.errors import UserError, some
-from vqa_cl.files import digest
+from vqa_cl.files import digest, read_text
 from vqa_cl.storage.cache import Entry, StageCache
 from vqa_cl.storage.writing import is_intact_zip, whole_file
 
@@ -123,7 +123,7 @@ def extract_store(
         "keys": digest(json.dumps(keys)),
         "extractor": asdict(settings) | {"backbone": cache.model_key(settings.backbone)},
     }
-    if CHANNELS_LAST.search(settings.backbone):
+    if CHANNELS_LAST.search(_described(settings.backbone)):
         inputs["channels_last"] = True  # Release 0.1 stored these backbones' maps scrambled.
 
     def build(folder: Path) -> None:
@@ -141,6 +141,12 @@ def extract_store(
         shutil.rmtree(work)
 
     return cache.entry("features", inputs, build)
+
+
+def _described(backbone: str) -> str:
+    """Text that names its architecture: its name, or the settings in its folder."""
+    settings = Path(backbone.removeprefix("local-dir:"), "config.json")
+    return read_text(settings) if settings.is_file() else backbone
 
 
 def _extract_batches(

@@ -22,6 +22,7 @@ from vqa_cl.datasets.synthetic import export
 from vqa_cl.errors import UserError
 from vqa_cl.files import files_by_name
 from vqa_cl.storage.cache import Entry, NotCached, StageCache
+from vqa_cl.storage.writing import WriteError
 
 
 def with_default_folders(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
@@ -83,7 +84,7 @@ def feature_stores(
     """Region features make one store for all splits; grids and pictures make one for each.
 
     A split's store holds its `wider` images, unless the cache has one of just those it needs, or
-    the others cannot be read.
+    the others are missing.
     """
     every = list(dict.fromkeys(key for keys in images.values() for key in keys))
     grids = clevr_grids(settings)
@@ -120,7 +121,12 @@ def feature_stores(
             continue
         try:
             find(keys)
-            stores[name] = store(name, keys, cache)
+            if grids:
+                stores[name] = store(name, keys, cache)
+        except WriteError:
+            raise
         except UserError as error:
             console.say(f"Only the share's images are stored. For all of {name}: {error}")
+        else:
+            stores[name] = stores.get(name) or store(name, keys, cache)
     return stores | {n: store(n, keys, cache) for n, keys in images.items() if n not in stores}

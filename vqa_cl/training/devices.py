@@ -5,9 +5,15 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from getpass import getuser
+from itertools import count
+from pathlib import Path
+from tempfile import gettempdir
 
 import torch
+from filelock import FileLock, Timeout
 
 from vqa_cl import console
 from vqa_cl.errors import UserError, require_choice
@@ -40,15 +46,27 @@ def choose_device(name: str) -> torch.device:
 def _numbered(number: int) -> int:
     if Ranks.of_process().count > 1:
         raise UserError("Under torchrun each process takes its own GPU, so set device=cuda.")
-    if number >= (count := torch.cuda.device_count()):
-        raise UserError(f"device=cuda:{number}, but the last GPU that torch sees is {count - 1}.")
+    if number >= (cards := torch.cuda.device_count()):
+        raise UserError(f"device=cuda:{number}, but the last GPU that torch sees is {cards - 1}.")
     return number
 
 
 def _of_worker() -> int | None:
-    """The workers of the joblib launcher, which are numbered from 1, take the GPUs in turn."""
-    worker = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
-    return (int(worker[1]) - 1) % torch.cuda.device_count() if worker else None
+    """The workers of the joblib launcher take the GPUs in turn."""
+    if not multiprocessing.current_process().name.startswith("LokyProcess-"):
+        return None
+    return _place_among_workers(os.getppid())[0] % torch.cuda.device_count()
+
+
+@cache
+def _place_among_workers(parent: int) -> tuple[int, FileLock]:
+    """The first free one, held until the process ends: a worker's successor then takes it."""
+    for place in count():
+        with suppress(Timeout):
+            lock = FileLock(Path(gettempdir(), f"vqa-cl-{getuser()}-{parent}-{place}.lock"))
+            lock.acquire(blocking=False)
+            break
+    return place, lock
 
 
 def _require_kernels() -> None:
@@ -68,7 +86,8 @@ def _require_kernels() -> None:
 
 def warn_of_idle_gpu(name: str) -> None:
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if name == "auto" and not (torch.cuda.is_available() or hidden) and shutil.which("nvidia-smi"):
+    unused = name.lower() == "auto" and not (torch.cuda.is_available() or hidden)
+    if unused and shutil.which("nvidia-smi"):
         build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
         console.warn(
             f"THIS RUNS ON THE CPU. NVIDIA's driver tools are installed, but torch "

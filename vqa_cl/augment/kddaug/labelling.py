@@ -8,7 +8,7 @@ import numpy as np
 from vqa_cl import console
 from vqa_cl.augment.kddaug.distillation import Labelled, fitting_answers, label_pairs
 from vqa_cl.augment.kddaug.pairs import Pairs
-from vqa_cl.augment.kddaug.search import PairSearch
+from vqa_cl.augment.kddaug.search import PairSearch, key_of_pairs
 from vqa_cl.augment.stored import describe_kinds, enough_targets, load_targets, save_targets
 from vqa_cl.data.samples import Samples, soft_targets
 from vqa_cl.evaluation.metric import Metrics
@@ -36,7 +36,7 @@ class KDDAug:
         given = teacher.seen if isinstance(teacher, Checkpoint) else [self._data.seen]
         self.seen = [seen._replace(role="teacher") for seen in given]
         entry, by_labels = search.pairs(), search.by_labels
-        self._pairs_key, self._pairs = entry.key, Pairs.load(entry.path)
+        self._pairs_key, self._pairs = key_of_pairs(entry), Pairs.load(entry.path)
         self.summary: dict[str, Any] = {
             "pairing": "labels" if by_labels else "questions",
             "pool": len(self._pairs),

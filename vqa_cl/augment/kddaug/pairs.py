@@ -185,6 +185,16 @@ def _parts(blocks: Iterable[Block], wanted: Mapping[str, NDArray[np.int64]]) -> 
             yield Block(kind, block.text, block.question_type, *columns)
 
 
+def enough_to_balance(sizes: NDArray[np.int64], limit: int) -> NDArray[np.int64]:
+    """Of each kind's candidates, twice the limit, which leaves room for repeats.
+
+    Colour and other pairs are balanced as one kind, so they keep their proportions.
+    """
+    joined = np.isin(KINDS, ("color", "other"))
+    whole = np.where(joined, sizes[joined].sum(), sizes).clip(min=1)
+    return np.ceil(sizes * np.minimum(2 * limit / whole, 1)).astype(np.int64)
+
+
 def share_out(sizes: NDArray[np.int64], limit: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """Quotas that sum to `limit`, as equal as `sizes` allow; all of `sizes` if they fit."""
     if sizes.sum() <= limit:

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.augment.kddaug.clip import Clip, Judge
 from vqa_cl.augment.kddaug.detections import confident_detections
 from vqa_cl.augment.kddaug.originals import ImageIndex, distinct_questions
-from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
+from vqa_cl.augment.kddaug.pairs import Block, Pairs, enough_to_balance, share_out
 from vqa_cl.augment.kddaug.paraphrases import (
     NO_MODEL,
     embed_questions,
@@ -38,7 +39,13 @@ from vqa_cl.training.runtime import reseed
 
 PARAPHRASE_VERSION = PAIR_VERSION = CLIP_VERSION = 1
 UNLABELLED_PAIRS_PER_QUESTION = 10
-FEW_PAIRS = 4_000_000  # About 100 MB, and so not worth a sample.
+FEW_PAIRS = 4_000_000  # So many are listed and balanced whole. Of more, a sample is.
+SAMPLED = "sampled"
+
+
+def key_of_pairs(entry: Entry) -> str:
+    """Release 0.1 drew other pairs where this one samples, so their targets must not be reused."""
+    return entry.key + SAMPLED * (entry.path / SAMPLED).exists()
 
 
 @dataclass(frozen=True)
@@ -114,7 +121,9 @@ class PairSearch:
                 listed += pair_without_labels(originals, tagger, limit, rng)
             if neighbors:
                 listed += paraphrase_pairs(originals, np.load(neighbors.path / "neighbors.npy"))
-            pairs = self._chosen(lambda: chain(rules.all_pairs() if rules else (), listed), rng)
+            pairs = self._chosen(
+                lambda: chain(rules.all_pairs() if rules else (), listed), rng, folder
+            )
             pairs.save(folder)
 
         inputs = {
@@ -136,17 +145,24 @@ class PairSearch:
             inputs["thresholds"] = [settings.min_confidence, settings.min_color_count]
         return self.ledger.entry("pair", "pair", inputs, build)
 
-    def _chosen(self, blocks: Callable[[], Iterable[Block]], rng: np.random.Generator) -> Pairs:
+    def _chosen(
+        self, blocks: Callable[[], Iterable[Block]], rng: np.random.Generator, folder: Path
+    ) -> Pairs:
         """Under a cap, memory follows the cap and not the number of candidates."""
         types, most = self.data.train.questions.question_type.names, self.settings.max_pairs
-        if not most:
-            pairs = Pairs.from_blocks(blocks(), types)
-        elif self.settings.balance:  # Twice the cap leaves room for the repeats that it drops.
-            pairs = Pairs.drawn(
-                blocks, types, lambda sizes: sizes.clip(max=max(2 * most, FEW_PAIRS)), rng
-            )
-        else:
-            pairs = Pairs.drawn(blocks, types, lambda sizes: share_out(sizes, most, rng), rng)
+
+        def quotas(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+            assert most
+            if not self.settings.balance:
+                return share_out(sizes, most, rng)
+            if sizes.sum() <= FEW_PAIRS:
+                return sizes
+            (folder / SAMPLED).touch()
+            return enough_to_balance(sizes, most)
+
+        pairs = (
+            Pairs.drawn(blocks, types, quotas, rng) if most else Pairs.from_blocks(blocks(), types)
+        )
         return pairs.balanced(most, rng) if self.settings.balance else pairs
 
     def _clip_pictures(self) -> list[Path]:
@@ -182,4 +198,6 @@ class PairSearch:
             judge.apply(settings.clip).save(folder)
 
         shares = {"keep": settings.clip.keep, "trust": settings.clip.trust}
-        return self.ledger.entry("clip", "clip", {**seen_by, **shares, "pairs": paired.key}, build)
+        return self.ledger.entry(
+            "clip", "clip", {**seen_by, **shares, "pairs": key_of_pairs(paired)}, build
+        )

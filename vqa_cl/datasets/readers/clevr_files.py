@@ -9,6 +9,7 @@ from vqa_cl.datasets.readers.split_names import require_one
 from vqa_cl.files import files_by_name
 
 _VOCABULARY = "vocab.json"
+_RELATIVE = re.compile(rf"((?:[^.].*)?({SPLIT_WORD.pattern}))\.json(?:\.gz)?")
 
 
 def find_question_files(root: Path) -> dict[str, tuple[Path, ...]]:
@@ -48,13 +49,9 @@ def _named(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
 
 def _relatives(files: Mapping[str, Path], taken: Sequence[str]) -> dict[str, Path]:
     """A file such as CLEVR-Humans-val.json goes by its name, and by `val` if no other could."""
-    found = {
-        match[1]: path
-        for name, path in files.items()
-        if (match := re.fullmatch(r"([^.].*?)\.json(?:\.gz)?", name))
-        and not match[1].endswith(("_questions", "scenes", "vocab"))
-    }
-    words = {name: listed[-1] for name in found if (listed := SPLIT_WORD.findall(name))}
+    matches = {match: path for name, path in files.items() if (match := _RELATIVE.fullmatch(name))}
+    found = {match[1]: path for match, path in matches.items()}
+    words = {match[1]: match[2] for match in matches}
     alone = {
         word: found[name]
         for name, word in words.items()
@@ -70,6 +67,7 @@ def _vocabulary_of(path: Path, files: Mapping[str, Path]) -> Path:
         for name, at in files.items()
         if name.endswith(_VOCABULARY)
     }
-    own = [at for start, at in lists.items() if start and start in path.name.lower()]
+    kinds = {start: at for start, at in lists.items() if start and not SPLIT_WORD.search(start)}
+    own = [at for start, at in kinds.items() if start in path.name.lower()]
     fitting = own or list(lists.values())
     return fitting[0] if len(fitting) == 1 else path.with_name(_VOCABULARY)
