@@ -241,7 +241,7 @@ def test_what_cannot_be_reported(constructed, tmp_path, capsys):
 def test_the_step_at_which_each_run_left_the_plateau(cli, tmp_path):
     results = cli("train", *TINY_CLEVR, "train.epochs=4", "train.batch_size=64").results
     results["baselines"]["val"]["prior"] = 40
-    for seed, accuracies in enumerate([(50, 75, 65, 90), (71, 80, 90, 95), (50, 60, 80, 70)]):
+    for seed, accuracies in enumerate([(50, 75, 55, 90), (61, 80, 90, 95), (50, 55, 80, 60)]):
         results["settings"]["seed"] = seed
         for epoch, accuracy in zip(results["epochs"], accuracies, strict=True):
             epoch["metrics"]["val"]["all"] = accuracy
@@ -250,7 +250,7 @@ def test_the_step_at_which_each_run_left_the_plateau(cli, tmp_path):
     (row,) = rows(reported(tmp_path / "runs"), "Leaving the plateau")
     # 200 questions make four steps of an epoch.
     assert (row["line"], row["left it"], row["at step, by seed"]) == (
-        "70.0",
+        "60.0",
         "2 of 3",
         "16; 4; never",
     )

@@ -28,7 +28,9 @@ def draw_attention(
     source = open_picture(picture) if picture else None
     size = np.array(source.size if source else extent, dtype=np.float64)
     shape = np.maximum(size * LONGEST_SIDE / size.max(), 1).round().astype(int)
-    shares = box_shares(image.boxes, [image.size if all(image.size) else size], [len(weights)])
+    shares = box_shares(
+        image.boxes, np.array([image.size if all(image.size) else size]), [len(weights)]
+    )
     boxes = (shares * np.tile(shape, 2)).round().astype(int)
     boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2])
 

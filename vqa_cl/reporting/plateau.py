@@ -26,7 +26,8 @@ def departure(run: Run, split: str) -> Departure | None:
     """At the end of the first epoch from which it stays above the line. None without a prior."""
     if (prior := run.value("baselines", split, "prior")) is None:
         return None
-    line, size = (prior + 100) / 2, run.setup["train.batch_size"]
+    # On CLEVR that is 61%, and the paper's runs that stayed on the plateau ended at 47 to 56.
+    line, size = prior + (100 - prior) / 3, run.setup["train.batch_size"]
     steps, left = list(accumulate(math.ceil(count / size) for count in run.samples)), None
     for step, epoch in reversed(list(zip(steps, run.epochs, strict=True))):
         if epoch["metrics"][split]["all"] <= line:
@@ -60,7 +61,7 @@ def plateau_table(groups: Sequence[Group]) -> Table:
     ]
     return Table(
         "Leaving the plateau",
-        "The line lies halfway from the prior's accuracy to 100%. A run has left the "
+        "The line lies a third of the way from the prior's accuracy to 100%. A run has left the "
         "plateau at the end of the first epoch from which it stays above the line.",
         rows,
     )
