@@ -1,5 +1,6 @@
 """The feature store: every image's regions in one contiguous float16 HDF5 dataset."""
 
+import os
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -15,6 +16,7 @@ from vqa_cl.errors import UserError, require_format
 
 FORMAT = 1
 MAX_REGIONS = 1024
+WORTH_ADVICE_BYTES = 2**15
 COPY_BYTES = 64 * 2**20
 
 
@@ -80,7 +82,7 @@ class FeatureStore:
             self.labelled: NDArray[np.bool_] = file["labelled"][:]
             start, shape = file["features"].id.get_offset(), file["features"].shape
         self.features: NDArray[np.float16] = np.memmap(path, np.float16, "r", start, shape)
-        self.counts = np.diff(self.offsets)
+        self.counts, self._start = np.diff(self.offsets), int(start)
         self.width: int = shape[1]
         self.max_regions = int(self.counts.max())
         self.ragged = bool(self.counts.min() < self.max_regions)
@@ -101,6 +103,20 @@ class FeatureStore:
         """(images, most regions). An image with fewer is padded with copies of its last one."""
         last = self.counts[images, None] - 1
         return self.offsets[images, None] + np.minimum(np.arange(self.max_regions), last)
+
+    def will_read(self, images: NDArray[np.int64]) -> None:
+        """Has the system fetch these images all at once, and nothing around them.
+
+        Otherwise a store that is larger than memory is read one page fault at a time.
+        """
+        row_bytes = self.width * self.features.itemsize
+        if hasattr(os, "posix_fadvise") and self.max_regions * row_bytes >= WORTH_ADVICE_BYTES:
+            starts = self._start + self.offsets[images] * row_bytes
+            with self.path.open("rb", buffering=0) as file:
+                for start, count in zip(starts.tolist(), self.counts[images].tolist(), strict=True):
+                    os.posix_fadvise(
+                        file.fileno(), start, count * row_bytes, os.POSIX_FADV_WILLNEED
+                    )
 
     def image(self, row: int) -> ImageRegions:
         """One image's regions."""

@@ -96,6 +96,7 @@ class Feed:
             mask = torch.from_numpy(np.arange(store.max_regions) < store.counts[images, None])
         if self._features is not None:
             return torch.from_numpy(rows), mask
+        store.will_read(images)
         dtype = torch.float16 if pinned else self.runtime.dtype
         if pinned:  # A new thread would otherwise start a context on the first GPU.
             torch.cuda.set_device(self.question_type.device)
