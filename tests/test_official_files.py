@@ -76,6 +76,23 @@ def test_eval_reads_an_official_checkpoint(cli, data, official, tmp_path):
     assert cli(*command).refused("would run")
 
 
+def test_weights_saved_under_data_parallel_score_the_same(cli, data, official):
+    state = torch.load(official / "model.pth", weights_only=True)
+    torch.save({f"module.{name}": value for name, value in state.items()}, official / "model.pth")
+    assert cli("eval", f"checkpoint={official}", *data).results["metrics"]["test"]["all"] == 100
+
+
+@pytest.mark.parametrize(("said", "count"), [("yes", 0), ("red", 1)])
+def test_an_answer_list_in_another_order_is_warned_of(cli, data, official, tmp_path, said, count):
+    _, first, *_ = (tmp_path / "data/test.csv").read_text().splitlines()
+    image, text, best = first.split(",")
+    write_csv(tmp_path / "data/test.csv", [(image, text, "yes")] * 20)
+    listed = [said if answer == best else answer for answer in ANSWERS]
+    (official / "trainval_label2ans.pkl").write_bytes(pickle.dumps(listed))
+    warnings = cli("eval", f"checkpoint={official}", *data).results["warnings"]
+    assert [warning["kind"] for warning in warnings].count("answer_order") == count
+
+
 def test_fine_tuning_an_official_model_on_an_official_pool(cli, data, official, tmp_path):
     pool = write_pool(tmp_path / "pool", ANSWERS[::-1])  # Made under another order of answers.
     fit = ("curriculum=none", "finetune.epochs=40", "finetune.lr=0.05", "augment.top_k=4")

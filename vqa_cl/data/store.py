@@ -135,7 +135,11 @@ def write_store(path: Path, images: Iterable[ImageRegions], source: str) -> None
     """
     keys, sizes, boxes, labels = [], [], [], []
     width = 0
-    with tempfile.TemporaryFile(dir=path.parent) as spill, h5py.File(path, "w") as file:
+    with (
+        tempfile.TemporaryFile(dir=path.parent) as spill,
+        path.open("w+b") as target,  # HDF5's own writer crashes on a full disk.
+        h5py.File(target, "w") as file,
+    ):
         for image in images:
             width = width or image.features.shape[1]
             spill.write(_to_float16(image, width, source).data)

@@ -85,7 +85,7 @@ def report_damage(entry: Entry, needed: set[str]) -> None:
     if lost := [key for key in damaged if key in needed]:
         raise UserError(
             f"{damaged[lost[0]]}. No file has an intact copy of {len(lost):,} images "
-            f"({some(lost)}). Download the file again, or put the other shards beside it."
+            f"({some(lost)}). Add a file that has them, or remove their questions."
         )
     if damaged:
         console.warn(

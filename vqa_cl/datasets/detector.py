@@ -4,6 +4,9 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vqa_cl.data.store import FeatureStore, LabelNames
 from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.feature_files import find_feature_files
@@ -15,6 +18,8 @@ from vqa_cl.datasets.readers.label_names import (
 )
 from vqa_cl.errors import UserError
 from vqa_cl.files import digest
+
+PLACEHOLDERS = ("__background__", "__no_attribute__")
 
 
 class DetectorLabels(NamedTuple):
@@ -45,11 +50,18 @@ def find_labels(
             "name their folder (data/genome/1600-400-20 of "
             "github.com/peteanderson80/bottom-up-attention)",
         )
-    names = LabelNames(*map(read_label_names, files))
-    for ids, known, file in zip((labels.objects, labels.attributes), names, files, strict=True):
+    used = labels.objects, labels.attributes
+    names = LabelNames(*map(_as_counted, map(read_label_names, files), used))
+    for ids, known, file in zip(used, names, files, strict=True):
         if ids.max() >= len(known):
             raise UserError(
                 f"The features use {ids.max() + 1:,} labels or more, but {file} has "
                 f"{len(known):,} lines. Use the lists of the detector that made the features."
             )
     return DetectorLabels(names)
+
+
+def _as_counted(names: list[str], ids: NDArray[np.int32]) -> list[str]:
+    """Feature files do not count a detector's placeholder, unless their ids reach the last line."""
+    uncounted = names and names[0] in PLACEHOLDERS and ids.max() < len(names) - 1
+    return names[1:] if uncounted else names

@@ -1,12 +1,13 @@
 """What went wrong in a run, as warnings that say what to try."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vqa_cl import console
 from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import harmonic
+from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
 
 COLLAPSE_SHARE, COLLAPSE_POINTS, LEAST_QUESTIONS = 0.5, 5, 20
@@ -19,6 +20,23 @@ KEEP_THE_BEST = (
 def warn_of_findings(results: Results, replay: float) -> None:
     for kind, message in (*_of_scores(results, replay), *_of_curriculum(results.epochs)):
         console.warn(message, kind)
+
+
+def warn_of_answer_order(splits: Mapping[str, Predictions]) -> None:
+    """For official weights, which do not say which answer each output stands for."""
+    given = [
+        answer in ("yes", "no")
+        for found in splits.values()
+        for answer, kind in zip(found.answers, found.questions.kind[:], strict=True)
+        if kind == "yes/no"
+    ]
+    if len(given) >= LEAST_QUESTIONS and sum(given) < len(given) / 2:
+        console.warn(
+            f"The checkpoint says yes or no to only {sum(given):,} of {len(given):,} yes/no "
+            "questions. Check that official.answers is the list that it was trained with: one in "
+            "another order has this effect.",
+            "answer_order",
+        )
 
 
 def _of_scores(results: Results, replay: float) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from vqa_cl.datasets.readers.vqa_json import read_results
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import baselines
+from vqa_cl.evaluation.findings import warn_of_answer_order
 from vqa_cl.evaluation.leaks import check_leaks
 from vqa_cl.evaluation.metric import warn_of_few_answers
 from vqa_cl.evaluation.predictions import Predictions
@@ -56,8 +57,12 @@ def evaluate_checkpoint(
             console.warn("The evaluation server wants every test question: submit split=test.")
     stages = {"prepare": {"seconds": time.perf_counter() - started, "cached": data.cached}}
     evaluator = Evaluator(data.splits, checkpoint.vocabulary, runtime, runtime.precision)
+    predictions = evaluator.predict(network)
+    with console.collected_warnings() as later:
+        if not checkpoint.dataset:
+            warn_of_answer_order(predictions)
     return Results(
-        predictions=evaluator.predict(network),
+        predictions=predictions,
         baselines={
             name: baselines(split.questions, checkpoint.priors, checkpoint.vocabulary)
             for name, split in data.splits.items()
@@ -72,7 +77,7 @@ def evaluate_checkpoint(
         data=data.describe(),
         runtime=runtime.describe(),
         leaks=leaks,
-        warnings=warnings,
+        warnings=warnings + later,
     )
 
 

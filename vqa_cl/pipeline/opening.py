@@ -10,6 +10,8 @@ from vqa_cl.models.updn.official import EMBEDDING, import_updn
 from vqa_cl.plugins import Plugin
 from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint, read_plain
 
+WRAPPER = "module."  # DataParallel puts it before each weight's name.
+
 
 def open_checkpoint(
     source: Path, settings: OfficialSettings, named: Plugin | None = None
@@ -23,6 +25,8 @@ def open_checkpoint(
             f"an official {official.FILE_NAME}, or the folder of either."
         )
     document = read_plain(path)
+    if isinstance(document, dict) and WRAPPER + EMBEDDING in document:
+        document = {str(name).removeprefix(WRAPPER): value for name, value in document.items()}
     if not (isinstance(document, dict) and EMBEDDING in document):
         return Checkpoint.from_document(document, path, named)
     words = official.read_words(settings.side_file("dictionary", path))

@@ -14,7 +14,7 @@ from vqa_cl.augment.own import OwnAugmentation
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.evaluation.baselines import baselines, prior_shift
-from vqa_cl.evaluation.findings import warn_of_findings
+from vqa_cl.evaluation.findings import warn_of_answer_order, warn_of_findings
 from vqa_cl.evaluation.leaks import check_leaks, warn_of_seen_holdout
 from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.evaluation.results import Results, selected_epoch
@@ -75,6 +75,8 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
             network = tried_out(start.network, data.train.samples(vocabulary)).to(runtime.device)
             model = Checkpoint(network, vocabulary, data.asked.to_plain(), {}, seen, data.priors)
             results.predictions_before = evaluator.predict(network)
+            if not start.dataset:
+                warn_of_answer_order(results.predictions_before)
             results.before_finetune = metrics_of(results.predictions_before)
             if source.summary["pool"]:
                 pool, inputs = source.pool(), [data.describe(), sources]

@@ -1,6 +1,7 @@
 """Finished training runs, read from their folders."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,6 +42,7 @@ _SOURCES = {
     "dataset.labels": "labels",
 }
 _LOCATIONS = ("dataset.root", "dataset.features", "dataset.images", "augment.clip.images")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _KEYS = ("metrics", "before_finetune", "best_on_test", "data", "runtime", "warnings", "choices")
 
 
@@ -193,7 +195,7 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:
         if (document := _training_results(path)) is None:
             others.append(path.parent.name)
         else:
-            runs.append(Run(path.parent, document))
+            runs.append(Run(path.parent, _printable(document)))
     started = [path.parent for path in found if path.name == run_record.FILE_NAME]
     unfinished = [folder.name for folder in started if folder / RESULTS_FILE not in found]
     notes = [
@@ -226,6 +228,17 @@ def _training_results(path: Path) -> dict[str, Any] | None:
         raise UserError(f"{path} is not whole: it lacks {some(missing)}. Move that run away.")
     augmented = document["settings"]["augment"]["method"] != NONE
     return None if augmented and document["epochs"][-1]["stage"] != "finetune" else document
+
+
+def _printable(value: Any) -> Any:
+    """With control characters and halves of an emoji written as Python writes them."""
+    if isinstance(value, dict):
+        return {_printable(key): _printable(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_printable, value)]
+    if isinstance(value, str):
+        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], value)
+    return value
 
 
 def _flat(settings: dict[str, Any], above: str) -> dict[str, Any]:

@@ -207,7 +207,9 @@ def _kind_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
             kinds = [kind for kind in metrics if kind not in ("all", "questions")]
             by_kind = {kind: _over_seeds(group, "metrics", split, kind) for kind in kinds}
             if by_kind:
-                yield {**head(group, keys), "split": split, **by_kind}
+                row = head(group, keys) | {"split": split}
+                taken = {*row, "table", "note"}  # The CSV adds the last two.
+                yield row | {k + " (type)" * (k in taken): v for k, v in by_kind.items()}
 
 
 def harmonic_pairs(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:

@@ -15,6 +15,7 @@ from vqa_cl import console
 from vqa_cl.curricula.base import Scores, Statistic
 from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.errors import UserError
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.models.base import Grouping, Network, Output
 from vqa_cl.models.layers import fixed_weights
@@ -48,6 +49,7 @@ def infer(
     runtime, samples = feed.runtime, feed.samples
     outputs = _in_batches if network.eval_batch_size else _sharing_work
     columns, has_share = list[Tensor](), False
+    finite = torch.ones((), dtype=torch.bool, device=runtime.device)
     with (
         console.progress(label, len(samples), "samples") as advance,
         fixed_weights(network, runtime.dtype),
@@ -55,10 +57,16 @@ def infer(
     ):
         for output, index, has_share in outputs(network, feed):  # noqa: B007
             values = reduce(output, index)
+            finite &= output.logits.amax(dim=1).isfinite().all()
             columns = columns or [v.new_zeros(len(samples), *v.shape[1:]) for v in values]
             for column, value in zip(columns, values, strict=True):
                 column[index] = value
             advance(len(index) * runtime.ranks.count)
+    if not finite:
+        raise UserError(
+            f"{label}: the network's outputs are not finite. If it was trained here, lower the lr "
+            "of its last stage."
+        )
     return [runtime.ranks.total(c if has_share else c.zero_()).cpu().numpy() for c in columns]
 
 

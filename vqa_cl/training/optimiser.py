@@ -17,6 +17,7 @@ OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
+MAX_LR = 1e30  # A step at a rate much above it overflows float32.
 
 
 @dataclass
@@ -30,7 +31,7 @@ class TrainSettings:
     def check(self, key: str) -> None:
         require_number(f"{key}.epochs", self.epochs, 0)
         require_number(f"{key}.batch_size", self.batch_size, 1)
-        require_number(f"{key}.lr", self.lr, 0)
+        require_number(f"{key}.lr", self.lr, 0, MAX_LR)
         if self.max_grad_norm is not None:
             require_number(f"{key}.max_grad_norm", self.max_grad_norm, 1e-9)
         require_choice(f"{key}.optimiser", self.optimiser, OPTIMISERS)

@@ -11,6 +11,7 @@ from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.kddaug.search import PairSearch, key_of_pairs
 from vqa_cl.augment.stored import describe_kinds, enough_targets, load_targets, save_targets
 from vqa_cl.data.samples import Samples, soft_targets
+from vqa_cl.evaluation.findings import warn_of_answer_order
 from vqa_cl.evaluation.metric import Metrics
 from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.objectives.base import Task
@@ -83,7 +84,10 @@ class KDDAug:
 
     def _accuracy(self, teacher: Checkpoint) -> dict[str, Metrics]:
         evaluator = Evaluator(self._data.evaluation, teacher.vocabulary, self._runtime)
-        found = metrics_of(evaluator.predict(teacher.network))
+        predictions = evaluator.predict(teacher.network)
+        if not teacher.dataset:
+            warn_of_answer_order(predictions)
+        found = metrics_of(predictions)
         for split, metrics in found.items():
             console.say(f"The teacher scores {metrics['all']:.2f} on {split}")
         return found

@@ -14,7 +14,7 @@ from vqa_cl.datasets.readers.feature_files import EXPECTED, Member, Stored
 from vqa_cl.errors import UserError
 
 MAX_ROW_BYTES = 64 * 2**20
-ANDERSON_FIELDS, LXMERT_FIELDS = 6, 10
+ANDERSON_FIELDS, LXMERT_FIELDS = LAYOUT_FIELDS = 6, 10
 
 
 def tsv_file(member: Member) -> Iterator[Stored]:
@@ -34,7 +34,9 @@ def tsv_file(member: Member) -> Iterator[Stored]:
 def parse_row(key: str, row: bytes) -> ImageRegions:
     """Raises ValueError unless every field has exactly the length that the row declares."""
     fields = row.strip().split(b"\t")
-    if len(fields) not in (ANDERSON_FIELDS, LXMERT_FIELDS):
+    if len(fields) > 3 and fields[-1] == b"0" and row.count(b"\t") + 1 in LAYOUT_FIELDS:
+        raise ValueError("the row declares no region, and an image needs at least one")
+    if len(fields) not in LAYOUT_FIELDS:
         raise ValueError(f"the row has {len(fields)} fields, so it is cut short or not features")
     count = int(fields[-3])
     if not 1 <= count <= MAX_REGIONS:

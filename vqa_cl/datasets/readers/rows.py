@@ -31,7 +31,7 @@ def read_json_lines(path: Path, with_programs: bool = False) -> Questions:
 def _questions(found: Iterable[Row], path: Path, with_programs: bool) -> Questions:
     """Rows without a `question_id` column are numbered from 0."""
     rows = list(found)
-    annotated = any("answer" in row for row, _ in rows)
+    annotated = any(_is_filled(row.get("answer")) for row, _ in rows)
     numbered = any("question_id" in row for row, _ in rows)
     records = [
         Record(
@@ -49,6 +49,10 @@ def _questions(found: Iterable[Row], path: Path, with_programs: bool) -> Questio
     return Questions.from_records(records, path)
 
 
+def _is_filled(value: object) -> bool:
+    return value not in (None, []) and bool(str(value).strip())
+
+
 def _with_program(record: Record, row: Row) -> Record:
     try:
         return record._replace(program=program_of(row[0].get("program")))
@@ -62,8 +66,13 @@ def _columns(typed: Iterable[str]) -> list[str]:
     return [name if _ALIASES.get(name, name) in names else _ALIASES[name] for name in names]
 
 
+def _joined_text(path: Path) -> str:
+    """Files that were joined each bring their byte order mark."""
+    return read_text(path).replace("\n\ufeff", "\n")
+
+
 def _json_rows(path: Path) -> Iterator[Row]:
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(_joined_text(path).split("\n"), start=1):
         if line.strip():
             where = f"{path}, line {number}"
             entry = values.tidy_keys(parse_json(line, where), where)
@@ -71,7 +80,7 @@ def _json_rows(path: Path) -> Iterator[Row]:
 
 
 def _csv_rows(path: Path) -> Iterator[Row]:
-    text = io.StringIO(read_text(path))
+    text = io.StringIO(_joined_text(path))
     try:
         separator, header, line = _find_header(text, path)
         header_line = line

@@ -1,0 +1,93 @@
+"""Unusual but ordinary input, which must be read rightly or refused for its true cause."""
+
+import csv
+import json
+import resource
+
+import numpy as np
+import pytest
+from helpers import BLIND, TINY, write_csv
+
+from vqa_cl.cli import main
+from vqa_cl.data.store import FeatureStore, ImageRegions, Labels, write_store
+from vqa_cl.datasets.detector import find_labels
+from vqa_cl.datasets.readers.region_tsv import parse_row
+from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
+
+
+def labelled_image(highest):
+    ids, sure = np.array([0, highest], np.int32), np.ones(2, np.float32)
+    return ImageRegions("1", (1, 1), np.ones((2, 3)), np.ones((2, 4)), Labels(ids, sure, ids, sure))
+
+
+@pytest.mark.parametrize(("highest", "first"), [(1, "dog"), (2, "__background__")])
+def test_a_placeholder_counts_only_if_the_ids_count_it(tmp_path, highest, first):
+    write_store(tmp_path / "store.h5", [labelled_image(highest)], "")
+    (tmp_path / "objects_vocab.txt").write_text("__background__\ndog\ncat")
+    (tmp_path / "attributes_vocab.txt").write_text("red\nwet\nold")
+    objects, attributes = find_labels(
+        FeatureStore(tmp_path / "store.h5"), True, tmp_path, None
+    ).names
+    assert (objects[0], objects[-1], attributes) == (first, "cat", ["red", "wet", "old"])
+
+
+def test_a_disk_that_fills_at_any_point_of_a_store_is_an_os_error(tmp_path):
+    write_store(tmp_path / "whole.h5", [labelled_image(1)], "")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for size in range(500, (tmp_path / "whole.h5").stat().st_size, 1500):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            with pytest.raises(OSError, match="too large"):
+                write_store(tmp_path / f"{size}.h5", [labelled_image(1)], "")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("row", [b"1\t640\t480\t0\t\t\n", b"1\t480\t640\t\t\t\t\t0\t\t\r\n"])
+def test_an_image_without_regions_is_not_called_cut_short(row):
+    with pytest.raises(ValueError, match="declares no region"):
+        parse_row("1", row)
+
+
+@pytest.mark.parametrize("nothing", [None, [], " "])
+def test_a_split_whose_answers_are_all_empty_has_none(tmp_path, nothing):
+    (tmp_path / "t.jsonl").write_text(
+        json.dumps({"image": 1, "question": "Why", "answer": nothing})
+    )
+    table = write_csv(tmp_path / "t.csv", [(1, "Why", "")])
+    assert not (read_json_lines(tmp_path / "t.jsonl").annotated or read_csv(table).annotated)
+
+
+def test_joined_files_with_byte_order_marks(tmp_path):
+    part = '\ufeff"image",question,answer\n{},Why?,{}\n'
+    (tmp_path / "t.csv").write_text(part.format(1, "no") + part.format(2, "yes"), encoding="utf-8")
+    assert read_csv(tmp_path / "t.csv").majority[:].tolist() == ["no", "yes"]
+
+
+def test_odd_characters_and_type_names_spoil_no_report(cli, tmp_path):
+    row = {"image": 1, "question": "Is \x1b[1m\x00 \ud83d?", "answer": "no", "answer_type": "split"}
+    (root := tmp_path / "data").mkdir()
+    for split in ("train", "val"):
+        (root / f"{split}.jsonl").write_text(f"{json.dumps(row)}\n" * 20)
+    run = cli("train", *BLIND, f"dataset.root={root}", "curriculum=cl")
+    assert main(["report", str(run.out)]) == 0
+    latex = (run.out / "report.tex").read_text(encoding="utf-8")
+    assert "ud83d" in latex and latex.replace("\n", "").isprintable()
+    with (run.out / "report.csv").open(encoding="utf-8-sig") as file:
+        (kinds,) = (row for row in csv.DictReader(file) if "kind" in row["table"])
+    assert (kinds["split"], float(kinds["split (type)"])) == ("val", 100)
+
+
+@pytest.mark.parametrize(
+    ("setting", "phrase"), [("finetune.lr=1e12", "not finite"), ("train.lr=1e39", "train.lr")]
+)
+def test_a_rate_that_overflows_leaves_no_result(cli, setting, phrase):
+    run = cli("train", *TINY, setting)
+    assert (run.status, phrase in run.stderr) == (2, True)
+    assert not (run.out / "results.json").exists()
+
+
+def test_the_caches_help_has_only_what_it_reads(cli):
+    shown = cli("cache", "--help").stdout
+    assert ("clear" in shown, "precision" in shown) == (True, False)
+    assert cli("cache", "precision=fp32").status == 0
