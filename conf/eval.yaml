@@ -8,4 +8,6 @@ hydra:
   help:
     header: |-
       vqa-cl eval checkpoint=FILE_OR_RUN_DIR [dataset=NAME] [split=NAME]
-      vqa-cl eval predictions=FILE annotations=FILE
+      vqa-cl eval predictions=FILE annotations=FILE [dataset.columns.FIELD=NAME]
+
+        metric=auto|vqa|vqa_normalised|aokvqa|exact

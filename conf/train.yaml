@@ -31,6 +31,7 @@ hydra:
         {train,finetune}.decay=none|linear|cosine
         {model.network,dataset.reader,augment.method}._target_=module.Class names a class of yours
         recipe=paper|robust
+        metric=auto|vqa|vqa_normalised|aokvqa|exact
         select=last|accuracy|balanced keeps the best epoch on holdout=SHARE of the training images
         preset=NAME takes the model size, teacher and schedule of another data set
         preset=objects is for COCO's instances_*.json as dataset.features

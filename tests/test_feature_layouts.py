@@ -110,7 +110,7 @@ def test_a_cut_file_stops_only_a_run_that_needs_it(cli, images, trained, tmp_pat
     (path,) = folder.glob(f"*{images[0].key}*")
     path.write_bytes(path.read_bytes()[:-1000])
     command = ("eval", f"checkpoint={trained / 'run'}", f"dataset.features={folder}")
-    assert cli(*command).refused(path.name, "cut short")
+    assert cli(*command).refused(path.name)
     write_csv(tmp_path / "other/test.csv", [(images[1].key, "Which scene?", 1)])
     run = cli(*command, f"dataset.root={tmp_path / 'other'}")
     assert path.name in run.results["warnings"][0]["message"]

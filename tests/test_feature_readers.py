@@ -75,7 +75,7 @@ def test_a_cut_row_needs_an_intact_copy(tmp_path, cut, damaged_first):
     (tmp_path / "a.tsv.0").write_bytes(b"".join(reversed(rows) if damaged_first else rows))
     damaged = {}
     assert [image.key for image in read(tmp_path, damaged)] == ["1"]
-    assert re.search(r"a.tsv.0, line \d: .*cut short", damaged["2"])
+    assert re.search(r"a.tsv.0, line \d: .*(fields|decode|width)", damaged["2"])
     (tmp_path / "a.tsv.1").write_bytes(row(2, 36, 64) + row(1, 36, 64))
     assert [(image.key, image.features.shape) for image in read(tmp_path)] == [
         ("1", (36, 64)),

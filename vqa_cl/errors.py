@@ -59,7 +59,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 def require_format(found: object, newest: int, what: str) -> None:
     """Refuse a stored file whose format number this release does not know."""
     if not isinstance(found, int):
-        raise UserError(f"{what} has no format number, so vqa-cl did not write it.")
+        raise UserError(f"{what} has no format number, which all of vqa-cl's files have.")
     if found > newest:
         raise UserError(
             f"{what} has format {found}, and this release reads up to {newest}. Upgrade vqa-cl."

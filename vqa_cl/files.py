@@ -28,8 +28,8 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
     except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise UserError(
-            f"{path} is not a whole archive ({error}). It may be cut short, or an error page "
-            "saved under that name. Download it again."
+            f"{path} is not a whole archive ({error}). Check its size against its source, and "
+            "that it is of the kind that its name says."
         ) from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
@@ -42,15 +42,20 @@ def read_text(path: Path) -> str:
         return file.read()
 
 
+def read_joined_text(path: Path) -> str:
+    """Files that were joined each bring their byte order mark."""
+    return read_text(path).replace("\n\ufeff", "\n")
+
+
 def parse_json(
     text: str, where: str, object_hook: Callable[[dict[str, Any]], Any] | None = None
 ) -> Any:
     try:
         return json.loads(text, object_hook=object_hook)
     except ValueError as error:
-        raise UserError(
-            f"{where} is not valid JSON: {error}. If it is cut short, download it again."
-        ) from error
+        at_the_end = getattr(error, "pos", 0) >= len(text.rstrip()) > 0
+        cut = " It is cut short." * (at_the_end or str(error).startswith("Unterminated"))
+        raise UserError(f"{where} is not valid JSON: {error}.{cut}") from error
     except RecursionError as error:
         raise UserError(f"{where} is nested too deeply to be question data.") from error
 

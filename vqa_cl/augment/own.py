@@ -32,7 +32,7 @@ class OwnAugmentation:
         made = checked_records(method.augment(train.questions.records(), rng), source)
         # A changed record still carries its original's id and types, so those are made anew.
         records = [Record(n, r.image, r.question, r.answers) for n, r in enumerate(made)]
-        questions = Questions.from_records(records, source)
+        questions = Questions.from_records(records, source, train.questions.conventions)
         if not questions.annotated:
             raise UserError(f"The questions of {source} have no answers to learn from.")
         held = train.questions.image.names

@@ -35,8 +35,9 @@ def evaluate(job: Job[EvalConfig]) -> None:
                 f"dataset.reader._target_={dataset.reader.get(TARGET)}."
             )
         results = evaluate_checkpoint(checkpoint, dataset, config, splits)
-    elif config.predictions and config.annotations and not config.checkpoint:
-        results = evaluate_file(config.predictions, config.annotations)
+    elif config.predictions and not config.checkpoint:
+        columns, metric = config.dataset.columns, config.dataset.metric
+        results = evaluate_file(config.predictions, config.annotations, columns, metric)
     else:
         raise UserError(
             "Give either checkpoint=FILE_OR_RUN_DIR, or predictions=FILE with annotations=FILE."

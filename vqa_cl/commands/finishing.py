@@ -12,9 +12,11 @@ from omegaconf import MISSING
 from vqa_cl import console
 from vqa_cl.commands.job import Job, deciding
 from vqa_cl.curricula.random import RandomSubset
-from vqa_cl.errors import UserError, require_number
+from vqa_cl.errors import UserError, require_number, some
+from vqa_cl.evaluation.results import FORMAT as RESULTS_FORMAT
 from vqa_cl.evaluation.results import last_stage, needs_control
-from vqa_cl.pipeline.run import run
+from vqa_cl.files import read_versioned
+from vqa_cl.pipeline.run import changed_inputs, run
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.plugins import plugin_of
 from vqa_cl.reporting import terminal
@@ -81,6 +83,8 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
     same = earlier and (resumed or deciding(earlier.settings) == deciding(record.settings))
     repeatable = resumed or job.swept or job.settings.control or "SLURM_RESTART_COUNT" in os.environ
     if same and repeatable and (job.out / RESULTS_FILE).exists():
+        if not record.control_of:  # The run that it controls has just been checked.
+            _require_same_inputs(job)
         return True
     folder.require_unfinished()
     if earlier and not same:
@@ -98,6 +102,20 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
             raise UserError(f"out={job.out} already holds a {name}. Name another folder.")
     record.save(folder)
     return False
+
+
+def _require_same_inputs(job: Job[TrainConfig]) -> None:
+    stored = read_versioned(job.out / RESULTS_FILE, RESULTS_FORMAT)["data"]
+    try:
+        changed = changed_inputs(job.settings, stored)
+    except UserError as error:
+        console.warn(f"Cannot tell whether the data of {job.out} has changed since: {error}")
+        return
+    if changed:
+        raise UserError(
+            f"{job.out} is finished, but what it read is no longer the same: {some(changed)}. "
+            "Name another out, or move that folder away to run it again."
+        )
 
 
 def _train_control(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> None:

@@ -65,6 +65,10 @@ def _quote_override(argument: str, sweeping: bool) -> str:
     name = key.lstrip("+")
     if key == "augment.teacher":  # A choice, which Hydra spells with a slash.
         return f"augment/teacher={value}"
+    if name in ("metric", "dataset.metric"):
+        return f"dataset.metric={value.lower().replace('normalized', 'normalised')}"
+    if name.startswith("dataset.columns.") and value not in ("", "null") and value[0] not in "'\"":
+        return f"{key}={','.join(map(_quote, value.split(',') if sweeping else [value]))}"
     if key.endswith(".optimiser"):  # People write AdamW and SGD.
         return f"{key}={value.lower()}"
     if key in STAGE_CHOICES and not value.startswith("{"):

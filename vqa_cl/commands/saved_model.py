@@ -14,6 +14,7 @@ from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.plugins import Plugin
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.storage.migrations import with_defaults
 
 
 @dataclass
@@ -39,11 +40,13 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     chosen = typed if "dataset" in job.choices or not trained else trained
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
     merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
+    merged["columns"] = dict(chosen.get("columns", {}))
     keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]
     if ["features"] in keys or ["images"] in keys:
         merged |= {"features": None, "images": None}
+    complete = with_defaults({"dataset": typed})["dataset"]
     for *parents, name in (key for key in keys if key[0] != "reader"):
-        _section(merged, parents)[name] = _section(typed, parents)[name]
+        _section(merged, parents)[name] = _section(complete, parents)[name]
     return DatasetSettings.from_plain(merged)
 
 

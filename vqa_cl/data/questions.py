@@ -1,9 +1,10 @@
 """The questions of one split as columns, with no vocabulary applied yet."""
 
 import json
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl.data.conventions import Conventions
+from vqa_cl.data.ids import QuestionId as QuestionId
 from vqa_cl.data.image_keys import image_key
-from vqa_cl.data.text import answer_class, question_words, trim_answer
+from vqa_cl.data.text import question_words
 from vqa_cl.data.types import ANSWER_TYPES, derive_answer_type, derive_question_type
 from vqa_cl.errors import UserError, require_format, some
 
 FORMAT = 1
 NO_ANSWER = -1
+VQA_PEOPLE, SCORE_PER_VOTE = 10, 0.3
 WRITTEN_FILE = "written.json"  # The entries of release 0.1 lack it.
 _COLUMNS = (
     "image",
@@ -29,8 +33,6 @@ _COLUMNS = (
     "program",
     "written",
 )
-
-QuestionId = int | str
 
 
 class Record(NamedTuple):
@@ -108,6 +110,8 @@ class Questions:
     answer_type: Column
     program: Column
     written: Column | None = None  # `text` with its capitals and punctuation, if it was kept.
+    scores: NDArray[np.float64] | None = None  # Beside `answers.codes`, if they are not votes.
+    conventions: Conventions = field(default_factory=Conventions)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -134,19 +138,40 @@ class Questions:
 
     def select(self, rows: NDArray[np.int64]) -> "Questions":
         columns = {name: column.select(rows) for name, column in self._columns().items()}
-        return Questions([self.ids[row] for row in rows], **columns)
+        scores = None if self.scores is None else self.scores[rows]
+        kept: dict[str, Any] = {"ids": [self.ids[row] for row in rows], "scores": scores, **columns}
+        return replace(self, **kept)
+
+    def scored_by(self, metric: str) -> "Questions":
+        """Under another metric than its own, a benchmark's questions all count."""
+        if metric == self.conventions.metric:
+            return self
+        return replace(self, conventions=replace(self.conventions, metric=metric, unscored=[]))
+
+    def answer_scores(self) -> dict[QuestionId, dict[str, float]]:
+        """Empty unless the data gives scores."""
+        if self.scores is None:
+            return {}
+        rows = zip(self.ids, self.answers.codes.tolist(), self.scores.tolist(), strict=True)
+        return {
+            key: {self.answers.names[c]: s for c, s in zip(codes, scores, strict=True) if c >= 0}
+            for key, codes, scores in rows
+        }
 
     def _columns(self) -> dict[str, Column]:
         return {name: found for name in _COLUMNS if (found := getattr(self, name)) is not None}
 
     def records(self) -> list[Record]:
-        text, names = self.written or self.text, self.answers.names
+        """An answer with a score is repeated for the votes that it stands for."""
+        text, names, scores = self.written or self.text, self.answers.names, self.answer_scores()
         return [
             Record(
                 self.ids[row],
                 self.image[row],
                 text[row],
-                [names[code] for code in given if code != NO_ANSWER],
+                _votes(scores[self.ids[row]])
+                if scores
+                else [names[code] for code in given if code != NO_ANSWER],
                 self.majority[row],
                 self.question_type[row],
                 self.answer_type[row],
@@ -156,13 +181,28 @@ class Questions:
         ]
 
     @classmethod
-    def from_records(cls, records: Iterable[Record], source: Path | str) -> "Questions":
+    def from_records(
+        cls,
+        records: Iterable[Record],
+        source: Path | str,
+        conventions: Conventions | None = None,
+        scores: Mapping[QuestionId, Mapping[str, float]] | None = None,
+    ) -> "Questions":
+        """`scores` stands in for the records' answers."""
+        conventions = conventions or Conventions()
         rows = sorted(records, key=lambda row: (isinstance(row.id, str), row.id))
         if not rows:
             raise UserError(f"{source} holds no questions.")
         require_unique([row.id for row in rows], source)
         key, words = cache(image_key), cache(lambda text: " ".join(question_words(text)))
-        name, kind = cache(answer_class), cache(derive_answer_type)
+        name, kind = cache(conventions.answer_class), cache(derive_answer_type)
+        ranked = [sorted(scores[r.id].items(), key=lambda a: -a[1]) for r in rows] if scores else []
+        for at, best_first in enumerate(ranked):
+            rows[at] = rows[at]._replace(answers=[answer for answer, _ in best_first])
+        answers = _answer_column(rows, cache(conventions.written))
+        weights = np.zeros(answers.codes.shape) if scores else None
+        if weights is not None:
+            weights[answers.codes != NO_ANSWER] = [score for row in ranked for _, score in row]
         opening = cache(derive_question_type)
         majority = [
             name(row.majority) if row.majority else _most_common([*map(name, row.answers)])
@@ -172,7 +212,7 @@ class Questions:
             ids=[row.id for row in rows],
             image=Column.of(key(row.image) for row in rows),
             text=Column.of(words(row.question) for row in rows),
-            answers=_answer_column(rows),
+            answers=answers,
             majority=Column.of(majority),
             question_type=Column.of(
                 row.question_type.lower() or opening(row.question) for row in rows
@@ -183,6 +223,8 @@ class Questions:
             ),
             program=Column.of(row.program for row in rows),
             written=Column.of(row.question for row in rows),
+            scores=weights,
+            conventions=conventions,
         )
 
     def save(self, folder: Path) -> None:
@@ -191,9 +233,12 @@ class Questions:
             plain = json.dumps({"codes": written.codes.tolist(), "names": written.names})
             (folder / WRITTEN_FILE).write_text(plain, encoding="utf-8")
         codes: dict[str, Any] = {name: column.codes for name, column in columns.items()}
+        if self.scores is not None:
+            codes["scores"] = self.scores
         np.savez(folder / "codes.npz", **codes)
         names = {name: column.names for name, column in columns.items()}
         document = {"format": FORMAT, "ids": self.ids, "names": names}
+        document["conventions"] = asdict(self.conventions)
         (folder / "names.json").write_text(json.dumps(document), encoding="utf-8")
 
     @classmethod
@@ -202,10 +247,12 @@ class Questions:
         require_format(document.get("format"), FORMAT, str(folder))
         with np.load(folder / "codes.npz") as codes:
             columns = {key: Column(codes[key], names) for key, names in document["names"].items()}
+            scores = codes.get("scores")
         if (folder / WRITTEN_FILE).exists():
             written = json.loads((folder / WRITTEN_FILE).read_bytes())
             columns["written"] = Column(np.array(written["codes"], np.int32), written["names"])
-        return cls(ids=document["ids"], **columns)
+        conventions = Conventions(**document.get("conventions", {}))
+        return cls(ids=document["ids"], scores=scores, conventions=conventions, **columns)
 
 
 def require_unique(ids: Sequence[QuestionId], source: Path | str) -> None:
@@ -221,8 +268,15 @@ def _most_common(answers: Sequence[str]) -> str:
     return max(answers, key=answers.count, default="")
 
 
-def _answer_column(rows: Sequence[Record]) -> Column:
-    flat = Column.of(trim_answer(answer) for row in rows for answer in row.answers)
+def _votes(scores: Mapping[str, float]) -> list[str]:
+    votes = {
+        answer: math.ceil(round(score / SCORE_PER_VOTE, 2)) for answer, score in scores.items()
+    }
+    return [answer for answer, count in votes.items() for _ in range(count)]
+
+
+def _answer_column(rows: Sequence[Record], written: Callable[[str], str]) -> Column:
+    flat = Column.of(written(answer) for row in rows for answer in row.answers)
     people = np.array([len(row.answers) for row in rows])
     codes = np.full((len(rows), people.max()), NO_ANSWER, dtype=np.int32)
     codes[np.arange(people.max()) < people[:, None]] = flat.codes

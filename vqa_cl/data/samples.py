@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.store import FeatureStore
-from vqa_cl.data.text import answer_class, question_words
+from vqa_cl.data.text import question_words
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 
@@ -171,17 +171,20 @@ class Split:
 
 
 def soft_targets(questions: Questions, vocabulary: Vocabulary) -> Targets:
-    """Score each known answer by its votes. A question's only answer scores 1."""
+    """Score each known answer by its votes, unless the data gives scores. An only vote scores 1."""
     given = questions.answers.codes
-    classes = [vocabulary.answer_index.get(answer_class(a), -1) for a in questions.answers.names]
+    named = map(questions.conventions.answer_class, questions.answers.names)
+    classes = [vocabulary.answer_index.get(name, -1) for name in named]
     answers = np.array([*classes, -1], dtype=np.int32)[given]  # NO_ANSWER picks the last entry.
     scores = np.zeros(answers.shape, dtype=np.float32)
     for person in range(answers.shape[1]):
         agree = answers == answers[:, person, None]
         first_to_say_it = (answers[:, person] >= 0) & ~agree[:, :person].any(axis=1)
         votes = np.minimum(agree.sum(axis=1), len(TARGET_BY_VOTES) - 1)
-        scores[:, person] = TARGET_BY_VOTES[votes] * first_to_say_it
-    alone = (given != NO_ANSWER).sum(axis=1) == 1
+        scores[:, person] = first_to_say_it * (
+            TARGET_BY_VOTES[votes] if questions.scores is None else questions.scores[:, person]
+        )
+    alone = ((given != NO_ANSWER).sum(axis=1) == 1) & (questions.scores is None)
     scores[alone] = scores[alone] > 0
     return Targets(np.maximum(answers, 0), scores)
 

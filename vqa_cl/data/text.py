@@ -1,7 +1,8 @@
 """How questions are split into words and how answers are normalised."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 # Applied in this order, as the UpDn code base does.
 _QUESTION_EDITS = (
@@ -88,6 +89,43 @@ def normalise_answer(answer: str) -> str:
 def answer_class(answer: str) -> str:
     """The name of an answer in the vocabulary. The letter "A" would normalise to nothing."""
     return normalise_answer(answer) or answer.lower()
+
+
+# What the official form drops, but that tells a user's answers apart.
+_MEANINGFUL = re.compile(
+    r"""[+<>=@]
+      | (?<![\w-])-(?=[$€£.]?\d) | (?<=\w)-(?![\w-])(?!\s+\w)  # -5 and B-
+      | (?<=\d)(?:[-/]|,(?!\d{3}(?!\d)))(?=\d)  # 1-2, 1/2 and 1,5
+      | (?<![\w'])a(?=[.!?)\]\s"]*$)  # Vitamin A""",
+    re.VERBOSE,
+)
+_PRIVATE = 0xF0000  # Unicode's private characters stand in for them meanwhile.
+_RESTORED = {_PRIVATE + code: code for code in range(128)}
+_PLAIN_MARKS = _STRAIGHT_QUOTES | str.maketrans("\u02bc\u2212\u2013\u00a0", "'-- ")
+
+
+def unified(answer: str) -> str:
+    """One spelling for characters that look the same: accents, apostrophes and dashes."""
+    return unicodedata.normalize("NFC", answer).translate(_PLAIN_MARKS)
+
+
+def own_answer_class(answer: str) -> str:
+    """As `answer_class`, but "-5" is not "5", and "C++" is not "C"."""
+    text = trim_answer(unified(answer)).lower()
+    hidden = _MEANINGFUL.sub(lambda mark: chr(_PRIVATE + ord(mark[0])), text)
+    return answer_class(hidden).translate(_RESTORED)
+
+
+def class_among(answers: Sequence[str]) -> Callable[[str], str]:
+    """From an answer as typed to its name in a vocabulary of either kind."""
+    known = {*answers}
+    return lambda typed: own if (own := own_answer_class(typed)) in known else answer_class(typed)
+
+
+def without_capitals_or_punctuation(answer: str) -> str:
+    """The signs of `own_answer_class` stay."""
+    hidden = _MEANINGFUL.sub(lambda mark: chr(_PRIVATE + ord(mark[0])), unified(answer).lower())
+    return " ".join(re.sub(r"""[,;:!?"()\[\]*_-]|\.(?!\d)""", " ", hidden).split())
 
 
 def as_written(texts: Sequence[str], known: Mapping[str, str]) -> list[str]:

@@ -14,7 +14,7 @@ from vqa_cl import console
 from vqa_cl.data.program_text import from_text
 from vqa_cl.data.programs import MODULES, arity, name_and_arity
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
-from vqa_cl.data.text import answer_class, question_words
+from vqa_cl.data.text import question_words
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import digest
 
@@ -214,6 +214,8 @@ def frequent_answers(train: Questions, min_count: int | None) -> list[str]:
     if min_count is None:
         min_count = min(9, math.ceil(len(train) / 50_000))
     counts = np.bincount(train.majority.codes)
+    if train.scores is not None:  # A question may then have no answer.
+        counts[[not name for name in train.majority.names]] = 0
     answers = sorted(train.majority.names[code] for code in np.flatnonzero(counts >= min_count))
     if not answers:
         raise UserError(
@@ -228,12 +230,13 @@ def usual_spellings(train: Questions, answers: Sequence[str]) -> dict[str, str]:
 
     The metric compares with unanimous answers as written, so "t shirt" would miss "t-shirt".
     """
-    given = train.answers.codes[(train.answers.codes != NO_ANSWER).sum(axis=1) > 1]
+    strict = train.scores is not None or train.conventions.metric in ("exact", "aokvqa")
+    given = train.answers.codes[((train.answers.codes != NO_ANSWER).sum(axis=1) > 1) | strict]
     counts = np.bincount(given[given != NO_ANSWER])
     by_rising_count = [
         train.answers.names[at] for at in counts.argsort(kind="stable") if counts[at]
     ]
-    usual = {answer_class(written): written for written in by_rising_count}
+    usual = {train.conventions.answer_class(written): written for written in by_rising_count}
     return {answer: usual[answer] for answer in answers if usual.get(answer, answer) != answer}
 
 

@@ -4,11 +4,13 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 
 from vqa_cl import console
 from vqa_cl.data.store import ImageRegions, grid_regions, write_store
@@ -27,6 +29,7 @@ from vqa_cl.storage.writing import is_intact_zip, whole_file
 
 VERSION = 1
 STORE_FILE, DAMAGED_FILE = "features.h5", "damaged.json"
+MARKS_FILE = "marks.json"  # What each batch of an unfinished extraction is made from.
 PICTURES_PER_BATCH = 32
 CHANNELS_LAST = re.compile(r"swin|mambaout|sequencer", re.IGNORECASE)
 
@@ -132,6 +135,7 @@ def extract_store(
         batches = {
             start: work / f"{start}.npz" for start in range(0, len(keys), PICTURES_PER_BATCH)
         }
+        _adopt_batches(work, paths, inputs["extractor"], batches)
         if missing := {start: file for start, file in batches.items() if not is_intact_zip(file)}:
             if done := len(batches) - len(missing):
                 console.say(f"Resuming the extraction after {done:,} of {len(batches):,} batches")
@@ -141,6 +145,29 @@ def extract_store(
         shutil.rmtree(work)
 
     return cache.entry("features", inputs, build)
+
+
+def _adopt_batches(
+    work: Path, paths: Sequence[Path], extractor: object, batches: Mapping[int, Path]
+) -> None:
+    """Mending a picture changes the store's key, so take over the batches that it left alone."""
+    marks = {}
+    for start, file in batches.items():
+        pictures = {path: path.stat() for path in paths[start : start + PICTURES_PER_BATCH]}
+        states = [(str(p.absolute()), s.st_size, s.st_ctime_ns) for p, s in pictures.items()]
+        marks[digest(json.dumps([extractor, states]))] = file
+    for listing in work.parent.glob(f"*.batches/{MARKS_FILE}"):
+        if (other := listing.parent) == work:
+            continue
+        with suppress(Timeout, FileNotFoundError), FileLock(other.with_suffix(".lock"), timeout=0):
+            theirs = json.loads(listing.read_bytes())
+            same = [mark for mark in marks if mark in theirs and (other / theirs[mark]).exists()]
+            for mark in same:
+                (other / theirs[mark]).replace(marks[mark])
+            if same and not any(other.glob("*.npz")):
+                shutil.rmtree(other)
+    with whole_file(work / MARKS_FILE) as partial:
+        partial.write_text(json.dumps({mark: file.name for mark, file in marks.items()}), "utf-8")
 
 
 def _described(backbone: str) -> str:

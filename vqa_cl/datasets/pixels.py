@@ -1,6 +1,6 @@
 """A split's pictures for a network that reads pixels: resized once, and kept in the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +23,7 @@ BLOCK = 64
 class Pictures:
     """Nothing is done until it is called."""
 
-    folder: Path
+    folder: Path | Callable[[], Path]
     images: Sequence[str]
     cache: StageCache
     keys: dict[str, str]  # Receives the key of the cache entry, under `split`.
@@ -34,7 +34,9 @@ class Pictures:
         """(images, side, side, 3), by memory map."""
         if side not in self._by_side:
             require_number("The network's picture_side", side, 1, 2048, whole=True)
-            paths = find_pictures(self.folder, self.images)
+            paths = find_pictures(
+                self.folder() if callable(self.folder) else self.folder, self.images
+            )
             inputs = {"version": VERSION, "pictures": self.cache.fingerprint(paths), "side": side}
             entry = self.cache.entry("pixels", inputs, partial(_write, paths, side))
             self.keys[self.split], shape = entry.key, (len(paths), side, side, 3)

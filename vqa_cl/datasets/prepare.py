@@ -2,19 +2,23 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache as once
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from vqa_cl import console
+from vqa_cl.data.conventions import AUTO
 from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.datasets import conversion
 from vqa_cl.datasets.detector import DetectorLabels, find_labels
+from vqa_cl.datasets.own_tables import unpacked_pictures
 from vqa_cl.datasets.pixels import Pictures
 from vqa_cl.datasets.question_tables import read_tables
 from vqa_cl.datasets.readers import clevr_scenes, coco
@@ -27,7 +31,7 @@ from vqa_cl.datasets.splits import SHIFTED_SPLITS, hold_out, shift_priors, strat
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.leaks import Seen, marks_of
-from vqa_cl.evaluation.metric import warn_of_few_answers
+from vqa_cl.evaluation.metric import counted, warn_of_few_answers
 from vqa_cl.files import digest
 from vqa_cl.storage.cache import StageCache
 
@@ -49,6 +53,7 @@ class Prepared:
     picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
     # By store: the images of the whole split, so that all of its shares read one store.
     wider: dict[str, list[str]] = field(default_factory=dict)
+    unpack: Callable[[], Path] | None = None  # Gives a folder of the pictures that tables hold.
 
     @property
     def train(self) -> Split:
@@ -81,7 +86,7 @@ class Prepared:
 
     @property
     def has_images(self) -> bool:
-        return bool(self.found.features or self.found.images)
+        return bool(self.found.features or self.found.images or self.unpack)
 
     @property
     def feature_width(self) -> int:
@@ -151,9 +156,16 @@ def prepare_questions(
         with_train=with_train or shifted,
         written=written or shifted,
         programs=programs,
+        generated=asked.generated,
     )
     questions = {name: table.questions for name, table in tables.items()}
     keys = {name: table.key for name, table in tables.items()}
+    for name, table in questions.items():
+        if settings.metric not in (AUTO, table.conventions.metric):
+            questions[name] = table.scored_by(settings.metric)
+            keys[name] = digest(f"{keys[name]} {settings.metric}")
+        if not (shifted or (with_train and name == TRAIN)):
+            questions[name] = counted(questions[name], f"split {name}")
     if shifted:
         wanted = [TRAIN] * with_train + list(splits or SHIFTED_SPLITS[1:])
         for name in wanted:
@@ -196,11 +208,13 @@ def prepare_questions(
         questions[TRAIN], questions[HOLDOUT] = hold_out(questions[TRAIN], holdout)
         stored[HOLDOUT], keys[TRAIN] = stored[TRAIN], digest(f"{keys[TRAIN]} holdout {holdout}")
     prepared, picture_keys = {}, dict[str, str]()
+    holding = [t.files for t in tables.values() if t.files and t.notes and t.notes.has_pictures]
+    unpack = once(partial(unpacked_pictures, holding, cache)) if holding else None
     for name, table in questions.items():
         images = len(table.image.names)
         pictures = None
-        if settings.images:
-            pictures = Pictures(settings.images, table.image.names, cache, picture_keys, name)
+        if folder := settings.images or unpack:
+            pictures = Pictures(folder, table.image.names, cache, picture_keys, name)
         prepared[name] = Split(table, None, np.arange(images), pictures)
         warn_of_few_answers(table, f"split {name}")
         unanswered = "" if table.annotated else ", without answers: predicted but not scored"
@@ -216,10 +230,13 @@ def prepare_questions(
         bool(holdout),
         picture_keys=picture_keys,
         wider=wider,
+        unpack=unpack,
     )
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
+    if data.unpack and not (data.found.features or data.found.images):
+        data = replace(data, found=replace(data.found, images=data.unpack()))
     made = feature_stores(data.found, dict(data.stored.values()), cache, device, data.wider)
     entries = {name: made[store] for name, (store, _) in data.stored.items()}
     stores = {e.key: FeatureStore(e.path / conversion.STORE_FILE) for e in {*entries.values()}}

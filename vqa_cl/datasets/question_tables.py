@@ -1,20 +1,24 @@
 """Each split's questions: from files through the cache, or from a reader of the user's."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vqa_cl import console
+from vqa_cl.data.conventions import Conventions
 from vqa_cl.data.questions import WRITTEN_FILE, Questions
-from vqa_cl.datasets.readers.layouts import LAYOUTS, SplitFiles
+from vqa_cl.datasets.own_tables import Notes, are_as_in_version_1, cached_reading
+from vqa_cl.datasets.readers.layouts import Layout, SplitFiles, layout_for
 from vqa_cl.datasets.readers.own import Reader, checked_records
+from vqa_cl.datasets.readers.records.table import squashed
 from vqa_cl.datasets.readers.split_names import TRAIN, evaluation_splits, training_split
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.files import digest
 from vqa_cl.plugins import build_plugin
-from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.cache import StageCache, key_of
 
 VERSION = 1
 
@@ -24,6 +28,8 @@ class QuestionTable(NamedTuple):
     key: str  # A hash of what it was read from.
     cached: bool
     source: str  # What the data calls the split.
+    files: SplitFiles | None = None
+    notes: Notes | None = None  # For a user's own files.
 
 
 def read_tables(
@@ -34,35 +40,65 @@ def read_tables(
     with_train: bool,
     written: bool,
     programs: bool = False,
+    generated: bool = False,
 ) -> dict[str, QuestionTable]:
     """The training split is returned as `train`, whatever its files are called."""
-    root, layout = settings.root, LAYOUTS[settings.layout]
+    asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
+    root, layout = settings.root, layout_for(settings.layout, settings.columns, asked)
     reader = build_plugin("dataset.reader", settings.reader, Reader) if settings.reader else None
     expected = "See the reader's `splits` and `read`." if reader else layout.expected
-    sources = _sources(settings, reader, splits, with_train)
+    sources = _sources(settings, layout, reader, splits, with_train)
     if not sources:
         raise UserError(f"{root} has no split to evaluate on. {expected}")
     if reader:
         tables = {name: _from_reader(reader, root, source) for name, source in sources.items()}
     else:
         files = layout.split_files(root, list(sources.values()))
+        if generated:
+            files = {name: replace(found, columns=None) for name, found in files.items()}
         tables = {
             name: _from_files(source, files[source], cache, written, programs)
             for name, source in sources.items()
         }
+    _check_columns(settings.columns.named, tables, with_train)
     if with_train and list(sources) == [TRAIN]:
         console.warn(f"{root} has no split but {sources[TRAIN]}, so nothing is evaluated.")
     if with_train and not tables[TRAIN].questions.annotated:
         origin = f"Split {sources[TRAIN]}" if reader else files[sources[TRAIN]].paths[0]
+        if notes := tables[TRAIN].notes:
+            expected = (
+                f"It has {notes.listed}. Name the field of the answers with "
+                "dataset.columns.answer=NAME, or put <split>_annotations.json beside "
+                "<split>_questions.json."
+            )
         raise UserError(f"{origin} comes with no answers. {expected}")
     return tables
 
 
+def _check_columns(
+    named: Mapping[str, str], tables: Mapping[str, QuestionTable], with_train: bool
+) -> None:
+    """A name may be absent from some files, as the answers are from a test split, but not all."""
+    notes = [table.notes for table in tables.values() if table.notes]
+    if named and not notes:
+        console.warn("dataset.columns counts only for the files of dataset=custom.")
+    used = {(f, squashed(n)) for one in notes for taken in one.taken for f, n in taken.items()}
+    for field, name in named.items() if notes else ():
+        if (field, squashed(name)) not in used and field not in ("prediction", "program", "split"):
+            message = f"No split has dataset.columns.{field}={name}. There are {notes[0].listed}."
+            if with_train:
+                raise UserError(message)
+            console.warn(message)
+
+
 def _sources(
-    settings: DatasetSettings, reader: Reader | None, splits: Sequence[str] | None, with_train: bool
+    settings: DatasetSettings,
+    layout: Layout,
+    reader: Reader | None,
+    splits: Sequence[str] | None,
+    with_train: bool,
 ) -> dict[str, str]:
     """From what a run calls each split to what the data calls it."""
-    layout = LAYOUTS[settings.layout]
     names = reader.splits if reader else layout.names(settings.root)
     trained_on = settings.train_split or training_split(names)
     usual = None if reader else layout.evaluation_splits
@@ -86,19 +122,21 @@ def _sources(
 def _from_files(
     name: str, files: SplitFiles, cache: StageCache, written: bool, programs: bool
 ) -> QuestionTable:
-    def build(folder: Path, with_programs: bool = False) -> None:
+    def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
-        files.read(with_programs).save(folder)
+        files.read().save(folder)
 
-    inputs = {
+    inputs: dict[str, object] = {
         "version": VERSION,
         "split": name.lower(),
         "reader": files.reader.__name__,
         "files": cache.fingerprint(files.paths),
     }
-    if programs and files.is_table:
-        entry = cache.entry("questions", inputs | {"programs": True}, lambda to: build(to, True))
-        return QuestionTable(Questions.load(entry.path), entry.key, entry.cached, name)
+    if files.columns:
+        inputs |= {"programs": True} if programs else {}
+        entry, notes = cached_reading(files, inputs, programs, cache)
+        key = key_of(inputs) if notes.as_in_version_1 else entry.key
+        return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
     entry = source = cache.entry("questions", inputs, build)
     # An entry that lacks what this run needs keeps its key, since later stages are cached under it.
     if written and not (entry.path / WRITTEN_FILE).exists():
@@ -113,6 +151,6 @@ def _from_reader(reader: Reader, root: Path | None, name: str) -> QuestionTable:
         raise UserError("Set dataset.root, which the reader is given.")
     source = f"{type(reader).__name__}.read for split {name}"
     records = checked_records(reader.read(root, name), source)
-    return QuestionTable(
-        Questions.from_records(records, source), digest(json.dumps(records)), False, name
-    )
+    rules = Conventions(official=False, text_ids=any(isinstance(r.id, str) for r in records))
+    key = digest(json.dumps(records) + "own answers" * (not are_as_in_version_1(records, rules)))
+    return QuestionTable(Questions.from_records(records, source, rules), key, False, name)

@@ -4,9 +4,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vqa_cl.data.conventions import AUTO, METRICS
 from vqa_cl.datasets.readers.feature_files import listed_sources
 from vqa_cl.datasets.readers.layouts import LAYOUTS
 from vqa_cl.datasets.readers.pictures import ExtractorSettings
+from vqa_cl.datasets.readers.records.fields import Columns
 from vqa_cl.datasets.synthetic.clevr_world import ClevrWorldSettings
 from vqa_cl.datasets.synthetic.scenes import SceneSettings
 from vqa_cl.datasets.synthetic.world import WorldSettings
@@ -42,9 +44,12 @@ class DatasetSettings:
     clevr_world: ClevrWorldSettings | None = None  # Generates scenes that the engine can learn.
     train_split: str | None = None  # By default `train`, or the only split whose name starts so.
     eval_splits: list[str] | None = None  # By default the layout's.
+    columns: Columns = field(default_factory=Columns)
+    metric: str = AUTO  # On the command line, also just `metric`.
 
     def __post_init__(self) -> None:
         require_choice("dataset.layout", self.layout, LAYOUTS)
+        require_choice("metric", self.metric, (AUTO, *METRICS))
         if self.min_answer_count is not None:
             require_number("dataset.min_answer_count", self.min_answer_count, 1)
         if self.generated and (self.root or self.features or self.images or self.reader):
@@ -79,6 +84,7 @@ class DatasetSettings:
                 for key in ("root", "features", "images", "labels")
             },
             "extractor": ExtractorSettings(**plain["extractor"]),
+            "columns": Columns(**plain.get("columns", {})),
             **{key: kind(**plain[key]) for key, (_, kind) in GENERATORS.items() if plain.get(key)},
         }
         return cls(**plain | typed)

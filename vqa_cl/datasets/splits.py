@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -50,9 +51,17 @@ def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questi
     named = [
         (name, r) for name, split in splits.items() if split.annotated for r in split.records()
     ]
+    given = [scores for split in splits.values() for scores in split.answer_scores().values()]
     if len({record.id for _, record in named}) < len(named):  # Each split numbered its own.
         named = [(name, record._replace(id=f"{name}-{record.id}")) for name, record in named]
-    every = Questions.from_records((record for _, record in named), "dataset.shift")
+    records = [record for _, record in named]
+    scores = (
+        {r.id: s for r, s in zip(records, given, strict=True)}
+        if len(given) == len(records)
+        else None
+    )
+    rules = replace(next(iter(splits.values())).conventions, unscored=[])
+    every = Questions.from_records(records, "dataset.shift", rules, scores)
     types, answers = every.question_type.codes, every.majority.codes
     pairs = types.astype(np.int64) * len(every.majority.names) + answers
     _, firsts, group, counts = np.unique(pairs, True, True, True)

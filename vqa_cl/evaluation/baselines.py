@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.data.questions import Questions
-from vqa_cl.data.text import answer_class
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.evaluation.metric import question_accuracy
 
@@ -39,7 +38,8 @@ def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> d
         guesses = [spelled.get(answer, answer) for answer in _guesses(questions, priors, place)]
         found[name] = 100 * float(question_accuracy(questions, guesses).mean())
     # The best that a model can say is one of the answers that people gave, if it has that answer.
-    index = [vocabulary.answer_index.get(answer_class(a), 0) for a in questions.answers.names]
+    named = map(questions.conventions.answer_class, questions.answers.names)
+    index = [vocabulary.answer_index.get(name, 0) for name in named]
     sayable = np.array(vocabulary.spelled_answers, dtype=object)[np.array([*index, 0])]
     each = [question_accuracy(questions, sayable[c].tolist()) for c in questions.answers.codes.T]
     return found | {"vocabulary_ceiling": 100 * float(np.max(each, axis=0).mean())}

@@ -7,6 +7,7 @@ from typing import Any
 from vqa_cl import console
 from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import harmonic
+from vqa_cl.evaluation.metric import warn_of_form
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
 
@@ -20,6 +21,13 @@ KEEP_THE_BEST = (
 def warn_of_findings(results: Results, replay: float) -> None:
     for kind, message in (*_of_scores(results, replay), *_of_curriculum(results.epochs)):
         console.warn(message, kind)
+    warn_of_forms(results.predictions)
+
+
+def warn_of_forms(splits: Mapping[str, Predictions]) -> None:
+    for name, found in splits.items():
+        if found.questions.annotated:
+            warn_of_form(found.questions, found.answers, name)
 
 
 def warn_of_answer_order(splits: Mapping[str, Predictions]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
+from vqa_cl.data.ids import without_zeros
 from vqa_cl.data.questions import Questions
 
 Marks = NDArray[np.int64]  # (questions, 2): a hash of image and text, and one of the id or 0.
@@ -31,7 +32,8 @@ def marks_of(questions: Questions) -> Marks:
     images = _hashes(names)[questions.image.codes]
     content = images ^ _hashes(questions.text.names)[questions.text.codes]
     has_ids = questions.ids != list(range(len(questions)))
-    return np.stack([content, _hashes(map(str, questions.ids)) if has_ids else 0 * content], axis=1)
+    ids = (str(without_zeros(key)) for key in questions.ids)
+    return np.stack([content, _hashes(ids) if has_ids else 0 * content], axis=1)
 
 
 def is_leaked(asked: Marks, trained: Marks) -> NDArray[np.bool_]:

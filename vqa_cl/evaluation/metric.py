@@ -1,6 +1,6 @@
-"""The official VQA accuracy (Antol et al., 2015)."""
+"""The official VQA accuracy (Antol et al., 2015), and the metrics of its relatives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +8,22 @@ from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.data.programs import CATEGORIES, CATEGORY_OF, last_step
-from vqa_cl.data.questions import NO_ANSWER, Column, Questions
-from vqa_cl.data.text import answer_class, normalise_answer, trim_answer, without_spreadsheet_zero
+from vqa_cl.data.questions import NO_ANSWER, VQA_PEOPLE, Column, Questions
+from vqa_cl.data.text import (
+    normalise_answer,
+    without_capitals_or_punctuation,
+    without_spreadsheet_zero,
+)
 from vqa_cl.data.types import ANSWER_TYPES
 
 Metrics = dict[str, float | None]
+MEANINGS = {
+    "vqa": "VQA's official accuracy",
+    "vqa_normalised": "VQA's accuracy with every answer normalised",
+    "aokvqa": "min(1, matches / 3) of the answers as written",
+    "exact": "a match with an answer as written",
+}
+NOTABLE_POINTS = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,37 +38,115 @@ class Accuracy:
     by_image: NDArray[np.float64]  # (2, images): summed accuracy, and the number of questions.
 
 
-def question_accuracy(questions: Questions, predictions: Sequence[str]) -> NDArray[np.float64]:
-    """Each question's accuracy from 0 to 1: min(1, matches / 3) over leave-one-out sets.
+def question_accuracy(
+    questions: Questions, predictions: Sequence[str], *, forgiving: bool = False
+) -> NDArray[np.float64]:
+    """Each question's accuracy from 0 to 1, by the metric of its conventions.
 
-    Strings are normalised only where the people disagree. A question with a single answer is a
-    match of the normalised strings.
+    VQA's is min(1, matches / 3) over leave-one-out sets, and a plain match for a single answer.
+    `forgiving` also takes what differs only in capitals or punctuation.
     """
-    human = questions.answers.codes
-    present = human != NO_ANSWER
-    people = present.sum(axis=1)
-    written = Column.of([*questions.answers.names, *map(trim_answer, predictions)])
-    predicted = written.codes[len(questions.answers.names) :, None]
-    normal, named = (Column.of(map(f, written.names)).codes for f in (normalise_answer, _single))
-    unanimous = ((human == human[:, :1]) | ~present).all(axis=1) & (people > 1)
-    same = np.where(unanimous[:, None], human == predicted, normal[human] == normal[predicted])
-    matches = (same & present).sum(axis=1)
+    same = _matches(questions, predictions, forgiving)
+    matches, people = same.sum(axis=1), (questions.answers.codes != NO_ANSWER).sum(axis=1)
+    if questions.conventions.metric == "exact":
+        return (matches > 0).astype(np.float64)
+    if questions.scores is not None:
+        return (same * questions.scores).max(axis=1)
     without_a_match, without_another = np.clip((matches - 1) / 3, 0, 1), np.minimum(matches / 3, 1)
+    if questions.conventions.metric == "aokvqa":
+        return without_another
     leave_one_out = (matches * without_a_match + (people - matches) * without_another) / people
-    return np.where(people == 1, named[human[:, 0]] == named[predicted[:, 0]], leave_one_out)
+    return np.where(people == 1, matches, leave_one_out)
 
 
-def _single(answer: str) -> str:
-    return answer_class(without_spreadsheet_zero(answer))
+def _matches(
+    questions: Questions, predictions: Sequence[str], forgiving: bool
+) -> NDArray[np.bool_]:
+    """(questions, people): who gave the predicted answer."""
+    human, rules = questions.answers.codes, questions.conventions
+    present = human != NO_ANSWER
+    people = present.sum(axis=1, keepdims=True)
+    written = Column.of([*questions.answers.names, *map(rules.written, predictions)])
+    predicted = written.codes[len(questions.answers.names) :, None]
+
+    def alike(form: Callable[[str], str]) -> NDArray[np.bool_]:
+        codes = Column.of(map(form, written.names)).codes
+        return codes[human] == codes[predicted]
+
+    same = human == predicted
+    normal = normalise_answer if rules.official or _by_ten(questions) else rules.answer_class
+    alone = (people == 1) & (questions.scores is None)
+    if rules.metric in ("exact", "aokvqa"):
+        same = np.where(alone, alike(without_spreadsheet_zero), same)
+    else:
+        unanimous = ((human == human[:, :1]) | ~present).all(axis=1, keepdims=True)
+        # Officially, strings are normalised only where the people disagree.
+        as_written = (unanimous | (questions.scores is not None)) & (rules.metric == "vqa")
+        single = alike(lambda answer: rules.answer_class(without_spreadsheet_zero(answer)))
+        same = np.where(alone, single, np.where(as_written, same, alike(normal)))
+    return (same | alike(without_capitals_or_punctuation) if forgiving else same) & present
+
+
+def _by_ten(questions: Questions) -> bool:
+    """Ten answers to every question: VQA's data, even if a conversion dropped its other fields."""
+    return bool(((questions.answers.codes != NO_ANSWER).sum(axis=1) == VQA_PEOPLE).all())
+
+
+def describe_metric(questions: Questions) -> str:
+    rules = questions.conventions
+    meaning = MEANINGS[rules.metric]
+    if rules.metric.startswith("vqa") and questions.scores is not None:
+        meaning = "the score that the data gives the answer"
+    elif rules.metric.startswith("vqa") and questions.answers.codes.shape[1] == 1:
+        meaning = "with one answer each, an exact match after normalising"
+    return f"{rules.metric} ({meaning})"
+
+
+def counted(questions: Questions, source: str) -> Questions:
+    """Without those that a benchmark's own evaluation leaves out."""
+    unscored = {*questions.conventions.unscored} if questions.annotated else set()
+    rows = np.flatnonzero([key not in unscored for key in questions.ids])
+    if len(rows) in (0, len(questions)):
+        return questions
+    console.say(
+        f"{len(questions) - len(rows):,} questions of {source} are left out, as "
+        f"{questions.conventions.benchmark}'s own evaluation leaves them out"
+    )
+    return questions.select(rows)
 
 
 def warn_of_few_answers(questions: Questions, source: str) -> None:
     people = (questions.answers.codes != NO_ANSWER).sum(axis=1)
-    if few := int(np.isin(people, (2, 3)).sum()):
+    by_votes = questions.scores is None and questions.conventions.metric.startswith("vqa")
+    if by_votes and (few := int(np.isin(people, (2, 3)).sum())):
         console.warn(
             f"{few:,} questions of {source} have 2 or 3 answers. The official metric gives them at "
-            "most 33% or 67%; give one answer, or four or more."
+            "most 33% or 67%; give one answer, or four or more, or set metric=exact."
         )
+
+
+def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) -> None:
+    """Where the way that answers are written, and not what they say, moves the score."""
+    rules, each = questions.conventions, question_accuracy(questions, predictions)
+    strict = 100 * each.mean()
+    lenient = 100 * question_accuracy(questions, predictions, forgiving=True).mean()
+    if lenient - strict >= NOTABLE_POINTS:
+        remedy = " metric=vqa_normalised overlooks them." * (rules.metric != "vqa_normalised")
+        console.warn(
+            f"Capitals or punctuation alone cost {source} {lenient - strict:.2f} points: "
+            f"{strict:.2f} under metric={rules.metric} would be {lenient:.2f}.{remedy}",
+            "answer_form",
+        )
+    if not rules.official and _by_ten(questions) and questions.scores is None:
+        given = np.array([*map(rules.answer_class, questions.answers.names)], dtype=object)
+        said = np.array([*map(rules.answer_class, predictions)], dtype=object)[:, None]
+        merged = (each > 0) & ~(given[questions.answers.codes] == said).any(axis=1)
+        if 100 * each[merged].sum() / len(each) >= NOTABLE_POINTS:
+            console.warn(
+                f"{merged.sum():,} answers of {source}, such as {predictions[merged.argmax()]!r}, "
+                "score only because VQA's metric drops signs and symbols. metric=exact keeps them.",
+                "answer_form",
+            )
 
 
 def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:

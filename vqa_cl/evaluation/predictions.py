@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from vqa_cl import console
-from vqa_cl.data.questions import QuestionId, Questions
+from vqa_cl.data.ids import QuestionId, matched
+from vqa_cl.data.questions import Questions
 from vqa_cl.errors import UserError, some
 from vqa_cl.evaluation.metric import Accuracy, Metrics, accuracy
 
@@ -23,15 +24,16 @@ class Predictions:
     def by_id(
         cls, questions: Questions, given: Mapping[QuestionId, str], source: Path
     ) -> "Predictions":
-        if missing := [question for question in questions.ids if question not in given]:
+        theirs = matched([*{*questions.ids, *questions.conventions.unscored}], given)
+        if missing := [question for question in questions.ids if question not in theirs]:
             raise UserError(
                 f"{source} has no prediction for {len(missing):,} of {len(questions):,} "
                 f"questions: {some(missing)}. The official metric needs all of them; check "
                 "that the annotations are of the same split."
             )
-        if extra := len(given) - len(questions):
+        if extra := len(given) - len(theirs):
             console.warn(f"{extra:,} predictions in {source} have no annotation and are left out.")
-        return cls(questions, [given[question] for question in questions.ids])
+        return cls(questions, [given[theirs[question]] for question in questions.ids])
 
     @cached_property
     def accuracy(self) -> Accuracy | None:
@@ -40,7 +42,8 @@ class Predictions:
 
     def to_json(self) -> str:
         """The official results format, which the evaluation server takes."""
-        pairs = zip(self.questions.ids, self.answers, strict=True)
+        ids, as_text = self.questions.ids, self.questions.conventions.text_ids
+        pairs = zip(map(str, ids) if as_text else ids, self.answers, strict=True)
         return json.dumps([{"question_id": key, "answer": answer} for key, answer in pairs])
 
 

@@ -80,6 +80,7 @@ class Results:
         return {
             "format": FORMAT,
             "metrics": self.metrics,
+            "metric": {name: p.questions.conventions.metric for name, p in splits if p.accuracy},
             "before_finetune": self.before_finetune,
             "best_on_test": self.best_on_test,
             "stages": self.stages,

@@ -17,7 +17,7 @@ from torch import Tensor, distributed
 from torch.utils.data import Sampler
 
 from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Plan, defines, step_weights
-from vqa_cl.data.text import answer_class
+from vqa_cl.data.text import own_answer_class
 from vqa_cl.errors import Caution, UserError, require_choice, require_format, require_number
 from vqa_cl.integrations.columns import OwnPool
 from vqa_cl.integrations.folder import as_metrics, describe_curriculum, write_run
@@ -67,7 +67,7 @@ class CurriculumSampler(Sampler[int]):
             raise UserError("The sampler runs in one process. For several, use `vqa-cl train`.")
         self.curriculum, self.size, self.last, self.seed = curriculum, size, epochs, seed
         self._pool = OwnPool(size, text, kinds, score, embed)
-        self._answers = Answers([answer_class(str(name)) for name in answers], answer_class)
+        self._answers = Answers([own_answer_class(str(a)) for a in answers], own_answer_class)
         self.records: list[EpochRecord] = []  # Of the epochs that have ended.
         self.grouped = False  # Whether the loop's loss follows `plan.groups`.
         self._begin(None)

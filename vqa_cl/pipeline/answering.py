@@ -43,6 +43,8 @@ def find_image(
     key = image_key(picture.name if picture else image)
     if dataset.images and not dataset.features:
         picture = picture or find_pictures(dataset.images, [key])[0]
+    in_tables = dataset.layout == "custom" and dataset.root  # Its pictures were in its files.
+    if picture and (dataset.images or in_tables) and not dataset.features:
         (grid,), (size,) = Extractor(dataset.extractor, runtime.device).grids([picture])
         return grid_regions(image, size, grid), picture
     if not picture and Path(image).parent.name and Path(image).suffix.lower() in PICTURE_SUFFIXES:
@@ -52,7 +54,7 @@ def find_image(
         if all(regions.size) and open_picture(picture).size != regions.size:
             raise UserError(
                 f"{picture} differs in size from the stored image {regions.key}, so it is another "
-                f"picture. {NEW_PICTURES}"
+                f"picture or a resized one. {NEW_PICTURES}"
             )
         console.warn(
             f"The answer is about the stored features of image {regions.key}. {NEW_PICTURES}"
@@ -86,7 +88,10 @@ def _stored_image(key: str, dataset: DatasetSettings, cache: StageCache) -> Imag
         (regions,) = read_grids(grid_file_of(split, grids), [key])
         return regions
     if not dataset.features:
-        raise UserError("This checkpoint does not say where its images are. Set dataset.features.")
+        raise UserError(
+            "This checkpoint does not say where its images are. Set dataset.features, or name a "
+            "picture file."
+        )
     store = FeatureStore(import_features(dataset.features, cache).path / STORE_FILE)
     try:
         (row,) = locate_images([key], store.keys, str(dataset.features))

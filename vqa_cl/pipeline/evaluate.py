@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vqa_cl import console
+from vqa_cl.data.conventions import AUTO
 from vqa_cl.datasets.prepare import add_features, prepare_questions
-from vqa_cl.datasets.readers.layouts import read_ground_truth
-from vqa_cl.datasets.readers.vqa_json import read_results
+from vqa_cl.datasets.readers.records.fields import Columns, describe
+from vqa_cl.datasets.readers.records.predictions import Guesses
+from vqa_cl.datasets.readers.truth import open_truth
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import baselines
-from vqa_cl.evaluation.findings import warn_of_answer_order
+from vqa_cl.evaluation.findings import warn_of_answer_order, warn_of_forms
 from vqa_cl.evaluation.leaks import check_leaks
-from vqa_cl.evaluation.metric import warn_of_few_answers
+from vqa_cl.evaluation.metric import counted, warn_of_few_answers
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
 from vqa_cl.pipeline.settings import Environment
@@ -61,6 +63,7 @@ def evaluate_checkpoint(
     with console.collected_warnings() as later:
         if not checkpoint.dataset:
             warn_of_answer_order(predictions)
+        warn_of_forms(predictions)
     return Results(
         predictions=predictions,
         baselines={
@@ -81,11 +84,39 @@ def evaluate_checkpoint(
     )
 
 
-def evaluate_file(predictions: Path, annotations: Path) -> Results:
-    given, questions = read_results(predictions), read_ground_truth(annotations)
+def evaluate_file(
+    predictions: Path, annotations: Path | None, columns: Columns | None = None, metric: str = AUTO
+) -> Results:
+    """Without `annotations`, the truth is in the table of predictions."""
+    guesses = Guesses(predictions, columns)
+    truth = open_truth(annotations or predictions, columns, guesses)
+    ours, theirs, questions = guesses.fields, truth.files[0], truth.questions
     if not questions.annotated:
-        raise UserError(f"{annotations} has no answer column to score against.")
+        raise UserError(f"The answers of {theirs.table.path} are all empty.")
+    if not annotations and ours.taken["prediction"] == theirs.taken["answer"]:
+        raise UserError(f"{predictions} has no true answers beside its own. Add annotations=FILE.")
+    for field, name in theirs.named.items():
+        if field in ("question_id", "image") and not (ours.spelled(name) or theirs.spelled(name)):
+            raise theirs.lacks(field)
     with console.collected_warnings() as warnings:
-        warn_of_few_answers(questions, str(annotations))
-        matched = Predictions.by_id(questions, given, predictions)
-    return Results(predictions={"predictions": matched}, warnings=warnings)
+        given = guesses.for_questions(truth)
+        for fields in (ours, theirs):
+            console.say(describe(fields.table.path, fields.taken))
+        questions = questions if metric == AUTO else questions.scored_by(metric)
+        questions = counted(questions, theirs.table.path.name)
+        warn_of_few_answers(questions, str(theirs.table.path))
+        matched = {"predictions": Predictions.by_id(questions, given, predictions)}
+        warn_of_forms(matched)
+        _warn_of_truth_as_guess(guesses, matched["predictions"])
+    return Results(predictions=matched, warnings=warnings)
+
+
+def _warn_of_truth_as_guess(guesses: Guesses, matched: Predictions) -> None:
+    fields, score = guesses.fields, matched.accuracy
+    has_others = len(fields.table.names) > len(fields.taken) and "prediction" not in fields.named
+    is_answer = fields.taken["prediction"].lower() == "answer"
+    if is_answer and has_others and score and score.metrics["all"] == 100:
+        console.warn(
+            f"Every prediction is right. If `answer` in {guesses.path.name} is the truth, name the "
+            f"guess with dataset.columns.prediction=NAME. It has {fields.listed}."
+        )

@@ -1,8 +1,10 @@
 """A whole run: prepare, train, augment, fine-tune and evaluate."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from vqa_cl import console
 from vqa_cl.augment.base import PoolSource
@@ -87,6 +89,24 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
         warn_of_findings(results, settings.finetune.replay)
     shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
     return replace(model, shifts=shifts), results
+
+
+def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str]:
+    """What a run would now read differently. `stored` is the `data` of its results."""
+    ledger = Ledger(StageCache(settings.cache), settings.runtime())
+    student, start, teacher = prepare_run(settings, settings.stages(), ledger)
+    sources = _source_keys(student, start, teacher, settings.augment.file, ledger.cache)
+    if not settings.augment.file:
+        del sources["pool"]  # A class of the user's makes it, later in the run.
+    now: dict[str, Any] = student.data.describe()
+    changed = [
+        f"the {part} of {split}"
+        for part in ("questions", "features")
+        for split in dict.fromkeys([*stored[part], *now[part]])
+        if stored[part].get(split) != now[part].get(split)
+    ]
+    then = stored["sources"]
+    return changed + [f"its {name}" for name, key in sources.items() if then.get(name, key) != key]
 
 
 def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> None:

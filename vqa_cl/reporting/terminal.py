@@ -11,7 +11,7 @@ from rich.table import Table
 from vqa_cl import console
 from vqa_cl.data.programs import CATEGORIES
 from vqa_cl.data.types import ANSWER_TYPES
-from vqa_cl.evaluation.metric import Metrics
+from vqa_cl.evaluation.metric import Metrics, describe_metric
 from vqa_cl.evaluation.results import Results
 
 LOG_WIDTH = 1000
@@ -64,6 +64,9 @@ def show_accuracy(results: Results) -> None:
         show_table(["accuracy, %", *(" ".join(row[:2]) for row in rows)], lines, 1)
     elif rows:
         show_table(["split", "accuracy, %", *columns, "questions"], rows, 2)
+    scored = {n: describe_metric(p.questions) for n, p in results.predictions.items() if p.accuracy}
+    for metric in dict.fromkeys(scored.values()):
+        console.say(f"Metric of {', '.join(n for n in scored if scored[n] == metric)}: {metric}")
     _show_baselines(results)
     if results.data.get("generated"):
         console.say("These accuracies are on generated data.", style="bold")

@@ -53,8 +53,7 @@ class StageCache:
         An entry appears by a rename under a lock: it is whole or absent, and is built once
         however many processes want it.
         """
-        described = json.dumps(inputs, sort_keys=True, indent=1)
-        path = self.root / stage / digest(described)
+        path = self.root / stage / key_of(inputs)
         if is_whole(path):
             return Entry(path, cached=True)
         if stage == self._closed_stage:
@@ -71,7 +70,7 @@ class StageCache:
                 with writing(path):
                     partial.mkdir()
                     build(partial)
-                    (partial / "inputs.json").write_text(described, encoding="utf-8")
+                    (partial / "inputs.json").write_text(_described(inputs), encoding="utf-8")
                     write_manifest(partial)
                     partial.rename(path)
             finally:
@@ -129,6 +128,14 @@ class StageCache:
             raise UserError(
                 f"Cannot write to cache={self.root}: {error.strerror}. Name another folder."
             ) from error
+
+
+def key_of(inputs: Mapping[str, object]) -> str:
+    return digest(_described(inputs))
+
+
+def _described(inputs: Mapping[str, object]) -> str:
+    return json.dumps(inputs, sort_keys=True, indent=1)
 
 
 def _hash_contents(paths: Sequence[Path], total_bytes: int) -> str:

@@ -8,6 +8,17 @@ from copy import deepcopy
 from typing import Any
 
 _STAGE = {"objective": {}, "curriculum": {}, "warmup": 0, "decay": "none", "weight_decay": None}
+_FIELDS = (
+    "image",
+    "question",
+    "answer",
+    "question_id",
+    "prediction",
+    "question_type",
+    "answer_type",
+    "program",
+    "split",
+)
 # Each with the value that means what release 0.1 did.
 ADDED: dict[str, Any] = {
     "train": _STAGE,
@@ -20,6 +31,8 @@ ADDED: dict[str, Any] = {
         "clevr_world": None,
         "train_split": None,
         "eval_splits": None,
+        "columns": dict.fromkeys(_FIELDS),
+        "metric": "auto",
     },
     "augment": {
         "teacher": {"lr": None, "optimiser": None},
@@ -36,7 +49,10 @@ _TRANSFORMERS = ("encoder", "encoder_lr", "layers", "heads", "max_tokens")
 
 def without_defaults(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings as release 0.1 would have stored them, and those new ones that are in use."""
-    return _without(_without_unread(settings), _added_to(settings))
+    kept = _without(_without_unread(settings), _added_to(settings))
+    if kept.get("dataset", {}).get("columns") == {}:
+        del kept["dataset"]["columns"]
+    return kept
 
 
 def with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
@@ -80,8 +96,8 @@ def _with(settings: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
     for key, default in added.items():
         if not _is_section(default):
             filled.setdefault(key, default)
-        elif key in settings:
-            filled[key] = _with(settings[key], default)
+        elif key in settings or key == "columns":
+            filled[key] = _with(settings.get(key, {}), default)
     return filled
 
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from vqa_cl import console, signals
 from vqa_cl.curricula.base import Answers, Curriculum, Epoch, defines
-from vqa_cl.data.text import answer_class
+from vqa_cl.data.text import class_among
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.objectives.criteria import least_loss
@@ -94,7 +94,7 @@ class Loop:
             rng=reseed(self.seed, self.stage, number),
             score=partial(score, network, feed),
             embed=partial(embed, network, feed),
-            answers=Answers(self.evaluator.vocabulary.answers, answer_class),
+            answers=Answers(names := self.evaluator.vocabulary.answers, class_among(names)),
             least_loss=partial(least_loss, network, feed.samples.targets.scores),
         )
         planned = plan_epoch(self.curriculum, epoch, self.stage, feed.runtime.ranks)

@@ -9,7 +9,7 @@ from functools import partial
 from vqa_cl import console
 from vqa_cl.curricula.base import Answers, Curriculum
 from vqa_cl.data.samples import Samples
-from vqa_cl.data.text import answer_class
+from vqa_cl.data.text import class_among
 from vqa_cl.errors import Caution, UserError, require_choice, require_number
 from vqa_cl.files import digest
 from vqa_cl.models.base import Network
@@ -82,7 +82,7 @@ class Stage:
     def new_curriculum(self, answers: Sequence[str]) -> Curriculum:
         curriculum = build_curriculum(self.curriculum, self.curriculum_key)
         curriculum.begin(self.settings.epochs, pretrained=self.name == "finetune")
-        curriculum.check(Answers(answers, answer_class), self.settings.epochs)
+        curriculum.check(Answers(answers, class_among(answers)), self.settings.epochs)
         return curriculum
 
     def fit(

@@ -30,6 +30,10 @@ def split_of_images(path: Path) -> str:
 
 
 def read_clevr(path: Path) -> Questions:
+    return Questions.from_records(clevr_records(path), path)
+
+
+def clevr_records(path: Path) -> list[Record]:
     """A question's type is the last step of its program."""
     entries = list(values.json_entries(path, "questions", shrink_node))
     annotated = any(entry.get("answer") is not None for entry, _ in entries)
@@ -45,7 +49,7 @@ def read_clevr(path: Path) -> Questions:
         answers = values.answer_list(entry.get("answer"), where) if annotated else ()
         image, kind = image_of(entry, path, where), programs.last_step(program)
         records.append(Record(key, image, text, answers, question_type=kind, program=program))
-    return Questions.from_records(records, path)
+    return records
 
 
 def write_clevr(records: Sequence[Record], path: Path, description: str) -> None:

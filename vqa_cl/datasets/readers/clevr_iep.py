@@ -28,7 +28,7 @@ _MARKERS = ("<NULL>", "<START>", "<END>")
 def read_iep_questions(path: Path, vocabulary: Path) -> Questions:
     with _opened(path) as file:
         if missing := [name for name in ("questions", "image_idxs") if name not in file]:
-            raise UserError(f"{path} has no dataset '{missing[0]}', so clevr-iep did not write it.")
+            raise UserError(f"{path} has no dataset '{missing[0]}', which clevr-iep's files have.")
         images = file["image_idxs"][:].tolist()
         ids = file["orig_idxs"][:].tolist() if "orig_idxs" in file else range(len(images))
         tables = values.tidy_keys(
@@ -109,7 +109,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         file = h5py.File(path, "r", locking=False)
     except OSError as error:
-        raise UserError(f"{path} is cut short, or not an HDF5 file. Copy it again.") from error
+        raise UserError(f"{path} cannot be read as HDF5: {error}") from error
     with reading(path), file:
         yield file
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from vqa_cl.data.questions import Questions
@@ -11,34 +11,35 @@ from vqa_cl.datasets.readers.clevr import read_clevr
 from vqa_cl.datasets.readers.clevr_files import find_question_files
 from vqa_cl.datasets.readers.clevr_iep import read_iep_questions
 from vqa_cl.datasets.readers.easy_vqa import read_easy_vqa
+from vqa_cl.datasets.readers.records.containers import kind_of
+from vqa_cl.datasets.readers.records.fields import Columns
+from vqa_cl.datasets.readers.records.finding import find_splits
+from vqa_cl.datasets.readers.records.questions import read_questions
 from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
 from vqa_cl.datasets.readers.split_names import TRAIN as TRAIN
-from vqa_cl.datasets.readers.split_names import evaluation_splits, require_one
-from vqa_cl.datasets.readers.vqa_json import read_annotations, read_vqa
+from vqa_cl.datasets.readers.split_names import evaluation_splits
+from vqa_cl.datasets.readers.truth import open_truth
+from vqa_cl.datasets.readers.vqa_json import read_vqa
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import files_by_name
 
 _TABLE_READERS = {"csv": read_csv, "jsonl": read_json_lines}
 _CLEVR_READERS = (read_clevr, read_iep_questions)
 _CONDITION = re.compile(r"(?:train|val|test)[ab]")
-_CLEVR_FILE = re.compile(r"clevr(?:_.+_questions|-humans-\w+)\.json(?:\.gz)?")
-_CUSTOM_FILE = re.compile(r"([^.~].*?)(?:_questions\.json|\.(csv|jsonl))(?:\.gz)?")
 
 
 @dataclass(frozen=True)
 class SplitFiles:
     reader: Callable[..., Questions]
     paths: tuple[Path, ...]
-
-    @property
-    def is_table(self) -> bool:
-        return self.reader in _TABLE_READERS.values()
+    columns: Columns | None = None  # Only a user's own files have them.
+    part: str = ""  # The split to take, where one table has them all.
 
     def read(self, with_programs: bool = False) -> Questions:
         """A table's `program` column is read only on request: it may mean something else."""
-        if with_programs and self.is_table:
-            return self.reader(*self.paths, with_programs=True)
-        return self.reader(*self.paths)
+        if self.columns is None:
+            return self.reader(*self.paths)
+        return read_questions(self.paths, self.columns, with_programs, self.part).questions
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Layout:
         found = self._find(root)
         if missing := [name for name in names if name.lower() not in found]:
             others = f"; it has {some(self.names(root))}" if found else ""
+            if root and not found and (files := files_by_name(root)):
+                others = f"; no split was recognised in {some([p.name for p in files.values()])}"
             raise UserError(
                 f"{root} lacks the files of split {' and '.join(missing)}{others}. {self.expected}"
             )
@@ -76,19 +79,16 @@ class Layout:
         return self.find(root)
 
 
+def layout_for(name: str, columns: Columns, asked: Sequence[str]) -> Layout:
+    """`asked` are the splits that the user named."""
+    if name != "custom":
+        return LAYOUTS[name]
+    return replace(LAYOUTS[name], find=cache(partial(_find_custom, columns=columns, asked=asked)))
+
+
 def read_ground_truth(path: Path) -> Questions:
-    """The answers in a VQA annotations file, a CSV or JSON Lines file, or CLEVR's questions."""
-    if _CLEVR_FILE.fullmatch(path.name.lower()):
-        return read_clevr(path)
-    kind = path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    if kind in _TABLE_READERS:
-        return _TABLE_READERS[kind](path)
-    try:
-        return read_annotations(path)
-    except UserError:
-        with suppress(UserError):
-            return read_clevr(path)  # Its relatives' files have names of all kinds.
-        raise
+    """The answers in any file of annotations or questions."""
+    return open_truth(path).questions
 
 
 def _named(files: dict[str, Path], name: str) -> Path | None:
@@ -132,21 +132,14 @@ def _find_easy_vqa(root: Path) -> dict[str, SplitFiles]:
     return {split: SplitFiles(read_easy_vqa, (at,)) for split, at in paths.items() if at.is_file()}
 
 
-def _find_custom(root: Path) -> dict[str, SplitFiles]:
-    files = files_by_name(root)
-    splits: dict[str, SplitFiles] = {}
-    for name, path in files.items():
-        if not (match := _CUSTOM_FILE.fullmatch(name)):
-            continue
-        split, table = match.groups()
-        if split in splits:
-            require_one(splits[split].paths[0], path, split)
-        if table:
-            splits[split] = SplitFiles(_TABLE_READERS[table], (path,))
-        else:
-            annotations = _named(files, f"{split}_annotations.json")
-            splits[split] = SplitFiles(read_vqa, (path, annotations) if annotations else (path,))
-    return splits
+def _find_custom(
+    root: Path, columns: Columns | None = None, asked: Sequence[str] = ()
+) -> dict[str, SplitFiles]:
+    columns = columns or Columns()
+    return {
+        split: SplitFiles(_TABLE_READERS.get(kind_of(paths[0]), read_vqa), paths, columns, part)
+        for split, (paths, part) in find_splits(root, columns, asked).items()
+    }
 
 
 def _find_clevr(root: Path) -> dict[str, SplitFiles]:
@@ -190,8 +183,9 @@ LAYOUTS = {
     "custom": Layout(
         _find_custom,
         None,
-        "Expected, for train and each other split, <split>_questions.json with "
-        "<split>_annotations.json in VQA's format, or <split>.csv or <split>.jsonl with the "
-        "columns image, question and answer. Any of them may be gzipped.",
+        "Expected, for train and each other split, a file named after it: JSON, JSON Lines, CSV, "
+        "TSV, Parquet or xlsx, with the fields image, question and answer; or "
+        "<split>_questions.json with <split>_annotations.json. dataset.train_split=NAME and "
+        "dataset.eval_splits=[NAME] take files of any name.",
     ),
 }

@@ -58,7 +58,7 @@ def load_torch(content: bytes) -> Any:
     try:
         return _zipped(content) if content.startswith(b"PK") else _legacy(content)
     except (zipfile.BadZipFile, KeyError, StopIteration, TypeError) as error:
-        raise ValueError("it is cut short, or not a file of torch's") from error
+        raise ValueError("it cannot be read as a file of torch's") from error
 
 
 def _zipped(content: bytes) -> Any:
@@ -144,7 +144,7 @@ class _Unpickler(pickle._Unpickler):
         except (ValueError, OSError):
             raise
         except Exception as error:  # What a damaged pickle raises depends on the damage.
-            raise ValueError("it is cut short, or not a pickle of plain data") from error
+            raise ValueError("it cannot be read as a pickle of plain data") from error
 
     def find_class(self, module: str, name: str) -> Any:
         package = module.partition(".")[0].replace("__builtin__", "builtins")

@@ -1,5 +1,6 @@
 """Grid features from pictures, through a pretrained timm backbone."""
 
+import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
 from vqa_cl.errors import UserError, import_extra, require_number
-from vqa_cl.files import files_below
+from vqa_cl.files import files_below, read_text
 from vqa_cl.hub import without_tf32
+
+INDEX_FILE = "unpacked_pictures.json"  # The keys of the numbered pictures in a cache entry.
 
 
 @dataclass
@@ -32,6 +35,11 @@ def find_pictures(folder: Path, keys: Sequence[str]) -> list[Path]:
     """The picture for each key, anywhere under `folder`."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder of pictures.")
+    if (folder / INDEX_FILE).is_file():
+        held = json.loads(read_text(folder / INDEX_FILE))
+        return [
+            folder / f"{at}.picture" for at in locate_images(keys, held, "the tables' pictures")
+        ]
     paths = [path for path in files_below(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
     held = [image_key(path.relative_to(folder).as_posix()) for path in paths]
     return [paths[at] for at in locate_images(keys, held, str(folder))]

@@ -34,7 +34,7 @@ def image_file(member: Member) -> Iterator[Stored]:
         except ValueError:
             raise
         except Exception as error:  # What a damaged file raises depends on the damage.
-            raise ValueError(f"it is cut short, or in no known layout ({error!r})") from error
+            raise ValueError(f"it cannot be read in any known layout ({error!r})") from error
 
     yield Stored(key, member.name, member.size, read)
 
@@ -48,7 +48,7 @@ def hdf5_file(member: Member, indexes: Mapping[str, Member]) -> Iterator[Stored]
             features = file["image_features"]
         except (OSError, KeyError) as error:
             raise UserError(
-                f"{member.name} is cut short, or has no dataset 'image_features': {error}"
+                f"{member.name} cannot be read as HDF5 with 'image_features': {error}"
             ) from error
         with file:
             # Read first, so that a zipped file is then read front to back.
@@ -100,7 +100,7 @@ def _npz(key: str, content: bytes) -> ImageRegions:
 
 def _bin(key: str, content: bytes) -> ImageRegions:
     if len(content) != (expected := 4 * BIN_SHAPE[0] * BIN_SHAPE[1]):
-        raise ValueError(f"it has {len(content):,} bytes, not {expected:,}, so it is cut short")
+        raise ValueError(f"it has {len(content):,} bytes, and its layout needs {expected:,}")
     return _regions(key, np.frombuffer(content, "<f4").reshape(BIN_SHAPE))
 
 

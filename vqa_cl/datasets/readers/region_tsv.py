@@ -37,7 +37,7 @@ def parse_row(key: str, row: bytes) -> ImageRegions:
     if len(fields) > 3 and fields[-1] == b"0" and row.count(b"\t") + 1 in LAYOUT_FIELDS:
         raise ValueError("the row declares no region, and an image needs at least one")
     if len(fields) not in LAYOUT_FIELDS:
-        raise ValueError(f"the row has {len(fields)} fields, so it is cut short or not features")
+        raise ValueError(f"the row has {len(fields)} fields, and no known layout has so many")
     count = int(fields[-3])
     if not 1 <= count <= MAX_REGIONS:
         raise ValueError(f"the row declares {count:,} regions; the limit is 1 to {MAX_REGIONS:,}")
@@ -79,4 +79,4 @@ def _array(field: bytes, dtype: str, what: str, rows: int, width: int | None) ->
             raise ValueError
         return values.reshape(rows, width or -1)
     except ValueError:
-        raise ValueError(f"the {what} of {rows} regions are cut short or damaged") from None
+        raise ValueError(f"the {what} do not decode to the values of {rows} regions") from None

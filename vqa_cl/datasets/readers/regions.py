@@ -91,7 +91,6 @@ def _require_copy(image: ImageRegions, where: str, first: str, known: NDArray[np
 def _of_width(image: ImageRegions, width: int) -> ImageRegions:
     if width and image.features.shape[1] != width:
         raise ValueError(
-            f"the features have width {image.features.shape[1]} and the others {width}, "
-            "so they are cut short or from another extractor"
+            f"the features have width {image.features.shape[1]} and the others {width}"
         )
     return image

@@ -1,5 +1,6 @@
 """Which splits a run trains on and scores, when the user names none."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +10,9 @@ TRAIN = "train"
 
 
 def training_split(names: Sequence[str]) -> str:
-    """`train`, or else the only split whose name starts so."""
+    """`train`, or else the only split whose name starts so, or else the only one with that word."""
     alike = [name for name in names if name.lower().startswith(TRAIN)]
+    alike = alike or [name for name in names if TRAIN in re.split(r"[^a-z]", name.lower())]
     return alike[0] if len(alike) == 1 else TRAIN
 
 

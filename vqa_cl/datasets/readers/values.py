@@ -60,11 +60,11 @@ def optional_text(value: object, what: str, where: str) -> str:
 
 
 def question_id(value: object, where: str) -> QuestionId:
-    """`7`, `"7"` and `7.0` are the same id."""
+    """`7`, `"7"` and `7.0` are the same id. `"007"` is another."""
     if type(value) is int:
         return value
     text = text_value(value, "question_id", where)
-    return int(text) if text.isdecimal() else text
+    return int(text) if text.isdecimal() and str(int(text)) == text else text
 
 
 def question_text(value: object, where: str) -> str:
@@ -75,9 +75,17 @@ def question_text(value: object, where: str) -> str:
 
 
 def answer_list(value: object, where: str) -> list[str]:
-    """One answer or a list of them, each a value or VQA's `{"answer": ...}`."""
+    """One answer or a list of them, each a value or VQA's `{"answer": ...}`.
+
+    Several people's texts stay as written, even an empty one, as the metric counts them.
+    """
     given = (value or [None]) if isinstance(value, list) else [value]
     if len(given) > MAX_ANSWERS:
         raise UserError(f"{where} has {len(given):,} answers; the limit is {MAX_ANSWERS}.")
-    plain = (tidy_keys(one, where).get("answer") if isinstance(one, dict) else one for one in given)
-    return [text_value(one, "answer", where) for one in plain]
+    plain = [tidy_keys(one, where).get("answer") if isinstance(one, dict) else one for one in given]
+    return [
+        one
+        if len(plain) > 1 and type(one) is str and len(one) <= MAX_TEXT_LENGTH
+        else text_value(one, "answer", where)
+        for one in plain
+    ]

@@ -1,0 +1,4 @@
+"""One way to read questions, annotations and predictions.
+
+`containers` turns any file into a `Table`. `fields` says what its columns mean.
+"""

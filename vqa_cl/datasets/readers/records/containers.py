@@ -1,0 +1,32 @@
+"""Which library opens a file of records."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vqa_cl.datasets.readers.records.json_files import read_json
+from vqa_cl.datasets.readers.records.sheets import read_delimited, read_workbook
+from vqa_cl.datasets.readers.records.table import Recognise, Table
+from vqa_cl.errors import UserError
+
+KINDS = ("json", "jsonl", "ndjson", "csv", "tsv", "parquet", "xlsx")
+_OTHER_KINDS = ("xls", "ods", "numbers", "arrow", "feather", "pkl", "pickle", "zip", "xml", "h5")
+
+
+def kind_of(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def open_table(paths: Sequence[Path], holds: str, recognise: Recognise) -> Table:
+    """Several paths are the shards of one Parquet table. A file of no known kind is JSON."""
+    path, kind = paths[0], kind_of(paths[0])
+    if kind == "parquet":
+        from vqa_cl.datasets.readers.records.parquet import Shards  # PyArrow is slow to import.
+
+        return Shards(paths)
+    if kind in _OTHER_KINDS:
+        raise UserError(f"{path}: {holds} are not read from .{kind}, but from {', '.join(KINDS)}.")
+    if kind == "xlsx":
+        return read_workbook(path, recognise)
+    if kind in ("csv", "tsv"):
+        return read_delimited(path, recognise)
+    return read_json(path, holds, recognise)

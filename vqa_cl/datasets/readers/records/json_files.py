@@ -1,0 +1,80 @@
+"""Records in JSON: a list, a list under a key, an object keyed by id, columns, or one a line."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from vqa_cl.datasets.readers.records.table import KEY, VALUE, Recognise, Rows, squashed
+from vqa_cl.errors import UserError, some
+from vqa_cl.files import parse_json, read_joined_text
+
+_HUMAN_ANSWER = frozenset({"answer", "answer_id", "answer_confidence", "raw_answer"})
+_USUAL_KEYS = ("annotations", "questions", "data", "logs", "rows", "samples")
+
+
+def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
+    """`key` names the list to take if there are several."""
+    text = read_joined_text(path)
+    if _has_a_record_a_line(text):
+        lines = {n: line for n, line in enumerate(text.split("\n"), start=1) if line.strip()}
+        rows = [parse_json(line, f"{path}, line {n}", _shrink) for n, line in lines.items()]
+        return Rows(path, rows, list(lines))
+    document = parse_json(text, str(path), _shrink) if text.strip() else []
+    if isinstance(document, list):
+        return Rows(path, document)
+    if not isinstance(document, dict):
+        raise UserError(f"{path} should hold a list of {key}, not {document!r:.60}.")
+    values = list(document.values())
+    lists = {squashed(name): value for name, value in document.items() if _is_records(value)}
+    if key in lists:
+        return Rows(path, lists[key])
+    if recognise(document) < 2:
+        return Rows(path, _listed_or_keyed(document, lists, path, key))
+    if all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
+        rows = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+        return Rows(path, rows)
+    if all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):  # From pandas.
+        return Rows(path, [{name: v[row] for name, v in document.items()} for row in values[0]])
+    return Rows(path, [document], [1])
+
+
+def _has_a_record_a_line(text: str) -> bool:
+    """The name does not tell: many tools call JSON Lines `.json`."""
+    text = text.strip()
+    if not text.startswith("{") or (end := text.find("\n")) < 0:
+        return False
+    try:
+        json.loads(text[:end])
+    except (ValueError, RecursionError):
+        return text[end:].lstrip("\n").startswith("{") and text[:end].rstrip()[-1] != "["
+    return True
+
+
+def _listed_or_keyed(
+    document: dict[str, Any], lists: dict[str, list[Any]], path: Path, key: str
+) -> list[Any]:
+    fitting = [name for name in lists if name in _USUAL_KEYS] or list(lists)
+    if len(fitting) == 1:
+        return lists[fitting[0]]
+    if fitting:
+        raise UserError(
+            f"{path} has lists under {some(fitting)}. Keep the one to read, or call it '{key}'."
+        )
+    if any(squashed(name) == key and not value for name, value in document.items()):
+        return []
+    return [
+        {**value, KEY: name} if isinstance(value, dict) else {KEY: name, VALUE: value}
+        for name, value in document.items()
+    ]
+
+
+def _is_records(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(entry, dict) for entry in value)
+
+
+def _shrink(entry: dict[str, Any]) -> object:
+    """Keep only the text of a human answer while parsing: VQA v2 has 6.6 million of them."""
+    if "answer_id" in entry and entry.keys() <= _HUMAN_ANSWER and type(entry.get("answer")) is str:
+        return sys.intern(entry["answer"])
+    return entry

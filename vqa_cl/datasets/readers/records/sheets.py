@@ -1,0 +1,147 @@
+"""Records under a header row: CSV, TSV and xlsx."""
+
+import csv
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from vqa_cl.datasets.readers.records.table import Recognise, Rows, squashed
+from vqa_cl.errors import UserError, some
+from vqa_cl.files import read_joined_text, reading
+
+SEPARATORS = ",;\t|"
+HEADER_SEARCH_LINES = 50
+MAX_CELL, MAX_WORKBOOK = 2**26, 2**30  # In bytes. A cell may hold a picture.
+
+Line = tuple[int, Sequence[Any]]  # Its number and its cells.
+
+
+class Sheet(Rows):
+    typed = False
+
+    def __init__(self, path: Path, lines: Iterable[Line], unit: str, hint: str = "") -> None:
+        """The first of `lines` is the header. `hint` follows the message on a row too long."""
+        (_, titles), *body = lines
+        self._header = header = _texts(titles)
+        width = max((at for at, name in enumerate(header, start=1) if name), default=0)
+        rows, numbers, repeat = [], [], [*map(squashed, header[:width])]
+        for number, cells in body:
+            texts = _texts(cells)
+            if not any(texts) or _starts_with(texts, repeat):
+                continue
+            if any(texts[width:]):
+                raise UserError(
+                    f"{path}, {unit} {number} has {len(cells)} values and the header {width}.{hint}"
+                )
+            named = zip(header, cells, strict=False)
+            rows.append(dict.fromkeys(filter(None, header)) | {n: v for n, v in named if n})
+            numbers.append(number)
+        super().__init__(path, rows, numbers, unit)
+
+    def column(self, name: str) -> Iterator[Any]:
+        if [*map(squashed, self._header)].count(squashed(name)) > 1:
+            raise UserError(f"{self.path} has two '{name}' columns. Keep one.")
+        return super().column(name)
+
+
+def read_delimited(path: Path, recognise: Recognise) -> Sheet:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    lines = [f"{line}\n" for line in read_joined_text(path).split("\n")]
+    try:
+        candidates = [
+            ((start, separator), next(_reader([line], separator)))
+            for start, line in enumerate(lines[:HEADER_SEARCH_LINES])
+            for separator in SEPARATORS
+        ]
+        start, separator = max(candidates, key=lambda found: _fit(found[1], recognise))[0]
+        hint = f" Put quotes around a value that holds {separator!r}."
+        return Sheet(path, _split(path, lines, start, separator), "line", hint)
+    except csv.Error as error:
+        raise UserError(f"{path} cannot be read as CSV: {error}.") from error
+
+
+def read_workbook(path: Path, recognise: Recognise) -> Sheet:
+    headers = {}
+    for title, lines in _worksheets(path).items():
+        fits = [_fit(cells, recognise) for _, cells in lines[:HEADER_SEARCH_LINES]]
+        if fits:
+            headers[title] = max(fits), lines[fits.index(max(fits)) :]
+    if len(tables := [title for title, (fit, _) in headers.items() if fit[0] > 1]) > 1:
+        raise UserError(f"{path} has records in the sheets {some(tables)}. Save each by itself.")
+    if not headers:
+        raise UserError(f"{path} is empty.")
+    return Sheet(path, max(headers.values(), key=lambda found: found[0])[1], "row")
+
+
+def _worksheets(path: Path) -> dict[str, list[Line]]:
+    """A formula gives the value that was saved with it, and an empty cell is empty text."""
+    from openpyxl import load_workbook
+
+    with reading(path), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK:
+            raise UserError(f"{path} unpacks to over 1 GiB, which is the limit. Save it as CSV.")
+    found: dict[str, list[Line]] = {}
+    try:
+        with (
+            warnings.catch_warnings(record=True),  # They are about styles.
+            closing(load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
+            for sheet in book:
+                sheet.reset_dimensions()  # Some writers state a wrong size.
+                found[sheet.title] = [
+                    (number, ["" if cell is None else cell for cell in cells])
+                    for number, cells in enumerate(sheet.values, start=1)
+                ]
+    except (KeyError, ValueError, SyntaxError, OSError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} cannot be read as a workbook: {error}.") from error
+    return found
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _split(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Line]:
+    reader, first, width = _reader(lines[start:], separator), start, 0
+    for cells in reader:
+        end, width = start + reader.line_num, width or len(cells)
+        if end - first > 1:
+            _require_closed(lines[first:end], separator, width, f"{path}, line {first + 1}")
+        yield first + 1, cells
+        first = end
+
+
+def _require_closed(lines: list[str], separator: str, width: int, where: str) -> None:
+    """A value may run over several lines, but a stray quote must not swallow rows."""
+    try:
+        next(_reader(lines, separator, strict=True))
+    except csv.Error as error:
+        raise UserError(f"{where} opens a quote that does not close at a value's end.") from error
+    between_values = re.compile(re.escape(separator) + "(?! )")
+    if all(len(between_values.split(line)) == width for line in lines if line.strip()):
+        raise UserError(
+            f"{where} opens a quote over {len(lines)} lines that could each be a row. Remove the "
+            "quote if they are, or else the line breaks."
+        )
+
+
+def _fit(cells: Sequence[Any], recognise: Recognise) -> tuple[int, int]:
+    """The header is the first line with the most known names, or else with the most cells."""
+    names = [name for name in _texts(cells) if name]
+    known = recognise(names) if len(names) > 1 else 0
+    return known, 0 if known else len(names)
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return [str(cell).strip() for cell in cells]
+
+
+def _starts_with(texts: list[str], header: list[str]) -> bool:
+    return len(texts) >= len(header) and all(
+        len(text) < 100 and squashed(text) == name
+        for text, name in zip(texts, header, strict=False)
+    )
