@@ -2,6 +2,7 @@ import json
 import os
 from itertools import count
 from pathlib import Path
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import pytest
@@ -30,6 +31,54 @@ def shared():
     if not (folder := os.environ.get("VQA_CL_REFERENCE_DIR")):
         pytest.skip("VQA_CL_REFERENCE_DIR does not name the folder of real samples")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def served():
+    """Skips the test if a pretrained model is neither in the local cache nor to be had."""
+    from huggingface_hub import hf_hub_download
+
+    def require(name):
+        try:
+            hf_hub_download(name, "config.json")
+        except OSError:
+            pytest.skip(f"{name} cannot be downloaded")
+        return name
+
+    return require
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """The setting for a small ResNet with random weights."""
+    import timm
+    from timm.models._hub import save_for_hf
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("backbone")
+    save_for_hf(timm.create_model("resnet10t"), str(folder), safe_serialization=True)
+    return f"dataset.extractor.backbone=local-dir:{folder}"
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The setting for a small BERT with random weights, which reads letter by letter."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    torch.manual_seed(0)
+    folder, tokens = tmp_path_factory.mktemp("encoder"), ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
+    tokens += ["[MASK]", *ascii_lowercase, *(f"##{letter}" for letter in ascii_lowercase)]
+    BertTokenizer({token: n for n, token in enumerate(tokens)}).save_pretrained(folder)
+    BertModel(
+        BertConfig(
+            vocab_size=len(tokens),
+            hidden_size=16,
+            num_hidden_layers=1,
+            num_attention_heads=2,
+            intermediate_size=16,
+        )
+    ).save_pretrained(folder)
+    return f"model.encoder={folder}"
 
 
 class Run(NamedTuple):

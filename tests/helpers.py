@@ -5,6 +5,7 @@ import pickle
 import re
 from pathlib import Path
 
+import h5py
 import numpy as np
 import torch
 
@@ -152,6 +153,32 @@ def write_official(folder):
     answers = [f"answer{n}" for n in range(9)]
     (folder / "trainval_label2ans.pkl").write_bytes(pickle.dumps(answers, protocol=3))
     return folder
+
+
+def clevr_records(images):
+    """Ten generated questions with programs for each of the first images of `train`."""
+    scenes = generate(SceneSettings(train_images=images, questions_per_image=10), "train")
+    return [record for _, records in scenes for record in records]
+
+
+def write_iep(path):
+    """Two questions about image 0 as clevr-iep encodes them, with vocab.json beside them."""
+    rows = {
+        "question": ["<START> Any cube <END>", "<START> Count <END> <NULL>"],
+        "program": [
+            "<START> exist filter_shape[cube] scene <END>",
+            "<START> count scene <END> <NULL>",
+        ],
+        "answer": ["yes", "3"],
+    }
+    tables = {}
+    with h5py.File(path, "w") as file:
+        for kind, texts in rows.items():
+            tokens = dict.fromkeys(["<NULL>", "<START>", "<END>", *" ".join(texts).split()])
+            table = tables[f"{kind}_token_to_idx"] = {token: n for n, token in enumerate(tokens)}
+            file[f"{kind}s"] = np.squeeze([[table[token] for token in t.split()] for t in texts])
+        file["image_idxs"] = [0, 0]
+    path.with_name("vocab.json").write_text(json.dumps(tables))
 
 
 def write_guide(folder, page="extending.md"):

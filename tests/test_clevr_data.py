@@ -2,13 +2,12 @@
 
 import gzip
 import json
-import shutil
 from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import questions_of
+from helpers import clevr_records, questions_of, write_iep
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,7 +22,8 @@ from vqa_cl.data.programs import (
     last_step,
     to_nodes,
 )
-from vqa_cl.datasets.readers.clevr import read_clevr
+from vqa_cl.data.questions import Questions
+from vqa_cl.datasets.readers.clevr import read_clevr, write_clevr
 from vqa_cl.datasets.readers.clevr_iep import read_iep_questions
 from vqa_cl.datasets.readers.layouts import LAYOUTS
 from vqa_cl.datasets.splits import stratified_subset
@@ -66,22 +66,22 @@ def test_json_and_hdf5_give_the_same_questions(folder):
         assert column(getattr(released, name)) == column(getattr(encoded, name))
 
 
-def test_json_is_preferred_and_hdf5_needs_its_vocabulary(folder, tmp_path):
-    shutil.copy(folder / "iep_val_questions.h5", tmp_path / "val_questions.h5")
+def test_json_is_preferred_and_hdf5_needs_its_vocabulary(tmp_path):
+    write_iep(tmp_path / "val_questions.h5")
 
     def files():
         return LAYOUTS["clevr"].split_files(tmp_path, ["val"])["val"]
 
+    assert column(files().read().program) == ["exist filter_shape[cube] scene", "count scene"]
+    (tmp_path / "vocab.json").unlink()
     with pytest.raises(UserError, match=r"vocab\.json"):
         files().read()
     (tmp_path / "vocab.json").write_text('{"question_token_to_idx": {"<NULL>": 0}}')
     with pytest.raises(UserError, match="lacks tokens"):
         files().read()
     (tmp_path / "questions").mkdir()
-    shutil.copy(
-        folder / "release_val_questions.json", tmp_path / "questions/CLEVR_val_questions.json"
-    )
-    assert len(files().read()) == 9
+    write_clevr(clevr_records(1), tmp_path / "questions/CLEVR_val_questions.json", "Generated")
+    assert len(files().read()) == 10
 
 
 def node(function, *inputs, value=None):
@@ -150,21 +150,23 @@ def test_any_list_of_nodes_is_refused_or_becomes_a_sound_program(nodes):
         assert len(to_nodes(program)[-1].inputs) == len(nodes[-1].inputs)
 
 
-def test_subsets_nest_and_keep_each_answers_share(real):
+def test_subsets_nest_and_keep_each_answers_share():
+    whole = Questions.from_records(clevr_records(300), "generated")
+
     def shares(questions):
         return Counter(
             {a: n / len(questions) for a, n in Counter(column(questions.majority)).items()}
         )
 
-    subsets = [stratified_subset(real, share, 0) for share in (0.05, 0.1, 0.15, 0.2)]
+    subsets = [stratified_subset(whole, share, 0) for share in (0.05, 0.1, 0.15, 0.2)]
     assert [len(subset) for subset in subsets] == [150, 300, 450, 600]
     assert all(set(small.ids) < set(large.ids) for small, large in pairwise(subsets))
     for subset in subsets:
         found = shares(subset)
-        assert max(abs(found[a] - share) for a, share in shares(real).items()) < 0.005
-        assert column(subset.program) == [real.program[row] for row in subset.ids]
+        assert max(abs(found[a] - share) for a, share in shares(whole).items()) < 1.5 / len(subset)
+        assert column(subset.program) == [whole.program[row] for row in subset.ids]
         assert set(subset.image.names) == set(column(subset.image))
-    assert stratified_subset(real, 0.05, 1).ids != subsets[0].ids
+    assert stratified_subset(whole, 0.05, 1).ids != subsets[0].ids
 
 
 def test_a_subset_keeps_varying_numbers_of_answers():

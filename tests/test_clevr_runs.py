@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import TINY, TINY_CLEVR
+from helpers import TINY, TINY_CLEVR, clevr_records, write_iep
+from PIL import Image
 
 from vqa_cl.data.programs import CATEGORIES
 from vqa_cl.datasets import conversion as features
+from vqa_cl.datasets.readers.clevr import write_clevr
 from vqa_cl.datasets.readers.pictures import Extractor
 
 CURRICULA = ["ecl", "cl", "length", "answerh", "hardex", "random"]
@@ -92,12 +94,11 @@ def test_the_subsets_default_to_the_papers_settings(cli, percent):
     assert (model, config["augment"]["method"]) == (["execution_engine", 128, 0], "none")
 
 
-def test_clevr_ieps_files_train_and_are_checked(cli, shared, tmp_path):
+def test_clevr_ieps_files_train_and_are_checked(cli, tmp_path):
     root = tmp_path / "data"
     root.mkdir()
-    shutil.copy(shared / "data/clevr/iep_vocab.json", root / "vocab.json")
     for split in ("train", "val"):
-        shutil.copy(shared / "data/clevr/iep_val_questions.h5", root / f"{split}_questions.h5")
+        write_iep(root / f"{split}_questions.h5")
 
     def train(val):
         for split, maps in (("train", np.ones((2, 6, 4, 4))), ("val", val)):
@@ -116,7 +117,7 @@ def test_clevr_ieps_files_train_and_are_checked(cli, shared, tmp_path):
 
 
 @pytest.fixture
-def release(shared, tmp_path):
+def real_release(shared, tmp_path):
     """The 20 real pictures and their questions as CLEVR_v1.0, with `val` a copy of `train`."""
     source, root = shared / "data/clevr", tmp_path / "CLEVR_v1.0"
     shutil.copytree(source / "images", root / "images/train")
@@ -132,8 +133,9 @@ def release(shared, tmp_path):
     return root
 
 
-def test_real_pictures_go_through_extraction_into_the_full_size_engine(cli, release):
-    data = (f"dataset.root={release}", "dataset.extractor.backbone=resnet50.a1_in1k")
+def test_real_pictures_go_through_extraction_into_the_full_size_engine(cli, real_release, served):
+    served("timm/resnet50.a1_in1k")
+    data = (f"dataset.root={real_release}", "dataset.extractor.backbone=resnet50.a1_in1k")
     run = cli(
         "train",
         "dataset=s_clevr_20",
@@ -149,7 +151,42 @@ def test_real_pictures_go_through_extraction_into_the_full_size_engine(cli, rele
     assert stored["weights"]["hidden.weight"].shape == (1024, 512 * 7 * 7)
 
 
-def test_extraction_resumes_and_serves_every_share(cli, release, tmp_path, monkeypatch):
+@pytest.fixture
+def release(tmp_path):
+    """Twenty pictures of noise and generated questions as CLEVR_v1.0."""
+    root, records, rng = tmp_path / "CLEVR_v1.0", clevr_records(20), np.random.default_rng(0)
+    for folder in ("questions", "images/train"):
+        (root / folder).mkdir(parents=True)
+    for name in sorted({record.image for record in records}):
+        Image.fromarray(rng.integers(256, size=(9, 9, 3), dtype="u1")).save(
+            root / "images/train" / name
+        )
+    for split in ("train", "val"):
+        write_clevr(records, root / f"questions/CLEVR_{split}_questions.json", "Generated")
+    return root
+
+
+def test_replacing_a_bad_picture_keeps_the_batches_before_it(
+    cli, release, tmp_path, monkeypatch, backbone
+):
+    monkeypatch.setattr(features, "PICTURES_PER_BATCH", 2)
+    small = (backbone, "dataset.extractor.size=32")
+    command = ("prepare", "dataset=clevr", f"dataset.root={release}", *small)
+    pictures = sorted(release.glob("images/train/*"))
+    pictures[15].write_text("not a picture")
+    assert cli(*command).refused(pictures[15].name)
+    for mended in (pictures[15], pictures[2]):
+        shutil.copy(pictures[0], mended)
+    assert "Resuming the extraction after 6 of 10" in cli(*command).stdout
+    assert cli(*command, f"cache={tmp_path / 'whole'}").status == 0
+    resumed, whole = (
+        next(tmp_path.glob(f"{c}/features/*/features.h5")) for c in ("cache", "whole")
+    )
+    assert resumed.read_bytes() == whole.read_bytes()
+    assert not list(tmp_path.glob("cache/features/*.batches"))
+
+
+def test_extraction_resumes_and_serves_every_share(cli, release, tmp_path, monkeypatch, backbone):
     (release / "questions/CLEVR_val_questions.json").write_text(
         '[{"image_filename": "CLEVR_train_000000.png", "question": "Why?"}]'
     )
@@ -163,7 +200,7 @@ def test_extraction_resumes_and_serves_every_share(cli, release, tmp_path, monke
 
     monkeypatch.setattr(features, "PICTURES_PER_BATCH", 2)
     monkeypatch.setattr(Extractor, "grids", grids)
-    small = ("dataset.extractor.backbone=resnet18.a1_in1k", "dataset.extractor.size=32")
+    small = (backbone, "dataset.extractor.size=32")
     command = ("prepare", "dataset=s_clevr_5", f"dataset.root={release}", *small)
     assert cli(*command).status == 130
     assert "Resuming the extraction after 2" in cli(*command).stdout
@@ -172,6 +209,7 @@ def test_extraction_resumes_and_serves_every_share(cli, release, tmp_path, monke
     taken.clear()
     assert cli(*command, "dataset.share=0.2").status == cli(*command, "dataset.share=1").status == 0
     assert not taken
+    monkeypatch.setattr(Extractor, "grids", extract)
     assert cli(*command, f"cache={tmp_path / 'whole'}").status == 0
     resumed, whole = (
         [path.read_bytes() for path in sorted(tmp_path.glob(f"{cache}/features/*/features.h5"))]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import engine_and_samples
+from helpers import clevr_records, engine_and_samples
 
 from vqa_cl.bench.baseline import plain_engine_logits
 from vqa_cl.bench.operations import count_operations
@@ -61,9 +61,12 @@ def test_logits_match_the_official_code(each_way):
     np.testing.assert_allclose(plain.detach(), reference["logits"], atol=1e-5)
 
 
-@pytest.fixture(scope="module")
-def programs(shared):
-    return read_clevr(shared / "data/clevr/generated_train_questions.json.gz").program.names
+@pytest.fixture(scope="module", params=["generated", "real"])
+def programs(request):
+    if request.param == "generated":
+        return sorted({record.program for record in clevr_records(100)})
+    folder = request.getfixturevalue("shared") / "data/clevr"
+    return read_clevr(folder / "generated_train_questions.json.gz").program.names
 
 
 @pytest.fixture(params=["by module", "by level", "by level, as on a GPU"])
@@ -72,7 +75,7 @@ def each_way(request, monkeypatch):
     monkeypatch.setattr(grouped, "copies_are_slow", lambda _: "GPU" not in request.param)
 
 
-def test_batched_execution_equals_one_at_a_time_on_real_programs(programs, tmp_path, each_way):
+def test_batched_execution_equals_one_at_a_time(programs, tmp_path, each_way):
     chosen = np.random.default_rng(0).choice(programs, 200, replace=False).tolist()
     assert {module for program in chosen for module in program.split()} == set(MODULES)
     network, samples = engine_and_samples(tmp_path, chosen)

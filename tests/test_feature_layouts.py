@@ -1,4 +1,4 @@
-"""The ten real LXMERT images, rewritten into every layout."""
+"""Ten images with labels, rewritten into every layout."""
 
 import shutil
 import zipfile
@@ -12,6 +12,7 @@ from helpers import random_image, write_csv
 
 from vqa_cl.augment.kddaug.detections import confident_detections
 from vqa_cl.cli import main
+from vqa_cl.data.store import Labels
 from vqa_cl.datasets.prepare import prepare
 from vqa_cl.datasets.readers.label_names import FILE_NAMES
 from vqa_cl.datasets.readers.regions import read_region_files
@@ -21,8 +22,21 @@ from vqa_cl.storage.cache import StageCache
 
 
 @pytest.fixture(scope="module")
-def source(shared):
-    return shared / "data/regions/train2014_obj36.tsv"
+def source(tmp_path_factory):
+    """In LXMERT's TSV. The first region of each image is a sky."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("source")
+    rows = []
+    for key in range(70001, 70011):
+        objects, attributes = rng.integers(1, 3, (2, 36), np.int32)
+        objects[0] = 0
+        sure, unsure = np.linspace(1, 0.1, 36, dtype="f4"), rng.random(36, "f4")
+        image = random_image(key, 36, 2048, rng, Labels(objects, sure, attributes, unsure))
+        features = np.maximum(image.features + rng.normal(size=2048).astype("f4"), 0)
+        rows.append(layouts.format_row(replace(image, features=features)))
+    for name, labels in zip(FILE_NAMES, ("sky\ntree\ndog\n", "red\ntall\nwet\n"), strict=True):
+        (folder / name).write_text(labels)
+    (folder / "train2014_obj36.tsv").write_bytes(b"".join(rows))
+    return folder / "train2014_obj36.tsv"
 
 
 @pytest.fixture(scope="module")
@@ -160,3 +174,12 @@ def test_css_warns_until_it_is_told_where_the_label_lists_are(
     run = cli(*command, f"dataset.labels={source.parent}")
     assert run.status == 0 and "candidate" not in run.stderr
     assert cli(*command, f"dataset.labels={folder}").refused("objects_vocab.txt")
+
+
+@pytest.mark.parametrize("layout", layouts.ALL)
+def test_real_features_survive_every_layout(shared, tmp_path, layout):
+    real = list(read_region_files([shared / "data/regions/train2014_obj36.tsv"], {}))
+    write_csv(tmp_path / "train.csv", [(image.key, "Which scene?", 1) for image in real])
+    train = prepared(tmp_path, layouts.write(layout, tmp_path / "f", real), tmp_path / "c").train
+    for row, image in zip(train.rows, real, strict=True):
+        np.testing.assert_array_equal(train.store.image(row).features, image.features.astype("f2"))

@@ -87,8 +87,11 @@ def test_training_and_scoring(tmp_path, name, resident, precision, tolerance):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_quickly_a_run_never_waits_between_steps_and_works_on_the_cpu(cli, monkeypatch, name):
+def test_quickly_a_run_never_waits_between_steps_and_works_on_the_cpu(
+    cli, monkeypatch, name, request
+):
     passes, train_on, step = [], Trainer.train_on, Optimiser.step
+    own = [request.getfixturevalue("encoder")] if name == "transformer" else []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
 
@@ -104,7 +107,7 @@ def test_quickly_a_run_never_waits_between_steps_and_works_on_the_cpu(cli, monke
         monkeypatch.setattr(Optimiser, "step", counted_step)
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            run = cli("train", *RUNS[name], "device=cuda:0")
+            run = cli("train", *RUNS[name], *own, "device=cuda:0")
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert run.results["runtime"]["device"] == torch.cuda.get_device_name()

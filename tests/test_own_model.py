@@ -231,7 +231,10 @@ def test_a_last_batch_of_one_and_a_limit_on_a_parts_learning_rate(cli):
     assert not torch.equal(trained["output.weight"], start["output.weight"])
 
 
-def test_the_transformer_learns_and_its_checkpoint_needs_no_download(cli, tmp_path, monkeypatch):
+def test_the_transformer_learns_and_its_checkpoint_needs_no_download(
+    cli, tmp_path, monkeypatch, served
+):
+    served("google/bert_uncased_L-2_H-128_A-2")
     sizes = ("model=transformer", "model.hidden=32", "model.layers=1", "train.batch_size=32")
     run = cli("train", *TINY, *sizes, "finetune.objective=rubi", "precision=fp32")
     first, last = losses_of(run, "train")

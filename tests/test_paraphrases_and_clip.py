@@ -35,9 +35,10 @@ def test_the_search_in_blocks_equals_the_full_matrix(monkeypatch, rows, block):
         assert found == [*close, -1, -1, -1][:3]
 
 
-def test_an_embedding_is_the_mean_state_of_the_words_whatever_the_padding():
+def test_an_embedding_is_the_mean_state_of_the_words_whatever_the_padding(served):
     from transformers import AutoModel, AutoTokenizer
 
+    served(SMALL_ENCODER)
     texts = ["what color is the big old bus", "is it red"]
     tokens = AutoTokenizer.from_pretrained(SMALL_ENCODER)(texts[1], return_tensors="pt")
     mean = AutoModel.from_pretrained(SMALL_ENCODER)(**tokens).last_hidden_state[0, 1:-1].mean(dim=0)
@@ -173,10 +174,12 @@ def test_similarities_are_those_of_clips_own_forward_pass(tiny_clip, scenes):
     torch.testing.assert_close(clip.pictures(paths) @ clip.texts(texts).T, expected)
 
 
-def test_all_of_kddaug_in_one_run_with_nothing_of_the_test_split(cli, tiny_clip, scenes, tmp_path):
+def test_all_of_kddaug_in_one_run_with_nothing_of_the_test_split(
+    cli, tiny_clip, scenes, tmp_path, served
+):
     command = (
         *("train", "dataset=custom", f"dataset.root={scenes}", f"dataset.features={scenes}"),
-        *("augment.paraphrase.count=1", f"augment.paraphrase.model={SMALL_ENCODER}"),
+        *("augment.paraphrase.count=1", f"augment.paraphrase.model={served(SMALL_ENCODER)}"),
         *("augment.paraphrase.min_similarity=0.9", "augment.teacher=css", *TINY_MODEL),
     )
     first = cli(*command)

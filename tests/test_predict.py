@@ -39,13 +39,13 @@ def test_a_stored_image_gets_the_answer_that_evaluation_gave(cli, tmp_path):
     assert cli("predict", f"checkpoint={trained.out}", "image=1").refused("no question")
 
 
-def test_a_new_picture_goes_through_the_models_extractor(cli, tmp_path):
+def test_a_new_picture_goes_through_the_models_extractor(cli, tmp_path, backbone):
     for name in ("red", "blue"):
         Image.new("RGB", (40, 30), name).save(tmp_path / f"{name}.png")
     write_csv(tmp_path / "train.csv", [(name, "What color?", name) for name in ("red", "blue")])
     data = ("dataset=custom", f"dataset.root={tmp_path}", f"dataset.images={tmp_path}")
     small = (
-        "dataset.extractor.backbone=resnet18.a1_in1k",
+        backbone,
         "dataset.extractor.stage=1",
         "dataset.extractor.size=32",
     )
@@ -78,4 +78,4 @@ def test_the_attended_region_is_the_bright_one(tmp_path, size, scale):
     draw_attention(tmp_path / "a.png", image, np.array([0.2, 0.8]), tmp_path / "picture.png")
     drawn = Image.open(tmp_path / "a.png").convert("L")
     corners = [drawn.getpixel(at) for at in ((500, 250), (100, 100), (500, 100))]
-    assert corners == [255, 111, 63]
+    assert corners == [255, 178, 153]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -68,7 +69,10 @@ SCENES = {
 
 
 @pytest.mark.parametrize("source", ["features", "images"])
-def test_the_lxmert_images_from_their_features_or_their_pictures(cli, shared, tmp_path, source):
+def test_the_lxmert_images_from_their_features_or_their_pictures(
+    cli, shared, tmp_path, source, served
+):
+    served("timm/resnet18.a1_in1k")
     rows = [
         (f"COCO_train2014_{image:012}.jpg", "What is the subject?", a)
         for image, a in SCENES.items()
@@ -89,7 +93,7 @@ def test_the_lxmert_images_from_their_features_or_their_pictures(cli, shared, tm
     assert cli("eval", f"checkpoint={run.out}", *data).results["metrics"] == run.results["metrics"]
 
 
-def test_easy_vqa_keeps_the_pictures_of_its_splits_apart(cli, tmp_path):
+def test_easy_vqa_keeps_the_pictures_of_its_splits_apart(cli, tmp_path, backbone):
     for split in ("train", "test"):
         source = easy_vqa.installed_root() / split
         rows = [row for row in json.loads((source / "questions.json").read_text()) if row[2] < 30]
@@ -97,7 +101,7 @@ def test_easy_vqa_keeps_the_pictures_of_its_splits_apart(cli, tmp_path):
         (tmp_path / split / "questions.json").write_text(json.dumps(rows))
         for image in range(30):
             shutil.copy(source / "images" / f"{image}.png", tmp_path / split / "images")
-    command = ("train", "dataset=easy_vqa", f"dataset.root={tmp_path}", *TINY_MODEL)
+    command = ("train", "dataset=easy_vqa", f"dataset.root={tmp_path}", *TINY_MODEL, backbone)
     first = cli(*command).results
     assert first["metrics"]["test"]["questions"] == len(rows)
     assert first["epochs"][-1]["stage"] == "finetune"
@@ -109,16 +113,22 @@ def test_easy_vqa_keeps_the_pictures_of_its_splits_apart(cli, tmp_path):
 
 
 @pytest.fixture
-def vqacp(shared, tmp_path):
-    """Real questions in VQA-CP's bare lists, with random features."""
-    folder = shared / "data/vqa_v2_headers"
-    files = {"questions": "v2_OpenEnded_mscoco", "annotations": "v2_mscoco"}
-    for part, prefix in files.items():
-        entries = json.loads((folder / f"{prefix}_train2014_{part}.json").read_text())[part]
-        entries = [entry | {"coco_split": "val2014"} for entry in entries]
-        for split, parity in (("train", 0), ("test", 1)):
-            chosen = [entry for entry in entries if entry["question_id"] % 2 == parity]
-            (tmp_path / f"vqacp_v2_{split}_{part}.json").write_text(json.dumps(chosen))
+def vqacp(tmp_path):
+    """Questions in VQA-CP's bare lists, with random features."""
+    asked = [("What color is the wall?", "white"), ("Is the window open?", "no")]
+    entries = [
+        {"question_id": 10 * image + n, "image_id": image, "coco_split": "val2014"}
+        for image in range(12)
+        for n in range(2)
+    ]
+    for split, part in (("train", entries[:16]), ("test", entries[16:])):
+        questions, annotations = [], []
+        for entry, (text, answer) in zip(part, cycle(asked)):
+            questions.append(entry | {"question": text})
+            people = [{"answer": answer, "answer_id": n} for n in range(10)]
+            annotations.append(entry | {"answers": people, "multiple_choice_answer": answer})
+        (tmp_path / f"vqacp_v2_{split}_questions.json").write_text(json.dumps(questions))
+        (tmp_path / f"vqacp_v2_{split}_annotations.json").write_text(json.dumps(annotations))
     rng = np.random.default_rng(0)
     rows = [format_row(random_image(key, 4, 8, rng)) for key in {e["image_id"] for e in entries}]
     (tmp_path / "features.tsv").write_bytes(b"".join(rows))
@@ -144,14 +154,15 @@ def test_the_papers_setting_warns_without_glove_and_starts_from_it(cli, vqacp, t
     assert (vectors["wall"][0], vectors["window"][0], vectors["the"][0]) == (1, 8, 0)
 
 
-def test_the_test_split_of_vqa_v2_gives_the_servers_file(cli, vqacp, shared, tmp_path):
+def test_the_test_split_of_vqa_v2_gives_the_servers_file(cli, vqacp, tmp_path):
     trained = cli(*vqacp, "model=blind", "augment=none", "curriculum=none")
-    source = shared / "data/vqa_v2_headers/v2_OpenEnded_mscoco_test-dev2015_questions.json"
-    for name in (source.name, source.name.replace("test-dev", "test")):
-        shutil.copy(source, tmp_path / name)
+    asked = [{"image_id": 7, "question": "Is it wet?", "question_id": n} for n in (7001, 7000)]
+    for split in ("test", "test-dev"):
+        path = tmp_path / f"v2_OpenEnded_mscoco_{split}2015_questions.json"
+        path.write_text(json.dumps({"info": {"year": 2015}, "questions": asked}))
     command = ("eval", f"checkpoint={trained.out}", "dataset=vqa_v2", f"dataset.root={tmp_path}")
     run = cli(*command, "split=test")
-    ids = sorted(entry["question_id"] for entry in json.loads(source.read_text())["questions"])
+    ids = sorted(entry["question_id"] for entry in asked)
     assert [(e["question_id"], type(e["answer"])) for e in run.predictions("test")] == [
         (n, str) for n in ids
     ]

@@ -420,6 +420,30 @@ def test_each_question_gets_the_picture_in_its_row(tmp_path, kind, cell):
         assert [["red", "lime", "blue"][rgb.argmax()] for rgb in pixels] == colours[name]
 
 
+def test_a_model_trains_on_embedded_pictures_and_answers_about_a_new_one(cli, tmp_path, backbone):
+    for split in ("train", "validation"):
+        rows = [
+            {"image": {"bytes": picture(c)}, "question": "Which?", "answer": c}
+            for c in ("red", "blue")
+        ]
+        save(tmp_path / f"data/{split}-00000-of-00001.parquet", rows)
+    data = (
+        "dataset=custom",
+        f"dataset.root={tmp_path}",
+        backbone,
+        "dataset.extractor.size=32",
+        "dataset.extractor.stage=1",
+    )
+    fit = ("augment=none", "curriculum=none", "model.hidden=32", "train.epochs=60", "train.lr=0.01")
+    checkpoint = f"checkpoint={cli('train', *data, *fit).out}"
+    assert cli("eval", checkpoint).results["metrics"]["validation"]["all"] == 100
+    (tmp_path / "new.png").write_bytes(picture("blue"))
+    said = cli(
+        "predict", checkpoint, f"image={tmp_path}/new.png", "question=Which?", "top=1"
+    ).stdout
+    assert ("blue" in said, "red" in said.split()) == (True, False)
+
+
 def test_one_image_id_with_two_pictures_is_refused(tmp_path):
     rows = [
         row | {"image_id": 1, "image": picture(c)}

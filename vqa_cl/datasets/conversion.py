@@ -164,7 +164,7 @@ def _adopt_batches(
             same = [mark for mark in marks if mark in theirs and (other / theirs[mark]).exists()]
             for mark in same:
                 (other / theirs[mark]).replace(marks[mark])
-            if same and not any(other.glob("*.npz")):
+            if same and len(theirs) == len(marks):  # The rest is of pictures that have changed.
                 shutil.rmtree(other)
     with whole_file(work / MARKS_FILE) as partial:
         partial.write_text(json.dumps({mark: file.name for mark, file in marks.items()}), "utf-8")
