@@ -49,7 +49,7 @@ def test_each_command_lists_its_settings(cli, capsys, command):
     shown = cli(command, "--help")
     assert shown.status == 0
     assert f"vqa-cl {command}" in shown.stdout
-    assert "precision: auto" in shown.stdout
+    assert ("precision: auto" in shown.stdout) == (command != "cache")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_cuda_without_a_gpu_and_an_unknown_command(cli, monkeypatch):
         ("vqa_v2", ["v2_mscoco_{train,val}2014_annotations.json", "s3.amazonaws.com"]),
         ("vqacp_v2", ["vqacp_v2_{train,test}_questions.json", "umontreal"]),
         ("easy_vqa", ["questions.json", "easy-vqa package"]),
-        ("custom", ["<split>.csv"]),
+        ("custom", ["CSV", "<split>_questions.json", "dataset.train_split"]),
     ],
 )
 def test_missing_files_are_named_with_their_source(cli, tmp_path, dataset, expected):

@@ -92,7 +92,7 @@ def test_a_row_cut_at_a_whole_number_of_columns_is_not_taken_for_narrower_featur
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.zip", b"<html>404</html>", "an error page"),
+        ("a.zip", b"<html>404</html>", "not a whole archive"),
         ("a.tsv", b"<html>404</html>", "not a row of features"),
         ("a.tsv", b"1\t2\t2\t9999999\tAAAA\tAAAA", "the limit is 1 to 1,024"),
         ("a.txt", b"", "holds no feature files.*lxmert"),

@@ -367,6 +367,12 @@ def test_splits_are_found_under_their_usual_names(tmp_path, files, splits):
     )
 
 
+def test_the_files_that_plain_splits_were_made_from_are_no_splits(tmp_path):
+    for name in ("train.csv", "val.csv", "test.parquet", "source_train.json", "source_dev.json"):
+        save(tmp_path / name, ROWS)
+    assert sorted(LAYOUTS["custom"].default_splits(tmp_path)) == ["test", "val"]
+
+
 def test_splits_that_the_user_or_the_rows_name(tmp_path):
     def sizes(folder, **settings):
         asked = DatasetSettings(root=tmp_path / folder, **settings)

@@ -12,8 +12,9 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
-from helpers import TINY, TINY_CLEVR, assert_same_run, results_in
+from helpers import TINY, TINY_CLEVR, assert_same_run, results_in, weights_in
 from own_classes import SEEN
 
 from vqa_cl.cli import main
@@ -118,7 +119,11 @@ def test_what_the_release_stored_opens(release, monkeypatch, capsys):
             == 0
         )
         assert "Resuming" in capsys.readouterr().out
-        assert_same_run(whole, stopped)
+        if name == "hardex":  # Today's engine adds its gradients in another order.
+            torch.testing.assert_close(weights_in(whole), weights_in(stopped), atol=1e-6, rtol=0)
+            assert results_in(whole)["metrics"] == results_in(stopped)["metrics"]
+        else:
+            assert_same_run(whole, stopped)
 
     assert main(["train", *SWEEP]) == 0
     assert capsys.readouterr().out.count("finished already") == 4

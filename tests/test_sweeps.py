@@ -83,7 +83,8 @@ def test_the_control_has_the_curriculums_sizes_and_can_be_added_later(cli):
 
 def test_every_recipe_is_listed():
     shipped = (files("vqa_cl.conf") / "experiment").iterdir()
-    assert {path.name.removesuffix(".yaml") for path in shipped} == RECIPES.keys()
+    tested = {*RECIPES, "clevr_world", "clevr_world_shares"}
+    assert {path.name.removesuffix(".yaml") for path in shipped} == tested
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -109,11 +109,14 @@ def unified(answer: str) -> str:
     return unicodedata.normalize("NFC", answer).translate(_PLAIN_MARKS)
 
 
+def _with_signs_hidden(text: str) -> str:
+    return _MEANINGFUL.sub(lambda mark: chr(_PRIVATE + ord(mark[0])), text)
+
+
 def own_answer_class(answer: str) -> str:
     """As `answer_class`, but "-5" is not "5", and "C++" is not "C"."""
     text = trim_answer(unified(answer)).lower()
-    hidden = _MEANINGFUL.sub(lambda mark: chr(_PRIVATE + ord(mark[0])), text)
-    return answer_class(hidden).translate(_RESTORED)
+    return answer_class(_with_signs_hidden(text)).translate(_RESTORED)
 
 
 def class_among(answers: Sequence[str]) -> Callable[[str], str]:
@@ -124,7 +127,7 @@ def class_among(answers: Sequence[str]) -> Callable[[str], str]:
 
 def without_capitals_or_punctuation(answer: str) -> str:
     """The signs of `own_answer_class` stay."""
-    hidden = _MEANINGFUL.sub(lambda mark: chr(_PRIVATE + ord(mark[0])), unified(answer).lower())
+    hidden = _with_signs_hidden(unified(answer).lower())
     return " ".join(re.sub(r"""[,;:!?"()\[\]*_-]|\.(?!\d)""", " ", hidden).split())
 
 

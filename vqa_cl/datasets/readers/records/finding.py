@@ -39,9 +39,12 @@ def _splits_in(root: Path, columns: Columns, asked: Sequence[str]) -> dict[str, 
     tables, splits = _tables(root), _plain_splits(root)
     taken = {path for source in splits.values() for path in source.paths}
     named: dict[str, list[tuple[Path, ...]]] = {}
+    # Beside a whole set of plain splits, files with longer names may be what it was made from.
+    is_whole = len(splits) > 1 and training_split(list(splits)) in splits
     for stem, paths in tables:
         usual = _usual_name(stem) and not _NOT_QUESTIONS.search(stem)
-        if usual and stem not in splits and not taken & {*paths}:
+        is_source = is_whole and not _USUAL.fullmatch(stem)
+        if usual and not is_source and stem not in splits and not taken & {*paths}:
             named.setdefault(stem, []).append(paths)
     found = {}
     for stem, several in named.items():
@@ -113,7 +116,7 @@ def _has_questions(path: Path, columns: Columns) -> bool:
     opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
-    found = meanings(names, columns.named)
+    found = meanings(names - {"id", "index"}, columns.named)  # COCO's objects have an `id`.
     return "question" in found or {"image", "question_id"} <= found
 
 
