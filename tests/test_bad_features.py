@@ -52,4 +52,6 @@ def test_a_start_or_a_teacher_of_another_width(cli, command, tmp_path):
 
 def test_an_error_page_saved_as_glove(cli, tmp_path):
     (tmp_path / "glove.6B.zip").write_text("<html>502 Bad Gateway</html>")
-    assert cli("train", *TINY, f"model.glove={tmp_path}").refused("glove.6B.zip", "not a whole archive")
+    assert cli("train", *TINY, f"model.glove={tmp_path}").refused(
+        "glove.6B.zip", "not a whole archive"
+    )

@@ -19,10 +19,10 @@ from vqa_cl.datasets.readers.records.fields import Fields, describe
 from vqa_cl.datasets.readers.records.finding import require_all_shards
 from vqa_cl.datasets.readers.records.questions import Reading, image_names, read_questions
 from vqa_cl.datasets.readers.records.table import squashed
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, some
 from vqa_cl.storage.cache import Entry, StageCache
 
-VERSION = 2
+VERSION = 3
 NOTES_FILE = "reading.json"
 # The only names that version 1 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
@@ -37,6 +37,7 @@ class Notes:
     listed: str  # All the fields of the last file.
     has_pictures: bool
     as_in_version_1: bool  # Then the split keeps its key, and what was cached under it.
+    parts: list[str]  # The splits that its rows name, if it was read whole.
 
     @classmethod
     def load(cls, folder: Path) -> "Notes":
@@ -51,9 +52,12 @@ def cached_reading(
         reading = read_questions(files.paths, files.columns, programs, files.part)
         reading.questions.save(folder)
         taken, first = [fields.taken for fields in reading.files], reading.files[0]
-        cell = next(first.table.cells(first.pictures)) if first.pictures else None
-        has_pictures = bool(embedded.content_of(cell, first.table.place(0)))
-        notes = Notes(taken, reading.files[-1].listed, has_pictures, _is_as_in_version_1(reading))
+        cells = first.head(first.pictures) if first.pictures else ()
+        has_pictures = any(map(embedded.content_of, cells, first.places()))
+        column = None if files.part else first.spelled("split")
+        parts = sorted({*map(str, first.table.cells(column))}) if column else []
+        listed, is_old = reading.files[-1].listed, _is_as_in_version_1(reading)
+        notes = Notes(taken, listed, has_pictures, is_old, parts[:10])
         (folder / NOTES_FILE).write_text(json.dumps(asdict(notes)), encoding="utf-8")
 
     require_all_shards(files.paths)
@@ -61,6 +65,11 @@ def cached_reading(
     notes = Notes.load(entry.path)
     for path, taken in zip(files.paths, notes.taken, strict=False):
         console.say(describe(path, taken))
+    if len(notes.parts) > 1:
+        console.warn(
+            f"The rows of {files.paths[0].name} name the splits {some(notes.parts)}, and are read "
+            "as one. A table is divided only if no other file is named for training."
+        )
     return entry, notes
 
 
@@ -116,9 +125,21 @@ def _is_as_in_version_1(reading: Reading) -> bool:
     else:
         most = {"csv": 1, "jsonl": len(max((r.answers for r in records), key=len))}.get(kind, 0)
         plain = names <= _PLAIN_NAMES and all(len(record.answers) <= most for record in records)
+        plain = plain and not _has_other_answers_now(reading)
     named = any(fields.named for fields in reading.files)
     simple = not (named or reading.scores or reading.conventions.benchmark)
     return plain and simple and are_as_in_version_1(records, reading.conventions)
+
+
+def _has_other_answers_now(reading: Reading) -> bool:
+    """Version 1 took a text for one answer, and did not choose between `answer` and `answers`."""
+    fields = reading.files[0]
+    taken = squashed(fields.taken.get("answer", ""))
+    return bool(taken == "answers" and fields.spelled("answer")) or any(
+        isinstance(cell, str) and [*record.answers] != [without_spreadsheet_zero(cell.strip())]
+        for cell, record in zip(fields.cells("answer"), reading.records, strict=True)
+        if record.answers
+    )
 
 
 def _how_read(files: SplitFiles) -> dict[str, object]:

@@ -12,10 +12,11 @@ from vqa_cl.data.questions import WRITTEN_FILE, Questions
 from vqa_cl.datasets.own_tables import Notes, are_as_in_version_1, cached_reading
 from vqa_cl.datasets.readers.layouts import Layout, SplitFiles, layout_for
 from vqa_cl.datasets.readers.own import Reader, checked_records
+from vqa_cl.datasets.readers.records.finding import unread_tables
 from vqa_cl.datasets.readers.records.table import squashed
 from vqa_cl.datasets.readers.split_names import TRAIN, evaluation_splits, training_split
 from vqa_cl.datasets.settings import DatasetSettings
-from vqa_cl.errors import UserError, require_choice
+from vqa_cl.errors import UserError, require_choice, some
 from vqa_cl.files import digest
 from vqa_cl.plugins import build_plugin
 from vqa_cl.storage.cache import StageCache, key_of
@@ -61,6 +62,8 @@ def read_tables(
             for name, source in sources.items()
         }
     _check_columns(settings.columns.named, tables, with_train)
+    if with_train and not (splits or settings.eval_splits):
+        _warn_of_odd_files([*tables.values()])
     if with_train and list(sources) == [TRAIN]:
         console.warn(f"{root} has no split but {sources[TRAIN]}, so nothing is evaluated.")
     if with_train and not tables[TRAIN].questions.annotated:
@@ -89,6 +92,21 @@ def _check_columns(
             if with_train:
                 raise UserError(message)
             console.warn(message)
+
+
+def _warn_of_odd_files(tables: Sequence[QuestionTable]) -> None:
+    own = [(table.files, table.notes) for table in tables if table.files and table.notes]
+    if not own or not (columns := own[0][0].columns):
+        return
+    read = {path for files, _ in own for path in files.paths}
+    if unread := unread_tables(own[0][0].paths[0].parent, columns, read):
+        console.say(f"Not taken for splits: {some(unread)}. dataset.eval_splits=[NAME] names them.")
+    names = {squashed(notes.taken[-1].get("answer", "")).removesuffix("s") for _, notes in own}
+    if len(names := names - {""}) > 1:
+        console.warn(
+            f"The splits' answers come from fields of different names: {some(sorted(names))}. If "
+            "one of them holds something else, rename it."
+        )
 
 
 def _sources(

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from vqa_cl import console
@@ -15,7 +16,7 @@ from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import baselines
 from vqa_cl.evaluation.findings import warn_of_answer_order, warn_of_forms
 from vqa_cl.evaluation.leaks import check_leaks
-from vqa_cl.evaluation.metric import counted, warn_of_few_answers
+from vqa_cl.evaluation.metric import counted, question_accuracy, warn_of_few_answers
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
 from vqa_cl.pipeline.settings import Environment
@@ -24,6 +25,8 @@ from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.devices import warn_of_idle_gpu
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.runtime import Runtime
+
+NO_MODEL_REACHES = 0.98  # Of the questions, the share on which a guess earns any points.
 
 
 def evaluate_checkpoint(
@@ -88,13 +91,13 @@ def evaluate_file(
     predictions: Path, annotations: Path | None, columns: Columns | None = None, metric: str = AUTO
 ) -> Results:
     """Without `annotations`, the truth is in the table of predictions."""
-    guesses = Guesses(predictions, columns)
+    guesses = Guesses(predictions, columns, alone=not annotations)
+    if not annotations:
+        columns = replace(columns or Columns(), prediction=guesses.fields.taken["prediction"])
     truth = open_truth(annotations or predictions, columns, guesses)
     ours, theirs, questions = guesses.fields, truth.files[0], truth.questions
     if not questions.annotated:
         raise UserError(f"The answers of {theirs.table.path} are all empty.")
-    if not annotations and ours.taken["prediction"] == theirs.taken["answer"]:
-        raise UserError(f"{predictions} has no true answers beside its own. Add annotations=FILE.")
     for field, name in theirs.named.items():
         if field in ("question_id", "image") and not (ours.spelled(name) or theirs.spelled(name)):
             raise theirs.lacks(field)
@@ -107,16 +110,27 @@ def evaluate_file(
         warn_of_few_answers(questions, str(theirs.table.path))
         matched = {"predictions": Predictions.by_id(questions, given, predictions)}
         warn_of_forms(matched)
-        _warn_of_truth_as_guess(guesses, matched["predictions"])
+        _check_the_field(guesses, matched["predictions"])
     return Results(predictions=matched, warnings=warnings)
 
 
-def _warn_of_truth_as_guess(guesses: Guesses, matched: Predictions) -> None:
-    fields, score = guesses.fields, matched.accuracy
-    has_others = len(fields.table.names) > len(fields.taken) and "prediction" not in fields.named
-    is_answer = fields.taken["prediction"].lower() == "answer"
-    if is_answer and has_others and score and score.metrics["all"] == 100:
+def _check_the_field(guesses: Guesses, matched: Predictions) -> None:
+    """The field that was taken for the guess may hold the truth, or the numbers of classes."""
+    fields, name, questions = guesses.fields, guesses.fields.taken["prediction"], matched.questions
+    if "prediction" in fields.named:
+        return
+    advice = f"name the guess with dataset.columns.prediction=NAME. It has {fields.listed}."
+    if name.lower() == "answer" and len(fields.table.names) > len(fields.taken):
+        earning = question_accuracy(questions, matched.answers, forgiving=True) > 0
+        if earning.mean() >= NO_MODEL_REACHES:
+            if rival := guesses.rival:
+                raise fields.tie("prediction", [name, rival])
+            console.warn(
+                f"{earning.mean():.0%} of the predictions earn points. If `{name}` in "
+                f"{guesses.path.name} is the truth, {advice}"
+            )
+    if all(map(str.isdecimal, matched.answers)) and (questions.answer_type[:] != "number").any():
         console.warn(
-            f"Every prediction is right. If `answer` in {guesses.path.name} is the truth, name the "
-            f"guess with dataset.columns.prediction=NAME. It has {fields.listed}."
+            f"Every prediction in `{name}` is a whole number, and not every answer is. If these "
+            f"are the numbers of classes, {advice}"
         )

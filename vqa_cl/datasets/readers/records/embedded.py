@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from vqa_cl.errors import UserError
 
-_BASE64 = ("/9j/", "iVBORw0KGgo")  # How JPEG and PNG begin.
+_BASE64 = ("/9j/", "iVBORw0KGgo", "UklGR", "R0lGOD")  # How JPEG, PNG, WebP and GIF begin.
 _PRINTED = ("{'bytes'", '{"bytes"', "<PIL.")  # What saving such a table as CSV leaves.
 
 

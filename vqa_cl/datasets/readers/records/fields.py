@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
-from itertools import repeat
+from itertools import islice, product, repeat
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,8 @@ KNOWN: dict[str, tuple[str, ...]] = {
     "answer": ("answer", "answers", "direct_answers,gt_answer,gt_answers,ground_truth,gt"),
     "prediction": (
         "prediction",
-        "pred,predicted,predicted_answer,pred_answer,model_answer,direct_answer,filtered_resps",
-        f"answer,text,response,output,model_output,generated_text,{VALUE}",
+        "predictions,pred,preds,predicted,predicted_answer,pred_answer,model_answer,"
+        "model_prediction,generated_answer,direct_answer,filtered_resps",
     ),
     "question_type": ("question_type",),
     "answer_type": ("answer_type",),
@@ -60,6 +60,7 @@ VAGUE: dict[str, tuple[str, ...]] = {
     "question_id": ("id", "index"),
     "question": ("text,prompt",),
     "answer": ("label,labels,target,multiple_choice_answer", VALUE),
+    "prediction": ("answer", f"text,response,output,model_output,generated_text,{VALUE}"),
 }
 _ALSO = {"image": "imageid", "answer": "answers"}  # Joined files may change between these.
 _NOT_NESTED = ("label", "labels", "answer", "answers")  # Their keys are answers.
@@ -78,6 +79,8 @@ def meanings(names: Iterable[str], named: Mapping[str, str]) -> set[str]:
 
 
 def is_filled(value: object) -> bool:
+    if isinstance(value, dict) and "answer" in value:
+        return is_filled(value["answer"])
     if isinstance(value, list | dict):
         return any(map(is_filled, value.values() if isinstance(value, dict) else value))
     if isinstance(value, str):
@@ -105,7 +108,11 @@ class Fields:
         """The column of the pictures themselves, if there is one."""
         wanted = [self.named.get("image", ""), *KNOWN["image"], "picture,photo,image_bytes"]
         names = (name for rank in wanted for name in self._among(self.table.names, rank))
-        return next((name for name in names if is_picture(next(self.table.cells(name)))), None)
+        return next((name for name in names if any(map(is_picture, self.head(name)))), None)
+
+    def head(self, name: str) -> Iterator[Any]:
+        """The first cells, which tell what kind of column it is."""
+        return islice(self.table.cells(name), 100)
 
     def spelled(self, name: str) -> str | None:
         """`name` as the table spells it, if it has it."""
@@ -117,12 +124,17 @@ class Fields:
         return next(iter(found), None)
 
     def find(self, field: str, *, vague: bool = True, first: str = "") -> str | None:
-        """The column for `field`. `first` is a name that goes before the known ones."""
-        name = self.spelled(self.named[field]) if field in self.named else None
-        ranks = [(first, *KNOWN[field]), VAGUE.get(field, ()) if vague else ()]
-        if name := name or self._known(field, ranks):
+        """The column for `field`, noted in `taken`. `first` goes before the known names."""
+        if name := self.candidate(field, vague=vague, first=first):
             self.taken[field] = name
         return name
+
+    def candidate(
+        self, field: str, *, vague: bool = True, first: str = "", but: str = ""
+    ) -> str | None:
+        name = self.spelled(self.named[field]) if field in self.named else None
+        ranks = [(first, *KNOWN[field]), VAGUE.get(field, ()) if vague else ()]
+        return name or self._known(field, ranks, but)
 
     def require(self, field: str) -> str:
         if not (name := self.find(field)):
@@ -134,6 +146,12 @@ class Fields:
         return UserError(
             f"{self.table.path} has no field {wanted}. It has {self.listed}. "
             f"Name the right one with dataset.columns.{field}=NAME."
+        )
+
+    def tie(self, field: str, names: Sequence[str]) -> UserError:
+        return UserError(
+            f"In {self.table.path}, {' and '.join(names)} could each be the {field}. It has "
+            f"{self.listed}. Choose with dataset.columns.{field}=NAME."
         )
 
     @property
@@ -153,37 +171,30 @@ class Fields:
     def places(self) -> Iterator[str]:
         return map(self.table.place, range(len(self.table)))
 
-    def _known(self, field: str, ranks: Sequence[Sequence[str]]) -> str | None:
-        """An empty column gives way to a filled one."""
-        others = {squashed(name) for key, name in self.named.items() if key != field}
+    def _known(self, field: str, ranks: Sequence[Sequence[str]], but: str) -> str | None:
+        """An empty column gives way to a filled one, unless that has a vague name."""
+        others = {squashed(but), *(squashed(n) for key, n in self.named.items() if key != field)}
         empty = None
-        for names, rank in self._searches(ranks):
-            found = [name for name in self._among(names, rank) if squashed(name) not in others]
-            found = [name for name in found if field != "image" or name != self.pictures]
-            filled = [name for name in found if any(map(is_filled, self.table.cells(name)))]
-            if filled and all(map(partial(self._are_equal, filled[0]), filled[1:])):
-                return filled[0]
-            if filled and field in vars(Columns()):
-                raise UserError(
-                    f"In {self.table.path}, {' and '.join(filled)} could each be the {field}. It "
-                    f"has {self.listed}. Choose with dataset.columns.{field}=NAME."
-                )
-            empty = empty or next(iter(found), None)
-            if empty and field == "prediction":  # The next rank may be the truth.
+        for group in ranks:
+            for names, rank in product((self.table.names, self.nested), group):
+                found = [name for name in self._among(names, rank) if squashed(name) not in others]
+                found = [name for name in found if field != "image" or name != self.pictures]
+                filled = [name for name in found if any(map(is_filled, self.table.cells(name)))]
+                if filled and all(map(partial(self.are_equal, filled[0]), filled[1:])):
+                    return filled[0]
+                if filled and field in vars(Columns()):
+                    raise self.tie(field, filled)
+                empty = empty or next(iter(found), None)
+            if empty:
                 break
         return empty
-
-    def _searches(self, ranks: Sequence[Sequence[str]]) -> Iterator[tuple[list[str], str]]:
-        for group in ranks:
-            yield from ((self.table.names, rank) for rank in group)
-            yield from ((self.nested, rank) for rank in group)
 
     @staticmethod
     def _among(names: Sequence[str], rank: str) -> list[str]:
         wanted = {*map(squashed, rank.split(","))}
         return [name for name in names if squashed(name).rpartition(".")[2] in wanted - {""}]
 
-    def _are_equal(self, first: str, second: str) -> bool:
+    def are_equal(self, first: str, second: str) -> bool:
         pairs = zip(self.table.cells(first), self.table.cells(second), strict=True)
         return all(str(one) == str(other) for one, other in pairs)
 

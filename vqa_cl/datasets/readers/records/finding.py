@@ -2,8 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ _USUAL = re.compile(
     r"(?<![a-z])(?:(train|val|test)(?:set|ing)|"
     r"(test[-_]?dev|(?:no)?mini(?:val|train)|train|val(?:id|idate|idation)?|test|dev|eval))(?![a-z])"
 )
-_NOT_QUESTIONS = re.compile(r"^[.~]|annotations$|ans2|2ans|pred|result|submission|scene")
+_NOT_QUESTIONS = re.compile(r"^[.~]|annotations$|ans2|2ans|pred|result|submission|scenes|graphs")
 _NAME = re.compile(r'"([^"\n]{1,40})"\s*:|([^\t\n"]{1,40})(?=\t)|(?<=\t)([^\t\n"]{1,40})')
 
 
@@ -59,12 +58,23 @@ def _splits_in(root: Path, columns: Columns, asked: Sequence[str]) -> dict[str, 
         name if short.count(name := _usual_name(stem)) == 1 else stem: source
         for stem, source in found.items()
     }
-    if training_split(list(splits)) not in splits and len({stem for stem, _ in tables}) <= 2:
+    if training_split(list(splits)) not in splits:
         splits = _parts(tables, columns) or splits
     for stem, paths in tables:
         for name in {stem, paths[0].name.lower()} & {name.lower() for name in asked}:
             splits.setdefault(name, Source(paths))
     return splits
+
+
+def unread_tables(root: Path, columns: Columns, read: Collection[Path]) -> list[str]:
+    """The names of the files beside those `read` that look like questions too."""
+    return [
+        paths[0].name
+        for stem, paths in _tables(root)
+        if paths[0] not in read
+        and not _NOT_QUESTIONS.search(stem)
+        and _has_questions(paths[0], columns)
+    ]
 
 
 def require_all_shards(paths: Sequence[Path]) -> None:
@@ -110,12 +120,16 @@ def _usual_name(stem: str) -> str:
 
 
 def _has_questions(path: Path, columns: Columns) -> bool:
-    """By its first bytes. Features and scenes come as TSV and JSON too."""
+    """By its first field names. Features and scenes come as TSV and JSON too."""
     if kind_of(path) in ("parquet", "xlsx"):
-        return True
-    opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
-    with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
+        try:
+            names = {*Fields([path], "questions", columns).table.names}
+        except UserError:
+            return True  # Reading it will say what is wrong.
+    else:
+        opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
+        with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
     found = meanings(names - {"id", "index"}, columns.named)  # COCO's objects have an `id`.
     return "question" in found or {"image", "question_id"} <= found
 
@@ -123,8 +137,12 @@ def _has_questions(path: Path, columns: Columns) -> bool:
 def _parts(tables: list[tuple[str, tuple[Path, ...]]], columns: Columns) -> dict[str, Source]:
     """The splits of a table whose rows each name theirs."""
     for _, paths in sorted(tables, key=lambda table: KINDS.index(kind_of(table[1][0]))):
-        with suppress(UserError):
-            names = dict.fromkeys(split_names(Fields(paths, "questions", columns)))
+        try:
+            fields = _has_questions(paths[0], columns) and Fields(paths, "questions", columns)
+        except UserError:
+            continue  # It may be another kind of file.
+        if fields and fields.candidate("split"):
+            names = dict.fromkeys(split_names(fields))
             if TRAIN in names or len(names) > 1:
                 return {name: Source(paths, name) for name in names}
     return {}

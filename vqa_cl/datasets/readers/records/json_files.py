@@ -2,9 +2,11 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from vqa_cl.data.questions import require_unique
 from vqa_cl.datasets.readers.records.table import KEY, VALUE, Recognise, Rows, squashed
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import parse_json, read_joined_text
@@ -29,7 +31,13 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
     lists = {squashed(name): value for name, value in document.items() if _is_records(value)}
     if key in lists:
         return Rows(path, lists[key])
+    if {"columns", "data"} <= document.keys() and not lists:  # From pandas.
+        with suppress(TypeError, ValueError):
+            names = [*map(str, document["columns"])]
+            return Rows(path, [dict(zip(names, row, strict=True)) for row in document["data"]])
     if recognise(document) < 2:
+        if not lists:
+            _require_distinct_keys(text, path)
         return Rows(path, _listed_or_keyed(document, lists, path, key))
     if all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
         rows = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
@@ -67,6 +75,11 @@ def _listed_or_keyed(
         {**value, KEY: name} if isinstance(value, dict) else {KEY: name, VALUE: value}
         for name, value in document.items()
     ]
+
+
+def _require_distinct_keys(text: str, path: Path) -> None:
+    """Parsing keeps only the last value of a key that repeats."""
+    require_unique(json.loads(text, object_pairs_hook=lambda pairs: [k for k, _ in pairs]), path)
 
 
 def _is_records(value: object) -> bool:

@@ -1,10 +1,12 @@
 """Records in Parquet shards. A column is read in pieces, so pictures never fill the memory."""
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow
 from pyarrow.parquet import ParquetFile
 
@@ -35,11 +37,9 @@ class Shards(Table):
                 yield from [None] * size
                 continue
             with _opened(path) as file:
+                classes = _class_names(file, name)
                 for batch in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
-                    column = batch.column(0)
-                    rows = column.to_pylist()
-                    is_map = pyarrow.types.is_map(column.type)
-                    yield from (row and dict(row) for row in rows) if is_map else rows
+                    yield from _values(batch.column(0), classes)
 
     def place(self, row: int) -> str:
         for path, size in self._sizes.items():
@@ -47,6 +47,24 @@ class Shards(Table):
                 return f"{path}, row {row + 1}"
             row -= size
         raise IndexError(row)
+
+
+def _class_names(file: Any, name: str) -> dict[int, str]:
+    """Hugging Face stores a `ClassLabel` as a number, and the names in the file's metadata."""
+    with suppress(KeyError, TypeError, ValueError):
+        features = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+        return dict(enumerate(features[name]["names"]))
+    return {}
+
+
+def _values(column: Any, classes: dict[int, str]) -> list[Any]:
+    rows: list[Any] = column.to_pylist()
+    if pyarrow.types.is_map(column.type):
+        return [row and dict(row) for row in rows]
+    if pyarrow.types.is_float32(column.type):  # Or 2.1 would be 2.0999999046325684.
+        return [row and float(str(np.float32(row))) for row in rows]
+    is_class = classes and pyarrow.types.is_integer(column.type)
+    return [classes.get(row) for row in rows] if is_class else rows
 
 
 @contextmanager

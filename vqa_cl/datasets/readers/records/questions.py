@@ -1,8 +1,10 @@
 """Questions and their answers, from a table of any kind."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 from vqa_cl.data.conventions import Conventions
@@ -13,10 +15,10 @@ from vqa_cl.datasets.readers.program_values import bad_program, program_of
 from vqa_cl.datasets.readers.records import answers, embedded
 from vqa_cl.datasets.readers.records.containers import kind_of
 from vqa_cl.datasets.readers.records.fields import Columns, Fields, is_filled
-from vqa_cl.datasets.readers.records.table import squashed
+from vqa_cl.datasets.readers.records.table import KEY, squashed
 from vqa_cl.errors import UserError, some
 
-# A field that only one benchmark has, and that benchmark's name and metric.
+# A field that only one benchmark spells so, and that benchmark's name and metric.
 BENCHMARKS = {
     "direct_answers": ("A-OKVQA", "aokvqa"),
     "isBalanced": ("GQA", "exact"),
@@ -60,21 +62,22 @@ def read_questions(
     if apart:
         reading = _joined(records, fields, read_truth(Fields(paths[1:], "annotations", columns)))
     else:
-        reading = _answered(records, fields, splits_of(fields, part) if part else None)
+        reading = _answered(records, fields, splits_of(fields, part))
     written = fields.table.typed and all(isinstance(k, str) for k in fields.cells("question_id"))
     text_ids = written or (not fields.table.typed and any(isinstance(key, str) for key in ids))
     return replace(reading, conventions=replace(reading.conventions, text_ids=text_ids))
 
 
-def read_truth(fields: Fields, vague_ids: bool = True) -> Reading:
+def read_truth(fields: Fields, vague_ids: bool = True, part: str = "") -> Reading:
     """The answers alone, which are all that scoring needs. Images and questions may be absent."""
     ids = question_ids(fields, vague=vague_ids)
-    require_unique(ids, fields.table.path)
     records = [Record(key, "", "") for key in ids]
     if fields.find("question", vague=False):
         texts = (text if isinstance(text, str) else "" for text in fields.cells("question"))
         records = [Record(key, "", text) for key, text in zip(ids, texts, strict=True)]
-    return _answered(records, fields, first="answers" * (kind_of(fields.table.path) == "json"))
+    kept, first = splits_of(fields, part), "answers" * (kind_of(fields.table.path) == "json")
+    require_unique([*compress(ids, kept)], fields.table.path)
+    return _answered(records, fields, kept, first)
 
 
 def is_numbered_by_habit(fields: Fields) -> bool:
@@ -86,23 +89,38 @@ def is_numbered_by_habit(fields: Fields) -> bool:
 
 def question_ids(fields: Fields, vague: bool) -> list[QuestionId]:
     """Rows without ids are numbered from 0. A column such as `id` counts only if none repeats."""
-    certain = fields.find("question_id", vague=False)
-    if certain or (vague and fields.find("question_id")):
-        cells = list(fields.cells("question_id"))
-        if certain or (all(map(is_filled, cells)) and len({*map(str, cells)}) == len(cells)):
-            return [*map(values.question_id, cells, fields.places())]
+    name = fields.find("question_id", vague=False)
+    inner = fields.spelled("id")
+    if name == KEY and inner and _are_ids(fields, inner) and not fields.are_equal(KEY, inner):
+        raise fields.tie("question_id", [KEY, inner])
+    is_doubtful = name and squashed(name) == "qid" and is_numbered_by_habit(fields)
+    certain = name and not (is_doubtful and "question_id" not in fields.named)
+    if name := name or (fields.find("question_id") if vague else None):
+        if certain or _are_ids(fields, name):
+            return [*map(values.question_id, fields.cells("question_id"), fields.places())]
         del fields.taken["question_id"]
     return list(range(len(fields.table)))
 
 
-def image_names(fields: Fields) -> Iterator[str]:
+def _are_ids(fields: Fields, name: str) -> bool:
+    cells = list(fields.table.cells(name))
+    return all(map(is_filled, cells)) and len({*map(str, cells)}) == len(cells)
+
+
+def image_names(fields: Fields) -> list[str]:
     if not fields.find("image") and fields.pictures:
         fields.taken["image"] = fields.pictures
     if "image" not in fields.taken:
         raise fields.lacks("image")
-    for cell, where in zip(fields.cells("image"), fields.places(), strict=True):
-        name = embedded.name_of(cell, where) if embedded.is_picture(cell) else cell
-        yield values.text_value(name, "image", where)
+    names = [
+        values.text_value(embedded.name_of(c, at) if embedded.is_picture(c) else c, "image", at)
+        for c, at in zip(fields.cells("image"), fields.places(), strict=True)
+    ]
+    if fields.taken["image"] == fields.pictures and (index := fields.spelled("index")):
+        # VLMEvalKit stores a picture once. Other rows give the index of the row that has it.
+        by_index = dict(zip(map(str, fields.table.cells(index)), names, strict=True))
+        return [by_index.get(name, name) for name in names]
+    return names
 
 
 def split_names(fields: Fields) -> list[str]:
@@ -110,11 +128,12 @@ def split_names(fields: Fields) -> list[str]:
     is_phrase = squashed(fields.require("split")) == "phrasetype"
     cells = zip(fields.cells("split"), fields.places(), strict=True)
     names = [values.text_value(cell, "split", where).lower() for cell, where in cells]
+    names = [re.sub(r"[^\w+-]+", "_", name) for name in names]  # They become names of files.
     return ["test" if n.startswith("test") else "train" for n in names] if is_phrase else names
 
 
 def splits_of(fields: Fields, part: str) -> list[bool]:
-    return [name == part for name in split_names(fields)]
+    return [name == part for name in split_names(fields)] if part else [True] * len(fields.table)
 
 
 def _with_program(record: Record, cell: object, where: str) -> Record:
@@ -124,14 +143,13 @@ def _with_program(record: Record, cell: object, where: str) -> Record:
         raise bad_program(where, record.id, record.question, error) from error
 
 
-def _answered(
-    asked: list[Record], fields: Fields, kept: list[bool] | None = None, first: str = ""
-) -> Reading:
-    kept = kept or [True] * len(asked)
-    fields.find("answer", first=first)
-    annotated = any(k and is_filled(c) for k, c in zip(kept, fields.cells("answer"), strict=True))
-    stated = [name for name in ("majority", "question_type", "answer_type") if fields.find(name)]
-    cells = map(fields.cells, ("answer", *stated))
+def _answered(asked: list[Record], fields: Fields, kept: list[bool], first: str = "") -> Reading:
+    name = fields.find("answer", first="answers" if answers.are_by_people(fields) else first)
+    hidden = ("-1",) if name and squashed(name) == "label" else ()  # Hugging Face's test splits.
+    given_cells = compress(answers.each_unpacked(fields), kept)
+    annotated = any(is_filled(cell) and str(cell) not in hidden for cell in given_cells)
+    stated = [n for n in ("majority", "question_type", "answer_type") if _states(fields, n)]
+    cells = answers.each_unpacked(fields), *map(fields.cells, stated)
     records, scores = [], {}
     for record, keep, where, cell, *more in zip(asked, kept, fields.places(), *cells, strict=True):
         if not keep:
@@ -139,11 +157,12 @@ def _answered(
         found = {n: values.optional_text(v, n, where) for n, v in zip(stated, more, strict=True)}
         given: Sequence[str] = ()
         if annotated:
-            cell = answers.unpacked(cell, where, fields.table.typed)
             if (labels := answers.scored(cell, where)) is None:
                 given = answers.listed(cell, where)
             else:
                 scores[record.id] = labels
+        if len(given) == 1 and not first:  # Beside one answer it may be the letter of an option.
+            found.pop("majority", None)
         records.append(
             Record(record.id, record.image, record.question, given, program=record.program, **found)
         )
@@ -152,21 +171,29 @@ def _answered(
     return Reading(records, [fields], _conventions(fields, asked, records, bool(scores)), scores)
 
 
+def _states(fields: Fields, optional: str) -> bool:
+    """A nested field of that name counts only if it holds text."""
+    name = fields.candidate(optional)
+    if name in fields.nested and any(isinstance(c, list | dict) for c in fields.head(name)):
+        return False
+    return bool(fields.find(optional))
+
+
 def _conventions(
     fields: Fields, every: list[Record], records: list[Record], scored: bool
 ) -> Conventions:
-    names = {squashed(n).rpartition(".")[2]: n for n in (*fields.nested, *fields.table.names)}
-    marks = [found for name, found in BENCHMARKS.items() if squashed(name) in names]
+    names = {n.rpartition(".")[2]: n for n in (*fields.nested, *fields.table.names)}
+    marks = [found for name, found in BENCHMARKS.items() if name in names]
     benchmark, metric = marks[0] if marks else ("", "vqa")
     by_ten = all(len(record.answers) == VQA_PEOPLE for record in records)
     unscored = [
         record.id
         for name, marked in UNSCORED.items()
-        if squashed(name) in names
-        for record, cell in zip(every, fields.table.cells(names[squashed(name)]), strict=True)
+        if name in names
+        for record, cell in zip(every, fields.table.cells(names[name]), strict=True)
         if str(cell).lower() in marked
     ]
-    is_vqa = by_ten and bool(names.keys() & {"multiplechoiceanswer", "answerable"})
+    is_vqa = by_ten and bool({*map(squashed, names)} & {"multiplechoiceanswer", "answerable"})
     return Conventions(metric, benchmark, bool(marks or scored or is_vqa), unscored=unscored)
 
 

@@ -1,11 +1,13 @@
 """Records under a header row: CSV, TSV and xlsx."""
 
 import csv
+import math
 import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from datetime import time
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from vqa_cl.files import read_joined_text, reading
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
 MAX_CELL, MAX_WORKBOOK = 2**26, 2**30  # In bytes. A cell may hold a picture.
+
+_NUMBER_FORMAT = re.compile(r'["\\]?([$€£]?)"?(?:#,##)?(0+)(?:\.(0+))?(%?)(?:$|[;_])')
 
 Line = tuple[int, Sequence[Any]]  # Its number and its cells.
 
@@ -93,12 +97,29 @@ def _worksheets(path: Path) -> dict[str, list[Line]]:
             for sheet in book:
                 sheet.reset_dimensions()  # Some writers state a wrong size.
                 found[sheet.title] = [
-                    (number, ["" if cell is None else cell for cell in cells])
-                    for number, cells in enumerate(sheet.values, start=1)
+                    (number, [*map(_as_typed, cells)])
+                    for number, cells in enumerate(sheet.rows, start=1)
                 ]
     except (KeyError, ValueError, SyntaxError, OSError, zipfile.BadZipFile) as error:
         raise UserError(f"{path} cannot be read as a workbook: {error}.") from error
     return found
+
+
+def _as_typed(cell: Any) -> Any:
+    """A spreadsheet stores TRUE, 10:30, 50%, $2.50 and 007 as values with a format."""
+    value = cell.value
+    if value is None or isinstance(value, bool):
+        return "" if value is None else str(value)
+    if isinstance(value, time):
+        return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
+    if not (isinstance(value, int | float) and (form := _NUMBER_FORMAT.match(cell.number_format))):
+        return value
+    currency, whole, decimals, percent = form.groups(default="")
+    number = value * 100 if percent else value
+    shown = f"{number:0{len(whole)}.{len(decimals)}f}"
+    if not math.isclose(float(shown), number):  # The format hides digits that were typed.
+        shown = f"{number:.15g}"
+    return currency + shown + percent
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
