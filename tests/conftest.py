@@ -8,8 +8,11 @@ from typing import NamedTuple
 import pytest
 import torch
 from hypothesis import settings
+from records import RESULTS, ROWS, save
 
 from vqa_cl.cli import main
+from vqa_cl.datasets.readers.records.fields import Columns
+from vqa_cl.pipeline.evaluate import evaluate_file
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -123,3 +126,20 @@ def cli(tmp_path, capsys):
         return Run(status, out, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def score(tmp_path):
+    """Scores predictions in a file. A tuple of them answers the questions 0, 1 and so on."""
+
+    def run(given=RESULTS, truth=ROWS, names=("p.json", "a.json"), metric="auto", **columns):
+        if isinstance(given, tuple):
+            given = [{"question_id": n, "answer": said} for n, said in enumerate(given)]
+        files = save(tmp_path / names[0], given), truth and save(tmp_path / names[1], truth)
+        results = evaluate_file(*files, Columns(**columns), metric)
+        run.warnings, run.metric = results.warnings, results.to_document()["metric"]["predictions"]
+        return pytest.approx(results.metrics["predictions"]["all"])
+
+    return run
+
+

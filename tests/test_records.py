@@ -12,7 +12,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from helpers import BLIND
-from PIL import Image
+from records import GUESSES, IDS, IMAGES, PEOPLE, RESULTS, ROWS, TEXTS, VQA, picture, save, shaped, single, splits_in
 
 from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
@@ -24,68 +24,6 @@ from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
 from vqa_cl.pipeline.evaluate import evaluate_file
 from vqa_cl.storage.cache import StageCache
-
-IDS, IMAGES = [31, 12, 47], [3, 1, 4]
-TEXTS = ["Is the gate shut?", "What is the roof made of?", "How many geese, roughly?"]
-PEOPLE = [["no"] * 10, ["slate"] * 2 + ["tile"] * 8, ["7"] * 3 + ["6"] * 7]
-GUESSES = ["no", "slate", "7"]
-VQA = (100 + 60 + 90) / 3
-ROWS = [
-    {"question_id": key, "image_id": image, "question": text, "answers": people}
-    for key, image, text, people in zip(IDS, IMAGES, TEXTS, PEOPLE, strict=True)
-]
-RESULTS = [{"question_id": key, "answer": said} for key, said in zip(IDS, GUESSES, strict=True)]
-
-
-def save(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, str):
-        path.write_text(content, encoding="utf-8")
-    elif path.suffix == ".parquet":
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(content), path)
-    elif path.suffix == ".xlsx":
-        book = openpyxl.Workbook()
-        for row in (["Results"], [], list(content[0]), *(row.values() for row in content)):
-            book.active.append([str(cell) if isinstance(cell, list) else cell for cell in row])
-        book.create_sheet("Notes").append(["Nothing here"])
-        book.save(path)
-    elif path.suffix in (".csv", ".tsv"):
-        with path.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, content[0], delimiter=",\t"[path.suffix == ".tsv"])
-            writer.writeheader()
-            writer.writerows(content)
-    elif path.suffix == ".gz":
-        path.write_bytes(gzip.compress(json.dumps(content).encode()))
-    elif path.suffix == ".jsonl":
-        path.write_text("".join(f"{json.dumps(row)}\n" for row in content))
-    else:
-        path.write_text(json.dumps(content, indent=1))
-    return path
-
-
-def shaped(make):
-    return [make(row, said) for row, said in zip(ROWS, GUESSES, strict=True)]
-
-
-def single(*answers):
-    return [
-        {"question_id": n, "image": n, "question": f"What is on sign {n}?", "answer": answer}
-        for n, answer in enumerate(answers)
-    ]
-
-
-@pytest.fixture
-def score(tmp_path):
-    def run(given=RESULTS, truth=ROWS, names=("p.json", "a.json"), metric="auto", **columns):
-        if isinstance(given, tuple):
-            given = [{"question_id": n, "answer": said} for n, said in enumerate(given)]
-        files = save(tmp_path / names[0], given), truth and save(tmp_path / names[1], truth)
-        results = evaluate_file(*files, Columns(**columns), metric)
-        run.warnings, run.metric = results.warnings, results.to_document()["metric"]["predictions"]
-        return pytest.approx(results.metrics["predictions"]["all"])
-
-    return run
-
 
 @pytest.mark.parametrize("kind", ["json", "json.gz", "jsonl", "csv", "tsv", "parquet", "xlsx"])
 def test_every_container_holds_questions_annotations_and_predictions(score, tmp_path, kind):
@@ -375,9 +313,7 @@ def test_the_files_that_plain_splits_were_made_from_are_no_splits(tmp_path):
 
 def test_splits_that_the_user_or_the_rows_name(tmp_path):
     def sizes(folder, **settings):
-        asked = DatasetSettings(root=tmp_path / folder, **settings)
-        data = prepare_questions(asked, StageCache(tmp_path / "cache"))
-        return {name: len(split.questions) for name, split in data.splits.items()}
+        return {n: len(q) for n, q in splits_in(tmp_path / folder, **settings).items()}
 
     save(tmp_path / "a/Monday.json", ROWS)
     save(tmp_path / "a/tuesday.xlsx", ROWS[:1])
@@ -398,12 +334,6 @@ def test_splits_that_the_user_or_the_rows_name(tmp_path):
     save(tmp_path / "c/train-00001-of-00002.parquet", ROWS[2:])
     assert sizes("c") == {"train": 3}
     assert len(read_ground_truth(tmp_path / "c/train-*.parquet")) == 3
-
-
-def picture(colour):
-    stream = io.BytesIO()
-    Image.new("RGB", (8, 8), colour).save(stream, "PNG")
-    return stream.getvalue()
 
 
 @pytest.mark.parametrize(

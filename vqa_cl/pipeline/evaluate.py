@@ -10,6 +10,7 @@ from vqa_cl.data.conventions import AUTO
 from vqa_cl.datasets.prepare import add_features, prepare_questions
 from vqa_cl.datasets.readers.records.fields import Columns, describe
 from vqa_cl.datasets.readers.records.predictions import Guesses
+from vqa_cl.datasets.readers.records.table import KEY
 from vqa_cl.datasets.readers.truth import open_truth
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
@@ -120,7 +121,7 @@ def _check_the_field(guesses: Guesses, matched: Predictions) -> None:
     if "prediction" in fields.named:
         return
     advice = f"name the guess with dataset.columns.prediction=NAME. It has {fields.listed}."
-    if name.lower() == "answer" and len(fields.table.names) > len(fields.taken):
+    if name.lower() == "answer" and {*fields.table.names} - {KEY, *fields.taken.values()}:
         earning = question_accuracy(questions, matched.answers, forgiving=True) > 0
         if earning.mean() >= NO_MODEL_REACHES:
             if rival := guesses.rival:

@@ -1,0 +1,234 @@
+"""Files that could be read in two ways give the right score, a warning or a refusal."""
+
+import base64
+import datetime
+import json
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from helpers import BLIND
+from records import GUESSES, RESULTS, ROWS, VQA, picture, save, shaped, single, splits_in
+
+from vqa_cl import console
+from vqa_cl.datasets.prepare import prepare_questions
+from vqa_cl.datasets.readers.records.questions import read_questions
+from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.errors import UserError
+from vqa_cl.storage.cache import StageCache
+
+MAJORITY = [{"question_id": row["question_id"], "answer": row["answers"][-1]} for row in ROWS]
+COLOURS = ["red", "blue", "green", "pink"]
+PLAIN = [{"image": f"{c}.jpg", "question": "Which?", "answer": c} for c in COLOURS]
+
+
+def answers_in(path):
+    return [list(record.answers) for record in read_questions([path]).records]
+
+
+@pytest.mark.parametrize(
+    "guess",
+    [{"predictions": "x"}, {"generated_answer": "x"}, {"result": {"prediction": "x"}}],
+    ids=str,
+)
+def test_the_truth_beside_a_guess_is_not_scored(score, guess):
+    assert (score([row | guess for row in MAJORITY]), score.warnings) == (0, [])
+
+
+def test_a_field_that_may_be_the_truth_or_a_class_number_is_warned_of(score):
+    truth = [row | {"answers": row["answers"][:-1] + ["odd"]} for row in ROWS]
+    given = [row | {"mine": "x"} for row in RESULTS]
+    assert score(given, truth) == VQA
+    assert "100% of the predictions earn points" in score.warnings[0]
+    assert (score(given, truth, prediction="answer"), score.warnings) == (VQA, [])
+    keyed = {str(n): row for n, row in enumerate(RESULTS)}
+    assert (score(keyed, truth), score.warnings) == (VQA, [])
+    assert score([row | {"pred": 41} for row in RESULTS]) == 0
+    assert "is a whole number" in score.warnings[0]
+
+
+def test_a_reply_in_full_beside_the_answer_changes_nothing(score):
+    given = [row | {"text": "I would say so."} for row in RESULTS]
+    given[0]["answer"] = "yes"
+    assert score(given) == 50
+
+
+@pytest.mark.parametrize("names", [("answer", "response"), ("gt_answer", "answer")])
+def test_a_table_alone_has_truth_and_guess_under_other_names(score, names):
+    table = [dict(zip(names, ("red", said), strict=True)) for said in ("red", "blue")]
+    assert score(table, None, ("t.csv",)) == 50
+
+
+@pytest.mark.parametrize("name", ["index", "id"])
+def test_pictures_and_questions_overrule_a_mere_row_number(score, name):
+    given = [
+        {name: n, "image": row["image"], "question": "Which?", "prediction": row["answer"]}
+        for n, row in enumerate(PLAIN[::-1])
+    ]
+    assert score(given, PLAIN, ("p.csv", "a.csv")) == 100
+
+
+def test_pictures_of_one_name_are_told_apart_by_their_folders(score):
+    truth = [row | {"image": f"{row['answer']}/source.jpg"} for row in PLAIN]
+    assert score(truth[::-1], truth, ("p.csv", "a.csv")) == 100
+
+
+def test_ids_in_another_order_than_the_rows_are_pointed_out(score):
+    truth = [{"id": 3 - n} | row for n, row in enumerate(PLAIN)]
+    given, names = tuple(COLOURS[::-1]), ("p.json", "a.csv")
+    assert score(given, truth, names) == 0
+    assert "dataset.columns.question_id=id" in score.warnings[0]
+    assert (score(given, truth, names, question_id="id"), score.warnings) == (100, [])
+    keyed = {str(n): row for n, row in enumerate(truth)}
+    with pytest.raises(UserError, match="and id could each be the question_id"):
+        score(given, keyed)
+    assert score(given, keyed, question_id="id") == 100
+
+
+@pytest.mark.parametrize("kind", ["json", "jsonl", "parquet", "csv"])
+def test_all_peoples_answers_count_where_the_majority_is_beside_them(score, kind):
+    truth = [row | majority for row, majority in zip(ROWS, MAJORITY, strict=True)]
+    assert score(truth=truth, names=("p.json", f"a.{kind}")) == VQA
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet", "csv"])
+@pytest.mark.parametrize("joined", [str, "|".join, "; ".join, ",".join])
+def test_peoples_answers_in_one_text_are_several(score, kind, joined):
+    truth = [row | {"answers": joined(row["answers"])} for row in ROWS]
+    assert score(truth=truth, names=("p.json", f"a.{kind}")) == VQA
+
+
+@pytest.mark.parametrize(
+    ("cell", "answers"),
+    [("[2, 2, 3]", ["2", "2", "3"]), ("(2, 2)", ["2", "2"]), ("a, b, c", ["a, b, c"])],
+)
+def test_a_text_under_a_plural_name(tmp_path, cell, answers):
+    rows = [{"image": 1, "question": "Which?", "answers": cell}]
+    assert answers_in(save(tmp_path / "a.jsonl", rows)) == [answers]
+
+
+@pytest.mark.parametrize("printed", ["['{}']", "[['{}']]", "('{}',)"])
+def test_a_prediction_printed_as_a_list_of_one(score, printed):
+    given = shaped(lambda r, a: {"question_id": r["question_id"], "pred": printed.format(a)})
+    assert score(given, names=("p.csv", "a.json")) == VQA
+
+
+def test_parquets_class_numbers_and_short_floats(tmp_path):
+    asked, path = {"image": [1, 2], "question": ["Which?"] * 2}, tmp_path / "a.parquet"
+    features = {"info": {"features": {"label": {"names": COLOURS, "_type": "ClassLabel"}}}}
+    table = pyarrow.table(asked | {"label": [2, 0]}, metadata={"huggingface": json.dumps(features)})
+    pyarrow.parquet.write_table(table, path)
+    assert answers_in(path) == [["green"], ["red"]]
+    floats = pyarrow.array([2.1, 0.3], pyarrow.float32())
+    pyarrow.parquet.write_table(pyarrow.table(asked | {"answer": floats}), path)
+    assert answers_in(path) == [["2.1"], ["0.3"]]
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "typed"),
+    [
+        (0.5, "0%", "50%"),
+        (0.125, "0%", "12.5%"),
+        (2.5, '"$"#,##0.00', "$2.50"),
+        (7, "000", "007"),
+        (True, "General", "True"),
+        (datetime.time(10, 30), "h:mm", "10:30"),
+    ],
+)
+def test_a_spreadsheets_cell_is_read_as_it_was_typed(tmp_path, value, form, typed):
+    book = openpyxl.Workbook()
+    book.active.append(["image", "question", "answer"])
+    book.active.append([1, "What does it say?", value])
+    book.active["C2"].number_format = form
+    book.save(tmp_path / "a.xlsx")
+    assert answers_in(tmp_path / "a.xlsx") == [[typed]]
+
+
+def test_pandas_split_form_and_a_key_that_repeats(score):
+    data = [list(row.values()) for row in RESULTS]
+    assert score({"columns": list(RESULTS[0]), "index": [0, 1, 2], "data": data}) == VQA
+    with pytest.raises(UserError, match="12"):
+        score('{"31": "no", "12": "tile", "47": "7", "12": "slate"}')
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"full_answer": "It is so."},
+        {"is_balanced": False},
+        {"multiple_choice_answer": "B"},
+        {"qid": 1},
+        {"meta": {"question_type": ["a", "b"]}},
+    ],
+    ids=str,
+)
+def test_a_users_other_columns_change_nothing(score, tmp_path, extra):
+    truth = [row | extra for row in PLAIN]
+    given = ("Red", "blue", "green", "grey")
+    assert (score(given, truth, ("p.json", "a.jsonl")), score.metric) == (75, "vqa")
+    assert not any(r.majority for r in read_questions([tmp_path / "a.jsonl"]).records)
+
+
+@pytest.mark.parametrize(
+    ("kind", "hidden"),
+    [
+        ("parquet", {"answers": [{"answer": "", "answer_id": n} for n in (1, 2)]}),
+        ("csv", {"answers": ["", ""]}),
+        ("parquet", {"label": -1}),
+        ("csv", {"answer": "", "label": "hard"}),
+    ],
+    ids=str,
+)
+def test_a_test_split_with_hidden_answers_has_none(tmp_path, kind, hidden):
+    path = save(tmp_path / f"a.{kind}", [{"image": 1, "question": "Which?"} | hidden])
+    assert answers_in(path) == [[]]
+
+
+def test_rows_that_share_a_picture_give_the_index_of_its_row(tmp_path):
+    cells = [*(base64.b64encode(picture(c)).decode() for c in ("red", "blue")), "11", "10"]
+    rows = [PLAIN[n] | {"index": 10 + n, "image": cell} for n, cell in enumerate(cells)]
+    save(tmp_path / "data/train.tsv", rows)
+    data = prepare_questions(DatasetSettings(root=tmp_path / "data"), StageCache(tmp_path / "c"))
+    pixels = data.train.pictures(2)[data.train.questions.image.codes, 0, 0]
+    assert pixels.argmax(1).tolist() == [0, 2, 2, 0]
+
+
+def test_a_run_on_one_table_is_scored_again_on_its_own_split(cli, tmp_path):
+    splits = ["train", "val/../../x", "train", "val/../../x"]
+    rows = [row | {"split": split} for row, split in zip(PLAIN, splits, strict=True)]
+    rows[1]["answer"] = rows[2]["answer"] = "red"
+    table = save(tmp_path / "data/all.csv", rows)
+    run = cli("train", *BLIND, f"dataset.root={table.parent}")
+    again = cli("eval", f"predictions={run.out}/predictions/val_x.json", f"annotations={table}")
+    assert "is scored on split val_x" in again.stdout
+    assert again.results["metrics"]["predictions"]["all"] == 50
+
+
+def test_a_blank_split_cell_is_named(tmp_path):
+    splits = ["train", "", "train", "val"]
+    save(tmp_path / "a/all.csv", [r | {"split": s} for r, s in zip(PLAIN, splits, strict=True)])
+    for name in ("info.json", "notes.json"):
+        save(tmp_path / "a" / name, {"year": 2020})
+    with pytest.raises(UserError, match=r"line 3.*split"):
+        splits_in(tmp_path / "a")
+
+
+def test_what_is_left_out_or_read_as_one_is_said(tmp_path, capsys):
+    splits = ["train", "val"] * 2
+    save(tmp_path / "a/train.csv", [r | {"split": s} for r, s in zip(PLAIN, splits, strict=True)])
+    save(tmp_path / "a/test.csv", [{"image": 1, "question": "Which?", "target": "x"}])
+    save(tmp_path / "a/holdout.tsv", single(*GUESSES))
+    with console.collected_warnings() as warnings:
+        assert sorted(splits_in(tmp_path / "a")) == ["test", "train"]
+    assert "name the splits train, val, and are read as one" in warnings[0]
+    assert "fields of different names" in warnings[1]
+    assert "Not taken for splits: holdout.tsv" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["train-0000{}-of-00002.jsonl", "train_{}.parquet"])
+def test_half_a_training_set_is_never_taken_for_the_whole(tmp_path, name):
+    for n in range(2):
+        save(tmp_path / "a" / name.format(n), PLAIN[2 * n : 2 * n + 2])
+    with pytest.raises(UserError, match="XXX"):
+        splits_in(tmp_path / "a")
