@@ -141,5 +141,3 @@ def score(tmp_path):
         return pytest.approx(results.metrics["predictions"]["all"])
 
     return run
-
-

@@ -13,6 +13,7 @@ from records import GUESSES, RESULTS, ROWS, VQA, picture, save, shaped, single, 
 
 from vqa_cl import console
 from vqa_cl.datasets.prepare import prepare_questions
+from vqa_cl.datasets.readers.layouts import LAYOUTS
 from vqa_cl.datasets.readers.records.questions import read_questions
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
@@ -37,7 +38,7 @@ def test_the_truth_beside_a_guess_is_not_scored(score, guess):
 
 
 def test_a_field_that_may_be_the_truth_or_a_class_number_is_warned_of(score):
-    truth = [row | {"answers": row["answers"][:-1] + ["odd"]} for row in ROWS]
+    truth = [row | {"answers": [*row["answers"][:-1], "odd"]} for row in ROWS]
     given = [row | {"mine": "x"} for row in RESULTS]
     assert score(given, truth) == VQA
     assert "100% of the predictions earn points" in score.warnings[0]
@@ -205,6 +206,15 @@ def test_a_run_on_one_table_is_scored_again_on_its_own_split(cli, tmp_path):
     assert again.results["metrics"]["predictions"]["all"] == 50
 
 
+@pytest.mark.parametrize("kind", ["json", "jsonl", "csv", "tsv", "parquet", "xlsx"])
+def test_a_table_of_any_kind_is_divided_unless_it_is_named_for_a_split(tmp_path, kind):
+    rows = [row | {"Split": "Train" if n else "Val"} for n, row in enumerate(PLAIN)]
+    save(tmp_path / f"a/all.{kind}", rows)
+    assert {n: len(q) for n, q in splits_in(tmp_path / "a").items()} == {"train": 3, "val": 1}
+    save(tmp_path / f"b/test.{kind}", rows)
+    assert [*LAYOUTS["custom"].default_splits(tmp_path / "b")] == ["test"]
+
+
 def test_a_blank_split_cell_is_named(tmp_path):
     splits = ["train", "", "train", "val"]
     save(tmp_path / "a/all.csv", [r | {"split": s} for r, s in zip(PLAIN, splits, strict=True)])
@@ -230,5 +240,7 @@ def test_what_is_left_out_or_read_as_one_is_said(tmp_path, capsys):
 def test_half_a_training_set_is_never_taken_for_the_whole(tmp_path, name):
     for n in range(2):
         save(tmp_path / "a" / name.format(n), PLAIN[2 * n : 2 * n + 2])
-    with pytest.raises(UserError, match="XXX"):
+    with pytest.raises(
+        UserError, match=r"lacks the files of split train; it has train.0+.*, train.0*1"
+    ):
         splits_in(tmp_path / "a")

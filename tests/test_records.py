@@ -1,29 +1,36 @@
 """Files of questions, annotations and predictions, in the shapes of other tools."""
 
 import base64
-import csv
-import gzip
-import io
 import json
 
 import numpy as np
-import openpyxl
-import pyarrow
-import pyarrow.parquet
 import pytest
 from helpers import BLIND
-from records import GUESSES, IDS, IMAGES, PEOPLE, RESULTS, ROWS, TEXTS, VQA, picture, save, shaped, single, splits_in
+from records import (
+    GUESSES,
+    IDS,
+    IMAGES,
+    PEOPLE,
+    RESULTS,
+    ROWS,
+    TEXTS,
+    VQA,
+    picture,
+    save,
+    shaped,
+    single,
+    splits_in,
+)
 
 from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import prepare_questions
 from vqa_cl.datasets.readers.layouts import LAYOUTS, read_ground_truth
-from vqa_cl.datasets.readers.records.fields import Columns
 from vqa_cl.datasets.readers.records.questions import read_questions
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
-from vqa_cl.pipeline.evaluate import evaluate_file
 from vqa_cl.storage.cache import StageCache
+
 
 @pytest.mark.parametrize("kind", ["json", "json.gz", "jsonl", "csv", "tsv", "parquet", "xlsx"])
 def test_every_container_holds_questions_annotations_and_predictions(score, tmp_path, kind):

@@ -68,7 +68,8 @@ def cached_reading(
     if len(notes.parts) > 1:
         console.warn(
             f"The rows of {files.paths[0].name} name the splits {some(notes.parts)}, and are read "
-            "as one. A table is divided only if no other file is named for training."
+            "as one. A table is divided only if it has a name such as `all`, and no file is "
+            "named for training."
         )
     return entry, notes
 

@@ -121,7 +121,7 @@ def _usual_name(stem: str) -> str:
 
 def _has_questions(path: Path, columns: Columns) -> bool:
     """By its first field names. Features and scenes come as TSV and JSON too."""
-    if kind_of(path) in ("parquet", "xlsx"):
+    if kind_of(path) in ("csv", "parquet", "xlsx"):
         try:
             names = {*Fields([path], "questions", columns).table.names}
         except UserError:
@@ -136,7 +136,9 @@ def _has_questions(path: Path, columns: Columns) -> bool:
 
 def _parts(tables: list[tuple[str, tuple[Path, ...]]], columns: Columns) -> dict[str, Source]:
     """The splits of a table whose rows each name theirs."""
-    for _, paths in sorted(tables, key=lambda table: KINDS.index(kind_of(table[1][0]))):
+    for stem, paths in sorted(tables, key=lambda table: KINDS.index(kind_of(table[1][0]))):
+        if _USUAL.fullmatch(stem):
+            continue  # Its name makes it one split.
         try:
             fields = _has_questions(paths[0], columns) and Fields(paths, "questions", columns)
         except UserError:
