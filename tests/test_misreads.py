@@ -47,6 +47,14 @@ def test_a_field_that_may_be_the_truth_or_a_class_number_is_warned_of(score):
     assert (score(keyed, truth), score.warnings) == (VQA, [])
     assert score([row | {"pred": 41} for row in RESULTS]) == 0
     assert "is a whole number" in score.warnings[0]
+    assert score([row | {"pred": ""} for row in RESULTS]) == 0
+    assert "`pred` is empty" in score.warnings[0]
+
+
+@pytest.mark.parametrize("answer", ["ice cream", ["ice cream"] * 10])
+@pytest.mark.parametrize("said", ["ice cream ", "ice\u00a0cream"])
+def test_spaces_that_cannot_be_seen_cost_nothing(score, answer, said):
+    assert score((said,), single(answer), ("p.csv", "a.json")) == 100
 
 
 def test_a_reply_in_full_beside_the_answer_changes_nothing(score):

@@ -11,8 +11,10 @@ from helpers import BLIND, TINY, write_csv
 from vqa_cl.cli import main
 from vqa_cl.data.store import FeatureStore, ImageRegions, Labels, write_store
 from vqa_cl.datasets.detector import find_labels
-from vqa_cl.datasets.readers.region_tsv import parse_row
+from vqa_cl.datasets.readers.region_tsv import format_row
+from vqa_cl.datasets.readers.regions import read_region_files
 from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
+from vqa_cl.errors import UserError
 
 
 def labelled_image(highest):
@@ -43,10 +45,33 @@ def test_a_disk_that_fills_at_any_point_of_a_store_is_an_os_error(tmp_path):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-@pytest.mark.parametrize("row", [b"1\t640\t480\t0\t\t\n", b"1\t480\t640\t\t\t\t\t0\t\t\r\n"])
-def test_an_image_without_regions_is_not_called_cut_short(row):
-    with pytest.raises(ValueError, match="declares no region"):
-        parse_row("1", row)
+@pytest.mark.parametrize(
+    "rest", ["640\t480\t0\t\t\n", "640\t480\t0\tb''\tb''\n", "480\t640\t\t\t\t\t0\t\t\r\n"]
+)
+def test_an_image_without_regions_gets_one_of_zeros(tmp_path, rest):
+    path, damaged = tmp_path / "f.tsv", {}
+    empty = "".join(f"{key}\t{rest}" for key in range(2, 9)).encode()
+    path.write_bytes(empty + format_row(labelled_image(1)))
+    first, *_, last = read_region_files([path], damaged)
+    assert (first.size, first.features.tolist(), damaged) == ((640, 480), [[0, 0, 0]], {})
+    assert (first.labels is not None, last.key) == (rest.startswith("480"), "1")
+    path.write_bytes(empty)
+    with pytest.raises(UserError, match="line 1: it has no region, and no other image has one"):
+        list(read_region_files([path], {}))
+
+
+@pytest.mark.parametrize("model", ["updn", "css", "matching"])
+def test_a_model_trains_beside_an_image_without_regions(cli, tmp_path, model):
+    (root := tmp_path / "data").mkdir()
+    for key, count in enumerate((0, 2)):
+        np.savez(root / f"{key}.npz", x=np.ones((5, count), "f4"), bbox=np.ones((count, 4), "f4"))
+    for split in ("train", "val"):
+        (root / f"{split}.csv").write_text("image,question,answer\n0,Any?,no\n1,Any?,yes\n")
+    data = "dataset=custom", f"dataset.root={root}", f"dataset.features={root}", "augment=none"
+    fit = "curriculum=none", "train.epochs=2", "model.hidden=16"
+    results = cli("train", *data, *fit, f"model={model}").results
+    assert np.isfinite(results["epochs"][-1]["loss"])
+    assert results["metrics"]["val"]["questions"] == 2
 
 
 @pytest.mark.parametrize("nothing", [None, [], " "])

@@ -155,14 +155,14 @@ def write_store(path: Path, images: Iterable[ImageRegions], source: str) -> None
         file["offsets"], file["sizes"], file["boxes"] = offsets, sizes, np.concatenate(boxes)
         file["labelled"] = [found is not None for found in labels]
         if any(labels):
-            filled = [found or _no_labels(len(b)) for found, b in zip(labels, boxes, strict=True)]
+            filled = [found or no_labels(len(b)) for found, b in zip(labels, boxes, strict=True)]
             for field in fields(Labels):
                 columns = [getattr(image_labels, field.name) for image_labels in filled]
                 file[f"labels/{field.name}"] = np.concatenate(columns)
         _drain(spill, file.create_dataset("features", (offsets[-1], width), np.float16))
 
 
-def _no_labels(regions: int) -> Labels:
+def no_labels(regions: int) -> Labels:
     ids, confidence = np.full(regions, -1, np.int32), np.zeros(regions, np.float32)
     return Labels(ids, confidence, ids, confidence)
 

@@ -130,6 +130,8 @@ def _check_the_field(guesses: Guesses, matched: Predictions) -> None:
                 f"{earning.mean():.0%} of the predictions earn points. If `{name}` in "
                 f"{guesses.path.name} is the truth, {advice}"
             )
+    if not any(map(str.strip, matched.answers)):
+        console.warn(f"Every prediction in `{name}` is empty. If it is the wrong field, {advice}")
     if all(map(str.isdecimal, matched.answers)) and (questions.answer_type[:] != "number").any():
         console.warn(
             f"Every prediction in `{name}` is a whole number, and not every answer is. If these "

@@ -116,7 +116,7 @@ def _regions(
 ) -> ImageRegions:
     """Labels are rows of (id from 1, confidence). These layouts do not give the image's size."""
     values = np.asarray(features, np.float32)
-    if values.ndim != 2 or not 1 <= len(values) <= MAX_REGIONS:
+    if values.ndim != 2 or len(values) > MAX_REGIONS:
         raise ValueError(f"features of shape {values.shape} are not 1 to {MAX_REGIONS:,} regions")
 
     def columns(array: ArrayLike | None, count: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.data.image_keys import image_key
-from vqa_cl.data.store import MAX_REGIONS, ImageRegions, Labels
+from vqa_cl.data.store import MAX_REGIONS, ImageRegions, Labels, no_labels
 from vqa_cl.datasets.readers.feature_files import EXPECTED, Member, Stored
 from vqa_cl.errors import UserError
 
@@ -34,8 +34,9 @@ def tsv_file(member: Member) -> Iterator[Stored]:
 def parse_row(key: str, row: bytes) -> ImageRegions:
     """Raises ValueError unless every field has exactly the length that the row declares."""
     fields = row.strip().split(b"\t")
-    if len(fields) > 3 and fields[-1] == b"0" and row.count(b"\t") + 1 in LAYOUT_FIELDS:
-        raise ValueError("the row declares no region, and an image needs at least one")
+    whole = [field.strip(b"b' \r\n") for field in row.split(b"\t")] if len(row) < 999 else []
+    if len(whole) in LAYOUT_FIELDS and whole[-3:] == [b"0", b"", b""]:
+        return _without_regions(key, whole)
     if len(fields) not in LAYOUT_FIELDS:
         raise ValueError(f"the row has {len(fields)} fields, and no known layout has so many")
     count = int(fields[-3])
@@ -52,6 +53,13 @@ def parse_row(key: str, row: bytes) -> ImageRegions:
         attribute_confidence=_array(fields[6], "<f4", "attribute confidences", count, 1)[:, 0],
     )
     return ImageRegions(key, (int(fields[2]), int(fields[1])), features, boxes, labels)
+
+
+def _without_regions(key: str, fields: list[bytes]) -> ImageRegions:
+    size, nothing = (int(fields[1]), int(fields[2])), np.zeros((0, 4), np.float32)
+    if len(fields) == ANDERSON_FIELDS:
+        return ImageRegions(key, size, nothing, nothing)
+    return ImageRegions(key, size[::-1], nothing, nothing, no_labels(0))
 
 
 def format_row(image: ImageRegions) -> bytes:

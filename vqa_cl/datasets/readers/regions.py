@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.store import ImageRegions
+from vqa_cl.data.store import ImageRegions, no_labels
 from vqa_cl.datasets.readers.feature_files import EXPECTED, HDF5_KINDS, Member, Stored, open_members
 from vqa_cl.datasets.readers.region_arrays import hdf5_file, image_file
 from vqa_cl.datasets.readers.region_tsv import tsv_file
@@ -58,11 +57,12 @@ def _usual_width(members: Sequence[Member], indexes: dict[str, Member]) -> int:
     widths = [0]
     for member in members:
         with reading(Path(member.name)):
-            for stored in islice(_contents(member, indexes), FIRST_FEW):
+            for stored in _contents(member, indexes):
                 with suppress(ValueError):
-                    widths.append(stored.read().features.shape[1])
-        if len(widths) > FIRST_FEW:
-            break
+                    if len(features := stored.read().features):
+                        widths.append(features.shape[1])
+                if len(widths) > FIRST_FEW:
+                    return max(widths)
     return max(widths)
 
 
@@ -89,6 +89,12 @@ def _require_copy(image: ImageRegions, where: str, first: str, known: NDArray[np
 
 
 def _of_width(image: ImageRegions, width: int) -> ImageRegions:
+    """An image in which nothing was found gets one empty region."""
+    if not len(image.features):
+        if not width:
+            raise ValueError("it has no region, and no other image has one")
+        features, boxes = np.zeros((1, width), np.float32), np.zeros((1, 4), np.float32)
+        return ImageRegions(image.key, image.size, features, boxes, image.labels and no_labels(1))
     if width and image.features.shape[1] != width:
         raise ValueError(
             f"the features have width {image.features.shape[1]} and the others {width}"
