@@ -83,6 +83,21 @@ def test_pictures_of_one_name_are_told_apart_by_their_folders(score):
     assert score(truth[::-1], truth, ("p.csv", "a.csv")) == 100
 
 
+def test_a_plain_tables_qid_leaves_its_rows_numbered(score, tmp_path):
+    truth = [{"qid": 11 + n} | row for n, row in enumerate(PLAIN)]
+    assert score(tuple(COLOURS), truth, ("p.json", "a.csv")) == 100
+    assert score([{"qid": r["qid"], "pred": r["answer"]} for r in truth], truth) == 100
+    assert [r.id for r in read_questions([tmp_path / "a.csv"]).records] == [0, 1, 2, 3]
+
+
+def test_ids_that_pair_other_questions_are_warned_of(score):
+    given = shaped(lambda r, a: {"question_id": r["question_id"], "text": a})
+    for order, warned in ((ROWS, False), (ROWS[::-1], True)):
+        asked = zip(given, order, strict=True)
+        assert score([g | {"prompt": r["question"] + " Be brief."} for g, r in asked]) == VQA
+        assert any("pair its questions with others" in w for w in score.warnings) == warned
+
+
 def test_ids_in_another_order_than_the_rows_are_pointed_out(score):
     truth = [{"id": 3 - n} | row for n, row in enumerate(PLAIN)]
     given, names = tuple(COLOURS[::-1]), ("p.json", "a.csv")
@@ -110,7 +125,12 @@ def test_peoples_answers_in_one_text_are_several(score, kind, joined):
 
 @pytest.mark.parametrize(
     ("cell", "answers"),
-    [("[2, 2, 3]", ["2", "2", "3"]), ("(2, 2)", ["2", "2"]), ("a, b, c", ["a, b, c"])],
+    [
+        ("[2, 2, 3]", ["2", "2", "3"]),
+        ("(2, 2, 3)", ["2", "2", "3"]),
+        ("(1, 2)", ["(1, 2)"]),
+        ("a, b, c", ["a, b, c"]),
+    ],
 )
 def test_a_text_under_a_plural_name(tmp_path, cell, answers):
     rows = [{"image": 1, "question": "Which?", "answers": cell}]
@@ -143,6 +163,7 @@ def test_parquets_class_numbers_and_short_floats(tmp_path):
         (7, "000", "007"),
         (True, "General", "True"),
         (datetime.time(10, 30), "h:mm", "10:30"),
+        (datetime.date(2020, 1, 5), "yyyy-mm-dd", "2020-01-05"),
     ],
 )
 def test_a_spreadsheets_cell_is_read_as_it_was_typed(tmp_path, value, form, typed):
@@ -168,6 +189,7 @@ def test_pandas_split_form_and_a_key_that_repeats(score):
         {"is_balanced": False},
         {"multiple_choice_answer": "B"},
         {"qid": 1},
+        {"answers": ["this", "that", "", ""]},
         {"meta": {"question_type": ["a", "b"]}},
     ],
     ids=str,
@@ -185,6 +207,7 @@ def test_a_users_other_columns_change_nothing(score, tmp_path, extra):
         ("parquet", {"answers": [{"answer": "", "answer_id": n} for n in (1, 2)]}),
         ("csv", {"answers": ["", ""]}),
         ("parquet", {"label": -1}),
+        ("csv", {"answer": "nan"}),
         ("csv", {"answer": "", "label": "hard"}),
     ],
     ids=str,
@@ -252,3 +275,98 @@ def test_half_a_training_set_is_never_taken_for_the_whole(tmp_path, name):
         UserError, match=r"lacks the files of split train; it has train.0+.*, train.0*1"
     ):
         splits_in(tmp_path / "a")
+
+
+def test_a_log_of_lmms_eval_is_not_scored_against_itself(score):
+    log = shaped(
+        lambda r, a: {
+            "doc_id": 0,
+            "target": "answer",
+            "filtered_resps": [a],
+            "submission": {"question_id": r["question_id"], "answer": a},
+        }
+    )
+    assert score(log, names=("p.jsonl", "a.json")) == VQA
+    with pytest.raises(UserError, match="No true answers were found"):
+        score(log, None, ("p.jsonl",))
+    assert score([e | {"doc": row} for e, row in zip(log, ROWS, strict=True)], None) == VQA
+
+
+def test_a_table_alone_takes_no_leftover_field_in_silence(score):
+    with pytest.raises(UserError, match="No true answers were found"):
+        score([{"text": "Which?", "answer": "red", "llava": "red"}], None)
+    assert score([{"answer": "red", "label": 1, "llava": "red"}], None) == 0
+    assert "`answer` is taken for the guess, and `label` for the truth" in score.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"prediction": 0.9}, {"predictions": ["x", "y"]}, {"model_answer": "It is x."}],
+    ids=str,
+)
+def test_vqas_results_format_keeps_its_answer_beside_other_outputs(score, extra):
+    given = [row | extra for row in RESULTS]
+    given[0]["answer"] = "yes"
+    assert score(given) == 50
+
+
+@pytest.mark.parametrize("split", ["val", "test"])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_one_split_of_a_table_is_found_by_its_questions(score, split, numbered):
+    truth = [row | {"split": ["val", "test"][n // 2]} for n, row in enumerate(PLAIN)]
+    given = [
+        {"image": row["image"], "prediction": row["answer"]} | ({"index": n} if numbered else {})
+        for n, row in enumerate(row for row in truth if row["split"] == split)
+    ]
+    assert score(given, truth, ("p.csv", "a.csv")) == 100
+
+
+@pytest.mark.parametrize("kind", ["json", "csv", "xlsx", "parquet"])
+@pytest.mark.parametrize(
+    ("truth", "said"),
+    [
+        ((True, False), ("yes", "no")),
+        ((True, False), ("True", "False")),
+        ((-5.0, 0.5), ("-5", "0.5")),
+    ],
+)
+def test_booleans_and_floats_are_the_same_in_every_kind_of_file(score, kind, truth, said):
+    assert score(said, single(*truth), ("p.json", f"a.{kind}")) == 100
+    assert score(said[::-1], single(*truth), ("p.json", f"a.{kind}")) == 0
+
+
+def test_accepted_variants_are_not_counted_as_votes_in_silence(score):
+    truth = single(["Ada", "Ada King", "Lady King", "A. King"])
+    assert score(("Ada",), truth) == 25
+    assert "set metric=exact" in score.warnings[0]
+    assert (score(("Ada",), truth, metric="exact"), score.warnings) == (100, [])
+
+
+def test_ten_joined_answers_need_no_plural_name(score):
+    truth = [{"question_id": r["question_id"], "answer": ";".join(r["answers"])} for r in ROWS]
+    assert score(truth=truth) == VQA
+    assert score(("0,0,255",), single("0,0,255"), metric="exact") == 100
+
+
+def test_one_odd_reply_is_only_wrong(score):
+    assert score(("red", "['a', 'b']", '["a" or "b"]', "pink"), PLAIN) == 50
+    table = [{"answer": "red", "prediction": said} for said in ("red", None)]
+    assert score(table, None, ("t.xlsx",)) == 50
+
+
+def test_annotations_are_found_under_ok_vqas_names_and_words_are_whole(tmp_path):
+    for split in ("train", "val"):
+        asked = [{name: row[name] for name in row if name != "answers"} for row in ROWS]
+        save(tmp_path / f"a/OpenEnded_mscoco_{split}2014_questions.json", {"questions": asked})
+        save(tmp_path / f"a/mscoco_{split}2014_annotations.json", {"annotations": ROWS})
+        save(tmp_path / f"b/radiographs_{split}.json", ROWS)
+        save(tmp_path / f"c/{split}.csv", ROWS)
+    save(tmp_path / "c/test.json", [row | {"image_id": 1} for row in RESULTS])
+    for folder in "abc":
+        assert [split.annotated for split in splits_in(tmp_path / folder).values()] == [True] * 2
+
+
+def test_joined_files_with_columns_in_another_order_are_refused(tmp_path):
+    text = "image,question,answer\n1,Why?,x\nquestion,image,answer\nHow?,2,y\n"
+    with pytest.raises(UserError, match="line 3 repeats the header in another order"):
+        read_questions([save(tmp_path / "a.csv", text)])

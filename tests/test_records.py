@@ -97,7 +97,7 @@ def test_an_answer_in_brackets_stays_one(score):
             shaped(
                 lambda r, a: {
                     "question_id": r["question_id"],
-                    "prompt": "?",
+                    "prompt": r["question"],
                     "text": a,
                     "answer_id": "x",
                 }

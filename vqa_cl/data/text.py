@@ -28,7 +28,7 @@ def question_words(question: str) -> list[str]:
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGIT_GROUP = re.compile(r"\d,\d")
 _FULL_STOP = re.compile(r"\.(?!\d)")
-_WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _ARTICLES = frozenset({"a", "an", "the"})
 _NUMBER_NAMES = "zero one two three four five six seven eight nine ten"
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
+from vqa_cl.data.conventions import Conventions
 from vqa_cl.data.programs import CATEGORIES, CATEGORY_OF, last_step
 from vqa_cl.data.questions import NO_ANSWER, VQA_PEOPLE, Column, Questions
 from vqa_cl.data.text import (
@@ -82,9 +84,15 @@ def _matches(
         unanimous = ((human == human[:, :1]) | ~present).all(axis=1, keepdims=True)
         # Officially, strings are normalised only where the people disagree.
         as_written = (unanimous | (questions.scores is not None)) & (rules.metric == "vqa")
-        single = alike(lambda answer: rules.answer_class(without_spreadsheet_zero(answer)))
+        single = alike(partial(_single_form, rules))
         same = np.where(alone, single, np.where(as_written, same, alike(normal)))
     return (same | alike(without_capitals_or_punctuation) if forgiving else same) & present
+
+
+def _single_form(rules: Conventions, answer: str) -> str:
+    """A boolean is read as yes or no from JSON, and comes as True or False from a CSV."""
+    form = rules.answer_class(without_spreadsheet_zero(answer))
+    return form if rules.official else {"true": "yes", "false": "no"}.get(form, form)
 
 
 def _by_ten(questions: Questions) -> bool:
@@ -123,6 +131,16 @@ def warn_of_few_answers(questions: Questions, source: str) -> None:
             f"{few:,} questions of {source} have 2 or 3 answers. The official metric gives them at "
             "most 33% or 67%; give one answer, or four or more, or set metric=exact."
         )
+    elif by_votes and people.max() > 1 and not _any_agree(questions):
+        console.warn(
+            f"No question of {source} has the same answer twice, and the official metric counts "
+            "votes. If each list holds the accepted answers, set metric=exact."
+        )
+
+
+def _any_agree(questions: Questions) -> bool:
+    codes = np.sort(questions.answers.codes)
+    return bool(((codes[:, 1:] == codes[:, :-1]) & (codes[:, 1:] != NO_ANSWER)).any())
 
 
 def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) -> None:

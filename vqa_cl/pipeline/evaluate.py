@@ -10,24 +10,22 @@ from vqa_cl.data.conventions import AUTO
 from vqa_cl.datasets.prepare import add_features, prepare_questions
 from vqa_cl.datasets.readers.records.fields import Columns, describe
 from vqa_cl.datasets.readers.records.predictions import Guesses
-from vqa_cl.datasets.readers.records.table import KEY
 from vqa_cl.datasets.readers.truth import open_truth
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import baselines
 from vqa_cl.evaluation.findings import warn_of_answer_order, warn_of_forms
 from vqa_cl.evaluation.leaks import check_leaks
-from vqa_cl.evaluation.metric import counted, question_accuracy, warn_of_few_answers
+from vqa_cl.evaluation.metric import counted, warn_of_few_answers
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
+from vqa_cl.pipeline.guess_checks import check_the_field, prefer_answer, warn_of_other_fields
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.devices import warn_of_idle_gpu
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.runtime import Runtime
-
-NO_MODEL_REACHES = 0.98  # Of the questions, the share on which a guess earns any points.
 
 
 def evaluate_checkpoint(
@@ -94,7 +92,7 @@ def evaluate_file(
     """Without `annotations`, the truth is in the table of predictions."""
     guesses = Guesses(predictions, columns, alone=not annotations)
     if not annotations:
-        columns = replace(columns or Columns(), prediction=guesses.fields.taken["prediction"])
+        columns = replace(columns or Columns(), prediction=guesses.name)
     truth = open_truth(annotations or predictions, columns, guesses)
     ours, theirs, questions = guesses.fields, truth.files[0], truth.questions
     if not questions.annotated:
@@ -103,6 +101,10 @@ def evaluate_file(
         if field in ("question_id", "image") and not (ours.spelled(name) or theirs.spelled(name)):
             raise theirs.lacks(field)
     with console.collected_warnings() as warnings:
+        if annotations:
+            prefer_answer(guesses, questions)
+        else:
+            warn_of_other_fields(guesses, theirs)
         given = guesses.for_questions(truth)
         for fields in (ours, theirs):
             console.say(describe(fields.table.path, fields.taken))
@@ -111,29 +113,5 @@ def evaluate_file(
         warn_of_few_answers(questions, str(theirs.table.path))
         matched = {"predictions": Predictions.by_id(questions, given, predictions)}
         warn_of_forms(matched)
-        _check_the_field(guesses, matched["predictions"])
+        check_the_field(guesses, matched["predictions"])
     return Results(predictions=matched, warnings=warnings)
-
-
-def _check_the_field(guesses: Guesses, matched: Predictions) -> None:
-    """The field that was taken for the guess may hold the truth, or the numbers of classes."""
-    fields, name, questions = guesses.fields, guesses.fields.taken["prediction"], matched.questions
-    if "prediction" in fields.named:
-        return
-    advice = f"name the guess with dataset.columns.prediction=NAME. It has {fields.listed}."
-    if name.lower() == "answer" and {*fields.table.names} - {KEY, *fields.taken.values()}:
-        earning = question_accuracy(questions, matched.answers, forgiving=True) > 0
-        if earning.mean() >= NO_MODEL_REACHES:
-            if rival := guesses.rival:
-                raise fields.tie("prediction", [name, rival])
-            console.warn(
-                f"{earning.mean():.0%} of the predictions earn points. If `{name}` in "
-                f"{guesses.path.name} is the truth, {advice}"
-            )
-    if not any(map(str.strip, matched.answers)):
-        console.warn(f"Every prediction in `{name}` is empty. If it is the wrong field, {advice}")
-    if all(map(str.isdecimal, matched.answers)) and (questions.answer_type[:] != "number").any():
-        console.warn(
-            f"Every prediction in `{name}` is a whole number, and not every answer is. If these "
-            f"are the numbers of classes, {advice}"
-        )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from vqa_cl.data.questions import VQA_PEOPLE
 from vqa_cl.datasets.readers import values
 from vqa_cl.datasets.readers.records.fields import Fields
 from vqa_cl.datasets.readers.records.table import squashed
@@ -16,7 +17,7 @@ _TOKEN = re.compile(rf"{_STRING}|[\w.+-]+|\S")
 _OF_TEXTS = re.compile(
     r"""[\[{]\s*(?:\{\s*)?["']|\(\s*(?:\{\s*)?["'].*\)$|\[np\.|array\(\[""", re.DOTALL
 )
-_TUPLE = re.compile(r"\([\d\s.-]+(?:,[\d\s.-]+)+\)")
+_TUPLE = re.compile(r"\([\d\s.-]+(?:,[\d\s.-]+){2,}\)")
 _OF_OTHERS = re.compile(r"\[\s*-?[\d.]+\s*\]|\[[^\[\]]*,[^\[\]]*\]|\[[\d\s.-]*\]|\{\}")
 _JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
 
@@ -25,7 +26,7 @@ def each_unpacked(fields: Fields) -> Iterator[Any]:
     """The cells of the answers. Under a name in the plural, more texts count as lists."""
     name, typed = fields.taken.get("answer", ""), fields.table.typed
     plural = squashed(name).endswith("answers")
-    separator = _separator(fields, name) if plural else ""
+    separator = _separator(fields, name, 3 if plural else VQA_PEOPLE) if name else ""
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             yield unpacked(f"[{cell.strip()[1:-1]}]", where, typed=False)
@@ -35,12 +36,12 @@ def each_unpacked(fields: Fields) -> Iterator[Any]:
             yield found
 
 
-def _separator(fields: Fields, name: str) -> str:
+def _separator(fields: Fields, name: str, least: int) -> str:
     """That of `red|red|blue`. Only people's answers, joined, repeat themselves so."""
     texts = [cell for cell in fields.head(name) if isinstance(cell, str) and cell[:1] not in "[({"]
     for separator in "|;,":
         rows = [[part.strip() for part in text.split(separator)] for text in texts]
-        if 2 * sum(len(row) > max(len({*row}), 2) for row in rows) > len(rows):
+        if 2 * sum(len(row) >= max(len({*row}) + 1, least) for row in rows) > len(rows):
             return separator
     return ""
 
@@ -50,7 +51,7 @@ def are_by_people(fields: Fields) -> bool:
     name = fields.spelled("answers")
     for cell in fields.head(name) if name else ():
         with suppress(UserError):
-            given = listed(unpacked(cell, "", typed=False), "")
+            given = [*filter(str.strip, listed(unpacked(cell, "", typed=False), ""))]
             if len({*given}) < len(given):
                 return True
     return False

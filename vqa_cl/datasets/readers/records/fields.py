@@ -178,7 +178,7 @@ class Fields:
         for group in ranks:
             for names, rank in product((self.table.names, self.nested), group):
                 found = [name for name in self._among(names, rank) if squashed(name) not in others]
-                found = [name for name in found if field != "image" or name != self.pictures]
+                found = [name for name in found if not self._is_decoy(field, name)]
                 filled = [name for name in found if any(map(is_filled, self.table.cells(name)))]
                 if filled and all(map(partial(self.are_equal, filled[0]), filled[1:])):
                     return filled[0]
@@ -188,6 +188,14 @@ class Fields:
             if empty:
                 break
         return empty
+
+    def _is_decoy(self, field: str, name: str) -> bool:
+        """lmms-eval's `submission` holds the guess, and its `target` may be a field's name."""
+        if field == "answer" and name == "target":
+            return all(cell in ("answer", "answers") for cell in self.head(name))
+        if field == "answer":
+            return name.startswith("submission.")
+        return field == "image" and name == self.pictures
 
     @staticmethod
     def _among(names: Sequence[str], rank: str) -> list[str]:

@@ -20,7 +20,9 @@ _USUAL = re.compile(
     r"(?<![a-z])(?:(train|val|test)(?:set|ing)|"
     r"(test[-_]?dev|(?:no)?mini(?:val|train)|train|val(?:id|idate|idation)?|test|dev|eval))(?![a-z])"
 )
-_NOT_QUESTIONS = re.compile(r"^[.~]|annotations$|ans2|2ans|pred|result|submission|scenes|graphs")
+_NOT_QUESTIONS = re.compile(
+    r"^[.~]|annotations$|ans2|2ans|pred|result|submission|scenes|scene.?graphs"
+)
 _NAME = re.compile(r'"([^"\n]{1,40})"\s*:|([^\t\n"]{1,40})(?=\t)|(?<=\t)([^\t\n"]{1,40})')
 
 
@@ -47,7 +49,7 @@ def _splits_in(root: Path, columns: Columns, asked: Sequence[str]) -> dict[str, 
             named.setdefault(stem, []).append(paths)
     found = {}
     for stem, several in named.items():
-        sure = [paths for paths in several if _has_questions(paths[0], columns)]
+        sure = [paths for paths in several if _has_questions(paths[0], columns, is_whole)]
         if not (sure or splits) and _USUAL.fullmatch(stem):
             sure = several  # Reading it will say which fields it lacks.
         if sure:
@@ -92,7 +94,8 @@ def _plain_splits(root: Path) -> dict[str, Source]:
             split, is_table = match.groups()
             if split in splits:
                 require_one(splits[split].paths[0], path, split)
-            beside = (files.get(f"{split}_annotations.json{end}") for end in ("", ".gz"))
+            stems = split, split.replace("openended_", "")  # VQA and OK-VQA leave that out.
+            beside = (files.get(f"{s}_annotations.json{end}") for s in stems for end in ("", ".gz"))
             annotations = None if is_table else next(filter(None, beside), None)
             splits[split] = Source((path, annotations) if annotations else (path,))
     return splits
@@ -119,7 +122,7 @@ def _usual_name(stem: str) -> str:
     return found[1] or found[2] if found else ""
 
 
-def _has_questions(path: Path, columns: Columns) -> bool:
+def _has_questions(path: Path, columns: Columns, surely: bool = False) -> bool:
     """By its first field names. Features and scenes come as TSV and JSON too."""
     if kind_of(path) in ("csv", "parquet", "xlsx"):
         try:
@@ -131,7 +134,7 @@ def _has_questions(path: Path, columns: Columns) -> bool:
         with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
     found = meanings(names - {"id", "index"}, columns.named)  # COCO's objects have an `id`.
-    return "question" in found or {"image", "question_id"} <= found
+    return "question" in found or (not surely and {"image", "question_id"} <= found)
 
 
 def _parts(tables: list[tuple[str, tuple[Path, ...]]], columns: Columns) -> dict[str, Source]:

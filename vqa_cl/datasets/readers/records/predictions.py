@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, repeat
 from pathlib import Path
 
 from vqa_cl import console
@@ -43,19 +44,38 @@ class Guesses:
         self.fields.require("prediction")
         if alone:
             self._leave_the_truth()
+        elif self.passed_over and all(map(_is_no_answer, self.fields.head(self.name))):
+            self.fields.taken["prediction"] = self.passed_over
+        self._rows: Iterable[bool] = repeat(True)  # Those of the truth that these are for.
+        self.take(self.name)
+
+    def take(self, name: str) -> None:
+        self.fields.taken["prediction"] = name
+        self._printed = all(_PRINTED.fullmatch(str(cell)) for cell in self.fields.head(name))
         cells = zip(self.fields.cells("prediction"), self.fields.places(), strict=True)
         self.answers = [self._text(cell, where) for cell, where in cells]
 
     @property
+    def name(self) -> str:
+        return self.fields.taken["prediction"]
+
+    @property
+    def passed_over(self) -> str | None:
+        """The file's `answer`, if another field was taken for the guess unasked."""
+        answer = self.fields.spelled("answer")
+        return None if answer == self.name or "prediction" in self.fields.named else answer
+
+    @property
     def rival(self) -> str | None:
         """Another field that could be the guess, where only `answer` was taken for it."""
-        taken = self.fields.taken["prediction"]
-        if squashed(taken) != "answer" or "prediction" in self.fields.named:
+        if squashed(self.name) != "answer" or "prediction" in self.fields.named:
             return None
-        return self.fields.candidate("prediction", but=taken)
+        return self.fields.candidate("prediction", but=self.name)
 
     def _leave_the_truth(self) -> None:
-        taken, rival = self.fields.taken["prediction"], self.rival
+        taken, rival = self.name, self.rival
+        if rival and squashed(rival) == "text":  # It may as well be the question.
+            rival = None
         truth = self.fields.candidate("answer", but=taken)
         if rival and truth:
             raise self.fields.tie("prediction", [taken, rival])
@@ -78,15 +98,28 @@ class Guesses:
         is_ours = self.fields.taken.get("question_id") == "question_id"
         may_be_rows = is_ours and is_numbered_by_habit(fields)
         if len(self.ids) < len(fields.table) and fields.candidate("split"):
-            for vague in (False, True)[not may_be_rows :]:
+            splits = split_names(fields)
+            for vague, ours, theirs in self._ways_to_match(fields, may_be_rows):
                 parts: dict[str, set[QuestionId]] = {}
-                for part, key in zip(split_names(fields), question_ids(fields, vague), strict=True):
+                for part, key in zip(splits, theirs, strict=True):
                     parts.setdefault(part, set()).add(key)
-                if len(fitting := [part for part, ids in parts.items() if ids == {*self.ids}]) == 1:
+                if len(fitting := [part for part, keys in parts.items() if keys == {*ours}]) == 1:
                     console.say(f"{self.path.name} is scored on split {fitting[0]}")
+                    self._rows = [part == fitting[0] for part in splits]
                     return read_truth(fields, vague, fitting[0])
         by_row = may_be_rows and {*self.ids} == {*range(len(self.ids))}
         return read_truth(fields, vague_ids=not by_row)
+
+    def _ways_to_match(
+        self, theirs: Fields, may_be_rows: bool
+    ) -> Iterator[tuple[bool, Sequence[QuestionId], Sequence[QuestionId]]]:
+        """Whether an `id` counts, and the keys of both sides. What the rows say goes first."""
+        if shared := self._shared(theirs):
+            for whole in (False, True):
+                yield True, _keys(self.fields, shared, whole), _keys(theirs, shared, whole)
+        if "question_id" in self.fields.taken:
+            for vague in (False, True)[not may_be_rows :]:
+                yield vague, self.ids, question_ids(theirs, vague)
 
     def for_questions(self, truth: Reading) -> dict[QuestionId, str]:
         """By the ids of `truth`. Without ids on both sides, they go by image, question or row."""
@@ -112,7 +145,21 @@ class Guesses:
                     f"{theirs.table.path.name}. If they are its `{name}`, which gives another "
                     f"order, set dataset.columns.question_id={name}."
                 )
+        self._compare_questions(truth)
         return self.by_id()
+
+    def _compare_questions(self, truth: Reading) -> None:
+        """Ours may have instructions around them."""
+        name = self.fields.candidate("question", vague=False) or self.fields.candidate("prompt")
+        asked = {record.id: record.question for record in truth.records}
+        pairs = zip(self.ids, self.fields.head(name) if name else (), strict=False)
+        texts = [(asked[key], text) for key, text in pairs if asked.get(key) and text]
+        others = [pair for pair in texts if _words(pair[0]) not in _words(pair[1])]
+        if 2 * len(others) > len(texts):
+            console.warn(
+                f"The ids of {self.path.name} pair its questions with others: {others[0][1]!r:.80} "
+                f"with {others[0][0]!r:.80}. If they are the wrong ids, the score means nothing."
+            )
 
     def _shared(self, theirs: Fields) -> list[str]:
         """The fields besides an id that both files have."""
@@ -123,7 +170,7 @@ class Guesses:
         """Whether a mere `id`, `index` or row number pairs the same questions up wrongly."""
         theirs = truth.files[0]
         names = {squashed(side.taken.get("question_id", "")) for side in (self.fields, theirs)}
-        is_whole = len(theirs.table) == len(truth.records) == len(self.ids)
+        is_whole = len(truth.records) == len(self.ids)
         if not (is_whole and names & {"", "id", "index"} and self._shared(theirs)):
             return False
         ours, asked = self._keys(truth)
@@ -136,6 +183,7 @@ class Guesses:
         shared = self._shared(theirs)
         for whole in (False, True):
             ours, asked = (_keys(side, shared, whole) for side in (self.fields, theirs))
+            asked = [*compress(asked, self._rows)]
             if len({*asked}) == len(asked):
                 break
         return ours, asked
@@ -178,17 +226,28 @@ class Guesses:
         return {ids.get(r, f"row {r}"): text for r, text in zip(rows, self.answers, strict=True)}
 
     def _text(self, cell: object, where: str) -> str:
-        if isinstance(cell, str) and (printed := _PRINTED.fullmatch(cell)):
+        if self._printed and isinstance(cell, str) and (printed := _PRINTED.fullmatch(cell)):
             cell = answers.unpacked(f"[{printed[1] or printed[2]}]", where, typed=True)
         while isinstance(cell, list) and len(cell) == 1:
             cell = cell[0]
         if isinstance(cell, list):
             raise UserError(
-                f"{where} has {len(cell)} answers in {self.fields.taken['prediction']}, and a "
+                f"{where} has {len(cell)} answers in {self.name}, and a "
                 f"prediction is one. It has {self.fields.listed}. Name the right field with "
                 "dataset.columns.prediction=NAME."
             )
-        return cell if isinstance(cell, str) else values.text_value(cell, "answer", where)
+        return cell if isinstance(cell, str) else values.text_value(cell, self.name, where)
+
+
+def _is_no_answer(cell: object) -> bool:
+    """A confidence, or the best few answers."""
+    if isinstance(cell, float):
+        return 0 <= cell <= 1
+    return isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1)
+
+
+def _words(text: object) -> str:
+    return " ".join(question_words(str(text)))
 
 
 def _keys(fields: Fields, shared: Sequence[str], whole: bool) -> list[str]:
@@ -197,5 +256,5 @@ def _keys(fields: Fields, shared: Sequence[str], whole: bool) -> list[str]:
         names = map(image_key, image_names(fields))
         parts.append([name if whole else name.rpartition("/")[2] for name in names])
     if "question" in shared and fields.find("question"):
-        parts.append([" ".join(question_words(str(text))) for text in fields.cells("question")])
+        parts.append([*map(_words, fields.cells("question"))])
     return [" ".join(key) for key in zip(*parts, strict=True)]

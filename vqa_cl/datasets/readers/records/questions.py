@@ -96,7 +96,7 @@ def question_ids(fields: Fields, vague: bool) -> list[QuestionId]:
     is_doubtful = name and squashed(name) == "qid" and is_numbered_by_habit(fields)
     certain = name and not (is_doubtful and "question_id" not in fields.named)
     if name := name or (fields.find("question_id") if vague else None):
-        if certain or _are_ids(fields, name):
+        if certain or (vague and _are_ids(fields, name)):
             return [*map(values.question_id, fields.cells("question_id"), fields.places())]
         del fields.taken["question_id"]
     return list(range(len(fields.table)))
@@ -145,7 +145,8 @@ def _with_program(record: Record, cell: object, where: str) -> Record:
 
 def _answered(asked: list[Record], fields: Fields, kept: list[bool], first: str = "") -> Reading:
     name = fields.find("answer", first="answers" if answers.are_by_people(fields) else first)
-    hidden = ("-1",) if name and squashed(name) == "label" else ()  # Hugging Face's test splits.
+    # How test splits hide their answers. The last is Hugging Face's way.
+    hidden = ["nan", "[None]", *["-1"] * (squashed(name or "") == "label")]
     given_cells = compress(answers.each_unpacked(fields), kept)
     annotated = any(is_filled(cell) and str(cell) not in hidden for cell in given_cells)
     stated = [n for n in ("majority", "question_type", "answer_type") if _states(fields, n)]

@@ -7,7 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from datetime import time
+from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -33,16 +33,23 @@ class Sheet(Rows):
         self._header = header = _texts(titles)
         width = max((at for at, name in enumerate(header, start=1) if name), default=0)
         rows, numbers, repeat = [], [], [*map(squashed, header[:width])]
+        # A workbook does not store the empty cells at the end of a row.
+        blank = dict.fromkeys(filter(None, header), "" if unit == "row" else None)
         for number, cells in body:
             texts = _texts(cells)
             if not any(texts) or _starts_with(texts, repeat):
                 continue
+            if width > 1 and _starts_with(sorted(texts[:width], key=_short), sorted(repeat)):
+                raise UserError(
+                    f"{path}, {unit} {number} repeats the header in another order. Give the "
+                    "joined files the same order of columns."
+                )
             if any(texts[width:]):
                 raise UserError(
                     f"{path}, {unit} {number} has {len(cells)} values and the header {width}.{hint}"
                 )
             named = zip(header, cells, strict=False)
-            rows.append(dict.fromkeys(filter(None, header)) | {n: v for n, v in named if n})
+            rows.append(blank | {n: v for n, v in named if n})
             numbers.append(number)
         super().__init__(path, rows, numbers, unit)
 
@@ -110,6 +117,8 @@ def _as_typed(cell: Any) -> Any:
     value = cell.value
     if value is None or isinstance(value, bool):
         return "" if value is None else str(value)
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     if isinstance(value, time):
         return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
     if not (isinstance(value, int | float) and (form := _NUMBER_FORMAT.match(cell.number_format))):
@@ -163,6 +172,10 @@ def _texts(cells: Sequence[Any]) -> list[str]:
 
 def _starts_with(texts: list[str], header: list[str]) -> bool:
     return len(texts) >= len(header) and all(
-        len(text) < 100 and squashed(text) == name
-        for text, name in zip(texts, header, strict=False)
+        _short(text) == name for text, name in zip(texts, header, strict=False)
     )
+
+
+def _short(text: str) -> str:
+    """A cell may hold a picture, and is then no name."""
+    return squashed(text[:100])
