@@ -198,3 +198,5 @@ def test_a_backbone_with_its_channels_last_gives_a_grid_too_and_none_uses_tf32(
 def test_a_vit_at_another_size_names_its_own(extract):
     with pytest.raises(UserError, match=r"size=64.*trained at 224"):
         extract("vit_tiny_patch16_224", 0, 64, depth=1)
+    with pytest.raises(UserError, match=r"size=64.*trained at 224"):
+        extract("pit_ti_224", 0, 64)

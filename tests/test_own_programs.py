@@ -43,6 +43,17 @@ NODES = [
         ("['_Find', '_Find', '_Transform', '_And', '_Answer']", N2NMN),
         ("scene, filter_color[red], count", "count filter_color[red] scene"),
         ("count filter_color[pale pink] scene", "count filter_color[pale_pink]/1 scene"),
+        *(
+            (
+                [{"function": "scene"}, {"function": "pick", "inputs": [0]} | red],
+                "pick[red]/1 scene",
+            )
+            for red in (
+                {"args": ["red"]},
+                {"value_inputs": "red"},
+                {"value_inputs": None, "side_inputs": ["red"]},
+            )
+        ),
         ("count(scene, scene)", "count/2 scene scene"),
     ],
 )
@@ -59,6 +70,7 @@ def test_each_way_of_writing_gives_the_same_program(written, program):
         ("is(left of(red))", "no comma before of"),
         ("count (filter_color[red] scene)", "no comma before scene"),
         ([*NODES, NODES[0]], "node 0, which is not part"),
+        ([{"function": "find", "inputs": [], "colour": "red"}], "unknown field colour"),
         ("(not left_of(red))", "mixes two notations"),
         ("is/1(a, b)", "gives is/1 2 inputs"),
         ("is(green))", r"\) without"),
@@ -165,6 +177,29 @@ def test_only_a_model_that_runs_programs_refuses_bad_ones(cli, shapes, programs,
     data = shapes([(program, 0) for program in programs])
     assert cli("train", *data[:2], *BLIND).status == 0
     assert cli("train", *data).refused(phrase)
+
+
+def test_the_split_without_programs_is_named(cli, shapes, tmp_path):
+    data = shapes([("(not red)", 0)])
+    (tmp_path / "shapes/test.csv").write_text("image,question\n1,Is it?\n")
+    assert cli("train", *data).refused("split test has none", "dataset.eval_splits")
+    assert cli("train", *data, "dataset.eval_splits=val").refused("[brackets]")
+
+
+def test_eval_leaves_out_a_training_split_of_another_name(cli, tmp_path):
+    (root := tmp_path / "data").mkdir()
+    for name in ("train_a", "val_a"):
+        (root / f"{name}.csv").write_text(f"image,question,answer\n{name},Why?,no")
+    run = cli("train", *BLIND, f"dataset.root={root}")
+    assert scores(cli("eval", f"checkpoint={run.out}")) == scores(run) == {"val_a": 100}
+
+
+def test_prepare_goes_on_without_scene_files_that_lack_images(cli, tmp_path):
+    for split in ("train", "val"):
+        write_questions(tmp_path / f"data/CLEVR_{split}_questions.json", split, "y")
+    write_scenes(tmp_path / "data/CLEVR_val_scenes.json", ["CLEVR_val_000000.png"])
+    run = cli("prepare", "dataset=clevr", f"dataset.root={tmp_path}/data")
+    assert (run.status, "No features" in run.stdout, "not used" in run.stderr) == (0, True, True)
 
 
 def test_untrained_functions_and_layouts_without_words_are_warned_of(cli, shapes):
@@ -280,6 +315,9 @@ def test_closures_files_go_by_their_names_and_read_the_features_of_val(cli, tmp_
     assert cli(*command).refused("and_mat_spa_val", "dataset.eval_splits")
     run = cli(*command, "dataset.eval_splits=[and_mat_spa_val,or_mat_val]")
     assert scores(run) == {"and_mat_spa_val": 50, "or_mat_val": 25}
+    write_questions(root / "or_mat_baseline.json", "val", "yyyn")
+    other = cli("eval", f"checkpoint={run.out}", "split=or_mat_baseline")
+    assert scores(other) == {"or_mat_baseline": 75}
     assert read_ground_truth(root / "or_mat_val.json").majority[:].tolist() == [*"ynnn"]
 
 

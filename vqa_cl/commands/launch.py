@@ -173,4 +173,6 @@ def _explain(error: BaseException) -> str:
         if prefix == "curriculum.":
             hint += " In a sweep every curriculum needs it; sweep the others into the same out."
         return f"{cause.full_key} is not a setting here.{hint}"
+    if "is not a ListConfig" in summary:
+        return f"{cause.full_key} takes a list, even of one: write it in [brackets]."
     return f"{cause.full_key}: {summary}."

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache as once
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,7 @@ from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.evaluation.metric import counted, warn_of_few_answers
 from vqa_cl.files import digest
 from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.writing import WriteError
 
 HOLDOUT = "holdout"
 
@@ -112,6 +114,12 @@ class Prepared:
         first = next(iter(self.splits.values()))
         return find_labels(first.store, first.has_labels, self.found.labels, self.found.features)
 
+    def for_checkpoint(self) -> dict[str, Any]:
+        """The settings, with the name of the training split, so that `eval` leaves it out."""
+        source, plain = self.stored[TRAIN][0], self.asked.to_plain()
+        is_other = self.asked.layout == "custom" and source not in (TRAIN, "all")
+        return plain | {"train_split": source} if is_other else plain
+
     def describe(self) -> dict[str, object]:
         keys = {"questions": self.question_keys, "features": self.feature_keys}
         return {"generated": self.asked.generated, **keys}
@@ -128,6 +136,14 @@ def prepare(
 ) -> Prepared:
     """Both steps at once. By default there are features if the settings name any."""
     data = prepare_questions(settings, cache, splits, with_train=with_train)
+    if with_features is None and not settings.features and scene_files(data.found.features):
+        try:
+            return add_features(data, cache, device)
+        except UserError as error:
+            if settings.generated or isinstance(error, WriteError):
+                raise
+            console.warn(f"The scene files beside the questions are not used: {error}")
+            return data
     if with_features is None:
         with_features = data.has_images
     return add_features(data, cache, device) if with_features else data

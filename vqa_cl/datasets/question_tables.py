@@ -62,6 +62,12 @@ def read_tables(
             for name, source in sources.items()
         }
     _check_columns(settings.columns.named, tables, with_train)
+    bare = [table.source for table in tables.values() if not table.questions.has_programs]
+    if programs and bare and with_train and tables[TRAIN].questions.has_programs:
+        raise UserError(
+            f"The model needs questions with programs, and split {bare[0]} has none. Add them, or "
+            "name the other splits in dataset.eval_splits=[NAME,NAME]."
+        )
     if with_train and not (splits or settings.eval_splits):
         _warn_of_odd_files([*tables.values()])
     if with_train and list(sources) == [TRAIN]:

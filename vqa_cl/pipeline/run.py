@@ -75,7 +75,7 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
                 start = Checkpoint.load(entry.path, settings.model.plugin)
                 results.epochs = epochs_of(entry)
             network = tried_out(start.network, data.train.samples(vocabulary)).to(runtime.device)
-            model = Checkpoint(network, vocabulary, data.asked.to_plain(), {}, seen, data.priors)
+            model = Checkpoint(network, vocabulary, data.for_checkpoint(), {}, seen, data.priors)
             results.predictions_before = evaluator.predict(network)
             if not start.dataset:
                 warn_of_answer_order(results.predictions_before)

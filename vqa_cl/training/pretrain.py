@@ -77,7 +77,7 @@ class Pretraining:
         network = self.new_network()
         self.glove.initialise(network, vocabulary.words)
         start = Checkpoint(
-            network, vocabulary, data.asked.to_plain(), seen=[data.seen], priors=data.priors
+            network, vocabulary, data.for_checkpoint(), seen=[data.seen], priors=data.priors
         )
         samples, task = data.train.samples(vocabulary), self.task(network)
         evaluator = Evaluator(data.evaluation, vocabulary, runtime)

@@ -12,7 +12,7 @@ _VOCABULARY = "vocab.json"
 _RELATIVE = re.compile(rf"((?:[^.].*)?({SPLIT_WORD.pattern}))\.json(?:\.gz)?")
 
 
-def find_question_files(root: Path) -> dict[str, tuple[Path, ...]]:
+def find_question_files(root: Path, asked: Sequence[str] = ()) -> dict[str, tuple[Path, ...]]:
     """By split: a JSON file, or one of clevr-iep's with its vocabulary.
 
     CLEVR's own names go before its relatives', and JSON before the HDF5 that is made from it.
@@ -29,6 +29,9 @@ def find_question_files(root: Path) -> dict[str, tuple[Path, ...]]:
         splits |= found
     for split, path in _relatives(files, list(splits)).items():
         splits.setdefault(split, path)
+    for split in map(str.lower, asked):
+        if named := files.get(f"{split}.json") or files.get(f"{split}.json.gz"):
+            splits.setdefault(split, named)
     return {
         split: (path, _vocabulary_of(path, files)) if path.suffix.lower() == ".h5" else (path,)
         for split, path in splits.items()

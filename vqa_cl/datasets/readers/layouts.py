@@ -81,6 +81,8 @@ class Layout:
 
 def layout_for(name: str, columns: Columns, asked: Sequence[str]) -> Layout:
     """`asked` are the splits that the user named."""
+    if name == "clevr":
+        return replace(LAYOUTS[name], find=partial(_find_clevr, asked=asked))
     if name != "custom":
         return LAYOUTS[name]
     return replace(LAYOUTS[name], find=cache(partial(_find_custom, columns=columns, asked=asked)))
@@ -142,10 +144,10 @@ def _find_custom(
     }
 
 
-def _find_clevr(root: Path) -> dict[str, SplitFiles]:
+def _find_clevr(root: Path, asked: Sequence[str] = ()) -> dict[str, SplitFiles]:
     return {
         split: SplitFiles(read_iep_questions if len(paths) > 1 else read_clevr, paths)
-        for split, paths in find_question_files(root).items()
+        for split, paths in find_question_files(root, asked).items()
     }
 
 

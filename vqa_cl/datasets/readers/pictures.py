@@ -1,6 +1,7 @@
 """Grid features from pictures, through a pretrained timm backbone."""
 
 import json
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -61,10 +62,13 @@ class Extractor:
         try:
             with without_tf32():
                 (maps,) = self._backbone(inputs.to(self._device).permute(0, 3, 1, 2))
-        except AssertionError as error:  # How timm refuses a size.
+        except (AssertionError, RuntimeError) as error:  # How timm's models refuse a size.
+            own_size = self._backbone.pretrained_cfg["input_size"][-1]
+            if own_size == self._settings.size or re.search("memory|ALLOC|CUDA", str(error)):
+                raise
             raise UserError(
-                f"{self._settings.backbone} refuses dataset.extractor.size={self._settings.size}: "
-                f"{error} It was trained at {self._backbone.pretrained_cfg['input_size'][-1]}."
+                f"{self._settings.backbone} fails at dataset.extractor.size={self._settings.size}: "
+                f"{error} It was trained at {own_size}."
             ) from error
         if getattr(self._backbone, "output_fmt", "NCHW") != "NHWC":
             maps = maps.permute(0, 2, 3, 1)
