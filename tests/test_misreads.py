@@ -129,6 +129,7 @@ def test_peoples_answers_in_one_text_are_several(score, kind, joined):
         ("[2, 2, 3]", ["2", "2", "3"]),
         ("(2, 2, 3)", ["2", "2", "3"]),
         ("(1, 2)", ["(1, 2)"]),
+        ("a|b", ["a", "b"]),
         ("a, b, c", ["a, b, c"]),
     ],
 )
@@ -319,6 +320,8 @@ def test_one_split_of_a_table_is_found_by_its_questions(score, split, numbered):
         for n, row in enumerate(row for row in truth if row["split"] == split)
     ]
     assert score(given, truth, ("p.csv", "a.csv")) == 100
+    assert score(("green", "pink"), truth, ("p.csv", "a.csv")) == 0
+    assert "may number the rows of any of val, test" in score.warnings[0]
 
 
 @pytest.mark.parametrize("kind", ["json", "csv", "xlsx", "parquet"])

@@ -93,7 +93,8 @@ def evaluate_file(
     guesses = Guesses(predictions, columns, alone=not annotations)
     if not annotations:
         columns = replace(columns or Columns(), prediction=guesses.name)
-    truth = open_truth(annotations or predictions, columns, guesses)
+    with console.collected_warnings() as earlier:
+        truth = open_truth(annotations or predictions, columns, guesses)
     ours, theirs, questions = guesses.fields, truth.files[0], truth.questions
     if not questions.annotated:
         raise UserError(f"The answers of {theirs.table.path} are all empty.")
@@ -114,4 +115,4 @@ def evaluate_file(
         matched = {"predictions": Predictions.by_id(questions, given, predictions)}
         warn_of_forms(matched)
         check_the_field(guesses, matched["predictions"])
-    return Results(predictions=matched, warnings=warnings)
+    return Results(predictions=matched, warnings=earlier + warnings)

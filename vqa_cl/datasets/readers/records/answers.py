@@ -37,8 +37,10 @@ def each_unpacked(fields: Fields) -> Iterator[Any]:
 
 
 def _separator(fields: Fields, name: str, least: int) -> str:
-    """That of `red|red|blue`. Only people's answers, joined, repeat themselves so."""
+    """That of `red|red|blue`. Commas count only between answers that repeat, as people's do."""
     texts = [cell for cell in fields.head(name) if isinstance(cell, str) and cell[:1] not in "[({"]
+    if least < VQA_PEOPLE and 2 * sum("|" in text for text in texts) > len(texts):
+        return "|"
     for separator in "|;,":
         rows = [[part.strip() for part in text.split(separator)] for text in texts]
         if 2 * sum(len(row) >= max(len({*row}) + 1, least) for row in rows) > len(rows):

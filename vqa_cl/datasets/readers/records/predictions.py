@@ -105,6 +105,12 @@ class Guesses:
                     parts.setdefault(part, set()).add(key)
                 if len(fitting := [part for part, keys in parts.items() if keys == {*ours}]) == 1:
                     console.say(f"{self.path.name} is scored on split {fitting[0]}")
+                    alike = [part for part, keys in parts.items() if len(keys) == len(ours)]
+                    if len(alike) > 1 and {*ours} == {*range(len(ours))}:
+                        console.warn(
+                            f"The ids of {self.path.name} fit split {fitting[0]}, but may number "
+                            f"the rows of any of {some(alike)}. Add the questions to make sure."
+                        )
                     self._rows = [part == fitting[0] for part in splits]
                     return read_truth(fields, vague, fitting[0])
         by_row = may_be_rows and {*self.ids} == {*range(len(self.ids))}
