@@ -338,6 +338,17 @@ def test_booleans_and_floats_are_the_same_in_every_kind_of_file(score, kind, tru
     assert score(said[::-1], single(*truth), ("p.json", f"a.{kind}")) == 0
 
 
+@pytest.mark.parametrize("people", [["1"] * 10, ["1"] * 9 + ["2"]])
+def test_a_count_with_decimals_costs_points_only_with_a_warning(score, people):
+    truth, names = single(people, ["2.0"] * 10), ("p.csv", "a.json")
+    assert score(("1.0", "2.0"), truth, names) == 50
+    (warning,) = score.warnings
+    assert warning.kind == "answer_form"
+    assert "'1.0' for '1'" in warning
+    assert "50.00 points" in warning
+    assert (score(("1", "2.0"), truth, names), score.warnings) == (100, [])
+
+
 def test_accepted_variants_are_not_counted_as_votes_in_silence(score):
     truth = single(["Ada", "Ada King", "Lady King", "A. King"])
     assert score(("Ada",), truth) == 25

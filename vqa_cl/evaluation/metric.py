@@ -155,6 +155,15 @@ def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) 
             f"{strict:.2f} under metric={rules.metric} would be {lenient:.2f}.{remedy}",
             "answer_form",
         )
+    whole = [*map(without_spreadsheet_zero, predictions)]
+    gain = np.maximum(question_accuracy(questions, whole) - each, 0)
+    if 100 * gain.mean() >= NOTABLE_POINTS:
+        row = int(gain.argmax())
+        console.warn(
+            f"Whole numbers written as {predictions[row]!r} for {whole[row]!r} cost {source} "
+            f"{100 * gain.mean():.2f} points under metric={rules.metric}. Drop the decimals.",
+            "answer_form",
+        )
     if not rules.official and _by_ten(questions) and questions.scores is None:
         given = np.array([*map(rules.answer_class, questions.answers.names)], dtype=object)
         said = np.array([*map(rules.answer_class, predictions)], dtype=object)[:, None]
