@@ -58,9 +58,10 @@ def test_spaces_that_cannot_be_seen_cost_nothing(score, answer, said):
 
 
 def test_a_reply_in_full_beside_the_answer_changes_nothing(score):
-    given = [row | {"text": "I would say so."} for row in RESULTS]
+    given = [row | {"text": "I would say so.", "output": "So."} for row in RESULTS]
     given[0]["answer"] = "yes"
     assert score(given) == 50
+    assert "`answer` is scored, but `text` could be the guess" in score.warnings[0]
 
 
 @pytest.mark.parametrize("names", [("answer", "response"), ("gt_answer", "answer")])
@@ -142,6 +143,8 @@ def test_a_text_under_a_plural_name(tmp_path, cell, answers):
 def test_a_prediction_printed_as_a_list_of_one(score, printed):
     given = shaped(lambda r, a: {"question_id": r["question_id"], "pred": printed.format(a)})
     assert score(given, names=("p.csv", "a.json")) == VQA
+    given[0]["pred"] = ""
+    assert score(given, names=("p.csv", "a.json")) == 50
 
 
 def test_parquets_class_numbers_and_short_floats(tmp_path):
@@ -161,6 +164,11 @@ def test_parquets_class_numbers_and_short_floats(tmp_path):
         (0.5, "0%", "50%"),
         (0.125, "0%", "12.5%"),
         (2.5, '"$"#,##0.00', "$2.50"),
+        (-2.5, '"$"#,##0.00', "-$2.50"),
+        (2.5, "[$$-409]#,##0.00;[RED]\\-[$$-409]#,##0.00", "$2.50"),
+        (2.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_(@_)', "$2.50"),
+        (datetime.time(15, 30), "h:mm AM/PM", "3:30 PM"),
+        (datetime.time(0, 5), "h:mm\\ AM/PM", "12:05 AM"),
         (7, "000", "007"),
         (True, "General", "True"),
         (datetime.time(10, 30), "h:mm", "10:30"),
@@ -209,6 +217,7 @@ def test_a_users_other_columns_change_nothing(score, tmp_path, extra):
         ("csv", {"answers": ["", ""]}),
         ("parquet", {"label": -1}),
         ("csv", {"answer": "nan"}),
+        ("csv", {"answers": "nan"}),
         ("csv", {"answer": "", "label": "hard"}),
     ],
     ids=str,
@@ -384,3 +393,74 @@ def test_joined_files_with_columns_in_another_order_are_refused(tmp_path):
     text = "image,question,answer\n1,Why?,x\nquestion,image,answer\nHow?,2,y\n"
     with pytest.raises(UserError, match="line 3 repeats the header in another order"):
         read_questions([save(tmp_path / "a.csv", text)])
+
+
+@pytest.mark.parametrize(("raw", "points"), [("model_answer", 95), ("prediction", 0)])
+def test_an_answer_that_is_nearly_always_right_is_not_passed_over_in_silence(score, raw, points):
+    said = ["grey", *["red"] * 19]
+    given = [{"question_id": n, "answer": a, raw: f"It is {a}."} for n, a in enumerate(said)]
+    assert score(given, single(*["red"] * 20)) == points
+    assert "could be the guess as well" in score.warnings[0]
+
+
+def test_a_okvqas_right_option_is_not_scored_as_the_guess(score):
+    truth = [{"question_id": a, "direct_answers": [a] * 10} for a in ("cab", "taxi")]
+    given = [{"question_id": a, "answer": "cab", "pred": "bus"} for a in ("cab", "taxi")]
+    assert score(given, truth) == 0
+
+
+@pytest.mark.parametrize("extra", [{"prediction": None}, {"image_name": "a", "image_path": "b/a"}])
+def test_fields_that_are_not_needed_refuse_nothing(score, extra):
+    given = [{"question_id": n, "answer": "red"} | extra for n in range(4)]
+    assert (score(given, PLAIN, ("p.json", "a.csv")), score.warnings) == (25, [])
+
+
+def test_a_table_alone_with_two_truths_is_refused(score):
+    table = [{"pred": "Grey.", "answer": "grey", "gt_answer": "red"}]
+    with pytest.raises(UserError, match="answer and gt_answer could each be the answer"):
+        score(table, None)
+    assert score(table, None, answer="gt_answer") == 0
+    assert score([table[0] | {"gt_answer": "grey"}], None) == 100
+
+
+@pytest.mark.parametrize("kind", ["json", "jsonl"])
+@pytest.mark.parametrize("rest", [["grey", "black"], ["grey", "N/A", "N/A"]])
+def test_options_are_not_the_truth_in_training_or_scoring(score, tmp_path, kind, rest):
+    truth = [row | {"answers": [row["answer"], *rest]} for row in PLAIN]
+    truth[0]["answers"].append("red")
+    assert score(("red", "blue", "green", "grey"), truth, ("p.json", f"a.{kind}")) == 75
+    assert answers_in(tmp_path / f"a.{kind}") == [[colour] for colour in COLOURS]
+
+
+def test_a_bar_divides_answers_even_if_few_rows_have_one(score):
+    truth = [{"answers": cell} for cell in ("red|dark red", "blue", "green", "pink")]
+    assert score(tuple(COLOURS), truth, ("p.json", "a.jsonl"), "exact") == 100
+
+
+def test_a_logs_row_numbers_are_checked_against_its_questions(score):
+    truth = [row | {"question": f"Is it {row['answer']}?"} for row in PLAIN]
+    log = [{"doc_id": n, "doc": row, "filtered_resps": ["red"]} for n, row in enumerate(truth)]
+    assert (score(log, truth, ("p.json", "a.csv")), score.warnings) == (25, [])
+    with pytest.raises(UserError, match="is another question"):
+        score(log, truth[::-1], ("p.json", "a.csv"))
+
+
+@pytest.mark.parametrize(
+    ("table", "parts", "expected"),
+    [
+        ("all", ["train", "val"], ["holdout", "train", "val"]),
+        ("test_ood", ["easy", "hard"], ["holdout", "test_ood"]),
+    ],
+)
+def test_a_split_column_displaces_no_other_file(tmp_path, table, parts, expected):
+    save(tmp_path / f"{table}.csv", [r | {"split": parts[n % 2]} for n, r in enumerate(PLAIN)])
+    save(tmp_path / "holdout.csv", PLAIN)
+    assert sorted(LAYOUTS["custom"].names(tmp_path)) == expected
+
+
+def test_an_unreadable_workbook_beside_whole_splits_stops_nothing(tmp_path, capsys):
+    for name in ("train.csv", "val.csv"):
+        save(tmp_path / "a" / name, PLAIN)
+    save(tmp_path / "a/test.xlsx", "Not a workbook")
+    assert sorted(splits_in(tmp_path / "a")) == ["train", "val"]
+    assert "Not taken for splits: test.xlsx" in capsys.readouterr().out

@@ -22,7 +22,7 @@ from vqa_cl.datasets.readers.records.table import squashed
 from vqa_cl.errors import UserError, some
 from vqa_cl.storage.cache import Entry, StageCache
 
-VERSION = 3
+VERSION = 4
 NOTES_FILE = "reading.json"
 # The only names that version 1 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
@@ -122,7 +122,7 @@ def _is_as_in_version_1(reading: Reading) -> bool:
     names = {squashed(name) for fields in reading.files for name in fields.taken.values()}
     kind, records = kind_of(reading.files[0].table.path), reading.records
     if len(reading.files) == 2:
-        plain = names <= _PLAIN_NAMES | {"multiplechoiceanswer"}
+        plain = names <= (_PLAIN_NAMES - {"answer"}) | {"multiplechoiceanswer"}
     else:
         most = {"csv": 1, "jsonl": len(max((r.answers for r in records), key=len))}.get(kind, 0)
         plain = names <= _PLAIN_NAMES and all(len(record.answers) <= most for record in records)

@@ -12,24 +12,26 @@ from vqa_cl.evaluation.metric import question_accuracy
 from vqa_cl.evaluation.predictions import Predictions
 
 # Of the questions, the share on which an answer earns any points.
-NO_MODEL_REACHES, EVERY_TRUTH_REACHES = 0.98, 0.9
+NO_MODEL_REACHES = 0.98
 
 
 def prefer_answer(guesses: Guesses, questions: Questions) -> None:
     """In VQA's results format `answer` is the guess, unless it proves to be the truth."""
-    other, fields = guesses.name, guesses.fields
-    name = guesses.passed_over
-    if not name or kind_of(guesses.path) != "json" or squashed(other).endswith("prediction"):
+    other, name, fields = guesses.name, guesses.passed_over, guesses.fields
+    if not name or kind_of(guesses.path) != "json":
         return
     given = dict(zip(guesses.ids, fields.table.cells(name), strict=True))
     said = [given.get(key) for key in questions.ids]
     if fields.taken.get("question_id") != "question_id" or {*map(type, said)} - {str, int}:
         return
-    if _earning(questions, [*map(str, said)]) < EVERY_TRUTH_REACHES:
-        guesses.take(name)
-        console.warn(
-            f"`{name}` is not the truth, so it is scored. If `{other}` is meant, {_advice(fields)}"
-        )
+    is_single = questions.scores is None and questions.answers.codes.shape[1] == 1
+    if _earning(questions, [*map(str, said)]) >= (1 if is_single else NO_MODEL_REACHES):
+        return
+    # A-OKVQA's right option need not be among its direct answers.
+    if squashed(other).endswith("prediction") or questions.conventions.benchmark:
+        _warn_of_two(guesses, name)
+    else:
+        guesses.take(name)  # `check_the_field` warns of the other.
 
 
 def warn_of_other_fields(guesses: Guesses, truth: Fields) -> None:
@@ -51,9 +53,12 @@ def check_the_field(guesses: Guesses, matched: Predictions) -> None:
         return
     has_others = bool({*fields.table.names} - {KEY, *fields.taken.values()})
     may_be_truth = name.lower() == "answer" and has_others
-    if may_be_truth and (earning := _earning(questions, matched.answers)) >= NO_MODEL_REACHES:
-        if rival := guesses.rival:
-            raise fields.tie("prediction", [name, rival])
+    earning = _earning(questions, matched.answers) if may_be_truth else 0
+    if (rivals := guesses.rivals) and earning >= NO_MODEL_REACHES:
+        raise fields.tie("prediction", [name, *rivals])
+    if rivals:
+        _warn_of_two(guesses, rivals[0])
+    elif earning >= NO_MODEL_REACHES:
         console.warn(
             f"{earning:.0%} of the predictions earn points. If `{name}` in {guesses.path.name} "
             f"is the truth, {_advice(fields)}"
@@ -67,6 +72,13 @@ def check_the_field(guesses: Guesses, matched: Predictions) -> None:
             f"Every prediction in `{name}` is a whole number, and not every answer is. If these "
             f"are the numbers of classes, {_advice(fields)}"
         )
+
+
+def _warn_of_two(guesses: Guesses, other: str) -> None:
+    console.warn(
+        f"`{guesses.name}` is scored, but `{other}` could be the guess as well. To be sure, "
+        f"{_advice(guesses.fields)}"
+    )
 
 
 def _earning(questions: Questions, answers: Sequence[str]) -> float:

@@ -26,37 +26,38 @@ def each_unpacked(fields: Fields) -> Iterator[Any]:
     """The cells of the answers. Under a name in the plural, more texts count as lists."""
     name, typed = fields.taken.get("answer", ""), fields.table.typed
     plural = squashed(name).endswith("answers")
-    separator = _separator(fields, name, 3 if plural else VQA_PEOPLE) if name else ""
+    separator = _separator(fields, name, plural) if name else ""
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             yield unpacked(f"[{cell.strip()[1:-1]}]", where, typed=False)
-        elif isinstance(found := unpacked(cell, where, typed and not plural), str) and separator:
-            yield [part.strip() for part in found.split(separator)]
-        else:
-            yield found
+            continue
+        found = unpacked(cell, where, typed and not plural)
+        is_joined = separator and isinstance(found, str) and separator in found
+        yield [part.strip() for part in found.split(separator)] if is_joined else found
 
 
-def _separator(fields: Fields, name: str, least: int) -> str:
+def _separator(fields: Fields, name: str, plural: bool) -> str:
     """That of `red|red|blue`. Commas count only between answers that repeat, as people's do."""
     texts = [cell for cell in fields.head(name) if isinstance(cell, str) and cell[:1] not in "[({"]
-    if least < VQA_PEOPLE and 2 * sum("|" in text for text in texts) > len(texts):
-        return "|"
+    least = 3 if plural else VQA_PEOPLE
     for separator in "|;,":
         rows = [[part.strip() for part in text.split(separator)] for text in texts]
         if 2 * sum(len(row) >= max(len({*row}) + 1, least) for row in rows) > len(rows):
             return separator
-    return ""
+    return "|" if plural else ""
 
 
 def are_by_people(fields: Fields) -> bool:
-    """Whether `answers` repeat within a row, as the options of a question never do."""
-    name = fields.spelled("answers")
-    for cell in fields.head(name) if name else ():
+    """Whether the `answers` beside an `answer` mostly repeat it, as options do not."""
+    one, several = fields.spelled("answer"), fields.spelled("answers")
+    repeats = []
+    pairs = zip(fields.head(one), fields.head(several), strict=True) if one and several else ()
+    for answer, cell in pairs:
         with suppress(UserError):
             given = [*filter(str.strip, listed(unpacked(cell, "", typed=False), ""))]
-            if len({*given}) < len(given):
-                return True
-    return False
+            is_among = str(answer) in given
+            repeats.append(given.count(str(answer)) > 1 if is_among else len({*given}) < len(given))
+    return 2 * sum(repeats) > len(repeats)
 
 
 def unpacked(cell: Any, where: str, typed: bool) -> Any:

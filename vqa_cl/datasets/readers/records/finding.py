@@ -60,8 +60,14 @@ def _splits_in(root: Path, columns: Columns, asked: Sequence[str]) -> dict[str, 
         name if short.count(name := _usual_name(stem)) == 1 else stem: source
         for stem, source in found.items()
     }
-    if training_split(list(splits)) not in splits:
-        splits = _parts(tables, columns) or splits
+    if training_split(list(splits)) not in splits and (parts := _parts(tables, columns)):
+        divided = next(iter(parts.values())).paths[0]
+        splits = {
+            name: source
+            for name, source in splits.items()
+            if _stem(source.paths[0]) != _stem(divided)
+            and _has_questions(source.paths[0], columns, surely=True)
+        } | parts
     for stem, paths in tables:
         for name in {stem, paths[0].name.lower()} & {name.lower() for name in asked}:
             splits.setdefault(name, Source(paths))
@@ -106,7 +112,7 @@ def _tables(root: Path) -> list[tuple[str, tuple[Path, ...]]]:
     found: dict[tuple[str, str], list[Path]] = {}
     for name, path in files_by_name(root).items():
         if kind_of(path) in KINDS and not name.startswith((".", "~")):
-            stem = name.removesuffix(".gz").rpartition(".")[0]
+            stem = _stem(path)
             is_shard = kind_of(path) == "parquet" and _SHARD.search(stem)
             key = (_SHARD.sub("", stem), "shards") if is_shard else (stem, name)
             found.setdefault(key, []).append(path)
@@ -114,6 +120,10 @@ def _tables(root: Path) -> list[tuple[str, tuple[Path, ...]]]:
         if _USUAL.fullmatch(folder := path.parent.name.lower()):
             found.setdefault((folder, "folder"), []).append(path)
     return [(stem, tuple(paths)) for (stem, _), paths in found.items()]
+
+
+def _stem(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[0]
 
 
 def _usual_name(stem: str) -> str:
@@ -128,7 +138,7 @@ def _has_questions(path: Path, columns: Columns, surely: bool = False) -> bool:
         try:
             names = {*Fields([path], "questions", columns).table.names}
         except UserError:
-            return True  # Reading it will say what is wrong.
+            return not surely  # Reading it will say what is wrong.
     else:
         opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
         with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
@@ -148,6 +158,6 @@ def _parts(tables: list[tuple[str, tuple[Path, ...]]], columns: Columns) -> dict
             continue  # It may be another kind of file.
         if fields and fields.candidate("split"):
             names = dict.fromkeys(split_names(fields))
-            if TRAIN in names or len(names) > 1:
+            if TRAIN in names or (len(names) > 1 and not _usual_name(stem)):
                 return {name: Source(paths, name) for name in names}
     return {}

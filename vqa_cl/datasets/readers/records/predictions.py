@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import compress, repeat
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from vqa_cl.data.questions import require_unique
 from vqa_cl.data.text import question_words
 from vqa_cl.datasets.readers import values
 from vqa_cl.datasets.readers.records import answers
-from vqa_cl.datasets.readers.records.fields import Columns, Fields
+from vqa_cl.datasets.readers.records.fields import Columns, Fields, is_filled, meanings
 from vqa_cl.datasets.readers.records.questions import (
     Reading,
     image_names,
@@ -44,14 +45,16 @@ class Guesses:
         self.fields.require("prediction")
         if alone:
             self._leave_the_truth()
-        elif self.passed_over and all(map(_is_no_answer, self.fields.head(self.name))):
+            self._require_one_truth()
+        elif self.passed_over and not self._has_answers(self.name):
             self.fields.taken["prediction"] = self.passed_over
         self._rows: Iterable[bool] = repeat(True)  # Those of the truth that these are for.
         self.take(self.name)
 
     def take(self, name: str) -> None:
         self.fields.taken["prediction"] = name
-        self._printed = all(_PRINTED.fullmatch(str(cell)) for cell in self.fields.head(name))
+        printed = [_PRINTED.fullmatch(str(c)) for c in self.fields.head(name) if is_filled(c)]
+        self._printed = 2 * sum(map(bool, printed)) > len(printed)
         cells = zip(self.fields.cells("prediction"), self.fields.places(), strict=True)
         self.answers = [self._text(cell, where) for cell, where in cells]
 
@@ -66,14 +69,24 @@ class Guesses:
         return None if answer == self.name or "prediction" in self.fields.named else answer
 
     @property
-    def rival(self) -> str | None:
-        """Another field that could be the guess, where only `answer` was taken for it."""
-        if squashed(self.name) != "answer" or "prediction" in self.fields.named:
-            return None
-        return self.fields.candidate("prediction", but=self.name)
+    def rivals(self) -> list[str]:
+        """The other fields that could be the guess, where only `answer` was taken for it."""
+        if squashed(self.name) != "answer":
+            return []
+        return [
+            name
+            for name in (*self.fields.table.names, *self.fields.nested)
+            if meanings([name.rpartition(".")[2]], self.fields.named) == {"prediction"}
+            and self._has_answers(name)
+        ]
+
+    def _has_answers(self, name: str) -> bool:
+        return not all(map(_is_no_answer, self.fields.table.cells(name)))
 
     def _leave_the_truth(self) -> None:
-        taken, rival = self.name, self.rival
+        taken, rival = self.name, None
+        if squashed(taken) == "answer" and "prediction" not in self.fields.named:
+            rival = self.fields.candidate("prediction", but=taken)
         if rival and squashed(rival) == "text":  # It may as well be the question.
             rival = None
         truth = self.fields.candidate("answer", but=taken)
@@ -87,6 +100,16 @@ class Guesses:
                 f"{self.fields.listed}. Add annotations=FILE, or name the fields with "
                 "dataset.columns.answer=NAME and dataset.columns.prediction=NAME."
             )
+
+    def _require_one_truth(self) -> None:
+        """Beside a `gt_answer` that differs, `answer` may be a cleaned copy of the guess."""
+        answer = self.fields.spelled("answer")
+        if not answer or answer == self.name or "answer" in self.fields.named:
+            return
+        other = self.fields.candidate("answer", vague=False, but=answer) or ""
+        is_truth = squashed(other).startswith(("gt", "groundtruth"))
+        if is_truth and not self.fields.are_equal(answer, other):
+            raise self.fields.tie("answer", [answer, other])
 
     def by_id(self) -> dict[QuestionId, str]:
         self.fields.require("question_id")
@@ -154,9 +177,12 @@ class Guesses:
         self._compare_questions(truth)
         return self.by_id()
 
+    def _questions_name(self) -> str | None:
+        return self.fields.candidate("question", vague=False) or self.fields.candidate("prompt")
+
     def _compare_questions(self, truth: Reading) -> None:
         """Ours may have instructions around them."""
-        name = self.fields.candidate("question", vague=False) or self.fields.candidate("prompt")
+        name = self._questions_name()
         asked = {record.id: record.question for record in truth.records}
         pairs = zip(self.ids, self.fields.head(name) if name else (), strict=False)
         texts = [(asked[key], text) for key, text in pairs if asked.get(key) and text]
@@ -177,7 +203,10 @@ class Guesses:
         theirs = truth.files[0]
         names = {squashed(side.taken.get("question_id", "")) for side in (self.fields, theirs)}
         is_whole = len(truth.records) == len(self.ids)
-        if not (is_whole and names & {"", "id", "index"} and self._shared(theirs)):
+        shared = []
+        with suppress(UserError):  # Two names for the image are no reason to refuse good ids.
+            shared = self._shared(theirs)
+        if not (is_whole and names & {"", "id", "index"} and shared):
             return False
         ours, asked = self._keys(truth)
         by_id = dict(zip((record.id for record in truth.records), asked, strict=True))
@@ -215,7 +244,9 @@ class Guesses:
         require_unique(rows, self.path)
         asked, name = dict[QuestionId, str](), truth.files[0].table.path.name
         asked.update(enumerate(record.question for record in truth.records))
-        if not (self.fields.find("prompt") and any(asked.values())):
+        if ours := self._questions_name():
+            self.fields.taken["prompt"] = ours
+        if not (ours and any(asked.values())):
             console.warn(
                 f"{self.path.name} numbers its questions by row. They are taken to be in the "
                 f"order of {name}, and there is no text to check that by."
@@ -246,10 +277,10 @@ class Guesses:
 
 
 def _is_no_answer(cell: object) -> bool:
-    """A confidence, or the best few answers."""
+    """A null, a confidence, or the best few answers."""
     if isinstance(cell, float):
         return 0 <= cell <= 1
-    return isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1)
+    return isinstance(cell, dict | None) or (isinstance(cell, list) and len(cell) > 1)
 
 
 def _words(text: object) -> str:

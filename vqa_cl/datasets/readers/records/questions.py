@@ -75,9 +75,9 @@ def read_truth(fields: Fields, vague_ids: bool = True, part: str = "") -> Readin
     if fields.find("question", vague=False):
         texts = (text if isinstance(text, str) else "" for text in fields.cells("question"))
         records = [Record(key, "", text) for key, text in zip(ids, texts, strict=True)]
-    kept, first = splits_of(fields, part), "answers" * (kind_of(fields.table.path) == "json")
+    kept = splits_of(fields, part)
     require_unique([*compress(ids, kept)], fields.table.path)
-    return _answered(records, fields, kept, first)
+    return _answered(records, fields, kept, is_vqas=kind_of(fields.table.path) == "json")
 
 
 def is_numbered_by_habit(fields: Fields) -> bool:
@@ -143,8 +143,10 @@ def _with_program(record: Record, cell: object, where: str) -> Record:
         raise bad_program(where, record.id, record.question, error) from error
 
 
-def _answered(asked: list[Record], fields: Fields, kept: list[bool], first: str = "") -> Reading:
-    name = fields.find("answer", first="answers" if answers.are_by_people(fields) else first)
+def _answered(
+    asked: list[Record], fields: Fields, kept: list[bool], is_vqas: bool = False
+) -> Reading:
+    name = fields.find("answer", first="answers" * answers.are_by_people(fields))
     # How test splits hide their answers. The last is Hugging Face's way.
     hidden = ["nan", "[None]", *["-1"] * (squashed(name or "") == "label")]
     given_cells = compress(answers.each_unpacked(fields), kept)
@@ -162,7 +164,7 @@ def _answered(asked: list[Record], fields: Fields, kept: list[bool], first: str 
                 given = answers.listed(cell, where)
             else:
                 scores[record.id] = labels
-        if len(given) == 1 and not first:  # Beside one answer it may be the letter of an option.
+        if len(given) == 1 and not is_vqas:  # Beside one answer it may be an option's letter.
             found.pop("majority", None)
         records.append(
             Record(record.id, record.image, record.question, given, program=record.program, **found)

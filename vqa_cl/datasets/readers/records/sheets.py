@@ -19,7 +19,9 @@ SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
 MAX_CELL, MAX_WORKBOOK = 2**26, 2**30  # In bytes. A cell may hold a picture.
 
-_NUMBER_FORMAT = re.compile(r'["\\]?([$€£]?)"?(?:#,##)?(0+)(?:\.(0+))?(%?)(?:$|[;_])')
+_NUMBER_FORMAT = re.compile(r"([$€£]?)(?:#,##)?(0+)(?:\.(0+))?(%?)(?:$|;)")
+# Padding, quotes, and all of a currency such as `[$€-407]` but its sign.
+_LAYOUT = re.compile(r'[_*].|["\\]|\[\$|-\w+\]')
 
 Line = tuple[int, Sequence[Any]]  # Its number and its cells.
 
@@ -120,15 +122,20 @@ def _as_typed(cell: Any) -> Any:
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, time):
-        return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
-    if not (isinstance(value, int | float) and (form := _NUMBER_FORMAT.match(cell.number_format))):
+        hour, half = value.hour, ""
+        if "AM/PM" in cell.number_format.upper():
+            hour, half = hour % 12 or 12, " AM" if hour < 12 else " PM"
+        return f"{hour}:{value:%M:%S}".removesuffix(":00") + half
+    if not isinstance(value, int | float):
+        return value
+    if not (form := _NUMBER_FORMAT.match(_LAYOUT.sub("", cell.number_format))):
         return value
     currency, whole, decimals, percent = form.groups(default="")
-    number = value * 100 if percent else value
+    number = abs(value) * (100 if percent else 1)
     shown = f"{number:0{len(whole)}.{len(decimals)}f}"
     if not math.isclose(float(shown), number):  # The format hides digits that were typed.
         shown = f"{number:.15g}"
-    return currency + shown + percent
+    return "-" * (value < 0) + currency + shown + percent
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
