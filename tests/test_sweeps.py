@@ -91,6 +91,8 @@ def test_every_recipe_is_listed():
 def test_a_recipe_composes_with_the_papers_settings_and_on_the_demo_sets(cli, monkeypatch, name):
     jobs, is_ecl = [], name.startswith("ecl")
     monkeypatch.setattr(train_command, "train", jobs.append)
+    # Hydra composes each job once to check it and once to launch it. Once is enough here.
+    monkeypatch.setattr("hydra.plugins.sweeper.Sweeper.validate_batch_is_legal", lambda *_: None)
     assert cli("train", f"experiment={name}", "dataset.root=a b").status == 0
     assert len({job.out for job in jobs}) == RECIPES[name]
     for job in jobs:
