@@ -464,3 +464,10 @@ def test_an_unreadable_workbook_beside_whole_splits_stops_nothing(tmp_path, caps
     save(tmp_path / "a/test.xlsx", "Not a workbook")
     assert sorted(splits_in(tmp_path / "a")) == ["train", "val"]
     assert "Not taken for splits: test.xlsx" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", ["json", "jsonl"])
+def test_all_peoples_answers_count_where_they_are_nested_too(score, kind):
+    rows = zip(ROWS, MAJORITY, GUESSES, strict=True)
+    log = [{"doc": row | majority, "filtered_resps": [said]} for row, majority, said in rows]
+    assert score(log, None, (f"p.{kind}",)) == VQA

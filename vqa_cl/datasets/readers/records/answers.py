@@ -49,7 +49,8 @@ def _separator(fields: Fields, name: str, plural: bool) -> str:
 
 def are_by_people(fields: Fields) -> bool:
     """Whether the `answers` beside an `answer` mostly repeat it, as options do not."""
-    one, several = fields.spelled("answer"), fields.spelled("answers")
+    one = fields.candidate("answer", vague=False)
+    several = one and fields.spelled(f"{one}s")
     repeats = []
     pairs = zip(fields.head(one), fields.head(several), strict=True) if one and several else ()
     for answer, cell in pairs:
