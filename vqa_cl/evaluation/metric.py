@@ -155,15 +155,7 @@ def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) 
             f"{strict:.2f} under metric={rules.metric} would be {lenient:.2f}.{remedy}",
             "answer_form",
         )
-    whole = [*map(without_spreadsheet_zero, predictions)]
-    gain = np.maximum(question_accuracy(questions, whole) - each, 0)
-    if 100 * gain.mean() >= NOTABLE_POINTS:
-        row = int(gain.argmax())
-        console.warn(
-            f"Whole numbers written as {predictions[row]!r} for {whole[row]!r} cost {source} "
-            f"{100 * gain.mean():.2f} points under metric={rules.metric}. Drop the decimals.",
-            "answer_form",
-        )
+    _warn_of_decimals(questions, predictions, each, source)
     if not rules.official and _by_ten(questions) and questions.scores is None:
         given = np.array([*map(rules.answer_class, questions.answers.names)], dtype=object)
         said = np.array([*map(rules.answer_class, predictions)], dtype=object)[:, None]
@@ -174,6 +166,23 @@ def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) 
                 "score only because VQA's metric drops signs and symbols. metric=exact keeps them.",
                 "answer_form",
             )
+
+
+def _warn_of_decimals(
+    questions: Questions, predictions: Sequence[str], each: NDArray[np.float64], source: str
+) -> None:
+    """`each` is what the predictions earn as they stand."""
+    whole = [*map(without_spreadsheet_zero, predictions)]
+    if whole == [*predictions]:
+        return
+    gain = np.maximum(question_accuracy(questions, whole) - each, 0)
+    if (points := 100 * gain.mean()) >= NOTABLE_POINTS:
+        row = int(gain.argmax())
+        console.warn(
+            f"Whole numbers written as {predictions[row]!r} for {whole[row]!r} cost {source} "
+            f"{points:.2f} points under metric={questions.conventions.metric}. Drop the decimals.",
+            "answer_form",
+        )
 
 
 def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:

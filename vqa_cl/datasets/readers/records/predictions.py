@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import compress, repeat
 from pathlib import Path
 
@@ -203,11 +202,11 @@ class Guesses:
         theirs = truth.files[0]
         names = {squashed(side.taken.get("question_id", "")) for side in (self.fields, theirs)}
         is_whole = len(truth.records) == len(self.ids)
-        shared = []
-        with suppress(UserError):  # Two names for the image are no reason to refuse good ids.
-            shared = self._shared(theirs)
-        if not (is_whole and names & {"", "id", "index"} and shared):
-            return False
+        try:
+            if not (is_whole and names & {"", "id", "index"} and self._shared(theirs)):
+                return False
+        except UserError:
+            return False  # Two names for the image are no reason to refuse good ids.
         ours, asked = self._keys(truth)
         by_id = dict(zip((record.id for record in truth.records), asked, strict=True))
         return sorted(ours) == sorted(asked) and dict(zip(self.ids, ours, strict=True)) != by_id
