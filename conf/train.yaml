@@ -8,7 +8,7 @@ defaults:
   - curriculum@train.curriculum: null
   - objective@finetune.objective: null
   - curriculum@finetune.curriculum: null
-  - recipe: paper
+  - recipe: auto
   - common
   - _self_
   - experiment: null
@@ -21,18 +21,18 @@ hydra:
 
         dataset=demo|easy_vqa|vqacp_v2|vqa_v2|custom|clevr|s_clevr_{5,10,15,20}|clevr_demo|clevr_world
         model=updn|lmh|rubi|css|css_plus|blind|matching|transformer|execution_engine
-        augment=kddaug|official|none
-        augment.teacher=lmh|css|css_plus
+        augment=kddaug|official|originals|none
+        augment.teacher=auto|self|lmh|css|css_plus
         curriculum=ecl|cl|length|answerh|hardex|infobatch|superloss|random|none
         regularizer=none|dropout|l1|l2
         {train,finetune}.objective=plain|adjusted|lmh|rubi|css|css_plus
         {train,finetune}.curriculum=NAME
         {train,finetune}.optimiser=adamax|adam|adamw|sgd
-        {train,finetune}.decay=none|linear|cosine
+        {train,finetune}.decay=none|linear|cosine|late
         {model.network,dataset.reader,augment.method}._target_=module.Class names a class of yours
-        recipe=paper|robust
+        recipe=auto|paper|robust
         metric=auto|vqa|vqa_normalised|aokvqa|exact
-        select=last|accuracy|balanced keeps the best epoch on holdout=SHARE of the training images
+        select=auto|last|accuracy|balanced chooses an epoch on holdout=auto|SHARE of the training set
         preset=NAME takes the model size, teacher and schedule of another data set
         preset=objects is for COCO's instances_*.json as dataset.features
         experiment=NAME sweeps a table or figure of a paper (see conf/experiment)

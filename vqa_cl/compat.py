@@ -15,7 +15,7 @@ MOVED = {
     "augment.paraphrases": "augment.kddaug.paraphrases",
     "augment.pretrained": "hub",
     "augment.rules": "augment.kddaug.rules",
-    "augment.targets": "augment.kddaug.distillation",
+    "augment.targets": "augment.teachers.two_branch",
     "augment.unlabelled": "augment.kddaug.unlabelled",
     "bench.jobs": "bench.timing",
     "commands.train_job": "commands.finishing",

@@ -3,11 +3,13 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from vqa_cl.errors import Caution
 
@@ -17,23 +19,58 @@ SECONDS_BETWEEN_PLAIN_LINES = 30
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
-_collectors: list[list[str]] = []
-
 
 class Warned(str):
     kind: str  # What a program can tell it by, in results.json.
 
 
+@dataclass
+class Line:
+    """A progress line. Off a terminal it is printed now and then."""
+
+    bar: Progress
+    status: str = ""  # Shown after the bar.
+    busy: bool = False
+    printed: float = field(default_factory=time.monotonic)
+
+
+_collectors: list[list[str]] = []
+_logs: list[Path] = []
+_lines: list[Line] = []
+
+
+def log(message: str) -> None:
+    """For the run's log alone."""
+    for path in _logs:
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(f"{message}\n")
+
+
 def say(message: str, style: str | None = None) -> None:
+    log(message)
     stdout.print(message, style=style, soft_wrap=not stdout.is_terminal)
 
 
 def warn(message: str, kind: str = "other") -> None:
+    """A warning that the same run has given already is not repeated."""
+    if _collectors and message in _collectors[-1]:
+        return
     warning = Warned(message)
     warning.kind = kind
     for collector in _collectors:
         collector.append(warning)
+    log(f"Warning: {message}")
     stderr.print(f"Warning: {message}", style="yellow")
+
+
+@contextmanager
+def logged_to(path: Path) -> Iterator[None]:
+    """All that the block says, warns or logs is added to the file."""
+    _logs.append(path.absolute())
+    try:
+        yield
+    finally:
+        _logs.pop()
 
 
 @contextmanager
@@ -57,35 +94,52 @@ def relayed_cautions() -> Iterator[None]:
 
 
 @contextmanager
-def progress(label: str, total: float, unit: str) -> Iterator[Callable[[float], None]]:
-    """Show rate and time left. Call the yielded function with each amount done."""
-    start = printed = time.monotonic()
-    done = 0.0
+def one_line() -> Iterator[Line]:
+    """Every `progress` inside the block updates the same line."""
+    if _lines:
+        yield _lines[-1]
+        return
     bar = Progress(
         TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[rate]}"),
+        BarColumn(bar_width=12),
         TimeRemainingColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
         console=stdout,
         transient=True,
     )
-    task = bar.add_task(label, total=total, rate="")
+    bar.add_task("", status="")
+    _lines.append(Line(bar))
+    try:
+        with bar if stdout.is_interactive else nullcontext():
+            yield _lines[-1]
+    finally:
+        _lines.pop()
+
+
+@contextmanager
+def progress(label: str, total: float, unit: str) -> Iterator[Callable[[float], None]]:
+    """Show rate and time left. Call the yielded function with each amount done."""
+    start, done = time.monotonic(), 0.0
 
     def advance(amount: float) -> None:
-        nonlocal done, printed
+        nonlocal done
         done += amount
         now = time.monotonic()
         rate = done / max(now - start, 1e-9)
         if stdout.is_interactive:
-            bar.update(task, completed=done, rate=f"{rate:,.0f} {unit}/s")
-        elif done and now - printed >= SECONDS_BETWEEN_PLAIN_LINES:
-            printed = now
+            line.bar.update(task, completed=done, status=line.status or f"{rate:,.0f} {unit}/s")
+        elif done and now - line.printed >= SECONDS_BETWEEN_PLAIN_LINES:
+            line.printed = now
             left = timedelta(seconds=round(max(total - done, 0) / rate))
-            say(f"{label}: {done:,.0f} of {total:,.0f} {unit}, {rate:,.0f}/s, {left} left")
+            stdout.print(f"{label}: {done:,.0f} of {total:,.0f} {unit}, {rate:,.0f}/s, {left} left")
 
-    if stdout.is_interactive:
-        with bar:
+    with one_line() as line:
+        if line.busy:  # This is part of a pass that shows its own progress.
+            yield lambda _: None
+            return
+        (task,), line.busy = line.bar.task_ids, True
+        line.bar.reset(task, total=total, description=label, status=line.status)
+        try:
             yield advance
-    else:
-        yield advance
+        finally:
+            line.busy = False

@@ -2,6 +2,5 @@
 # The choices that a run on CLEVR starts from.
 defaults:
   - /model: execution_engine
-  - /augment/teacher: lmh
   - /augment: none
   - /curriculum: none

@@ -1,5 +1,6 @@
 # @package _global_
 defaults:
+  - /augment/teacher: lmh
   - _self_
   - /family/clevr
 

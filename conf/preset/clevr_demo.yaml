@@ -1,6 +1,8 @@
 # @package _global_
 defaults:
   - _self_
+  - optional /amendments: ${recipe}
+  - /augment/teacher: ${recipe}
   - /family/clevr
 
 model:

@@ -1,6 +1,8 @@
 # @package _global_
 defaults:
   - _self_
+  - optional /amendments: ${recipe}
+  - /augment/teacher: ${recipe}
   - /family/clevr
 
 precision: fp32  # At these widths bf16 is slower on a CPU.

@@ -1,8 +1,10 @@
 # @package _global_
 # Sized for tens of thousands of questions on a CPU. preset=vqacp_v2 gives the paper's settings.
 defaults:
-  - /augment/teacher: lmh
+  - /augment/teacher: ${recipe}
   - _self_
+  - optional /amendments: ${recipe}
+  - optional /schedule: ${recipe}
   - /family/vqa
 
 model:

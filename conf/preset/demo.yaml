@@ -1,7 +1,9 @@
 # @package _global_
 defaults:
-  - /augment/teacher: lmh
+  - /augment/teacher: ${recipe}
   - _self_
+  - optional /amendments: ${recipe}
+  - optional /schedule: ${recipe}
   - /family/vqa
 
 model:

@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 train:
-  epochs: 12
+  epochs: ${by_recipe:12,auto}

@@ -1,8 +1,11 @@
 # @package _global_
-# For COCO's instances_*.json as dataset.features: at most 15 minutes on two cores.
+# For COCO's instances_*.json as dataset.features: at most 20 minutes on two cores.
 defaults:
-  - custom
+  - /augment/teacher: ${recipe}
   - _self_
+  - optional /amendments: ${recipe}
+  - optional /schedule: ${recipe}
+  - /family/vqa
 
 dataset:
   max_questions: 40000
@@ -10,6 +13,7 @@ dataset:
 model:
   word_dim: 128
   hidden: 192
+  encoder: google/bert_uncased_L-2_H-128_A-2
 train:
   epochs: 12
   batch_size: 256
@@ -19,3 +23,5 @@ finetune:
   lr: 0.0005
 augment:
   max_pairs: 120000
+  paraphrase:
+    count: 0

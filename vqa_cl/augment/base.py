@@ -9,6 +9,7 @@ import numpy as np
 from vqa_cl.data.questions import Record
 from vqa_cl.data.samples import Samples
 from vqa_cl.evaluation.leaks import Seen
+from vqa_cl.storage.checkpoint import Checkpoint
 
 
 class PoolSource(Protocol):
@@ -17,7 +18,7 @@ class PoolSource(Protocol):
     summary: dict[str, Any]  # `augment` in results.json; `pool` adds to it.
     seen: list[Seen]
 
-    def pool(self) -> Samples: ...
+    def pool(self, student: Checkpoint) -> Samples: ...
 
 
 class Augmentation(ABC):
@@ -29,3 +30,10 @@ class Augmentation(ABC):
     @abstractmethod
     def augment(self, train: Sequence[Record], rng: np.random.Generator) -> Iterable[Record]:
         """The samples of fine-tuning: questions with answers, about training images."""
+
+
+class Originals(Augmentation):
+    """The training set again: the control for "was it the new pairs, or only more steps?"."""
+
+    def augment(self, train: Sequence[Record], rng: np.random.Generator) -> Iterable[Record]:
+        return train

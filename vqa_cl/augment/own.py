@@ -18,6 +18,7 @@ from vqa_cl.errors import UserError
 from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.files import digest
 from vqa_cl.plugins import TARGET, Plugin, build_plugin, class_name
+from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.runtime import reseed
 
@@ -57,5 +58,5 @@ class OwnAugmentation:
         console.say(f"{class_name(plugin)}: {len(samples):,} samples ({describe_kinds(kinds)})")
         ledger.record("augment", started)
 
-    def pool(self) -> Samples:
+    def pool(self, student: Checkpoint) -> Samples:
         return self._pool

@@ -8,40 +8,54 @@ from vqa_cl.augment.base import Augmentation
 from vqa_cl.augment.kddaug.clip import ClipSettings
 from vqa_cl.augment.kddaug.paraphrases import ParaphraseSettings
 from vqa_cl.data.nouns import TAGGERS
+from vqa_cl.datasets.readers.feature_files import listed_sources
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.plugins import Plugin, find_class
 
 
 @dataclass
 class TeacherSettings:
-    """An UpDn of the model's size, trained with the settings under `train`."""
+    """A new teacher has the sizes under `model`, and is trained with the settings under `train`."""
 
+    method: str = "lmh"  # The paper's UpDn with two branches; `auto`, our best; or `self`.
+    members: int = 1  # So many are trained, and averaged.
     objective: Plugin = field(default_factory=dict)
     epochs: int | None = None  # None is the value under `train`, here and in the next two.
     lr: float | None = None
     optimiser: str | None = None
-    checkpoint: Path | None = None  # Use this in place of training one.
+    checkpoint: Any = None  # A run or checkpoint, or a list of them, in place of a new teacher.
+    network: Plugin = field(default_factory=dict)  # Names a checkpoint's class of the user's.
 
     def __post_init__(self) -> None:
+        require_choice("augment.teacher.method", self.method, ("lmh", "auto", "self"))
+        require_number("augment.teacher.members", self.members, 1, 100)
         if self.epochs is not None:
             require_number("augment.teacher.epochs", self.epochs, 1)
+        if self.checkpoint and self.method == "self":
+            raise UserError("Set augment.teacher=self or augment.teacher.checkpoint, not both.")
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        if isinstance(self.checkpoint, list):
+            return [Path(str(source)).expanduser() for source in self.checkpoint]
+        return listed_sources(Path(str(self.checkpoint))) if self.checkpoint else []
 
 
 @dataclass
 class AugmentSettings:
     method: Any = "kddaug"  # A name, or the `_target_` and settings of a class of the user's.
+    pool: str = "paper"  # KDDAug's rules, or `covering`, which has the training set's mix.
     pairing: str = "auto"  # From detector `labels` where there are any, else from `questions`.
     tagger: str = "textblob"
     min_confidence: float = 0.8
     min_color_count: int = 20
-    max_pairs: int | None = None  # None is no cap with labels, else 10 per training question.
+    max_pairs: int | None = None  # None goes by the size of the training set.
     top_k: Any = "auto"  # Targets kept for each pair: a number, `auto`, or None for all.
-    balance: bool = False  # As many yes/no as number as other pairs.
-    mask_targets: bool = False  # No target on an answer that does not fit the question.
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
     paraphrase: ParaphraseSettings = field(default_factory=ParaphraseSettings)
     clip: ClipSettings = field(default_factory=ClipSettings)
     file: Path | None = None  # The pickle of augment=official.
+    as_stored: list[str] | None = None  # Not for typing: see storage/migrations.py.
 
     def __post_init__(self) -> None:
         if isinstance(self.method, dict):
@@ -50,6 +64,7 @@ class AugmentSettings:
             require_choice("augment.method", str(self.method), ("kddaug", "official", "none"))
         if self.file and self.method != "official":
             raise UserError("augment.file is read only with augment=official.")
+        require_choice("augment.pool", self.pool, ("paper", "covering"))
         require_choice("augment.pairing", self.pairing, ("auto", "labels", "questions"))
         require_choice("augment.tagger", self.tagger, TAGGERS)
         require_number("augment.min_confidence", self.min_confidence, 0, 1)

@@ -55,7 +55,7 @@ def load_targets(folder: Path) -> tuple[Targets, dict[str, Any]]:
             f"{message}. Raise augment.top_k, or set it to null to keep all.", "mass_dropped"
         )
     else:
-        console.say(message)
+        console.log(message)
     if (unknown := document["summary"]["mass_on_unknown_answers"]) > MUCH_UNKNOWN_MASS:
         console.warn(
             f"{unknown:.1%} of the target mass is on answers that the model cannot give, and is "

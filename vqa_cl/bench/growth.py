@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from vqa_cl import console
-from vqa_cl.augment.kddaug.distillation import label_pairs
 from vqa_cl.augment.kddaug.originals import Original
 from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.kddaug.search import UNLABELLED_PAIRS_PER_QUESTION
 from vqa_cl.augment.kddaug.unlabelled import pair_without_labels
+from vqa_cl.augment.teachers.two_branch import label_pairs
 from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, Timed, median_rates
 from vqa_cl.bench.workload import TARGETS_PER_SAMPLE, WorkloadSettings, random_pool
 from vqa_cl.curricula.base import Epoch

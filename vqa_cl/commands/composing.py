@@ -14,11 +14,19 @@ from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from vqa_cl.errors import UserError
 
 _MAY_SET_THE_MODE = ("experiment=", "preset=", "recipe=", "hydra", "+")
+
+
+def _by_recipe(papers: object, ours: object, *, _root_: DictConfig) -> object:
+    """`${by_recipe:PAPERS,OURS}` in a file under conf/."""
+    return ours if _root_.get("amended") else papers
+
+
+OmegaConf.register_new_resolver("by_recipe", _by_recipe, replace=True)
 
 
 def run_hydra(command: str, arguments: Sequence[str], task: Callable[[DictConfig], None]) -> None:

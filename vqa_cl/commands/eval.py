@@ -45,7 +45,7 @@ def evaluate(job: Job[EvalConfig]) -> None:
     folder.write_results(results, {"choices": job.choices, "settings": job.plain})
     terminal.show_question_types(results)
     terminal.show_accuracy(results)
-    terminal.show_closing(folder.written, results.warnings)
+    terminal.show_closing(folder.written)
 
 
 def main(arguments: Sequence[str]) -> None:

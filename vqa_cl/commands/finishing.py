@@ -19,10 +19,18 @@ from vqa_cl.files import read_versioned
 from vqa_cl.pipeline.run import changed_inputs, run
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.plugins import plugin_of
-from vqa_cl.reporting import terminal
-from vqa_cl.storage.checkpoint import FILE_NAME
+from vqa_cl.reporting.outcome import show_outcome
+from vqa_cl.storage.checkpoint import BEFORE_FINETUNE, BEFORE_REFIT, FILE_NAME
+from vqa_cl.storage.migrations import with_defaults
 from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
-from vqa_cl.storage.run_record import CONFIG_FILE, PROGRESS, RunRecord, has_progress, occupied
+from vqa_cl.storage.run_record import (
+    CONFIG_FILE,
+    LOG_FILE,
+    PROGRESS,
+    RunRecord,
+    has_progress,
+    occupied,
+)
 from vqa_cl.training.ranks import Ranks
 from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.tracking import Tracking
@@ -48,10 +56,19 @@ def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
     choices = job.choices | ({"model": "checkpoint"} if start else {})
     earlier = RunRecord.load(job.out)
     copied = earlier.control_of if earlier else None
+    if earlier and with_defaults(earlier.settings)["augment"]["as_stored"] == []:
+        job = _as_stored(job)
     record = RunRecord(job.plain, choices, str(Path.cwd()), runtime.arithmetic, copied)
     _train(job, record, runtime.ranks)
     if job.settings.control:
         _train_control(job, record, runtime.ranks)
+
+
+def _as_stored(job: Job[TrainConfig]) -> Job[TrainConfig]:
+    """The first command of a run from an earlier release goes on with that run's pool."""
+    settings = replace(job.settings, augment=replace(job.settings.augment, as_stored=[]))
+    plain = job.plain | {"augment": job.plain["augment"] | {"as_stored": []}}
+    return replace(job, settings=settings, plain=plain)
 
 
 def _train(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> None:
@@ -67,14 +84,16 @@ def _train(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> None:
         if ranks.from_first(finished):
             console.say(f"{job.out} is finished already")
             return
-        checkpoint, results = run(config, tracking)
         if ranks.first:
-            folder.write(FILE_NAME, checkpoint.save)
+            stack.enter_context(console.logged_to(job.out / LOG_FILE))
+        models, results = run(config, tracking)
+        if ranks.first:
+            for name, model in models.items():
+                folder.write(name, model.save)
             origin = ("choices", "settings", "control_of")
             folder.write_results(results, {key: getattr(record, key) for key in origin})
             shutil.rmtree(job.out / PROGRESS, ignore_errors=True)
-    terminal.show_accuracy(results)
-    terminal.show_closing(folder.written, results.warnings)
+        show_outcome(results, job.out)
 
 
 def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) -> bool:
@@ -97,7 +116,9 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
             f"{job.out} was trained with {earlier.arithmetic}, and would now go on with "
             f"{record.arithmetic}, which gives other numbers. Resume it as it was started."
         )
-    for name in () if earlier else (CONFIG_FILE, FILE_NAME, PROGRESS):
+    for name in (
+        () if earlier else (CONFIG_FILE, FILE_NAME, BEFORE_FINETUNE, BEFORE_REFIT, PROGRESS)
+    ):
         if (job.out / name).exists():
             raise UserError(f"out={job.out} already holds a {name}. Name another folder.")
     record.save(folder)

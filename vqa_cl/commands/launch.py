@@ -142,6 +142,8 @@ def _job(config: DictConfig, state: HydraConf) -> Job[Any]:
         for key, name in choices.items()
         if key == "recipe" or ("." not in key and key in config)
     }
+    if choices.get("recipe") == "auto" and not plain["amended"]:  # As on the papers' presets.
+        choices["recipe"] = "paper"
     name_own_classes(plain, choices, typed)
     return Job(
         settings=OmegaConf.to_object(config),

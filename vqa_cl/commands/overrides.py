@@ -17,6 +17,7 @@ INPUT_KEYS = frozenset(
         "augment.teacher.checkpoint",
         "checkpoint",
         "curriculum.tree",
+        "dataset.detector",
         "dataset.features",
         "dataset.images",
         "dataset.labels",
@@ -36,7 +37,7 @@ INPUT_KEYS = frozenset(
 )
 SINGLE_KEYS = frozenset({"attention", "cache", "out", "program", "question", "resume"})
 # Sections that hold a class's `_target_` and arguments, but are a name or empty by default.
-OPEN_SECTIONS = ("model.network", "dataset.reader", "augment.method")
+OPEN_SECTIONS = ("model.network", "dataset.reader", "augment.method", "augment.teacher.network")
 STAGE_CHOICES = tuple(
     f"{stage}.{group}" for stage in ("train", "finetune") for group in ("objective", "curriculum")
 )

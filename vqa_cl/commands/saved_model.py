@@ -34,11 +34,12 @@ class TrainedConfig(Environment):
 def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     """The checkpoint's data set unless `dataset=` names one, under the keys that were typed.
 
-    Pictures go through the checkpoint's extractor in either case.
+    Pictures go through the checkpoint's extractor or detector in either case.
     """
     typed, trained = job.settings.dataset.to_plain(), dict(checkpoint.dataset)
     chosen = typed if "dataset" in job.choices or not trained else trained
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
+    merged["detector"] = trained.get("detector")
     merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
     merged["columns"] = dict(chosen.get("columns", {}))
     keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]
@@ -47,6 +48,8 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     complete = with_defaults({"dataset": typed})["dataset"]
     for *parents, name in (key for key in keys if key[0] != "reader"):
         _section(merged, parents)[name] = _section(complete, parents)[name]
+    if merged["features"] and ["detector"] not in keys:
+        merged["detector"] = None
     return DatasetSettings.from_plain(merged)
 
 

@@ -27,10 +27,6 @@ def train(job: Job[TrainConfig]) -> None:
     job = replace(job, out=runtime.ranks.from_first(job.out))
     if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
         console.warn("With augment=none there is no fine-tuning: train.* counts, not finetune.*.")
-    if config.augment.method != "kddaug" and {"augment.balance", "augment.mask_targets"} & {
-        *job.overridden
-    }:
-        console.warn("augment.balance and augment.mask_targets count only with augment=kddaug.")
     _warn_of_unread_sizes(config, job.overridden)
     try:
         with signals.stop_at_once():

@@ -14,6 +14,8 @@ from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Pool, paced_count
 from vqa_cl.errors import Caution, UserError, require_choice, require_number
 
 WARM_SHARE = 0.3
+# `auto` admits all samples after two thirds of the epochs, and drops a quarter in the last.
+AUTO, AUTO_P, AUTO_Q = "auto", 1.5, 0.25
 
 
 def softmax_entropy(logits: Tensor) -> Tensor:
@@ -42,15 +44,16 @@ class ECL(Curriculum):
 
     def __init__(
         self,
-        p: float = 0.1,
-        q: float = 0.1,
+        p: float | str = 0.1,
+        q: float | str = 0.1,
         entropy: str = "softmax",
         within_kind: bool = False,
         difficulty: str = "loss",
         warm_epochs: int | None = None,
     ) -> None:
-        require_number("curriculum.p", p, 0, 1)
-        require_number("curriculum.q", q, 0, 1)
+        for key, pace in (("curriculum.p", p), ("curriculum.q", q)):
+            if pace != AUTO:
+                require_number(key, pace, 0, 1)
         require_choice("curriculum.entropy", entropy, ENTROPIES)
         require_choice("curriculum.within_kind", str(within_kind).lower(), ("true", "false"))
         require_choice("curriculum.difficulty", difficulty, ("loss", "excess"))
@@ -63,7 +66,7 @@ class ECL(Curriculum):
         if 0 < epochs <= (self.warm_epochs or 0):
             message = f"ECL only warms up in {epochs} epochs, and never ranks."
             warnings.warn(f"{message} Lower curriculum.warm_epochs.", Caution, stacklevel=2)
-        if self.q * (epochs - (self.warm_epochs or 0)) >= 1:
+        if self._paces(epochs)[1] * (epochs - (self.warm_epochs or 0)) >= 1:
             warnings.warn(
                 f"With curriculum.q={self.q}, ECL drops every sample by epoch {epochs}. Lower "
                 f"curriculum.q to well under 1/{epochs}, or use curriculum=cl.",
@@ -76,6 +79,11 @@ class ECL(Curriculum):
         if self.warm_epochs is None:
             self.warm_epochs = 0 if pretrained else math.ceil(WARM_SHARE * epochs)
 
+    def _paces(self, epochs: int) -> tuple[float, float]:
+        ranked = max(epochs - (self.warm_epochs or 0), 1)
+        p = AUTO_P / ranked if self.p == AUTO else float(self.p)
+        return p, AUTO_Q / ranked if self.q == AUTO else float(self.q)
+
     def plan(self, epoch: Epoch) -> Plan:
         size, step = len(epoch.pool), epoch.number - (self.warm_epochs or 0)
         if step < 1:
@@ -84,9 +92,10 @@ class ECL(Curriculum):
         if self.difficulty == "excess" and epoch.least_loss:
             loss = loss - epoch.least_loss()
         easy, low_value = np.zeros((2, size), bool)
+        p, q = self._paces(epoch.last)
         for rows in self._ranked_together(epoch.pool):
-            easy[rows] = lowest(loss[rows], paced_count(self.p, step, len(rows)))
-            low_value[rows] = lowest(entropy[rows], paced_count(self.q, step, len(rows)))
+            easy[rows] = lowest(loss[rows], paced_count(p, step, len(rows)))
+            low_value[rows] = lowest(entropy[rows], paced_count(q, step, len(rows)))
         reasons = {"too_hard": ~easy, "low_value": easy & low_value}
         cut = {} if self.within_kind else {"loss": loss[easy], "entropy": entropy[low_value]}
         return Plan(
@@ -120,5 +129,5 @@ class ECL(Curriculum):
 class CL(ECL):
     """Easy to hard, with no sample dropped. It needs no uncertainty."""
 
-    def __init__(self, p: float = 0.1, **settings: Any) -> None:
+    def __init__(self, p: float | str = 0.1, **settings: Any) -> None:
         super().__init__(p, 0, **settings)

@@ -1,5 +1,6 @@
 """The nouns of a question, which tie it to objects in images."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -10,6 +11,33 @@ IGNORED = frozenset({"photo", "picture"})
 _BEFORE_NOUNS = ("a", "an", "the", "many")
 _AUXILIARIES = ("is", "are", "has", "have", "do", "does")
 SPACY_MODEL = "en_core_web_sm"
+_ENDINGS = (
+    ("s", ""),
+    ("ses", "s"),
+    ("xes", "x"),
+    ("zes", "z"),
+    ("ches", "ch"),
+    ("shes", "sh"),
+    ("oes", "o"),
+    ("ves", "f"),
+    ("ves", "fe"),
+    ("ies", "y"),
+    ("men", "man"),
+)
+# Where WordNet has the plural as a noun of its own, or a shorter one than people mean.
+_UNCHANGED = frozenset(
+    ["men", "clothes", "lens", "gas", "christmas", "canvas", "series", "scissors", "indoors"]
+)
+_IRREGULAR = {
+    "children": "child",
+    "feet": "foot",
+    "geese": "goose",
+    "mice": "mouse",
+    "oxen": "ox",
+    "busses": "bus",
+    "vases": "vas",
+    "cookies": "cooky",
+}
 
 
 class Noun(NamedTuple):
@@ -20,24 +48,44 @@ class Noun(NamedTuple):
 Tagger = Callable[[Sequence[str]], Iterable[list[Noun]]]  # The nouns of each text.
 
 
-def tag_with_textblob(texts: Sequence[str]) -> Iterator[list[Noun]]:
-    """Looks each word up in TextBlob's lexicon, which needs no download."""
-    from textblob.en import lexicon, parser
-    from textblob.en.inflect import singularize
+@cache
+def lemma(word: str) -> str:
+    """The shortest form of a noun that is a word, as WordNet's lemmatiser finds it.
 
-    @cache
-    def singular(word: str) -> str:
-        # The rules alone give "ty" for "ties" and "olife" for "olives".
-        guess, plain = singularize(word), word.removesuffix("s")
-        is_noun = [lexicon.get(form) == "NN" for form in (guess, plain)]
-        return plain if is_noun == [False, True] else guess
+    TextBlob's lexicon stands in for WordNet's list of nouns, which would need a download.
+    """
+    from textblob.en import lexicon
+
+    if word in _UNCHANGED or word in _IRREGULAR or word.endswith(("ss", "us", "sis", "nis")):
+        return _IRREGULAR.get(word, word)
+    forms = [word.removesuffix(old) + new for old, new in _ENDINGS if word.endswith(old)]
+    # The lexicon gives a word one tag, so "bear" and "orange" are not nouns there.
+    known = [f for f in forms if lexicon.get(f) == "NN"] or [f for f in forms if f in lexicon]
+    return min(known, key=len, default=re.sub(r"(?<=ss|sh|ch)es$|s$", "", word))
+
+
+def tag_with_textblob(texts: Sequence[str], wordnet: bool = True) -> Iterator[list[Noun]]:
+    """Looks each word up in TextBlob's lexicon, which needs no download."""
+    from textblob.en import parser
 
     for text in texts:
         yield [
-            Noun(position, singular(word) if tag.endswith("S") else word)
-            for position, (word, tag) in enumerate(_mend(parser.find_tags(text.split())))
+            Noun(at, lemma(word) if wordnet else _singular(word) if tag.endswith("S") else word)
+            for at, (word, tag) in enumerate(_mend(parser.find_tags(text.split())))
             if tag.startswith("NN")
         ]
+
+
+@cache
+def _singular(plural: str) -> str:
+    """TextBlob's own rules, which give "person" for "people"."""
+    from textblob.en import lexicon
+    from textblob.en.inflect import singularize
+
+    # The rules alone give "ty" for "ties" and "olife" for "olives".
+    guess, plain = singularize(plural), plural.removesuffix("s")
+    is_noun = [lexicon.get(form) == "NN" for form in (guess, plain)]
+    return plain if is_noun == [False, True] else guess
 
 
 def _mend(tagged: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
@@ -55,7 +103,7 @@ def _mend(tagged: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
         yield word, tag
 
 
-def tag_with_spacy(texts: Sequence[str]) -> Iterator[list[Noun]]:
+def tag_with_spacy(texts: Sequence[str], wordnet: bool = True) -> Iterator[list[Noun]]:
     """The tagger of the official code."""
     spacy = import_extra("spacy", "spacy", "augment.tagger=spacy")
     try:
@@ -66,10 +114,11 @@ def tag_with_spacy(texts: Sequence[str]) -> Iterator[list[Noun]]:
         ) from error
     documents = (spacy.tokens.Doc(model.vocab, words=text.split()) for text in texts)
     for document in model.pipe(documents):
-        yield [Noun(w.i, w.lemma_.lower()) for w in document if w.pos_ in ("NOUN", "PROPN")]
+        nouns = (word for word in document if word.pos_ in ("NOUN", "PROPN"))
+        yield [Noun(w.i, lemma(w.text) if wordnet else w.lemma_.lower()) for w in nouns]
 
 
-TAGGERS: dict[str, Tagger] = {"textblob": tag_with_textblob, "spacy": tag_with_spacy}
+TAGGERS = {"textblob": tag_with_textblob, "spacy": tag_with_spacy}
 
 
 def opening_length(text: str, question_type: str) -> int:

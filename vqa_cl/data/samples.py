@@ -68,6 +68,17 @@ class Samples:
     def __len__(self) -> int:
         return len(self.image)
 
+    def __getitem__(self, rows: Any) -> "Samples":
+        """Some rows, with all the distinct questions and names."""
+        kept: dict[str, Any] = {
+            name: Column(column.codes[rows], column.names)
+            for name in ("text", "program", "kind", "written")
+            if (column := getattr(self, name)) is not None
+        }
+        for name in ("image", "question", "question_type", "targets"):
+            kept[name] = getattr(self, name)[rows]
+        return replace(self, **kept)
+
     def joined(self, other: "Samples") -> "Samples":
         """These and then `other`, which must be about images of the same split."""
         assert self.text and other.text and self.kind and other.kind

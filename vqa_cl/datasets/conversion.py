@@ -7,17 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
 from vqa_cl import console
-from vqa_cl.data.store import ImageRegions, grid_regions, write_store
+from vqa_cl.data.store import ImageRegions, LabelNames, write_store
 from vqa_cl.datasets.readers.clevr import split_of_images
 from vqa_cl.datasets.readers.clevr_iep import read_grids
 from vqa_cl.datasets.readers.clevr_scenes import read_scenes, scene_files
 from vqa_cl.datasets.readers.coco import instance_files, read_instances
+from vqa_cl.datasets.readers.detection import Detector, detector_labels
 from vqa_cl.datasets.readers.feature_files import find_feature_files, kind_of
 from vqa_cl.datasets.readers.label_names import FILE_NAMES
 from vqa_cl.datasets.readers.pictures import Extractor, ExtractorSettings
@@ -64,11 +66,15 @@ def _import_objects(paths: Sequence[Path], cache: StageCache) -> Entry:
         names: list[str] = []
         write_store(folder / STORE_FILE, read_instances(paths, names), str(paths[0]))
         (folder / DAMAGED_FILE).write_text("{}", encoding="utf-8")
-        for file, labels in zip(FILE_NAMES, (names, []), strict=True):
-            (folder / file).write_text("\n".join(labels), encoding="utf-8")
+        _write_label_names(folder, LabelNames(names, []))
 
     inputs = {"version": VERSION, "objects": cache.fingerprint(paths)}
     return cache.entry("features", inputs, build)
+
+
+def _write_label_names(folder: Path, names: LabelNames) -> None:
+    for file, labels in zip(FILE_NAMES, names, strict=True):
+        (folder / file).write_text("\n".join(labels), encoding="utf-8")
 
 
 def _import_scenes(paths: Sequence[Path], cache: StageCache) -> Entry:
@@ -118,15 +124,20 @@ def extract_store(
     settings: ExtractorSettings,
     cache: StageCache,
     device: torch.device,
+    detector: str | None = None,
 ) -> Entry:
-    """Each batch is kept on disk until the store is whole, so an extraction can be resumed."""
+    """Each batch is kept on disk until the store is whole, so an extraction can be resumed.
+
+    The regions are the objects that `detector` finds, or else the cells of a feature map.
+    """
+    grid = asdict(settings) | {"backbone": cache.model_key(settings.backbone)}
     inputs = {
         "version": VERSION,
         "pictures": cache.fingerprint(paths),
         "keys": digest(json.dumps(keys)),
-        "extractor": asdict(settings) | {"backbone": cache.model_key(settings.backbone)},
+        "extractor": {"detector": cache.model_key(detector)} if detector else grid,
     }
-    if CHANNELS_LAST.search(_described(settings.backbone)):
+    if not detector and CHANNELS_LAST.search(_described(settings.backbone)):
         inputs["channels_last"] = True  # Release 0.1 stored these backbones' maps scrambled.
 
     def build(folder: Path) -> None:
@@ -139,12 +150,20 @@ def extract_store(
         if missing := {start: file for start, file in batches.items() if not is_intact_zip(file)}:
             if done := len(batches) - len(missing):
                 console.say(f"Resuming the extraction after {done:,} of {len(batches):,} batches")
-            _extract_batches(Extractor(settings, device), paths, missing)
-        images = _read_batches(keys, batches)
-        write_store(folder / STORE_FILE, images, f"the output of {settings.backbone}")
+            _extract_batches(picture_reader(settings, detector, device), paths, missing)
+        images = _read_batches(Detector if detector else Extractor, keys, batches)
+        write_store(folder / STORE_FILE, images, f"the output of {detector or settings.backbone}")
+        if detector:
+            _write_label_names(folder, detector_labels(detector))
         shutil.rmtree(work)
 
     return cache.entry("features", inputs, build)
+
+
+def picture_reader(
+    settings: ExtractorSettings, detector: str | None, device: torch.device
+) -> Detector | Extractor:
+    return Detector(detector, device) if detector else Extractor(settings, device)
 
 
 def _adopt_batches(
@@ -177,22 +196,25 @@ def _described(backbone: str) -> str:
 
 
 def _extract_batches(
-    extractor: Extractor, paths: Sequence[Path], files: Mapping[int, Path]
+    reader: Detector | Extractor, paths: Sequence[Path], files: Mapping[int, Path]
 ) -> None:
     batches = {file: paths[start : start + PICTURES_PER_BATCH] for start, file in files.items()}
     total = sum(map(len, batches.values()))
     with console.progress("Extracting features", total, "pictures") as advance:
         for file, batch in batches.items():
-            grids, sizes = extractor.grids(batch)
+            arrays: dict[str, Any] = reader.arrays(batch)
             with whole_file(file) as partial, partial.open("wb") as stream:
-                np.savez(stream, grids=torch.from_numpy(grids).half().numpy(), sizes=sizes)
+                np.savez(stream, **arrays)
             advance(len(batch))
 
 
-def _read_batches(keys: Sequence[str], files: Mapping[int, Path]) -> Iterator[ImageRegions]:
+def _read_batches(
+    kind: type[Detector] | type[Extractor], keys: Sequence[str], files: Mapping[int, Path]
+) -> Iterator[ImageRegions]:
     with console.progress("Storing features", len(keys), "pictures") as advance:
         for start, file in files.items():
             with np.load(file) as batch:
-                grids, sizes = batch["grids"], batch["sizes"].tolist()
-            yield from map(grid_regions, keys[start : start + len(grids)], sizes, grids)
-            advance(len(grids))
+                arrays = dict(batch)
+            for at, key in enumerate(keys[start : start + PICTURES_PER_BATCH]):
+                yield kind.regions(key, {name: rows[at] for name, rows in arrays.items()})
+                advance(1)

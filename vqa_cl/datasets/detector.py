@@ -35,7 +35,7 @@ def find_labels(
     store: FeatureStore | None, labelled: bool, folder: Path | None, features: Path | None
 ) -> DetectorLabels:
     """The two lists of names are in `folder` if it is given, else beside the features."""
-    if store and instance_files(features):
+    if store and (instance_files(features) or (labelled and not features)):  # We listed them.
         files = label_files_in(store.path.parent)
     else:
         sources = find_feature_files(features) if labelled and store and features else []

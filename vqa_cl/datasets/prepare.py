@@ -15,6 +15,7 @@ import torch
 from vqa_cl import console
 from vqa_cl.data.conventions import AUTO
 from vqa_cl.data.image_keys import locate_images
+from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.datasets import conversion
@@ -28,7 +29,14 @@ from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.layouts import TRAIN
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.datasets.sources import clevr_grids, feature_stores, with_default_folders
-from vqa_cl.datasets.splits import SHIFTED_SPLITS, hold_out, shift_priors, stratified_subset
+from vqa_cl.datasets.splits import (
+    SHIFTED_SPLITS,
+    auto_share,
+    hold_out,
+    shift_priors,
+    stratified_subset,
+    unit_to_hold_out,
+)
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.leaks import Seen, marks_of
@@ -50,7 +58,7 @@ class Prepared:
     question_keys: dict[str, str]
     cached: bool
     stored: dict[str, tuple[str, list[str]]]  # By split: the name of its store, and all its images.
-    holds_out: bool
+    whole: Split | None  # With a hold-out: the training set before it was set aside.
     feature_keys: dict[str, str] = field(default_factory=dict)
     picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
     # By store: the images of the whole split, so that all of its shares read one store.
@@ -63,12 +71,19 @@ class Prepared:
 
     @property
     def evaluation(self) -> dict[str, Split]:
-        apart = (TRAIN, HOLDOUT) if self.holds_out else (TRAIN,)
+        apart = (TRAIN, HOLDOUT) if self.whole else (TRAIN,)
         return {name: split for name, split in self.splits.items() if name not in apart}
 
     @property
     def holdout(self) -> Split | None:
-        return self.splits[HOLDOUT] if self.holds_out else None
+        return self.splits[HOLDOUT] if self.whole else None
+
+    def rejoined(self) -> "Prepared":
+        """With the hold-out back in the training set."""
+        assert self.whole
+        keys = self.question_keys | {TRAIN: digest(f"{self.question_keys[TRAIN]} rejoined")}
+        splits = {TRAIN: self.whole, **self.evaluation}
+        return replace(self, splits=splits, question_keys=keys, whole=None)
 
     @cached_property
     def true_objects(self) -> str:
@@ -100,7 +115,8 @@ class Prepared:
         cells = {int(count) for store in stores for count in np.unique(store.counts)}
         side = math.isqrt(max(cells, default=0))
         features = self.found.features
-        gridded = not features or scene_files(features) or clevr_grids(self.found)
+        from_maps = not (features or self.found.detector)
+        gridded = from_maps or scene_files(features) or clevr_grids(self.found)
         if gridded and cells == {side**2} and side > 1:
             return side
         raise UserError(
@@ -157,7 +173,8 @@ def prepare_questions(
     with_train: bool = True,
     written: bool = False,
     programs: bool = False,
-    holdout: float = 0,
+    holdout: float | str = 0,
+    holdout_by: str = AUTO,
 ) -> Prepared:
     """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
 
@@ -218,22 +235,33 @@ def prepare_questions(
     if shifted:
         every = sorted({image for table in whole.values() for image in table.image.names})
         stored = dict.fromkeys(questions, ("all", every))
-    if holdout:
-        if HOLDOUT in questions:
-            raise UserError(f"The data has a split called {HOLDOUT}. Rename it, or set holdout=0.")
-        questions[TRAIN], questions[HOLDOUT] = hold_out(questions[TRAIN], holdout)
-        stored[HOLDOUT], keys[TRAIN] = stored[TRAIN], digest(f"{keys[TRAIN]} holdout {holdout}")
-    prepared, picture_keys = {}, dict[str, str]()
+    picture_keys = dict[str, str]()
     holding = [t.files for t in tables.values() if t.files and t.notes and t.notes.has_pictures]
     unpack = once(partial(unpacked_pictures, holding, cache)) if holding else None
+
+    def as_split(name: str, table: Questions) -> Split:
+        images, folder = table.image.names, settings.images or unpack
+        pictures = Pictures(folder, images, cache, picture_keys, name) if folder else None
+        return Split(table, None, np.arange(len(images)), pictures)
+
+    undivided = None
+    if share := auto_share(questions[TRAIN]) if holdout == AUTO else float(holdout):
+        if HOLDOUT in questions:
+            raise UserError(f"The data has a split called {HOLDOUT}. Rename it, or set holdout=0.")
+        train, others = questions[TRAIN], [q for name, q in questions.items() if name != TRAIN]
+        unit = unit_to_hold_out(train, others) if holdout_by == AUTO else holdout_by
+        questions[TRAIN], questions[HOLDOUT] = hold_out(train, share, unit)
+        how = f"holdout {share}" if unit == "images" else f"holdout {share} {unit}"
+        stored[HOLDOUT], keys[TRAIN] = stored[TRAIN], digest(f"{keys[TRAIN]} {how}")
+        undivided = as_split("rejoined", train)
+    prepared = {name: as_split(name, table) for name, table in questions.items()}
+    if undivided:  # An image has one number, whether or not the hold-out is rejoined.
+        kept = np.isin(undivided.questions.image.names, questions[TRAIN].image.names)
+        prepared[TRAIN] = replace(prepared[TRAIN], rows=np.flatnonzero(kept))
     for name, table in questions.items():
-        images = len(table.image.names)
-        pictures = None
-        if folder := settings.images or unpack:
-            pictures = Pictures(folder, table.image.names, cache, picture_keys, name)
-        prepared[name] = Split(table, None, np.arange(images), pictures)
         warn_of_few_answers(table, f"split {name}")
         unanswered = "" if table.annotated else ", without answers: predicted but not scored"
+        images = len(table.image.names)
         console.say(f"{name}: {len(table):,} questions on {images:,} images{unanswered}")
     cached = all(table.cached for table in tables.values())
     return Prepared(
@@ -243,7 +271,7 @@ def prepare_questions(
         keys,
         cached,
         stored,
-        bool(holdout),
+        undivided,
         picture_keys=picture_keys,
         wider=wider,
         unpack=unpack,
@@ -258,11 +286,14 @@ def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Pre
     stores = {e.key: FeatureStore(e.path / conversion.STORE_FILE) for e in {*entries.values()}}
     if len({store.width for store in stores.values()}) > 1:
         raise UserError("The splits' features differ in width. Use features from one extractor.")
-    splits = {}
-    for name, split in data.splits.items():
+
+    def placed(name: str, split: Split) -> Split:
         store = stores[entries[name].key]
         rows = locate_images(split.questions.image.names, store.keys, str(store.path))
-        splits[name] = replace(split, store=store, rows=rows)
+        return replace(split, store=store, rows=rows)
+
+    splits = {name: placed(name, split) for name, split in data.splits.items()}
+    whole = data.whole and placed(TRAIN, data.whole)
     keys = {name: entries[name].key for name in data.question_keys}
     cached = data.cached and all(entry.cached for entry in entries.values())
-    return replace(data, splits=splits, feature_keys=keys, cached=cached)
+    return replace(data, splits=splits, whole=whole, feature_keys=keys, cached=cached)

@@ -32,6 +32,7 @@ class DatasetSettings:
     images: Path | None = None
     labels: Path | None = None  # The folder of the detector's label lists, if not the features'.
     min_answer_count: int | None = 9  # None scales it with the number of training questions.
+    detector: str | None = None  # Finds labelled regions in pictures, in place of `extractor`.
     extractor: ExtractorSettings = field(default_factory=ExtractorSettings)
     world: WorldSettings | None = None  # Generates the data in place of `root` and `features`.
     scenes: SceneSettings | None = None  # Likewise, in the manner of CLEVR.
@@ -57,6 +58,11 @@ class DatasetSettings:
             raise UserError(
                 f"dataset={name} is generated and reads none of "
                 "your files. Add dataset=custom, vqa_v2, vqacp_v2, easy_vqa or clevr."
+            )
+        if self.detector and (self.features or self.generated):
+            raise UserError(
+                "dataset.detector makes features from pictures, and this data set has features "
+                "already. Leave out one of the two."
             )
         named = self.eval_splits or ()
         self.eval_splits = ([named] if isinstance(named, str) else list(named)) or None

@@ -39,12 +39,12 @@ def with_default_folders(settings: DatasetSettings, cache: StageCache) -> Datase
         folder = export.clevr_world_files(settings.clevr_world, cache).path
         return replace(settings, clevr_world=None, root=folder, features=folder)
     if settings.layout == "clevr" and settings.root and not (settings.features or settings.images):
-        if grid_files(list(files_by_name(settings.root).values())):
+        if not settings.detector and grid_files(list(files_by_name(settings.root).values())):
             return replace(settings, features=settings.root)
         if (settings.root / "images").is_dir():
             return replace(settings, images=settings.root / "images")
         for folder in (settings.root / "scenes", settings.root):
-            if scene_files(folder):
+            if scene_files(folder) and not settings.detector:
                 return replace(settings, features=folder)
     if settings.layout == "easy_vqa":
         root = settings.root or easy_vqa.installed_root()
@@ -111,7 +111,9 @@ def feature_stores(
         if grids:
             return conversion.import_grids(_by_grid_file(name, keys, grids), cache)
         paths = [pictures[key] for key in keys]
-        return conversion.extract_store(keys, paths, settings.extractor, cache, device)
+        return conversion.extract_store(
+            keys, paths, settings.extractor, cache, device, settings.detector
+        )
 
     find(every)
     stores = {}

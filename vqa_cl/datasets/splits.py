@@ -1,7 +1,7 @@
 """New splits from given ones: a share of the questions, a hold-out, and changed priors."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
@@ -13,6 +13,8 @@ from vqa_cl.errors import UserError
 # Within a question type, answers in order of frequency go to `test` with these chances in turn.
 TEST_CHANCES, VAL_SHARE = (0.07, 0.65), 0.12
 SHIFTED_SPLITS = ("train", "val", "test")
+AUTO_SHARE, MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 0.1, 2500, 50  # The last two count questions.
+MANY_SHARED_IMAGES, LEAST_IMAGES = 0.1, 10
 
 
 def stratified_subset(questions: Questions, share: float, seed: int) -> Questions:
@@ -32,14 +34,39 @@ def stratified_subset(questions: Questions, share: float, seed: int) -> Question
     return questions.select(np.sort(shuffled[np.argsort(place, kind="stable")[:size]]))
 
 
-def hold_out(train: Questions, share: float) -> tuple[Questions, Questions]:
-    """The rest, and the questions about `share` of the images. Every `seed` gets the same ones."""
-    images = len(train.image.names)
-    if not 0 < (count := round(share * images)) < images:
+def auto_share(train: Questions) -> float:
+    """The share of `holdout=auto`. It is 0 for a set that is too small to judge anything by."""
+    enough = len({*zip(train.image.codes, train.text.codes, strict=True)}) >= LEAST_TO_HOLD_OUT
+    return min(AUTO_SHARE, MOST_HELD_OUT / len(train)) if enough else 0
+
+
+def is_small(train: Questions) -> bool:
+    """Whether `holdout=auto` takes its full share."""
+    return AUTO_SHARE * len(train) <= MOST_HELD_OUT
+
+
+def unit_to_hold_out(train: Questions, evaluation: Iterable[Questions]) -> str:
+    """`questions` if evaluation also asks about training images, so that the two are alike."""
+    known = set(train.image.names)
+    shared = [np.array([n in known for n in q.image.names])[q.image.codes] for q in evaluation]
+    is_shared = bool(shared) and np.concatenate(shared).mean() > MANY_SHARED_IMAGES
+    return "questions" if is_shared or len(known) < LEAST_IMAGES else "images"
+
+
+def hold_out(train: Questions, share: float, unit: str) -> tuple[Questions, Questions]:
+    """The rest, and `share` of the images or questions. Every `seed` gets the same ones.
+
+    The repeats of a question on one image stay together.
+    """
+    groups = train.image.codes.astype(np.int64)
+    if unit == "questions":
+        groups = np.unique(groups * len(train) + train.text.codes, return_inverse=True)[1]
+    size = int(groups.max()) + 1
+    if not 0 < (count := round(share * size)) < size:
         raise UserError(
-            f"holdout={share} of the {images:,} training images leaves one side with none."
+            f"holdout={share} of the {size:,} training {unit} leaves one side with none."
         )
-    held = np.isin(train.image.codes, np.random.default_rng(0).permutation(images)[:count])
+    held = np.isin(groups, np.random.default_rng(0).permutation(size)[:count])
     return train.select(np.flatnonzero(~held)), train.select(np.flatnonzero(held))
 
 

@@ -51,6 +51,8 @@ class Results:
     leaks: dict[str, dict[str, int | None]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     predictions_before: dict[str, Predictions] = field(default_factory=dict)  # Of fine-tuning.
+    predictions_last: dict[str, Predictions] = field(default_factory=dict)  # Of the last epoch.
+    refitted: bool = False  # The saved model was trained again, with the hold-out.
     baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     prior_shift: dict[str, float] = field(default_factory=dict)
     selected: dict[str, Any] = field(default_factory=dict)  # The epoch that the hold-out chose.
@@ -63,13 +65,20 @@ class Results:
     def harmonic_mean(self) -> dict[str, Any]:
         if not (pair := self.shifted_pair):
             return {}
-        states = {"metrics": self.metrics, "before_finetune": self.before_finetune}
+        states = {
+            name: getattr(self, name) for name in ("metrics", "before_finetune", "last_epoch")
+        }
         return {"splits": pair, **{name: harmonic(found, pair) for name, found in states.items()}}
 
     @property
     def metrics(self) -> dict[str, Metrics]:
         """Of the model that the run ends with."""
         return metrics_of(self.predictions)
+
+    @property
+    def last_epoch(self) -> dict[str, Metrics]:
+        """Of the last stage's final weights, whichever the hold-out chose."""
+        return self.epochs[-1]["metrics"] if self.epochs else {}
 
     @property
     def best_on_test(self) -> dict[str, Metrics]:
@@ -82,6 +91,7 @@ class Results:
             "metrics": self.metrics,
             "metric": {name: p.questions.conventions.metric for name, p in splits if p.accuracy},
             "before_finetune": self.before_finetune,
+            "last_epoch": self.last_epoch,
             "best_on_test": self.best_on_test,
             "stages": self.stages,
             "augment": self.augment,
@@ -92,6 +102,7 @@ class Results:
             "prior_shift": self.prior_shift,
             "harmonic_mean": self.harmonic_mean,
             "selected": self.selected,
+            "refitted": self.refitted,
             "warnings": [
                 {"kind": getattr(warning, "kind", "other"), "message": str(warning)}
                 for warning in self.warnings

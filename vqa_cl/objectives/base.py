@@ -62,6 +62,7 @@ class Objective(nn.Module, ABC):
     uses_labels: ClassVar[bool] = False  # If so, its result is cached under `Task.label_names` too.
     # What it needs of a network besides logits, as keys of NEEDS. Checked before training.
     needs: ClassVar[frozenset[str]] = frozenset()
+    single_answer = False  # If so, `Batch.criterion` takes a softmax, whatever the network's is.
 
     def __init__(self, task: Task | None = None) -> None:
         super().__init__()

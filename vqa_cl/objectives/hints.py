@@ -70,5 +70,5 @@ def similarity(
 
 
 def _nouns(texts: Sequence[str]) -> list[list[str]]:
-    tagged = tag_with_textblob(texts)
+    tagged = tag_with_textblob(texts, wordnet=False)
     return [[noun.singular for noun in nouns if noun.singular not in IGNORED] for nouns in tagged]

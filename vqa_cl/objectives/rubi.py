@@ -4,15 +4,20 @@ from collections.abc import Iterator
 
 from torch import Tensor, nn
 
+from vqa_cl.errors import require_choice
 from vqa_cl.models.base import Network
 from vqa_cl.objectives.base import Batch, Objective, Task
 
 
 class RUBi(Objective):
+    """RUBi's own code takes a `softmax` loss. The ECL paper builds on a port with a `sigmoid`."""
+
     needs = frozenset({"question"})
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, loss: str = "softmax") -> None:
         super().__init__()
+        require_choice("objective.loss", loss, ("softmax", "sigmoid"))
+        self.single_answer = loss == "softmax"
         hidden, answers = task.architecture.hidden, task.architecture.answers
         self.mask = nn.Sequential(
             nn.Linear(hidden, hidden),

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from vqa_cl import console
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
-from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, box_shares, grid_regions
-from vqa_cl.datasets.conversion import STORE_FILE, import_features
+from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, box_shares
+from vqa_cl.datasets.conversion import STORE_FILE, import_features, picture_reader
 from vqa_cl.datasets.detector import find_labels
 from vqa_cl.datasets.readers.clevr_iep import grid_file_of, read_grids
-from vqa_cl.datasets.readers.pictures import Extractor, find_pictures, load_picture, open_picture
+from vqa_cl.datasets.readers.detection import detector_labels
+from vqa_cl.datasets.readers.pictures import find_pictures, load_picture, open_picture
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.datasets.sources import clevr_grids, with_default_folders
 from vqa_cl.errors import UserError, some
@@ -45,8 +46,9 @@ def find_image(
         picture = picture or find_pictures(dataset.images, [key])[0]
     in_tables = dataset.layout == "custom" and dataset.root  # Its pictures were in its files.
     if picture and (dataset.images or in_tables) and not dataset.features:
-        (grid,), (size,) = Extractor(dataset.extractor, runtime.device).grids([picture])
-        return grid_regions(image, size, grid), picture
+        reader = picture_reader(dataset.extractor, dataset.detector, runtime.device)
+        row = {name: rows[0] for name, rows in reader.arrays([picture]).items()}
+        return reader.regions(image, row), picture
     if not picture and Path(image).parent.name and Path(image).suffix.lower() in PICTURE_SUFFIXES:
         raise UserError(f"image={image} is not a file.")
     regions = _stored_image(key, dataset, cache)
@@ -63,7 +65,9 @@ def find_image(
 
 
 def label_names(dataset: DatasetSettings, cache: StageCache) -> LabelNames | None:
-    """Those of the data set's stored features."""
+    """Those of the data set's detector, or of its stored features."""
+    if dataset.detector:
+        return detector_labels(dataset.detector)
     dataset = with_default_folders(dataset, cache)
     if not dataset.features or clevr_grids(dataset):
         return None

@@ -1,6 +1,5 @@
-"""A whole run: prepare, train, augment, fine-tune and evaluate."""
+"""A whole run: prepare, train, augment, fine-tune, refit and evaluate."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,32 +9,37 @@ from vqa_cl import console
 from vqa_cl.augment.base import PoolSource
 from vqa_cl.augment.kddaug.labelling import KDDAug
 from vqa_cl.augment.kddaug.search import PairSearch
-from vqa_cl.augment.kddaug.teacher import choose_teacher
 from vqa_cl.augment.official.pool import OfficialAugmentation
 from vqa_cl.augment.own import OwnAugmentation
+from vqa_cl.augment.teachers.choice import TeacherChoice
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.evaluation.baselines import baselines, prior_shift
-from vqa_cl.evaluation.findings import warn_of_answer_order, warn_of_findings
+from vqa_cl.evaluation.findings import warn_of_findings
 from vqa_cl.evaluation.leaks import check_leaks, warn_of_seen_holdout
-from vqa_cl.evaluation.predictions import metrics_of
-from vqa_cl.evaluation.results import Results, selected_epoch
+from vqa_cl.evaluation.results import Results
+from vqa_cl.files import digest
+from vqa_cl.pipeline.given import Given
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.pipeline.setup import prepare_run
+from vqa_cl.pipeline.training import Training
 from vqa_cl.storage.cache import StageCache
-from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint
 from vqa_cl.training.devices import deterministic_algorithms, warn_of_idle_gpu
-from vqa_cl.training.finetune import finetune
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
-from vqa_cl.training.pretrain import Pretraining, epochs_of
+from vqa_cl.training.pretrain import Pretraining
 from vqa_cl.training.stage import build_curriculum
 from vqa_cl.training.tracking import Tracking
-from vqa_cl.training.trial import tried_out
 
 
-def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkpoint, Results]:
-    """The curriculum governs the last stage: `finetune`, or `train` without augmentation."""
+def run(
+    settings: RunSettings, tracking: Tracking | None = None
+) -> tuple[dict[str, Checkpoint], Results]:
+    """Returns the models to save, by file name, and what was found.
+
+    The curriculum governs the last stage: `finetune`, or `train` without augmentation.
+    """
     stages, tracking = settings.stages(), tracking or Tracking()
     for stage in settings.stages(unused=True):  # Bad settings are refused before any file is read.
         stage.objective_type()
@@ -45,11 +49,11 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
     with console.collected_warnings() as warnings, deterministic_algorithms(settings.deterministic):
         warn_of_idle_gpu(settings.device)
         with runtime.ranks.first_goes_ahead():
-            student, start, teacher = prepare_run(settings, stages, ledger)
-        data, vocabulary = student.data, student.vocabulary
+            student, given = prepare_run(settings, stages, ledger)
+        data, vocabulary, start = student.data, student.vocabulary, given.start
         with runtime.ranks.first_goes_ahead():
-            source = _pool_source(settings, student, teacher, ledger, tracking)
-            sources = _source_keys(student, start, teacher, settings.augment.file, ledger.cache)
+            source = _pool_source(settings, student, given, ledger, tracking)
+            sources = _source_keys(student, given, settings.augment.file, ledger.cache)
         if source and "key" in source.summary:
             sources["pool"] = source.summary["key"]
         seen = [*(start.seen if start else []), data.seen, *(source.seen if source else [])]
@@ -58,44 +62,28 @@ def run(settings: RunSettings, tracking: Tracking | None = None) -> tuple[Checkp
             augment=source.summary if source else {},
             data={**data.describe(), "sources": sources},
             runtime=runtime.describe(),
-            leaks=check_leaks({name: s.questions for name, s in data.evaluation.items()}, seen),
             warnings=warnings,
         )
         if data.holdout:
             warn_of_seen_holdout(data.holdout.questions, seen)
+        refits = settings.refits(data)
+        ever_seen = [*seen, data.rejoined().seen] if refits else seen
+        results.leaks = check_leaks({n: s.questions for n, s in data.evaluation.items()}, ever_seen)
         _measure_data(results, data, vocabulary)
+        training = Training(student, ledger, tracking, results, refits)
+        models = training.in_two(stages[1], source, start, seen) if source else training.in_one()
         evaluator = Evaluator(data.evaluation, vocabulary, runtime)
-        if source is None:
-            started = time.perf_counter()
-            model, results.epochs = student.run(ledger, tracking)
-            ledger.record("train", started)
-        else:
-            if start is None:
-                entry = student.cached(ledger, tracking)
-                start = Checkpoint.load(entry.path, settings.model.plugin)
-                results.epochs = epochs_of(entry)
-            network = tried_out(start.network, data.train.samples(vocabulary)).to(runtime.device)
-            model = Checkpoint(network, vocabulary, data.for_checkpoint(), {}, seen, data.priors)
-            results.predictions_before = evaluator.predict(network)
-            if not start.dataset:
-                warn_of_answer_order(results.predictions_before)
-            results.before_finetune = metrics_of(results.predictions_before)
-            if source.summary["pool"]:
-                pool, inputs = source.pool(), [data.describe(), sources]
-                model, epochs = finetune(stages[1], model, pool, student, ledger, tracking, inputs)
-                results.epochs += epochs
-        results.predictions = evaluator.predict(model.network)
-        results.selected = selected_epoch(results.epochs, settings.select)
-        warn_of_findings(results, settings.finetune.replay)
+        results.predictions = evaluator.predict(models[FILE_NAME].network)
+        warn_of_findings(results)
     shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
-    return replace(model, shifts=shifts), results
+    return {name: replace(model, shifts=shifts) for name, model in models.items()}, results
 
 
 def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str]:
     """What a run would now read differently. `stored` is the `data` of its results."""
     ledger = Ledger(StageCache(settings.cache), settings.runtime())
-    student, start, teacher = prepare_run(settings, settings.stages(), ledger)
-    sources = _source_keys(student, start, teacher, settings.augment.file, ledger.cache)
+    student, given = prepare_run(settings, settings.stages(), ledger)
+    sources = _source_keys(student, given, settings.augment.file, ledger.cache)
     if not settings.augment.file:
         del sources["pool"]  # A class of the user's makes it, later in the run.
     now: dict[str, Any] = student.data.describe()
@@ -121,7 +109,7 @@ def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> N
 def _pool_source(
     settings: RunSettings,
     student: Pretraining,
-    teacher: Checkpoint | None,
+    given: Given,
     ledger: Ledger,
     tracking: Tracking,
 ) -> PoolSource | None:
@@ -136,23 +124,23 @@ def _pool_source(
             augment, settings.official, data.train, vocabulary, ledger, held
         )
     search = PairSearch(augment, data, vocabulary, settings.seed, ledger)
-    return KDDAug(search, choose_teacher(augment.teacher, teacher, student), tracking)
+    choice = TeacherChoice(augment.teacher, given.teachers, student)
+    return KDDAug(search, choice, student.stage.holdout if settings.amended else None, tracking)
 
 
 def _source_keys(
     student: Pretraining,
-    start: Checkpoint | None,
-    teacher: Checkpoint | None,
+    given: Given,
     pool: Path | None,
     cache: StageCache,
 ) -> dict[str, object]:
     """Hashes of the inputs besides questions and features."""
-    labels = student.data.labels
+    labels, teachers = student.data.labels, [teacher.digest() for teacher in given.teachers]
     return {
         **student.network_code(),
         "glove": student.glove.key,
         "labels": labels.key if labels.names else None,
-        "start": start.digest() if start else None,
-        "teacher": teacher.digest() if teacher else None,
+        "start": given.start.digest() if given.start else None,
+        "teacher": digest(" ".join(teachers)) if len(teachers) > 1 else next(iter(teachers), None),
         "pool": cache.fingerprint([pool]) if pool else None,
     }

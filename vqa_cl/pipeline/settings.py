@@ -1,11 +1,14 @@
 """The settings of a run. The defaults here are the ECL paper's; `conf/` holds what differs."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.curricula.none import Everything
+from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.datasets.readers.official import OfficialSettings
 from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.datasets.splits import is_small
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.plain import Plain
@@ -36,8 +39,10 @@ class RunSettings(Environment):
     train: StageSettings = field(default_factory=StageSettings)
     finetune: FinetuneSettings = field(default_factory=FinetuneSettings)
     official: OfficialSettings = field(default_factory=OfficialSettings)
-    holdout: float = 0.0  # The share of the training images that is set aside.
-    select: str = "last"  # Or the epoch of best `accuracy` or `balanced` score on the hold-out.
+    amended: bool = False  # With our amendments to the papers' methods. The recipe sets it.
+    holdout: Any = 0.0  # The share of the training set that is set aside, or `auto`.
+    holdout_by: str = "auto"  # Whole `images`, or `questions`.
+    select: str = "last"  # Or the hold-out's choice: `auto`, best `accuracy` or best `balanced`.
     seed: int = 0
     resident_share: float = Runtime.resident_share
     deterministic: bool = False  # On a GPU, only algorithms that repeat exactly.
@@ -46,12 +51,14 @@ class RunSettings(Environment):
         self.train.check("train")
         self.finetune.check("finetune")
         require_number("finetune.replay", self.finetune.replay, 0, 100)
-        require_number("holdout", self.holdout, 0, 0.9)
+        if self.holdout != "auto":
+            require_number("holdout", self.holdout, 0, 0.9)
+        require_choice("holdout_by", self.holdout_by, ("auto", "images", "questions"))
         require_choice("select", self.select, SELECTIONS)
-        if self.select != "last" and not self.holdout:
+        if self.select in ("accuracy", "balanced") and not self.holdout:
             raise UserError(
-                f"select={self.select} never looks at a test split, so it needs training images "
-                "to judge by. Add holdout=0.1, or set select=last."
+                f"select={self.select} never looks at a test split, so it needs training questions "
+                "to judge by. Add holdout=auto, or set select=last."
             )
         require_number("seed", self.seed, 0)
         require_number("resident_share", self.resident_share, 0, 1)
@@ -64,6 +71,17 @@ class RunSettings(Environment):
                 "model.checkpoint is fine-tuned on augmented samples, and augment=none makes "
                 "none. To score it, use `vqa-cl eval`."
             )
+
+    @property
+    def holdout_share(self) -> float | str:
+        """`auto` sets nothing aside if it has neither a length nor fine-tuning to judge."""
+        judges = self.train.epochs == "auto" or self.augment.method != "none"
+        idle = self.holdout == "auto" and not judges and self.select in ("auto", "last")
+        return 0 if idle else self.holdout
+
+    def refits(self, data: Prepared) -> bool:
+        """Whether the set is so small that the saved model should learn from its hold-out too."""
+        return self.holdout == "auto" and bool(data.whole and is_small(data.whole.questions))
 
     def runtime(self) -> Runtime:
         chosen = Runtime.choose(self.device, self.precision).joined()

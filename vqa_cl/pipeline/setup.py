@@ -10,9 +10,8 @@ from vqa_cl.data.vocabulary import ProgramVocabulary, frequent_answers, warn_of_
 from vqa_cl.datasets.prepare import add_features, prepare_questions
 from vqa_cl.datasets.readers.glove import EXPECTED
 from vqa_cl.datasets.word_vectors import Glove
-from vqa_cl.pipeline.opening import open_checkpoint
+from vqa_cl.pipeline.given import Given, open_given, refuse_leaked_teachers
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining
@@ -24,25 +23,27 @@ LAYOUTS_WITH_GLOVE_IN_PAPER = ("vqa_v2", "vqacp_v2")
 
 def prepare_run(
     settings: RunSettings, stages: Sequence[Stage], ledger: Ledger
-) -> tuple[Pretraining, Checkpoint | None, Checkpoint | None]:
-    """The `prepare` stage. Returns the student, and the checkpoints of its start and teacher."""
+) -> tuple[Pretraining, Given]:
+    """The `prepare` stage. Returns the student, and the checkpoints of its start and teachers."""
     started, model = time.perf_counter(), settings.model
     cache, runtime = ledger.cache, ledger.runtime
     glove, kddaug = Glove(model.glove, model.word_dim), settings.augment.method == "kddaug"
-    official, given = settings.official, settings.augment.teacher.checkpoint if kddaug else None
-    start = open_checkpoint(model.checkpoint, official, model.plugin) if model.checkpoint else None
-    teacher = open_checkpoint(given, official.of_teacher()) if given else None
-    networks: list[Any] = [
-        model.kind,
-        *(checkpoint.network for checkpoint in (start, teacher) if checkpoint),
-    ]
+    given = open_given(settings)
+    start, networks = given.start, list[Any]([model.kind, *(c.network for c in given.every)])
     written = isinstance(settings.augment.method, dict) or any(n.reads_written for n in networks)
     programs = model.kind.vocabulary_type is ProgramVocabulary
     data = prepare_questions(
-        settings.dataset, cache, written=written, programs=programs, holdout=settings.holdout
+        settings.dataset,
+        cache,
+        written=written,
+        programs=programs,
+        holdout=settings.holdout_share,
+        holdout_by=settings.holdout_by,
     )
+    if settings.amended:
+        refuse_leaked_teachers(given.teachers, data)
     glove.load(data, cache)
-    uses_glove = not (start or model.kind.reads_written) or (kddaug and not teacher)
+    uses_glove = not (start or model.kind.reads_written) or (kddaug and not given.teachers)
     if uses_glove and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
         console.warn(
             "The paper starts from GloVe word vectors and this run from random ones, so its "
@@ -51,16 +52,17 @@ def prepare_run(
     if start:
         vocabulary = start.vocabulary
     else:
-        answers = frequent_answers(data.train.questions, settings.dataset.min_answer_count)
+        train = (data.rejoined() if settings.refits(data) else data).train.questions
+        answers = frequent_answers(train, settings.dataset.min_answer_count)
         kind, others = model.kind.vocabulary_type, [s.questions for s in data.splits.values()]
-        known = kind.tokens_beyond_training(data.train.questions, others, glove.vectors)
-        vocabulary = kind.of(data.train.questions, answers, known)
+        known = kind.tokens_beyond_training(train, others, glove.vectors)
+        vocabulary = kind.of(train, answers, known)
     if not (start or model.kind.reads_written or model.kind.tokens_on_host):
         warn_of_long_questions(data.train.questions)
     sees_images = start.network.sees_images if start else asks_for_features(model, data, vocabulary)
     if sees_images or kddaug:
         data = add_features(data, cache, runtime.device)
-    for checkpoint in filter(None, (start, teacher)):
+    for checkpoint in given.every:
         checkpoint.network.require_features(data.feature_width, data.grid_side)
         checkpoint.network.require_labels(lambda: data.labels.names)
     console.say(
@@ -78,4 +80,4 @@ def prepare_run(
         tried_out(network, split.samples(vocabulary))
     student.check(network, stages[1:] if start else stages)
     ledger.record("prepare", started, cached=data.cached)
-    return student, start, teacher
+    return student, given

@@ -67,11 +67,11 @@ def _pairs(group: Group, others: Sequence[Run]) -> list[tuple[Run, Run]]:
 
 
 def _difference(
-    pairs: Sequence[tuple[Run, Run]], split: str, section: str = "metrics"
+    pairs: Sequence[tuple[Run, Run]], split: str, section: str = "last_epoch"
 ) -> tuple[Interval | None, str]:
-    """The first run's final score, minus the second's under `section`."""
+    """The first run's last epoch, minus the second's under `section`."""
     if len(pairs) > 1:
-        ours: list[Any] = [run.value("metrics", split) for run, _ in pairs]
+        ours: list[Any] = [run.value("last_epoch", split) for run, _ in pairs]
         theirs: list[Any] = [run.value(section, split) for _, run in pairs]
         if None in theirs:
             return None, "the other runs lack this figure"

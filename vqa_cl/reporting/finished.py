@@ -73,9 +73,10 @@ class Run:
             and setup["model.network"] in ("updn", "execution_engine")
             and setup.get("augment.method", NONE) in ("kddaug", "official", NONE)
             and (setup["select"], setup["dataset.shift"]) == ("last", NONE)
-            and not any(
-                map(setup.get, ("finetune.replay", "augment.balance", "augment.mask_targets"))
-            )
+            and not any(map(setup.get, ("amended", "finetune.replay", "model.calibrate")))
+            and setup.get("augment.as_stored") in (None, "[]")
+            and setup.get("augment.pool", "paper") == "paper"
+            and setup.get("augment.teacher.method", "lmh") == "lmh"
             and not self.curriculum.get("curriculum.within_kind")
             and self.curriculum.get("curriculum.difficulty", "loss") == "loss"
             and not any(kind == "true_objects" for kind, _ in self.warnings)
@@ -99,7 +100,7 @@ class Run:
                 setup[key] = sources[source] and sources[source][:8]
         if setup["dataset"].startswith("s_clevr"):
             setup["dataset"] = "clevr"  # With `dataset.share`.
-        setup |= {key: settings[key] for key in ("holdout", "select")}
+        setup |= {key: settings[key] for key in ("amended", "holdout", "holdout_by", "select")}
         setup["recipe"] = self.results["choices"].get("recipe", "paper")
         setup["precision"] = self.results["runtime"]["precision"]
         return {key: value for key, value in setup.items() if key not in _LOCATIONS}
@@ -173,14 +174,16 @@ class Run:
         return float(harmonic_mean(found)) if split == HM else found[0]
 
     def accuracy(self, split: str) -> float:
-        return self.results["metrics"][split]["all"]
+        """Of the last epoch, which is what curricula are compared on."""
+        return self.results["last_epoch"][split]["all"]
 
-    def by_image(self, split: str, section: str = "metrics") -> NDArray[np.float64] | None:
+    def by_image(self, split: str, section: str = "last_epoch") -> NDArray[np.float64] | None:
         """(2, images): summed accuracy and questions. None if they were not kept."""
         if not (path := self.folder / BY_IMAGE_FILE).is_file():
             return None
         document = read_versioned(path, BY_IMAGE_FORMAT)
-        found = document.get("splits" if section == "metrics" else section, {}).get(split)
+        is_saved = section == "last_epoch" and self.results[section] == self.results["metrics"]
+        found = document.get(section, document["splits"] if is_saved else {}).get(split)
         return None if found is None else np.array(found)
 
 
@@ -226,6 +229,7 @@ def _training_results(path: Path) -> dict[str, Any] | None:
         return None
     if missing := [key for key in (*_KEYS, "settings") if key not in document]:
         raise UserError(f"{path} is not whole: it lacks {some(missing)}. Move that run away.")
+    document.setdefault("last_epoch", document["epochs"][-1]["metrics"])
     augmented = document["settings"]["augment"]["method"] != NONE
     return None if augmented and document["epochs"][-1]["stage"] != "finetune" else document
 

@@ -18,7 +18,7 @@ _OWNERS = {
     "model.classifier_dropout": "model",
     "augment.method": "augment",
 }
-_SUBSET = ("dataset.share", "dataset.share_seed", "holdout")
+_SUBSET = ("dataset.share", "dataset.share_seed", "holdout", "holdout_by")
 T = TypeVar("T")
 
 

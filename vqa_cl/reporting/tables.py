@@ -60,7 +60,7 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
     tables = [
         Table(
             "Did the curriculum help?",
-            "A run's final accuracy minus the other's, in points, paired by seed, with a 95% "
+            "A run's last epoch minus the other's, in points, paired by seed, with a 95% "
             "interval. HM is the harmonic mean of a split with changed priors and one without. "
             "An interval over images says nothing of how much the "
             "result varies with the seed. No interval is corrected for the number of comparisons.",
@@ -80,9 +80,7 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "Of VQA-CP v2 test and VQA v2 val, from two separately trained models of one seed.",
             list(_harmonic_rows(groups, keys)),
         ),
-        Table(
-            "Accuracy by kind of question", "Of the final model.", list(_kind_rows(groups, keys))
-        ),
+        Table("Accuracy by kind of question", "Of the last epoch.", list(_kind_rows(groups, keys))),
     ]
     return [table for table in tables if table.rows]
 
@@ -99,7 +97,7 @@ def question_type_table(groups: Sequence[Group]) -> Table:
                 row[f"{label(group, keys)}, %"] = fmean(seed["all"] for seed in seeds)
     return Table(
         "Accuracy by question type",
-        "Of the final model, as the mean over seeds.",
+        "Of the saved model, as the mean over seeds.",
         list(rows.values()),
     )
 
@@ -181,14 +179,17 @@ def _blind(group: Group, groups: Sequence[Group], split: str) -> Spread | None:
 def _accuracy_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
     for group in groups:
         for split in group.splits_and_mean:
-            final, selected = _over_seeds(group, "metrics", split), group.setup["select"] != "last"
+            selected = any(
+                run.results.get("selected") or run.results.get("refitted")
+                for run in group.runs.values()
+            )
             best = None if split == HM else _over_seeds(group, "best_on_test", split)
             yield head(group, keys) | {
                 "split": split,
                 "seeds": len(group.runs),
                 "before fine-tuning": _over_seeds(group, "before_finetune", split),
-                "last epoch": None if selected else final,
-                "selected epoch": final if selected else None,
+                "last epoch": _over_seeds(group, "last_epoch", split),
+                "saved model": _over_seeds(group, "metrics", split) if selected else None,
                 "best-on-split": best,
                 "prior": _baseline(group, split, "prior"),
                 "inverted prior": _baseline(group, split, "inverted_prior"),
@@ -205,7 +206,7 @@ def _kind_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
     for group in groups:
         for split, metrics in group.first.results["metrics"].items():
             kinds = [kind for kind in metrics if kind not in ("all", "questions")]
-            by_kind = {kind: _over_seeds(group, "metrics", split, kind) for kind in kinds}
+            by_kind = {kind: _over_seeds(group, "last_epoch", split, kind) for kind in kinds}
             if by_kind:
                 row = head(group, keys) | {"split": split}
                 taken = {*row, "table", "note"}  # The CSV adds the last two.
@@ -228,7 +229,7 @@ def _harmonic_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row
         ]
         row = head(shifted, [key for key in keys if key not in ("dataset", DATA)])
         row["seeds"] = len(pairs)
-        for column, section in (("before fine-tuning", "before_finetune"), (HM, "metrics")):
+        for column, section in (("before fine-tuning", "before_finetune"), (HM, "last_epoch")):
             sides = [(a.results[section], b.results[section]) for a, b in pairs]
             means = [
                 harmonic_mean([a["test"]["all"], b["val"]["all"]]) for a, b in sides if a and b

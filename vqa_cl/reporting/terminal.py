@@ -26,48 +26,44 @@ def show_table(
     table = Table(box=box.SIMPLE_HEAD if console.stdout.is_terminal else None, pad_edge=False)
     for title, number in zip(header, numbers, strict=True):
         table.add_column(title, justify="right" if number else "left", overflow="fold")
+    console.say("")
+    console.log("\t".join(header))
     for row in rows:
         table.add_row(*row)
+        console.log("\t".join(row))
     if not console.stdout.is_terminal:  # A log has no edge to wrap at.
         table.width = console.stdout.measure(
             table, options=console.stdout.options.update_width(LOG_WIDTH)
         ).maximum
-    console.say("")
     console.stdout.print(table)
 
 
 def show_accuracy(results: Results) -> None:
-    rows, best = [], results.best_on_test
-    found = {name: None for m in results.metrics.values() for name in m if m[name] is not None}
-    columns = [name for name in ("all", *ANSWER_TYPES) if name in found]
-    columns += [name for name in found if name not in (*columns, "questions")]
-    if by_category := found.keys() & CATEGORIES.keys():
-        columns = [name for name in columns if name not in ANSWER_TYPES]
-    kept = (
-        "{stage} epoch {epoch}, by the hold-out".format(**results.selected)
-        if results.selected
-        else ""
-    )
-    for split, final in results.metrics.items():
-        states = {kept or ("last epoch" if results.epochs else "model"): final}
-        if split in results.before_finetune:
-            states = {
-                "before fine-tuning": results.before_finetune[split],
-                f"after fine-tuning ({kept})".removesuffix(" ()"): final,
-            }
-        if split in best:
-            states[f"best-on-{split} (epoch {best[split]['epoch']})"] = best[split]
-        for state, metrics in states.items():
-            rows.append([split, state, *_cells(metrics, columns)])
-    if by_category:  # Their names are too long to stand side by side.
-        lines = zip([*columns, "questions"], *(row[2:] for row in rows), strict=True)
-        show_table(["accuracy, %", *(" ".join(row[:2]) for row in rows)], lines, 1)
+    """Of one model, or one file of predictions."""
+    columns = kinds_of_question(results.metrics)
+    rows = [[split, *_cells(metrics, columns)] for split, metrics in results.metrics.items()]
+    if CATEGORIES.keys() & columns:  # Their names are too long to stand side by side.
+        lines = zip([*columns, "questions"], *(row[1:] for row in rows), strict=True)
+        show_table(["accuracy, %", *(row[0] for row in rows)], lines, 1)
     elif rows:
-        show_table(["split", "accuracy, %", *columns, "questions"], rows, 2)
+        show_table(["accuracy, %", *columns, "questions"], rows, 1)
+    show_metric(results)
+    _show_baselines(results)
+
+
+def kinds_of_question(metrics: Mapping[str, Metrics]) -> list[str]:
+    """`all`, and then CLEVR's categories, or else the answer types."""
+    found = {name: None for m in metrics.values() for name in m if m[name] is not None}
+    names = [name for name in ("all", *ANSWER_TYPES) if name in found]
+    names += [name for name in found if name not in (*names, "questions")]
+    by_category = found.keys() & CATEGORIES.keys()
+    return [name for name in names if not (by_category and name in ANSWER_TYPES)]
+
+
+def show_metric(results: Results) -> None:
     scored = {n: describe_metric(p.questions) for n, p in results.predictions.items() if p.accuracy}
     for metric in dict.fromkeys(scored.values()):
         console.say(f"Metric of {', '.join(n for n in scored if scored[n] == metric)}: {metric}")
-    _show_baselines(results)
     if results.data.get("generated"):
         console.say("These accuracies are on generated data.", style="bold")
 
@@ -85,11 +81,8 @@ def _show_baselines(results: Results) -> None:
             rows.append(["HM", *(f"{harmonic_mean(values):.2f}" for values in both)])
         show_table(header, rows, 1)
     if mean := results.harmonic_mean:
-        (shifted, usual), before = mean["splits"], mean["before_finetune"]
-        earlier = "" if before is None else f", and {before:.2f} before fine-tuning"
-        console.say(
-            f"\nHM, the harmonic mean of {shifted} and {usual}: {mean['metrics']:.2f}{earlier}."
-        )
+        shifted, usual = mean["splits"]
+        console.say(f"\nHM, the harmonic mean of {shifted} and {usual}: {mean['metrics']:.2f}.")
 
 
 def show_question_types(results: Results) -> None:
@@ -120,11 +113,10 @@ def show_growth(ratios: Mapping[str, float]) -> None:
         show_table(["pass", "time at ten times the size"], rows, 1)
 
 
-def show_closing(written: Iterable[Path], warnings: Sequence[str] = ()) -> None:
-    """Warnings are repeated, since hours of output may have buried them."""
+def show_closing(written: Iterable[Path], notes: Sequence[str] = ()) -> None:
     console.say("")
-    for warning in warnings:
-        console.say(f"Note: {warning}", style="yellow")
+    for note in notes:
+        console.say(f"Note: {note}", style="yellow")
     for path in written:
         console.say(f"Wrote {path}")
 

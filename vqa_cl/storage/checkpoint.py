@@ -20,7 +20,7 @@ from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.storage.writing import is_intact_zip
 
 FORMAT = 1
-FILE_NAME = "model.pt"
+FILE_NAME, BEFORE_FINETUNE, BEFORE_REFIT = "model.pt", "before_finetune.pt", "before_refit.pt"
 
 
 @dataclass(frozen=True)

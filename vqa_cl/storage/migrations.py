@@ -7,7 +7,14 @@ same for any run that does not use the new settings, because `without_defaults` 
 from copy import deepcopy
 from typing import Any
 
-_STAGE = {"objective": {}, "curriculum": {}, "warmup": 0, "decay": "none", "weight_decay": None}
+_STAGE = {
+    "objective": {},
+    "curriculum": {},
+    "warmup": 0,
+    "decay": "none",
+    "weight_decay": None,
+    "dropout": True,
+}
 _FIELDS = (
     "image",
     "question",
@@ -33,14 +40,18 @@ ADDED: dict[str, Any] = {
         "eval_splits": None,
         "columns": dict.fromkeys(_FIELDS),
         "metric": "auto",
+        "detector": None,
     },
+    "model": {"calibrate": False, "synonyms": False},
     "augment": {
-        "teacher": {"lr": None, "optimiser": None},
+        "teacher": {"lr": None, "optimiser": None, "method": "lmh", "members": 1, "network": {}},
         "paraphrase": {"filter": False},
-        "balance": False,
-        "mask_targets": False,
+        "pool": "paper",
+        "as_stored": None,
     },
+    "amended": False,
     "holdout": 0,
+    "holdout_by": "images",
     "select": "last",
     "deterministic": False,
 }
@@ -49,7 +60,12 @@ _TRANSFORMERS = ("encoder", "encoder_lr", "layers", "heads", "max_tokens")
 
 def without_defaults(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings as release 0.1 would have stored them, and those new ones that are in use."""
-    kept = _without(_without_unread(settings), _added_to(settings))
+    kept = _without(_without_unread(_migrated(settings)), _added_to(settings))
+    if kept.get("augment", {}).get("as_stored") == []:  # Its folder in a sweep stays its own.
+        del kept["augment"]["as_stored"]
+    for objective in _rubi_objectives(kept):
+        if objective.get("loss") == "sigmoid":
+            del objective["loss"]
     if kept.get("dataset", {}).get("columns") == {}:
         del kept["dataset"]["columns"]
     return kept
@@ -57,13 +73,35 @@ def without_defaults(settings: dict[str, Any]) -> dict[str, Any]:
 
 def with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
     """Settings of any release, in one form."""
-    return _with(_without_unread(settings), _added_to(settings))
+    return _with(_without_unread(_migrated(settings)), _added_to(settings))
 
 
 def curriculum_defaults(curriculum: dict[str, Any], augmented: bool) -> dict[str, Any]:
     if curriculum.get("_target_") != "vqa_cl.curricula.ecl.ECL":
         return {}
     return {"within_kind": False, "difficulty": "loss", "warm_epochs": None if augmented else 0}
+
+
+def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run from before `amended` goes on with the pool and the losses that it started with.
+
+    `augment.as_stored` stands for that pool: TextBlob's singulars and not WordNet's, the rules
+    before they were matched to the official code, and those of two former options that it lists.
+    """
+    if "amended" in settings or "model" not in settings:
+        return settings
+    settings = deepcopy(settings)
+    augment = settings["augment"]
+    options = [name for name in ("balance", "mask_targets") if augment.pop(name, False)]
+    augment["as_stored"] = options if augment["method"] == "kddaug" else None
+    for objective in _rubi_objectives(settings):
+        objective["loss"] = "sigmoid"
+    return settings
+
+
+def _rubi_objectives(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    found = (settings.get(name, {}).get("objective", {}) for name in ("model", "train", "finetune"))
+    return [o for o in found if o.get("_target_") == "vqa_cl.objectives.rubi.RUBi"]
 
 
 def _added_to(settings: dict[str, Any]) -> dict[str, Any]:
@@ -78,6 +116,8 @@ def _without_unread(settings: dict[str, Any]) -> dict[str, Any]:
     if (model := settings.get("model", {})).get("network") != "transformer":
         for key in _TRANSFORMERS:
             model.pop(key, None)
+    if not settings.get("holdout"):
+        settings.pop("holdout_by", None)
     if (paraphrase := settings.get("augment", {}).get("paraphrase", {})).get("count") == 0:
         paraphrase.pop("filter", None)
     return settings

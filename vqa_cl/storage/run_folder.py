@@ -52,6 +52,7 @@ class RunFolder:
         if results.epochs:
             before = _by_image(results.predictions_before)
             document = {"splits": _by_image(results.predictions), "before_finetune": before}
+            document["last_epoch"] = _by_image(results.predictions_last)
             self.write_text(BY_IMAGE_FILE, json.dumps({"format": BY_IMAGE_FORMAT, **document}))
         self.write_text(RESULTS_FILE, json.dumps({**results.to_document(), **origin}, indent=1))
 

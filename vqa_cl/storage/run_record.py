@@ -16,6 +16,7 @@ from vqa_cl.storage.writing import announced_lock
 
 FORMAT = 1
 FILE_NAME, CONFIG_FILE, LOCK_FILE, PROGRESS = "run.json", "config.yaml", ".lock", "progress"
+LOG_FILE = "vqa-cl.log"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def occupied(folder: RunFolder) -> Iterator[None]:
     path = folder.path
     path.mkdir(parents=True, exist_ok=True)
     with announced_lock(path / LOCK_FILE, path):
-        new = [name for name in (FILE_NAME, CONFIG_FILE) if not (path / name).exists()]
+        new = [name for name in (FILE_NAME, CONFIG_FILE, LOG_FILE) if not (path / name).exists()]
         try:
             yield
         except UserError:

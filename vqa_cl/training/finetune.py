@@ -3,25 +3,25 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from vqa_cl.data.samples import Samples
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.code import code_key
-from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining
 from vqa_cl.training.replay import Replay
 from vqa_cl.training.runtime import reseed
-from vqa_cl.training.stage import Stage, StageSettings
+from vqa_cl.training.stage import Stage, StageSettings, Trained
 from vqa_cl.training.tracking import Tracking
 
 
 @dataclass
 class FinetuneSettings(StageSettings):
-    epochs: int = 5
+    epochs: Any = 5
     lr: float = 2e-4
     replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
 
@@ -34,24 +34,24 @@ def finetune(
     ledger: Ledger,
     tracking: Tracking,
     inputs: Sequence[object],
-) -> tuple[Checkpoint, list[EpochRecord]]:
+) -> Trained:
     """`student` has the data that `start` was pretrained on. A resume needs equal `inputs`."""
     assert isinstance(stage.settings, FinetuneSettings)
     started, runtime, data = time.perf_counter(), ledger.runtime, student.data
     samples, replay, objective = pool, None, stage.objective_type()
     if share := stage.settings.replay:
         originals = data.train.samples(start.vocabulary)
-        samples = pool.joined(originals)
+        samples = replace(pool.joined(originals), pixels=originals.pixels)
         replay = Replay(Feed(pool, start.network, runtime), len(originals), share)
     # The plain loss reads no task, and a pool of millions takes a while to describe.
     split = None if objective is Plain else samples.as_split(start.vocabulary.answers)
     task, evaluator = (
         student.task(start.network, split),
-        Evaluator(data.evaluation, start.vocabulary, runtime),
+        Evaluator(data.evaluation if student.evaluated else {}, start.vocabulary, runtime),
     )
     key = [*inputs, len(pool), *filter(None, [code_key(objective)])]
     reseed(stage.seed, stage.name)
     stage = replace(stage, holdout=student.stage.holdout)
     trained = stage.fit(start, task, samples, evaluator, runtime, tracking, key, replay)
-    ledger.record(stage.name, started)
+    ledger.record(stage.label, started)
     return trained

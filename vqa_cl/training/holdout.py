@@ -1,5 +1,6 @@
-"""Keeps the epoch that scores best on training images that were set aside."""
+"""Judges epochs and teachers on training questions that were set aside."""
 
+import math
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,7 +15,13 @@ from vqa_cl.models.base import Network
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.runtime import Runtime
 
-SELECTIONS = ("last", "accuracy", "balanced")
+SELECTIONS = ("auto", "last", "accuracy", "balanced")
+Candidate = dict[str, Any]  # An `epoch`, its `scores`, and the `states` of its weights.
+
+
+def candidate(epoch: int, scores: Mapping[str, float], *parts: nn.Module) -> Candidate:
+    states = [deepcopy(part.state_dict()) for part in parts]
+    return {"epoch": epoch, "scores": dict(scores), "states": states}
 
 
 @dataclass
@@ -31,15 +38,22 @@ class Holdout:
         )
         return holdout_scores(found.questions, found.answers, self.priors)
 
-    def better(
-        self,
-        best: dict[str, Any] | None,
-        epoch: int,
-        scores: Mapping[str, float],
-        *parts: nn.Module,
-    ) -> dict[str, Any] | None:
-        """`best`, or a copy of `parts` if they score higher. Of equals, the earlier stays."""
-        if self.select == "last" or (best and scores[self.select] <= best["scores"][self.select]):
+    def merit(self, scores: Mapping[str, float]) -> float:
+        """The score that counts."""
+        return scores["accuracy" if self.select == "accuracy" else "balanced"]
+
+    def beats(self, scores: Mapping[str, float], other: Candidate | None, by: float = 0) -> bool:
+        return other is None or self.merit(scores) > self.merit(other["scores"]) + by
+
+    def choose(self, best: Candidate, last: Candidate, start: Candidate | None) -> Candidate:
+        """`start` is the model before fine-tuning, and is among those that `best` is the best of.
+
+        The best of many epochs is partly luck. So `auto` takes the last epoch, or `start` if that
+        is as good, unless `best` is ahead by more than the standard error of a score.
+        """
+        if self.select != "auto":
             return best
-        states = [deepcopy(part.state_dict()) for part in parts]
-        return {"epoch": epoch, "scores": dict(scores), "states": states}
+        plain = start if start and not self.beats(last["scores"], start) else last
+        percent = self.merit(plain["scores"])
+        error = math.sqrt(percent * max(100 - percent, 0) / len(self.split.questions))
+        return best if self.beats(best["scores"], plain, by=error) else plain

@@ -47,5 +47,6 @@ class Ledger:
             entry = news
         self.record(stage, started, cached=entry.cached)
         if entry.cached:
-            console.say(f"{stage}: from the cache, {entry.path}")
+            console.say(f"{stage}: from the cache")
+            console.log(f"{stage}: {entry.path}")
         return entry

@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
 from torch import nn
@@ -14,10 +13,10 @@ from vqa_cl import console, signals
 from vqa_cl.curricula.base import Answers, Curriculum, Epoch, defines
 from vqa_cl.data.text import class_among
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.predictions import metrics_of
+from vqa_cl.evaluation.predictions import Predictions, metrics_of
 from vqa_cl.objectives.criteria import least_loss
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
-from vqa_cl.training.holdout import Holdout
+from vqa_cl.training.holdout import Candidate, Holdout, candidate
 from vqa_cl.training.inference import Evaluator, embed, score
 from vqa_cl.training.replay import Replay
 from vqa_cl.training.runtime import generator, reseed
@@ -37,59 +36,80 @@ class Loop:
     stage: str  # `train` or `finetune`.
     seed: int
     label: str  # What the terminal calls it.
+    length: Callable[[list[EpochRecord]], int]  # From the epochs so far to the number of all.
     schedule: Callable[[float], float] = lambda _: 1.0  # From the stage's progress to a factor.
     holdout: Holdout | None = None
     replay: Replay | None = None
+    latest: dict[str, Predictions] = field(default_factory=dict)  # After the latest epoch.
 
     def fit(self, on_epoch: Callable[[EpochRecord], object]) -> list[EpochRecord]:
-        """Train for the set number of epochs, or the rest of them, evaluating after each."""
-        progress, last = self.progress, self.trainer.settings.epochs
+        """Train all the epochs, or the rest of them, evaluating after each."""
+        progress, started = self.progress, time.perf_counter()
+        if self.stage == "finetune":  # The model before fine-tuning can be the best one.
+            self._judge(0)
+        start = progress.best
         progress.restore(
             self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.label
         )
-        if self.stage == "finetune" and not (progress.records or progress.epoch):
-            self._judge(0)  # The model before fine-tuning can be the best one.
-        for number in range(1, last + 1):
-            title = f"{self.label} {number}/{last}"
-            if number > len(progress.records):
-                epoch = progress.epoch = progress.epoch or self._plan(number)
-                self._train(epoch, title)
-                self._close(epoch)
-                console.say(f"{title}  {_describe(epoch.record)}")
-            record = progress.records[number - 1]
-            if "skipped" in record:
-                console.warn(f"{title} is skipped: {record['skipped']}.")
-            on_epoch(record)
-        if last and all("skipped" in record for record in progress.records):
+        with console.one_line() as line:
+            number = 0
+            while (number := number + 1) <= self._last:
+                title = f"{self.label} {number}/{self._last}"
+                if number > len(progress.records):
+                    epoch = progress.epoch = progress.epoch or self._plan(number)
+                    self._train(epoch, title)
+                    self._close(epoch)
+                    console.log(f"{title}  {_describe(epoch.record)}")
+                record = progress.records[number - 1]
+                if "skipped" in record:
+                    console.warn(f"{title} is skipped: {record['skipped']}.")
+                line.status = ", ".join(_scores(record))
+                on_epoch(record)
+        if progress.records and all("skipped" in record for record in progress.records):
             console.warn(
                 f"No epoch of {self.label} had a sample, so it left the network unchanged."
             )
-        if best := progress.best:
-            for part, state in zip(self._parts, best["states"], strict=True):
-                part.load_state_dict(state)
-            kept = f"epoch {best['epoch']}" if best["epoch"] else "the model that it started from"
-            console.say(f"{self.label} keeps {kept}, the best on the hold-out")
-            for record in progress.records:
-                record["selected"] = record["epoch"] == best["epoch"]
+        length = f"{self._last} epoch{'s' * (self._last != 1)}"
+        summary = [f"{length} in {time.perf_counter() - started:.0f} s", *self._select(start)]
+        console.say(f"{self.label}: {', '.join(summary)}")
         return progress.records
+
+    @property
+    def _last(self) -> int:
+        return self.length(self.progress.records)
 
     @property
     def _parts(self) -> tuple[nn.Module, nn.Module]:
         return self.trainer.network, self.trainer.objective
 
-    def _judge(self, epoch: int) -> dict[str, Any]:
+    def _judge(self, epoch: int) -> dict[str, float]:
         if not (holdout := self.holdout):
             return {}
         runtime, progress = self.trainer.feed.runtime, self.progress
         scores = holdout.scores(self.trainer.network, self.evaluator.vocabulary, runtime)
-        progress.best = holdout.better(progress.best, epoch, scores, *self._parts)
-        return {"holdout": scores}
+        if holdout.select != "last" and holdout.beats(scores, progress.best):
+            progress.best = candidate(epoch, scores, *self._parts)
+        return scores
+
+    def _select(self, start: Candidate | None) -> list[str]:
+        """Goes back to the epoch that the hold-out chooses, and describes it."""
+        records, best = self.progress.records, self.progress.best
+        if not (self.holdout and best and records):
+            return _scores(records[-1]) if records else []
+        last = candidate(len(records), records[-1]["holdout"], *self._parts)
+        kept = self.holdout.choose(best, last, start)
+        for part, state in zip(self._parts, kept["states"], strict=True):
+            part.load_state_dict(state)
+        for record in records:
+            record["selected"] = record["epoch"] == kept["epoch"]
+        which = f"epoch {kept['epoch']}" if kept["epoch"] else "the model that it started from"
+        return [f"keeps {which}", f"hold-out {self.holdout.merit(kept['scores']):.2f}"]
 
     def _plan(self, number: int) -> OpenEpoch:
         network, feed = self.trainer.network, self.replay.pool if self.replay else self.trainer.feed
         epoch = Epoch(
             number=number,
-            last=self.trainer.settings.epochs,
+            last=self._last,
             pool=feed.samples,
             rng=reseed(self.seed, self.stage, number),
             score=partial(score, network, feed),
@@ -108,7 +128,7 @@ class Loop:
 
     def _train(self, epoch: OpenEpoch, title: str) -> None:
         """The rest of the epoch's steps. Saves at intervals, on a signal, and at the end."""
-        number, last = epoch.record["epoch"], self.trainer.settings.epochs
+        number, last = epoch.record["epoch"], self._last
         seed = int(reseed(self.seed, f"{self.stage} steps", number).integers(2**31))
         weigh = self.curriculum.weigh if defines(self.curriculum, "weigh") else None
 
@@ -139,11 +159,13 @@ class Loop:
         return pause
 
     def _close(self, epoch: OpenEpoch) -> None:
-        metrics = metrics_of(self.evaluator.predict(self.trainer.network))
+        self.latest = self.evaluator.predict(self.trainer.network)
         own = epoch.plan, epoch.losses
         self.curriculum.observe(*(self.replay.left_out(*own) if self.replay else own))
         loss = float(epoch.losses.mean(dtype=np.float64)) if len(epoch.losses) else None
-        epoch.record |= {"loss": loss, "metrics": metrics} | self._judge(epoch.record["epoch"])
+        epoch.record |= {"loss": loss, "metrics": metrics_of(self.latest)}
+        if scores := self._judge(epoch.record["epoch"]):
+            epoch.record["holdout"] = scores
         self.progress.records.append(epoch.record)
         self.progress.epoch = None
 
@@ -153,6 +175,11 @@ class Loop:
             path = self.progress.path
             kept = f" The last good checkpoint is {path}." if path and path.exists() else ""
             raise UserError(f"The loss in {title} is not finite. Lower {self.stage}.lr.{kept}")
+
+
+def _scores(record: EpochRecord) -> list[str]:
+    loss = [] if record["loss"] is None else [f"loss {record['loss']:.3f}"]
+    return loss + [f"{split} {metrics['all']:.2f}" for split, metrics in record["metrics"].items()]
 
 
 def _describe(record: EpochRecord) -> str:
@@ -166,9 +193,7 @@ def _describe(record: EpochRecord) -> str:
         parts.append(f"[{', '.join(shares)}]")
     if "replayed" in record:
         parts.append(f"replayed {record['replayed']:,}")
-    if record["loss"] is not None:
-        parts.append(f"loss {record['loss']:.3f}")
-    parts += [f"{split} {metrics['all']:.2f}" for split, metrics in record["metrics"].items()]
+    parts += _scores(record)
     if scores := record.get("holdout"):
         parts.append(f"hold-out {scores['accuracy']:.2f} (balanced {scores['balanced']:.2f})")
     return "  ".join([*parts, f"{record['planning_seconds'] + record['training_seconds']:.1f} s"])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,14 +23,15 @@ MAX_LR = 1e30  # A step at a rate much above it overflows float32.
 
 @dataclass
 class TrainSettings:
-    epochs: int = 30
+    epochs: Any = 30  # For a new network also `auto`.
     batch_size: int = 512
     lr: float = 2e-3
     max_grad_norm: float | None = 0.25  # None does not clip.
     optimiser: str = "adamax"
 
     def check(self, key: str) -> None:
-        require_number(f"{key}.epochs", self.epochs, 0)
+        if self.epochs != "auto" or key == "finetune":
+            require_number(f"{key}.epochs", self.epochs, 0, whole=True)
         require_number(f"{key}.batch_size", self.batch_size, 1)
         require_number(f"{key}.lr", self.lr, 0, MAX_LR)
         if self.max_grad_norm is not None:

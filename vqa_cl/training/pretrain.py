@@ -24,10 +24,11 @@ from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint
 from vqa_cl.storage.code import code_key
 from vqa_cl.storage.migrations import without_defaults
 from vqa_cl.storage.progress import EpochRecord
+from vqa_cl.training.calibration import calibrate
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.runtime import reseed
-from vqa_cl.training.stage import Stage
+from vqa_cl.training.stage import Stage, Trained
 from vqa_cl.training.tracking import Tracking
 from vqa_cl.training.trial import tried_out
 
@@ -45,6 +46,7 @@ class Pretraining:
     vocabulary: Vocabulary
     glove: Glove
     sees_images: bool
+    evaluated: bool = True  # Whether each epoch is scored on the evaluation splits.
 
     @cached_property
     def model_task(self) -> ModelTask:
@@ -70,24 +72,34 @@ class Pretraining:
         for stage in stages:
             stage.check(network, self.task(network), self.data.labels.why_none)
 
-    def run(self, ledger: Ledger, tracking: Tracking) -> tuple[Checkpoint, list[EpochRecord]]:
+    def with_length(self, ledger: Ledger, tracking: Tracking) -> "Pretraining":
+        """A curriculum must know its length in advance, and gets that of plain training."""
+        stage, plain = self.stage, plugin_of(Everything)
+        if stage.settings.epochs != "auto" or not stage.holdout or stage.curriculum == plain:
+            return self
+        trial = replace(self, stage=replace(stage, label="length", curriculum=plain))
+        return replace(self, stage=stage.lasting(len(epochs_of(trial.cached(ledger, tracking)))))
+
+    def run(self, ledger: Ledger, tracking: Tracking) -> Trained:
         data, vocabulary, runtime = self.data, self.vocabulary, ledger.runtime
         inputs = self._inputs(ledger.cache)
         reseed(self.stage.seed, "train")
         network = self.new_network()
         self.glove.initialise(network, vocabulary.words)
+        if self.model.calibrate:
+            calibrate(network, data.train.samples(vocabulary))
         start = Checkpoint(
             network, vocabulary, data.for_checkpoint(), seen=[data.seen], priors=data.priors
         )
         samples, task = data.train.samples(vocabulary), self.task(network)
-        evaluator = Evaluator(data.evaluation, vocabulary, runtime)
+        evaluator = Evaluator(data.evaluation if self.evaluated else {}, vocabulary, runtime)
         return self.stage.fit(start, task, samples, evaluator, runtime, tracking, inputs)
 
     def cached(self, ledger: Ledger, tracking: Tracking) -> Entry:
         """A cache entry with the checkpoint and the record of its epochs."""
 
         def build(folder: Path) -> None:
-            checkpoint, epochs = self.run(ledger, tracking)
+            checkpoint, epochs, _ = self.run(ledger, tracking)
             if ledger.runtime.ranks.first:
                 checkpoint.save(folder / FILE_NAME)
                 (folder / EPOCHS_FILE).write_text(json.dumps(epochs), encoding="utf-8")
@@ -134,6 +146,8 @@ class Pretraining:
         }
         if stage.holdout:
             inputs["select"] = stage.holdout.select
+        if not self.evaluated:
+            inputs["evaluated"] = False
         named = own_values(self.model.kind.Settings, vars(self.model))
         if plugin := self.model.plugin:
             inputs |= self.network_code() | {"pictures": data.picture_keys}

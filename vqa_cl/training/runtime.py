@@ -52,6 +52,9 @@ class Runtime:
         ranks.connect(self.on_gpu)
         return replace(self, ranks=ranks)
 
+    def in_float32(self) -> "Runtime":
+        return replace(self, precision="fp32")
+
     @property
     def dtype(self) -> torch.dtype:
         return _DTYPES[self.precision]

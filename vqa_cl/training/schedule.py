@@ -16,6 +16,7 @@ DECAYS: dict[str, Callable[[float], float]] = {
     "none": lambda done: 1.0,
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "late": lambda done: min(4 * (1 - done), 1.0),  # Linear, over the last quarter.
 }
 
 

@@ -5,12 +5,16 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
+
+from torch import nn
 
 from vqa_cl import console
 from vqa_cl.curricula.base import Answers, Curriculum
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.text import class_among
 from vqa_cl.errors import Caution, UserError, require_choice, require_number
+from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.files import digest
 from vqa_cl.models.base import Network
 from vqa_cl.objectives.base import NEEDS, Objective, Task
@@ -20,6 +24,7 @@ from vqa_cl.storage.progress import EpochRecord, Progress
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.inference import Evaluator
+from vqa_cl.training.length import least_epochs, planned_epochs
 from vqa_cl.training.loop import Loop
 from vqa_cl.training.optimiser import RegularizerSettings, TrainSettings
 from vqa_cl.training.replay import Replay
@@ -32,8 +37,9 @@ from vqa_cl.training.tracking import Tracking
 @dataclass
 class StageSettings(TrainSettings):
     warmup: float = 0.0  # The share of the stage over which the learning rate rises.
-    decay: str = "none"  # How it then falls to 0: `linear` or `cosine`.
+    decay: str = "none"  # How it then falls to 0: `linear`, `cosine` or `late`.
     weight_decay: float | None = None  # None is regularizer.l2.
+    dropout: bool = True  # False turns the network's own off.
     objective: Plugin = field(default_factory=dict)  # Empty is the stage's default.
     curriculum: Plugin = field(default_factory=dict)
 
@@ -43,6 +49,12 @@ class StageSettings(TrainSettings):
         require_choice(f"{key}.decay", self.decay, DECAYS)
         if self.weight_decay is not None:
             require_number(f"{key}.weight_decay", self.weight_decay, 0)
+
+
+class Trained(NamedTuple):
+    checkpoint: Checkpoint  # Of the epoch that was kept.
+    epochs: list[EpochRecord]
+    last: dict[str, Predictions]  # Of the last epoch, whichever was kept.
 
 
 @dataclass(frozen=True)
@@ -77,12 +89,24 @@ class Stage:
             )
         network.add_dropout(self.regularizer.dropout)
         with console.relayed_cautions():
-            self.new_curriculum(task.vocabulary.answers)
+            self.new_curriculum(task.vocabulary.answers, len(task.train.questions))
 
-    def new_curriculum(self, answers: Sequence[str]) -> Curriculum:
+    def length(self, samples: int, done: Sequence[EpochRecord] = ()) -> int:
+        """Its number of epochs. Under `auto` that grows while the hold-out's score rises."""
+        if self.settings.epochs != "auto":
+            return self.settings.epochs
+        least = least_epochs(samples, self.settings.batch_size)
+        if not self.holdout:  # With no curve to go by, it errs on the long side.
+            return planned_epochs([], 2 * least)
+        return planned_epochs([self.holdout.merit(epoch["holdout"]) for epoch in done], least)
+
+    def lasting(self, epochs: int) -> "Stage":
+        return replace(self, settings=replace(self.settings, epochs=epochs))
+
+    def new_curriculum(self, answers: Sequence[str], samples: int) -> Curriculum:
         curriculum = build_curriculum(self.curriculum, self.curriculum_key)
-        curriculum.begin(self.settings.epochs, pretrained=self.name == "finetune")
-        curriculum.check(Answers(answers, class_among(answers)), self.settings.epochs)
+        curriculum.begin(self.length(samples), pretrained=self.name == "finetune")
+        curriculum.check(Answers(answers, class_among(answers)), self.length(samples))
         return curriculum
 
     def fit(
@@ -95,17 +119,22 @@ class Stage:
         tracking: Tracking,
         inputs: object,
         replay: Replay | None = None,
-    ) -> tuple[Checkpoint, list[EpochRecord]]:
+    ) -> Trained:
         """Train `start.network` in place. It goes on from saved progress with the same `inputs`."""
         objective = build_objective(self.objective_key, self.objective, task)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Caution)  # They were shown before any training.
-            curriculum = self.new_curriculum(start.vocabulary.answers)
+            curriculum = self.new_curriculum(start.vocabulary.answers, len(samples))
         feed = Feed(samples, start.network, runtime)
         settings, regularizer = self.settings, self.regularizer
         if settings.weight_decay is not None:
             regularizer = replace(regularizer, l2=settings.weight_decay)
         trainer = Trainer(start.network, objective, feed, settings, regularizer)
+        for layer in () if settings.dropout else start.network.modules():
+            if isinstance(layer, nn.Dropout):
+                layer.p = 0
+        if regularizer.dropout:
+            start.network.add_dropout(regularizer.dropout)
         schedule = partial(lr_factor, warmup=settings.warmup, decay=settings.decay)
         path = tracking.progress and tracking.progress / f"{self.label}.pt"
         key = digest(json.dumps(inputs, sort_keys=True))
@@ -118,13 +147,14 @@ class Stage:
             self.name,
             self.seed,
             self.label,
+            partial(self.length, len(samples)),
             schedule,
             self.holdout,
             replay,
         )
         with tracking.curves(self.label) as log:
             epochs = loop.fit(log)
-        return replace(start, objective=objective.state_dict()), epochs
+        return Trained(replace(start, objective=objective.state_dict()), epochs, loop.latest)
 
 
 def build_curriculum(plugin: Plugin, key: str = "curriculum") -> Curriculum:

@@ -15,7 +15,7 @@ from vqa_cl.curricula.base import Plan, step_weights
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Network
 from vqa_cl.objectives.base import Batch, Objective
-from vqa_cl.objectives.criteria import coarsened, criterion_of
+from vqa_cl.objectives.criteria import coarsened, criterion_of, cross_entropy
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.optimiser import Optimiser, RegularizerSettings, TrainSettings
 from vqa_cl.training.schedule import planned_factor
@@ -79,7 +79,8 @@ class Trainer:
         """
         self._learner.train()
         order, size = np.ascontiguousarray(plan.order, dtype=np.int64), self.settings.batch_size
-        criterion, runtime = criterion_of(self.network), self.feed.runtime
+        criterion = cross_entropy if self.objective.single_answer else criterion_of(self.network)
+        runtime = self.feed.runtime
         if plan.groups is not None:
             criterion = coarsened(criterion, runtime.put(plan.groups), int(plan.groups.max()) + 1)
         planned = None if plan.weights is None else runtime.put(plan.weights.astype(np.float32))

@@ -13,10 +13,10 @@ class Detection(NamedTuple):
     attribute: str  # Empty if the region has none.
 
 
-def confident_detections(
-    train: Split, names: LabelNames, min_confidence: float
-) -> dict[int, list[Detection]]:
-    """By row of the store, in the order of the regions."""
+Detections = dict[int, list[Detection]]  # By row of the store, in the order of the regions.
+
+
+def confident_detections(train: Split, names: LabelNames, min_confidence: float) -> Detections:
     assert train.store is not None and train.store.labels is not None
     labels, offsets, (objects, attributes) = train.store.labels, train.store.offsets, names
     confident = (labels.objects >= 0) & (labels.object_confidence > min_confidence)

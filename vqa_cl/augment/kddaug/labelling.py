@@ -1,43 +1,45 @@
 """The `teacher` and `augment` stages: KDDAug's pairs get their targets."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vqa_cl import console
-from vqa_cl.augment.kddaug.distillation import Labelled, fitting_answers, label_pairs
 from vqa_cl.augment.kddaug.pairs import Pairs
-from vqa_cl.augment.kddaug.search import PairSearch, key_of_pairs
+from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.stored import describe_kinds, enough_targets, load_targets, save_targets
+from vqa_cl.augment.teachers.base import Labelled, Teacher
+from vqa_cl.augment.teachers.choice import SELF, TeacherChoice, own_teacher
+from vqa_cl.augment.teachers.two_branch import TwoBranch
+from vqa_cl.data.questions import NO_ANSWER
 from vqa_cl.data.samples import Samples, soft_targets
+from vqa_cl.evaluation.baselines import holdout_scores
 from vqa_cl.evaluation.findings import warn_of_answer_order
 from vqa_cl.evaluation.metric import Metrics
 from vqa_cl.evaluation.predictions import metrics_of
-from vqa_cl.objectives.base import Task
-from vqa_cl.objectives.lmh import LMH
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.inference import Evaluator
-from vqa_cl.training.pretrain import Pretraining
+from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.tracking import Tracking
-from vqa_cl.training.trial import tried_out
 
-VERSION = 1
+VERSION = 2
 TRIAL_PAIRS = 2000
 
 
 class KDDAug:
+    """With a `judge`, the teacher labels the pool only if it beats the student there."""
+
     def __init__(
-        self, search: PairSearch, teacher: Checkpoint | Pretraining, tracking: Tracking
+        self, search: PairSearch, choice: TeacherChoice, judge: Holdout | None, tracking: Tracking
     ) -> None:
         self._settings, self._data = search.settings, search.data
         self._vocabulary, self._ledger = search.vocabulary, search.ledger
-        self._teacher, self._tracking, self._runtime = teacher, tracking, search.ledger.runtime
-        given = teacher.seen if isinstance(teacher, Checkpoint) else [self._data.seen]
-        self.seen = [seen._replace(role="teacher") for seen in given]
+        self._choice, self._judge, self._tracking = choice, judge, tracking
+        self.seen = choice.seen
         entry, by_labels = search.pairs(), search.by_labels
-        self._pairs_key, self._pairs = key_of_pairs(entry), Pairs.load(entry.path)
+        self._pairs_key, self._pairs = entry.key, Pairs.load(entry.path)
         self.summary: dict[str, Any] = {
             "pairing": "labels" if by_labels else "questions",
             "pool": len(self._pairs),
@@ -49,69 +51,81 @@ class KDDAug:
         if not len(self._pairs):
             console.warn(
                 "KDDAug found no new pair, so there is no fine-tuning and the curriculum has no "
-                "effect: no question's nouns are in an image that it was not asked of. With "
+                "effect: no question fits an image that it was not asked of. With "
                 "augment=none the curriculum governs training instead."
             )
 
-    def pool(self) -> Samples:
-        teacher = self._teacher
-        if isinstance(teacher, Checkpoint):
-            key = teacher.digest()
-        else:
-            entry = teacher.cached(self._ledger, self._tracking)
-            key, teacher = entry.key, Checkpoint.load(entry.path)
-        tried_out(teacher.network, self._data.train.samples(teacher.vocabulary))
-        teacher.network.to(self._runtime.device)
-        self.summary["teacher"] = self._accuracy(teacher)
+    def pool(self, student: Checkpoint) -> Samples:
+        teacher = self._checked(
+            self._choice.teacher(student, self._ledger, self._tracking), student
+        )
+        self.summary |= {"teacher_name": teacher.name, "teacher": self._accuracy(teacher)}
+        masked = "mask_targets" in (self._settings.as_stored or ())
+        if isinstance(teacher, TwoBranch):
+            teacher = replace(teacher, masked=masked)
         inputs = {
             "version": VERSION,
             "pairs": self._pairs_key,
-            "teacher": key,
+            "teacher": teacher.key,
             "top_k": self._settings.top_k,
-            **({"masked": True} if self._settings.mask_targets else {}),
+            "masked": masked,
         }
         entry = self._ledger.entry(
-            "augment", "augment", inputs, lambda to: self._label(teacher, to), joint=True
+            "augment", "augment", inputs, partial(self._label, teacher), joint=True
         )
         targets, summary = load_targets(entry.path)
         self.summary |= summary
         if (moved := summary["initial_answers"])["count"]:
-            console.say(
+            console.log(
                 f"The teacher changes the top answer of {moved['changed_share']:.1%} of the "
                 f"{moved['count']:,} pairs with an initial answer"
             )
         return self._pairs.samples(self._data.train, self._vocabulary, targets)
 
-    def _accuracy(self, teacher: Checkpoint) -> dict[str, Metrics]:
-        evaluator = Evaluator(self._data.evaluation, teacher.vocabulary, self._runtime)
-        predictions = evaluator.predict(teacher.network)
-        if not teacher.dataset:
-            warn_of_answer_order(predictions)
-        found = metrics_of(predictions)
-        for split, metrics in found.items():
-            console.say(f"The teacher scores {metrics['all']:.2f} on {split}")
-        return found
+    def _checked(self, teacher: Teacher, student: Checkpoint) -> Teacher:
+        if not (judge := self._judge) or teacher.name == SELF:
+            return teacher
+        own = own_teacher(student, self._ledger.runtime)
+        found = (one.predict(judge.split) for one in (teacher, own))
+        theirs, ours = (
+            judge.merit(holdout_scores(f.questions, f.answers, judge.priors)) for f in found
+        )
+        self.summary["holdout"] = {"teacher": theirs, "student": ours}
+        scores = (
+            f"The teacher ({teacher.name}) has {theirs:.2f} on the hold-out, the student {ours:.2f}"
+        )
+        if theirs > ours:
+            console.say(scores)
+            return teacher
+        console.say(f"{scores}, so the student labels the pool itself")
+        self.summary["rejected_teacher"] = {
+            "name": teacher.name,
+            "metrics": self._accuracy(teacher),
+        }
+        return own
 
-    def _label(self, teacher: Checkpoint, folder: Path) -> None:
-        """The teacher works in its own vocabulary, with the priors of this training set."""
-        pairs, train = self._pairs, self._data.train
-        ours, theirs = self._vocabulary, teacher.vocabulary
-        ensemble = LMH(Task(teacher.network.architecture, theirs, train), entropy_penalty=0)
-        ensemble.load_state_dict({name: teacher.objective[name] for name in ensemble.state_dict()})
-        ensemble.to(self._runtime.device)
-        allowed = fitting_answers(ensemble.prior) if self._settings.mask_targets else None
+    def _accuracy(self, teacher: Teacher) -> dict[str, Metrics]:
+        predictions = {name: teacher.predict(s) for name, s in self._data.evaluation.items()}
+        if not all(member.dataset for member in teacher.members):
+            warn_of_answer_order(predictions)
+        return metrics_of(predictions)
+
+    def _label(self, teacher: Teacher, folder: Path) -> None:
+        pairs, train, ours = self._pairs, self._data.train, self._vocabulary
         originals = soft_targets(train.questions, ours)
 
         def label(chosen: Pairs, top_k: int | None) -> Labelled:
-            initial = chosen.initial_targets(originals).renamed(ours.answers, theirs.answers)
-            feed = Feed(chosen.samples(train, theirs, initial), teacher.network, self._runtime)
-            has_initial = initial.scores.max(axis=1) > 0
-            return label_pairs(feed, has_initial, teacher.network, ensemble, top_k, allowed)
+            initial = chosen.initial_targets(originals).renamed(ours.answers, teacher.answers)
+            samples = partial(chosen.samples, train, targets=initial)
+            given = initial.scores.max(axis=1) > 0
+            if self._settings.as_stored is None:  # Officially, also a paraphrase of no answer.
+                given |= chosen.source != NO_ANSWER
+            return teacher.label(samples, initial, given, top_k)
 
         if (top_k := self._settings.top_k) == "auto":
             trial = pairs.select(np.arange(0, len(pairs), len(pairs) // TRIAL_PAIRS + 1))
             top_k = enough_targets(label(trial, None).targets.scores, len(pairs))
         targets, dropped, moved = label(pairs, top_k)
         summary = {"mass_dropped": dropped, "initial_answers": moved}
-        if self._runtime.ranks.first:
-            save_targets(folder, targets, (theirs.answers, ours.answers), summary)
+        if self._ledger.runtime.ranks.first:
+            save_targets(folder, targets, (teacher.answers, ours.answers), summary)

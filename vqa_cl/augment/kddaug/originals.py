@@ -27,6 +27,7 @@ class Original:
     answers: list[frozenset[str]]  # For each sample, its answers that are in the vocabulary.
     majority: list[str]
     answer_types: list[str]
+    first_answers: Sequence[str] = ()  # For each sample, the first listed of its `answers`, or "".
 
     @property
     def answer_type(self) -> str:
@@ -55,7 +56,8 @@ def distinct_questions(train: Split, vocabulary: Vocabulary, tagger: Tagger) -> 
     images = train.rows[questions.image.codes]
     by_text = np.argsort(questions.text.codes, kind="stable")
     groups = np.split(by_text, np.bincount(questions.text.codes).cumsum()[:-1])
-    texts = questions.text.names
+    texts, names = questions.text.names, [*vocabulary.answers, ""]
+    first = given[np.arange(len(given)), (given >= 0).argmax(axis=1)]
     return [
         Original(
             text=text,
@@ -69,6 +71,7 @@ def distinct_questions(train: Split, vocabulary: Vocabulary, tagger: Tagger) -> 
             ],
             majority=[questions.majority[row] for row in rows],
             answer_types=[questions.kind[row] for row in rows],
+            first_answers=[names[answer] for answer in first[rows].tolist()],
         )
         for text, nouns, rows in zip(texts, tagger(texts), groups, strict=True)
     ]

@@ -105,25 +105,6 @@ class Pairs:
         ]
         return self.select(np.sort(np.concatenate(drawn)))
 
-    def balanced(self, limit: int | None, rng: np.random.Generator) -> "Pairs":
-        """Equally many yes/no, number and other pairs, and paraphrases if there are any.
-
-        Colour pairs count as other ones, and a repeated pair counts once. A kind that is too scarce
-        keeps what it has, and each of the others still gets a tenth of `limit`, or of all.
-        """
-        cases = self.image * len(self.texts) + self.question
-        firsts = np.sort(np.unique(cases, return_index=True)[1])
-        kinds = np.where(self.kind == KINDS.index("color"), KINDS.index("other"), self.kind)[firsts]
-        members = [firsts[kinds == kind] for kind in np.unique(kinds)]
-        sizes = np.array([len(rows) for rows in members], np.int64)
-        room = min(limit or len(firsts), len(firsts))
-        level = max(min(sizes, default=0), room // 10)
-        quotas = share_out(np.minimum(sizes, level), room, rng)
-        drawn = [
-            rng.choice(rows, n, replace=False) for rows, n in zip(members, quotas, strict=True)
-        ]
-        return self.select(np.sort(np.concatenate([firsts[:0], *drawn])))
-
     def select(self, rows: NDArray[np.int64]) -> "Pairs":
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
@@ -183,16 +164,6 @@ def _parts(blocks: Iterable[Block], wanted: Mapping[str, NDArray[np.int64]]) -> 
             rows = wanted[kind][first : taken[kind]] - start
             columns: list[Any] = [c[rows] if isinstance(c, np.ndarray) else c for c in block[3:]]
             yield Block(kind, block.text, block.question_type, *columns)
-
-
-def enough_to_balance(sizes: NDArray[np.int64], limit: int) -> NDArray[np.int64]:
-    """Of each kind's candidates, twice the limit, which leaves room for repeats.
-
-    Colour and other pairs are balanced as one kind, so they keep their proportions.
-    """
-    joined = np.isin(KINDS, ("color", "other"))
-    whole = np.where(joined, sizes[joined].sum(), sizes).clip(min=1)
-    return np.ceil(sizes * np.minimum(2 * limit / whole, 1)).astype(np.int64)
 
 
 def share_out(sizes: NDArray[np.int64], limit: int, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -25,10 +25,11 @@ class Rules:
     detections: Mapping[int, Sequence[Detection]]
     vocabulary: Vocabulary
     min_color_count: int
+    first_answer_only: bool = False  # On VQA v2, the official "other" rule looks at no further one.
 
     def __post_init__(self) -> None:
         names = {image: [d.name for d in found] for image, found in self.detections.items()}
-        self._index = ImageIndex(names)
+        self.index = ImageIndex(names)
 
     def all_pairs(self) -> Iterator[Block]:
         for rule in (self.yes_no, self.number, self.color, self.other):
@@ -42,7 +43,7 @@ class Rules:
                 nouns = tuple(sorted(question.names))
                 used[nouns] += 1
                 if used[nouns] <= YES_NO_PER_NOUN_SET:
-                    images = self._index.holding(nouns)
+                    images = self.index.holding(nouns)
                     images = images[question.is_new(images)]
                     yield Block("yes/no", question.text, question.question_type, images)
 
@@ -98,10 +99,12 @@ class Rules:
             if question.question_type != "what" or len(question.nouns) != 1:
                 continue
             samples = list(_samples(question))
-            if not any(d.name in given for i, given in samples for d in self.detections[i]):
+            firsts = zip(question.images, ({a} for a in question.first_answers), strict=False)
+            checked = firsts if self.first_answer_only else samples
+            if not any(d.name in given for i, given in checked for d in self.detections[i]):
                 continue
             for answer in sorted(frozenset().union(*question.answers)):
-                images = self._index.holding([*question.names, answer])
+                images = self.index.holding([*question.names, answer])
                 known = [image for image, given in samples if answer in given]
                 images, initial = images[~np.isin(images, known)], self._answer(answer)
                 yield Block("other", question.text, question.question_type, images, initial)
@@ -118,7 +121,7 @@ class Rules:
     ) -> Answered:
         """Images with `noun` where the rule gives a known answer and no sample disagrees."""
         disputed = [image for image, given in samples if rule(image) not in given]
-        images = self._index.holding([noun])
+        images = self.index.holding([noun])
         initial = np.array([self._answer(rule(i)) for i in images.tolist()], dtype=np.int32)
         keep = (initial != NO_ANSWER) & ~np.isin(images, disputed)
         return images[keep], initial[keep]

@@ -1,20 +1,22 @@
 """The `paraphrase`, `pair` and `clip` stages: KDDAug's pairs before they are labelled."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from vqa_cl import console
+from vqa_cl.augment.kddaug.balanced import balanced_pairs
 from vqa_cl.augment.kddaug.clip import Clip, Judge
-from vqa_cl.augment.kddaug.detections import confident_detections
-from vqa_cl.augment.kddaug.originals import ImageIndex, distinct_questions
-from vqa_cl.augment.kddaug.pairs import Block, Pairs, enough_to_balance, share_out
+from vqa_cl.augment.kddaug.covering import Covering
+from vqa_cl.augment.kddaug.detections import Detections, confident_detections
+from vqa_cl.augment.kddaug.originals import Original, distinct_questions
+from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
 from vqa_cl.augment.kddaug.paraphrases import (
     NO_MODEL,
     embed_questions,
@@ -24,9 +26,9 @@ from vqa_cl.augment.kddaug.paraphrases import (
     without_changed_meaning,
 )
 from vqa_cl.augment.kddaug.rules import Rules
-from vqa_cl.augment.kddaug.unlabelled import pair_by_nouns, pair_without_labels
+from vqa_cl.augment.kddaug.unlabelled import mentioned_objects, pair_by_nouns, pair_without_labels
 from vqa_cl.augment.settings import AugmentSettings
-from vqa_cl.data.nouns import TAGGERS
+from vqa_cl.data.nouns import TAGGERS, Tagger
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.datasets.readers.layouts import TRAIN
@@ -37,15 +39,10 @@ from vqa_cl.storage.migrations import without_defaults
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.runtime import reseed
 
-PARAPHRASE_VERSION = PAIR_VERSION = CLIP_VERSION = 1
+PARAPHRASE_VERSION = CLIP_VERSION = 1
+PAIR_VERSION = 2
 UNLABELLED_PAIRS_PER_QUESTION = 10
-FEW_PAIRS = 4_000_000  # So many are listed and balanced whole. Of more, a sample is.
-SAMPLED = "sampled"
-
-
-def key_of_pairs(entry: Entry) -> str:
-    """Release 0.1 drew other pairs where this one samples, so their targets must not be reused."""
-    return entry.key + SAMPLED * (entry.path / SAMPLED).exists()
+COVERING_PAIRS_PER_QUESTION, LEAST_COVERING_PAIRS = 5, 30_000
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class PairSearch:
             return pairing != "questions"
         if pairing == "labels":
             raise UserError(f"augment.pairing=labels, but {labels.why_none}.")
-        if self.data.asked.features:
+        if self.data.asked.features and self.settings.pool == "paper":
             console.warn(
                 f"Pairing by the nouns of questions, not by KDDAug's rules: {labels.why_none}."
             )
@@ -105,65 +102,80 @@ class PairSearch:
         settings, train = self.settings, self.data.train
 
         def build(folder: Path) -> None:
-            console.say("Pairing training questions with training images")
-            rng, tagger = reseed(self.seed, "pair"), TAGGERS[settings.tagger]
-            originals = distinct_questions(train, self.vocabulary, tagger)
-            limit = settings.max_pairs or UNLABELLED_PAIRS_PER_QUESTION * len(train.questions)
-            rules, listed = None, list[Block]()
+            console.log("Pairing training questions with training images")
+            tagger = partial(TAGGERS[settings.tagger], wordnet=settings.as_stored is None)
+            originals, found = distinct_questions(train, self.vocabulary, tagger), {}
             if by_labels and self.data.labels.names:
                 found = confident_detections(train, self.data.labels.names, settings.min_confidence)
-                rules = Rules(originals, found, self.vocabulary, settings.min_color_count)
-                if settings.balance:  # The rules find few pairs for open questions.
-                    index = ImageIndex({at: [d.name for d in ds] for at, ds in found.items()})
-                    others = [q for q in originals if q.answer_type == "other"]
-                    listed += pair_by_nouns(others, index, limit // 3, rng)
-            else:
-                listed += pair_without_labels(originals, tagger, limit, rng)
-            if neighbors:
-                listed += paraphrase_pairs(originals, np.load(neighbors.path / "neighbors.npy"))
-            pairs = self._chosen(
-                lambda: chain(rules.all_pairs() if rules else (), listed), rng, folder
-            )
-            pairs.save(folder)
+            near = np.load(neighbors.path / "neighbors.npy") if neighbors else None
+            paraphrases = [] if near is None else list(paraphrase_pairs(originals, near))
+            make = self._covering if settings.pool == "covering" else self._by_rules
+            make(originals, found, tagger, paraphrases, reseed(self.seed, "pair")).save(folder)
 
+        is_drawn = settings.max_pairs or settings.as_stored or settings.pool == "covering"
         inputs = {
             "version": PAIR_VERSION,
             "questions": self.data.question_keys[TRAIN],
             "features": self.data.feature_keys[TRAIN],
             "answers": self.vocabulary.answers_key,
             "paraphrases": neighbors and neighbors.key,
-            "tagger": settings.tagger,
-            "max_pairs": settings.max_pairs,
-            "seed": self.seed if settings.max_pairs or not by_labels else None,
+            "settings": [settings.pool, settings.tagger, settings.max_pairs, settings.as_stored],
+            "layout": self.data.asked.layout,
+            "seed": self.seed if is_drawn or not by_labels else None,
         }
-        if settings.balance:
-            inputs |= {"balanced": True, "seed": self.seed}
-        if train.questions.kind is not train.questions.answer_type:
-            inputs["kinds"] = "from the answers"
         if by_labels:
             inputs["labels"] = self.data.labels.key
             inputs["thresholds"] = [settings.min_confidence, settings.min_color_count]
         return self.ledger.entry("pair", "pair", inputs, build)
 
-    def _chosen(
-        self, blocks: Callable[[], Iterable[Block]], rng: np.random.Generator, folder: Path
+    def _covering(
+        self,
+        originals: list[Original],
+        found: Detections,
+        tagger: Tagger,
+        paraphrases: list[Block],
+        rng: np.random.Generator,
+    ) -> Pairs:
+        train, held = self.data.train.questions, defaultdict(list)
+        if holdout := self.data.holdout:
+            images = holdout.rows[holdout.questions.image.codes].tolist()
+            for text, image in zip(holdout.questions.text[:], images, strict=True):
+                held[text].append(image)
+        usual = max(COVERING_PAIRS_PER_QUESTION * len(train), LEAST_COVERING_PAIRS)
+        limit, mentioned = self.settings.max_pairs or usual, mentioned_objects(originals, tagger)
+        blocks = Covering(originals, mentioned, found, held, self.vocabulary).pairs(limit, rng)
+        pairs = Pairs.from_blocks(chain(blocks, paraphrases), train.question_type.names)
+        return pairs.select(np.sort(rng.permutation(len(pairs))[:limit]))
+
+    def _by_rules(
+        self,
+        originals: list[Original],
+        found: Detections,
+        tagger: Tagger,
+        paraphrases: list[Block],
+        rng: np.random.Generator,
     ) -> Pairs:
         """Under a cap, memory follows the cap and not the number of candidates."""
-        types, most = self.data.train.questions.question_type.names, self.settings.max_pairs
+        settings, train, most = self.settings, self.data.train.questions, self.settings.max_pairs
+        limit = most or UNLABELLED_PAIRS_PER_QUESTION * len(train)
+        first_only = self.data.asked.layout == "vqa_v2" and settings.as_stored is None
+        rules = Rules(originals, found, self.vocabulary, settings.min_color_count, first_only)
+        balance, listed = "balance" in (settings.as_stored or ()), list[Block]()
+        if not found:
+            listed += pair_without_labels(originals, tagger, limit, rng)
+        elif balance:
+            others = [q for q in originals if q.answer_type == "other"]
+            listed += pair_by_nouns(others, rules.index, limit // 3, rng)
 
-        def quotas(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-            assert most
-            if not self.settings.balance:
-                return share_out(sizes, most, rng)
-            if sizes.sum() <= FEW_PAIRS:
-                return sizes
-            (folder / SAMPLED).touch()
-            return enough_to_balance(sizes, most)
+        def blocks() -> Iterable[Block]:
+            return chain(rules.all_pairs() if found else (), listed, paraphrases)
 
-        pairs = (
-            Pairs.drawn(blocks, types, quotas, rng) if most else Pairs.from_blocks(blocks(), types)
-        )
-        return pairs.balanced(most, rng) if self.settings.balance else pairs
+        types = train.question_type.names
+        if balance:
+            return balanced_pairs(blocks, types, most, rng)
+        if not most:
+            return Pairs.from_blocks(blocks(), types)
+        return Pairs.drawn(blocks, types, lambda sizes: share_out(sizes, most, rng), rng)
 
     def _clip_pictures(self) -> list[Path]:
         folder = self.settings.clip.images or self.data.found.images
@@ -198,6 +210,4 @@ class PairSearch:
             judge.apply(settings.clip).save(folder)
 
         shares = {"keep": settings.clip.keep, "trust": settings.clip.trust}
-        return self.ledger.entry(
-            "clip", "clip", {**seen_by, **shares, "pairs": key_of_pairs(paired)}, build
-        )
+        return self.ledger.entry("clip", "clip", {**seen_by, **shares, "pairs": paired.key}, build)

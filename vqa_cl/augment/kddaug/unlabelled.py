@@ -65,10 +65,10 @@ def pair_by_nouns(
             drawn[number] = images[places + skipped.searchsorted(places, side="right")]
     for number, images in drawn.items():
         question = originals[number]
-        yield Block(_kind(question), question.text, question.question_type, images)
+        yield Block(kind_of(question), question.text, question.question_type, images)
 
 
-def _kind(question: Original) -> str:
+def kind_of(question: Original) -> str:
     if question.answer_type in ("yes/no", "number"):
         return question.answer_type
     return "color" if "color" in question.question_type.split() else "other"

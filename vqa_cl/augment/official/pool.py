@@ -18,6 +18,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.readers import official
 from vqa_cl.datasets.readers.official import OfficialSettings
 from vqa_cl.errors import UserError
+from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.ledger import Ledger
 
 VERSION = 1
@@ -89,7 +90,7 @@ class OfficialAugmentation:
             image = locate_images(images, train.store.keys, f"the features, for {path}")[image]
         elif train.pictures:
             held = train.questions.image.names
-            image = locate_images(images, held, f"the training set, for {path}")[image]
+            image = train.rows[locate_images(images, held, f"the training set, for {path}")][image]
         types = Column.of(map(derive_question_type, texts))
         self._pool = Samples(
             image,
@@ -105,5 +106,5 @@ class OfficialAugmentation:
         )
         console.say(f"{path.name}: {len(image):,} pairs ({describe_kinds(self.summary['kinds'])})")
 
-    def pool(self) -> Samples:
+    def pool(self, student: Checkpoint) -> Samples:
         return self._pool

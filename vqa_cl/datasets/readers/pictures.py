@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
+from vqa_cl.data.store import ImageRegions, grid_regions
 from vqa_cl.errors import UserError, import_extra, require_number
 from vqa_cl.files import files_below, read_text
 from vqa_cl.hub import without_tf32
@@ -52,6 +53,16 @@ class Extractor:
         self._backbone.to(device)
         self._settings = settings
         self._device, self._load = device, partial(load_picture, size=settings.size)
+
+    def arrays(self, paths: Sequence[Path]) -> dict[str, NDArray[Any]]:
+        """A row for each picture."""
+        grids, sizes = self.grids(paths)
+        return {"grids": torch.from_numpy(grids).half().numpy(), "sizes": np.array(sizes)}
+
+    @staticmethod
+    def regions(key: str, row: Mapping[str, NDArray[Any]]) -> ImageRegions:
+        width, height = row["sizes"].tolist()
+        return grid_regions(key, (width, height), row["grids"])
 
     @torch.no_grad()
     def grids(self, paths: Sequence[Path]) -> tuple[NDArray[np.float32], list[tuple[int, int]]]:

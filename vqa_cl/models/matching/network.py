@@ -13,7 +13,7 @@ from vqa_cl.data.store import LabelNames
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import ModelTask, Network, Output, Regions
 from vqa_cl.models.layers import QuestionEncoder
-from vqa_cl.models.matching.lexicon import NO_MATCH, positions
+from vqa_cl.models.matching.lexicon import NO_MATCH, forms, positions, words_for
 from vqa_cl.models.updn.network import UpDnSettings
 
 COUNTS = 12  # From 0 to 11 or more.
@@ -26,8 +26,8 @@ class Matching(Network):
     name, Settings = "matching", UpDnSettings
     reads_labels = single_answer = True
     eval_batch_size = 512
-    # Tables from `lexicon`: positions among the words or answers, and which words are labels.
-    label_words: Tensor
+    # Tables from `lexicon`: which words name which labels, and positions among the answers.
+    names: Tensor  # (labels + 1, words + 1)
     label_answers: Tensor
     word_answers: Tensor
     is_label: Tensor
@@ -36,6 +36,7 @@ class Matching(Network):
         super().__init__(task, **settings)
         sizes, task, hidden = self.settings, self.task, self.settings.hidden
         self.labels: list[str] = list(settings.get("labels", task.labels))
+        self.synonyms = bool(settings.get("synonyms"))
         self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
         nn.init.normal_(self.encoder.embedding.weight[:-1], std=0.3)
         self.bag = nn.Linear(sizes.word_dim, hidden)
@@ -49,13 +50,15 @@ class Matching(Network):
         self.output = nn.Linear(2 * hidden, len(task.answers))
         self.pointers = nn.Linear(2 * hidden, 2)
 
-        words = positions(self.labels, task.words)
+        words = positions(self.labels, task.words, words_for if self.synonyms else forms)
         index = {answer: at for at, answer in enumerate(task.answers)}
+        names = torch.zeros(len(words), len(task.words) + 2, dtype=torch.bool)
+        names = names.scatter_(1, words + 1, True)[:, 1:]
         tables = {
-            "label_words": words,
+            "names": names,
             "label_answers": positions(self.labels, task.answers),
             "word_answers": torch.tensor([*(index.get(word, -1) for word in task.words), -1]),
-            "is_label": torch.isin(torch.arange(len(task.words) + 1), words),
+            "is_label": names.any(dim=0),
         }
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
@@ -65,7 +68,7 @@ class Matching(Network):
         return self.dropout
 
     def to_plain(self) -> dict[str, Any]:
-        return {"labels": self.labels}
+        return {"labels": self.labels, "synonyms": self.synonyms}
 
     def require_labels(self, found: Callable[[], LabelNames | None]) -> None:
         if self.labels and (not (names := found()) or names.objects != self.labels):
@@ -82,7 +85,7 @@ class Matching(Network):
         if self.labels:
             labels = self._extras.labels().where(present, labels)
         # (samples, regions): whether a word of the question is the region's label.
-        named = (self.label_words[labels][..., None] == tokens[:, None, None]).flatten(2).any(dim=2)
+        named = self.names[labels[..., None], tokens[:, None]].any(dim=2)
         names_a_label = self.is_label[tokens].any(dim=1, keepdim=True)
         question = self._read(tokens)
         image = self._look(question, features, present, named, names_a_label)

@@ -1,14 +1,17 @@
-"""KDDAug's answer assignment: soft targets from a teacher's in- and out-of-domain logits."""
+"""KDDAug's own teacher: soft targets from an LMH model's in- and out-of-domain logits."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vqa_cl.data.samples import Targets
+from vqa_cl.augment.teachers.base import Labelled, SamplesFor, Teacher, movement
+from vqa_cl.data.samples import Split, Targets
 from vqa_cl.models.base import Network, Output
+from vqa_cl.objectives.base import Task
 from vqa_cl.objectives.criteria import bce
 from vqa_cl.objectives.lmh import LMH
 from vqa_cl.training.feed import Feed
@@ -17,10 +20,31 @@ from vqa_cl.training.inference import infer
 FITTING_MASS = 0.99
 
 
-class Labelled(NamedTuple):
-    targets: Targets
-    mass_dropped: float  # The share of all target mass that is outside `targets`.
-    initial_answers: dict[str, float | None]  # How far the teacher moved them.
+@dataclass
+class TwoBranch(Teacher):
+    """One network with LMH's branch, which works with the priors of `train`."""
+
+    train: Split
+    masked: bool = False  # For a stored run that had `augment.mask_targets=true`.
+
+    @cached_property
+    def _ensemble(self) -> LMH:
+        (member,) = self.members
+        task = Task(member.network.architecture, member.vocabulary, self.train)
+        ensemble = LMH(task, entropy_penalty=0)
+        ensemble.load_state_dict({name: member.objective[name] for name in ensemble.state_dict()})
+        return ensemble.to(self.runtime.device)
+
+    def label(
+        self, pairs: SamplesFor, initial: Targets, has_initial: NDArray[np.bool_], top_k: int | None
+    ) -> Labelled:
+        """Unlike other teachers, it mixes an initial answer with its own."""
+        (member,), ensemble = self.members, self._ensemble
+        feed = Feed(
+            replace(pairs(member.vocabulary), targets=initial), member.network, self.runtime
+        )
+        allowed = fitting_answers(ensemble.prior) if self.masked else None
+        return label_pairs(feed, has_initial, member.network, ensemble, top_k, allowed)
 
 
 def distilled_targets(
@@ -66,12 +90,7 @@ def label_pairs(
         return [kept.int(), scores, *masses, changed, distance]
 
     kept, scores, mass, dropped, changed, distance = infer(teacher, feed, "Labelling", reduce)
-    count = int(has_initial.sum())
-    moved = {
-        "count": count,
-        "changed_share": float(changed[has_initial].mean()) if count else None,
-        "mean_distance": float(distance[has_initial].mean()) if count else None,
-    }
+    moved = movement(changed[has_initial], distance[has_initial])
     return Labelled(Targets(kept, scores), float(dropped.sum() / max(mass.sum(), 1e-9)), moved)
 
 

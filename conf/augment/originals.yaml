@@ -1,0 +1,3 @@
+# The training set again, as a control.
+method:
+  _target_: vqa_cl.augment.base.Originals

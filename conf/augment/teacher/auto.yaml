@@ -1,0 +1,8 @@
+# Matching networks with prior-adjusted logits, averaged.
+defaults:
+  - /objective: adjusted
+  - _self_
+method: auto
+members: 3
+optimiser: adamw
+lr: 0.002

@@ -1,0 +1,3 @@
+# What recipe=paper takes on the small presets.
+defaults:
+  - lmh

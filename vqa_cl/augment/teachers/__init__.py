@@ -1,0 +1,1 @@
+"""What gives new pairs their answers."""

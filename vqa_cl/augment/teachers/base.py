@@ -1,0 +1,105 @@
+"""A teacher: one network, or several whose scores are averaged."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vqa_cl import console
+from vqa_cl.data.samples import Samples, Split, Targets
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.evaluation.predictions import Predictions
+from vqa_cl.models.base import Network
+from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.training.feed import Feed
+from vqa_cl.training.inference import infer
+from vqa_cl.training.runtime import Runtime
+
+BLOCK_VALUES = 2**25  # Scores that are held at a time.
+
+# The same samples for any network, which reads them in its own vocabulary.
+SamplesFor = Callable[[Vocabulary], Samples]
+
+
+class Labelled(NamedTuple):
+    targets: Targets  # Over `Teacher.answers`.
+    mass_dropped: float  # The share of all target mass that is outside `targets`.
+    initial_answers: dict[str, float | None]  # How far the teacher moved them.
+
+
+@dataclass
+class Teacher:
+    name: str
+    key: object  # Stands for its weights in the cache.
+    members: Sequence[Checkpoint]
+    runtime: Runtime
+
+    @cached_property
+    def answers(self) -> list[str]:
+        """All that any member can give."""
+        return list(dict.fromkeys(a for member in self.members for a in member.vocabulary.answers))
+
+    def predict(self, split: Split) -> Predictions:
+        spellings = {a: s for m in self.members for a, s in m.vocabulary.spellings.items()}
+        blocks = self._scores(split.samples, self.runtime.in_float32(), f"Asking {self.name}")
+        best = [self.answers[at] for _, scores in blocks for at in scores.argmax(dim=1).tolist()]
+        return Predictions(split.questions, [spellings.get(answer, answer) for answer in best])
+
+    def label(
+        self, pairs: SamplesFor, initial: Targets, has_initial: NDArray[np.bool_], top_k: int | None
+    ) -> Labelled:
+        """Each pair's `top_k` largest targets. A pair that has an `initial` answer keeps it."""
+        count = min(top_k or len(self.answers), len(self.answers))
+        shape, has_initial = (len(initial), count), has_initial & initial.scores.any(axis=1)
+        targets, mass = Targets(np.empty(shape, np.int32), np.empty(shape, np.float32)), 0.0
+        for rows, dense in self._scores(pairs, self.runtime, "Labelling"):
+            given = initial[rows]
+            dense[torch.from_numpy(has_initial[rows])] = 0
+            dense.scatter_add_(1, torch.tensor(given.answers).long(), torch.tensor(given.scores))
+            targets.scores[rows], targets.answers[rows] = (t.numpy() for t in dense.topk(count))
+            mass += float(dense.sum(dtype=torch.float64))
+        dropped = mass - float(targets.scores.sum(dtype=np.float64))
+        unmoved = np.zeros(int(has_initial.sum()))
+        return Labelled(targets, max(dropped, 0) / max(mass, 1e-9), movement(unmoved, unmoved))
+
+    def _scores(
+        self, samples: SamplesFor, runtime: Runtime, label: str
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """For each block of rows, the members' mean score of every answer: (rows, answers)."""
+        place = {answer: at for at, answer in enumerate(self.answers)}
+        asked = [samples(member.vocabulary) for member in self.members]
+        size, step = len(asked[0]), max(BLOCK_VALUES // len(place), 1)
+        with console.progress(label, size, "samples") as advance:
+            for start in range(0, size, step):
+                rows = slice(start, min(start + step, size))
+                total = torch.zeros(rows.stop - start, len(place))
+                for member, own in zip(self.members, asked, strict=True):
+                    columns = torch.tensor([place[a] for a in member.vocabulary.answers])
+                    total.index_add_(1, columns, _scores_of(member.network, own[rows], runtime))
+                yield rows, total / len(self.members)
+                advance(len(total))
+
+
+def _scores_of(network: Network, samples: Samples, runtime: Runtime) -> Tensor:
+    def scores(logits: Tensor) -> Tensor:
+        return logits.softmax(dim=1) if network.single_answer else logits.sigmoid()
+
+    feed = Feed(samples, network, runtime)
+    (found,) = infer(network, feed, "The teacher", lambda out, _: [scores(out.logits.float())])
+    return torch.from_numpy(found)
+
+
+def movement(
+    changed: NDArray[np.generic], distance: NDArray[np.generic]
+) -> dict[str, float | None]:
+    """For the pairs with an initial answer: whether its top answer changed, and by how much."""
+    return {
+        "count": len(changed),
+        "changed_share": float(changed.mean()) if len(changed) else None,
+        "mean_distance": float(distance.mean()) if len(changed) else None,
+    }

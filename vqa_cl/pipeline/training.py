@@ -1,0 +1,123 @@
+"""The stages that train the student, and which of its models a run saves."""
+
+import time
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+from vqa_cl.augment.base import PoolSource
+from vqa_cl.data.samples import Samples
+from vqa_cl.evaluation.findings import warn_of_answer_order
+from vqa_cl.evaluation.leaks import Seen
+from vqa_cl.evaluation.predictions import metrics_of
+from vqa_cl.evaluation.results import Results, selected_epoch
+from vqa_cl.storage.checkpoint import BEFORE_FINETUNE, BEFORE_REFIT, FILE_NAME, Checkpoint
+from vqa_cl.storage.progress import EpochRecord
+from vqa_cl.training.finetune import finetune
+from vqa_cl.training.inference import Evaluator
+from vqa_cl.training.ledger import Ledger
+from vqa_cl.training.pretrain import Pretraining, epochs_of
+from vqa_cl.training.stage import Stage, Trained
+from vqa_cl.training.tracking import Tracking
+from vqa_cl.training.trial import tried_out
+
+Models = dict[str, Checkpoint]  # By file name.
+
+
+@dataclass
+class Training:
+    """It adds what it finds to `results`.
+
+    If it `refits`, the stage whose model the hold-out chose is run again with the hold-out in its
+    training set, for the number of epochs that was chosen.
+    """
+
+    student: Pretraining
+    ledger: Ledger
+    tracking: Tracking
+    results: Results
+    refits: bool
+
+    def in_one(self) -> Models:
+        """Without augmentation."""
+        student = self.student.with_length(self.ledger, self.tracking)
+        started = time.perf_counter()
+        trained = student.run(self.ledger, self.tracking)
+        self.ledger.record("train", started)
+        self._note(trained)
+        return self._pretrained_again(trained.checkpoint, trained.epochs)
+
+    def in_two(
+        self, stage: Stage, source: PoolSource, given: Checkpoint | None, seen: list[Seen]
+    ) -> Models:
+        """Pretraining, unless a model is `given`, and then the fine-tuning of `stage`."""
+        before, pretraining = self._before(given, seen), list(self.results.epochs)
+        kept = before
+        if source.summary["pool"]:
+            pool = source.pool(before)
+            trained = self._finetuned(stage, before, pool, self.student)
+            self._note(trained)
+            kept, epochs = trained.checkpoint, _kept_epoch(trained.epochs)
+            if epochs and self.refits and getattr(stage.settings, "replay", 0):
+                student = self._with_holdout(epochs)
+                start = replace(before, seen=[*seen, student.data.seen])
+                again = self._finetuned(_as_refit(stage, epochs), start, pool, student)
+                return {BEFORE_FINETUNE: before, **self._refitted(kept, again.checkpoint)}
+            if epochs:
+                return {BEFORE_FINETUNE: before, FILE_NAME: kept}
+        return {BEFORE_FINETUNE: before, **self._pretrained_again(kept, pretraining)}
+
+    def _before(self, start: Checkpoint | None, seen: list[Seen]) -> Checkpoint:
+        student, results, runtime = self.student, self.results, self.ledger.runtime
+        data, vocabulary = student.data, student.vocabulary
+        if start is None:
+            timed = student.with_length(self.ledger, self.tracking)
+            entry = timed.cached(self.ledger, self.tracking)
+            start = Checkpoint.load(entry.path, student.model.plugin)
+            results.epochs = epochs_of(entry)
+        network = tried_out(start.network, data.train.samples(vocabulary)).to(runtime.device)
+        results.predictions_before = Evaluator(data.evaluation, vocabulary, runtime).predict(
+            network
+        )
+        results.before_finetune = metrics_of(results.predictions_before)
+        if not start.dataset:
+            warn_of_answer_order(results.predictions_before)
+        return Checkpoint(network, vocabulary, data.for_checkpoint(), {}, seen, data.priors)
+
+    def _finetuned(
+        self, stage: Stage, start: Checkpoint, pool: Samples, student: Pretraining
+    ) -> Trained:
+        """`start` stays as it is."""
+        inputs = [student.data.describe(), self.results.data["sources"]]
+        start = replace(start, network=deepcopy(start.network))
+        return finetune(stage, start, pool, student, self.ledger, self.tracking, inputs)
+
+    def _note(self, trained: Trained) -> None:
+        holdout, results = self.student.stage.holdout, self.results
+        results.epochs += trained.epochs
+        results.predictions_last = trained.last
+        results.selected = selected_epoch(trained.epochs, holdout.select if holdout else "last")
+
+    def _pretrained_again(self, kept: Checkpoint, epochs: list[EpochRecord]) -> Models:
+        if not (self.refits and epochs):
+            return {FILE_NAME: kept}
+        student, started = self._with_holdout(_kept_epoch(epochs)), time.perf_counter()
+        again = student.run(self.ledger, self.tracking).checkpoint
+        self.ledger.record("refit", started)
+        return self._refitted(kept, again)
+
+    def _with_holdout(self, epochs: int) -> Pretraining:
+        stage, data = _as_refit(self.student.stage, epochs), self.student.data.rejoined()
+        return replace(self.student, stage=stage, data=data, evaluated=False)
+
+    def _refitted(self, kept: Checkpoint, again: Checkpoint) -> Models:
+        self.results.refitted = True
+        return {BEFORE_REFIT: kept, FILE_NAME: again}
+
+
+def _kept_epoch(epochs: list[EpochRecord]) -> int:
+    """0 is the model that the stage started from."""
+    return next((e["epoch"] for e in reversed(epochs) if e.get("selected", True)), 0)
+
+
+def _as_refit(stage: Stage, epochs: int) -> Stage:
+    return replace(stage.lasting(epochs), label="refit", holdout=None)
