@@ -6,11 +6,11 @@ holdout: auto
 select: auto
 model:
   calibrate: true
+  null_region: true
   synonyms: true
 augment:
   pool: covering
 finetune:
-  batch_size: ${train.batch_size}
   optimiser: ${train.optimiser}
   lr: ${train.lr}
   max_grad_norm: ${train.max_grad_norm}

@@ -22,6 +22,6 @@ finetune:
   batch_size: 256
   lr: 0.0005
 augment:
-  max_pairs: 120000
+  max_pairs: ${by_recipe:120000,null}
   paraphrase:
     count: 0

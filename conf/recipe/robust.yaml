@@ -7,3 +7,7 @@ defaults:
   - override /model: matching
   - override /augment/teacher: auto
   - override /curriculum: none
+
+augment:
+  teacher:
+    members: 2

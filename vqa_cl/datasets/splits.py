@@ -14,6 +14,7 @@ from vqa_cl.errors import UserError
 TEST_CHANCES, VAL_SHARE = (0.07, 0.65), 0.12
 SHIFTED_SPLITS = ("train", "val", "test")
 AUTO_SHARE, MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 0.1, 2500, 50  # The last two count questions.
+SMALL_SET = 10_000
 MANY_SHARED_IMAGES, LEAST_IMAGES = 0.1, 10
 
 
@@ -41,8 +42,8 @@ def auto_share(train: Questions) -> float:
 
 
 def is_small(train: Questions) -> bool:
-    """Whether `holdout=auto` takes its full share."""
-    return AUTO_SHARE * len(train) <= MOST_HELD_OUT
+    """Whether it would miss the questions that `holdout=auto` takes."""
+    return len(train) <= SMALL_SET
 
 
 def unit_to_hold_out(train: Questions, evaluation: Iterable[Questions]) -> str:

@@ -35,6 +35,7 @@ class ModelSettings(NetworkSettings, TransformerSettings):
     network: Any = "updn"  # A name, or the `_target_` and settings of a class of the user's.
     objective: Plugin = field(default_factory=dict)
     calibrate: bool = False  # UpDn and the blind model start from scales that suit the data.
+    null_region: bool = False  # UpDn may attend to nothing, which lets it count.
     synonyms: bool = False  # For the matching network, "man" and the like name a person.
     glove: Path | None = None
     checkpoint: Path | None = None  # Fine-tune this in place of pretraining.
@@ -65,8 +66,8 @@ class ModelSettings(NetworkSettings, TransformerSettings):
         key = own_values(Architecture, vars(self) | vars(task) | counts)
         key |= own_values(self.kind.Settings, vars(self))
         key.pop("init", None)  # Format 1 leaves it out, and only the uncached engine has it.
-        amended = {name: True for name in ("calibrate", "synonyms") if getattr(self, name)}
-        return key | amended
+        amendments = ("calibrate", "null_region", "synonyms")
+        return key | {name: True for name in amendments if getattr(self, name)}
 
 
 def restore_network(

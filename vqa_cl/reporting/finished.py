@@ -73,7 +73,12 @@ class Run:
             and setup["model.network"] in ("updn", "execution_engine")
             and setup.get("augment.method", NONE) in ("kddaug", "official", NONE)
             and (setup["select"], setup["dataset.shift"]) == ("last", NONE)
-            and not any(map(setup.get, ("amended", "finetune.replay", "model.calibrate")))
+            and not any(
+                map(
+                    setup.get,
+                    ("amended", "finetune.replay", "model.calibrate", "model.null_region"),
+                )
+            )
             and setup.get("augment.as_stored") in (None, "[]")
             and setup.get("augment.pool", "paper") == "paper"
             and setup.get("augment.teacher.method", "lmh") == "lmh"

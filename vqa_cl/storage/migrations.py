@@ -42,7 +42,7 @@ ADDED: dict[str, Any] = {
         "metric": "auto",
         "detector": None,
     },
-    "model": {"calibrate": False, "synonyms": False},
+    "model": {"calibrate": False, "null_region": False, "synonyms": False},
     "augment": {
         "teacher": {"lr": None, "optimiser": None, "method": "lmh", "members": 1, "network": {}},
         "paraphrase": {"filter": False},

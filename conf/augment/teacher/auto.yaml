@@ -1,8 +1,7 @@
-# Matching networks with prior-adjusted logits, averaged.
+# A matching network with prior-adjusted logits: alone, or averaged with the student.
 defaults:
   - /objective: adjusted
   - _self_
 method: auto
-members: 3
 optimiser: adamw
 lr: 0.002

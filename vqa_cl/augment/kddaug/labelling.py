@@ -85,11 +85,16 @@ class KDDAug:
     def _checked(self, teacher: Teacher, student: Checkpoint) -> Teacher:
         if not (judge := self._judge) or teacher.name == SELF:
             return teacher
+
+        def merit(one: Teacher) -> float:
+            found = one.predict(judge.split)
+            return judge.merit(holdout_scores(found.questions, found.answers, judge.priors))
+
         own = own_teacher(student, self._ledger.runtime)
-        found = (one.predict(judge.split) for one in (teacher, own))
-        theirs, ours = (
-            judge.merit(holdout_scores(f.questions, f.answers, judge.priors)) for f in found
-        )
+        theirs, ours = merit(teacher), merit(own)
+        # Two networks of like accuracy err in different places, so their average is often better.
+        if self._choice.is_free and (both := merit(teacher.joined(own))) > theirs:
+            teacher, theirs = teacher.joined(own), both
         self.summary["holdout"] = {"teacher": theirs, "student": ours}
         scores = (
             f"The teacher ({teacher.name}) has {theirs:.2f} on the hold-out, the student {ours:.2f}"

@@ -42,7 +42,7 @@ from vqa_cl.training.runtime import reseed
 PARAPHRASE_VERSION = CLIP_VERSION = 1
 PAIR_VERSION = 2
 UNLABELLED_PAIRS_PER_QUESTION = 10
-COVERING_PAIRS_PER_QUESTION, LEAST_COVERING_PAIRS = 5, 30_000
+COVERING_PAIRS_PER_QUESTION = 8
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,8 @@ class PairSearch:
             images = holdout.rows[holdout.questions.image.codes].tolist()
             for text, image in zip(holdout.questions.text[:], images, strict=True):
                 held[text].append(image)
-        usual = max(COVERING_PAIRS_PER_QUESTION * len(train), LEAST_COVERING_PAIRS)
-        limit, mentioned = self.settings.max_pairs or usual, mentioned_objects(originals, tagger)
+        limit = self.settings.max_pairs or COVERING_PAIRS_PER_QUESTION * len(train)
+        mentioned = mentioned_objects(originals, tagger)
         blocks = Covering(originals, mentioned, found, held, self.vocabulary).pairs(limit, rng)
         pairs = Pairs.from_blocks(chain(blocks, paraphrases), train.question_type.names)
         return pairs.select(np.sort(rng.permutation(len(pairs))[:limit]))

@@ -41,6 +41,11 @@ class TeacherChoice:
         self._new = [self._member(number) for number in range(self.settings.members * trains)]
 
     @property
+    def is_free(self) -> bool:
+        """Whether the user left it to us who teaches."""
+        return self.settings.method == "auto" and not self.given
+
+    @property
     def seen(self) -> list[Seen]:
         seen = [s for member in self.given for s in member.seen] or [self.student.data.seen]
         return [found._replace(role="teacher") for found in seen]
@@ -52,8 +57,7 @@ class TeacherChoice:
         elif self._new:
             entries = [member.cached(ledger, tracking) for member in self._new]
             members, keys = [Checkpoint.load(e.path) for e in entries], [e.key for e in entries]
-            is_auto = self.settings.method == "auto"
-            name = Matching.name if is_auto else class_name(self.settings.objective).lower()
+            name = Matching.name if self.is_free else class_name(self.settings.objective).lower()
         else:
             return own_teacher(student, runtime)
         for member in members:
@@ -66,7 +70,7 @@ class TeacherChoice:
 
     def _member(self, number: int) -> Pretraining:
         """A network of the sizes under `model`, with no curriculum and no regularizer."""
-        settings, student, is_auto = self.settings, self.student, self.settings.method == "auto"
+        settings, student, is_auto = self.settings, self.student, self.is_free
         own = {key: getattr(settings, key) for key in ("epochs", "lr", "optimiser")}
         train = replace(student.stage.settings, **{k: v for k, v in own.items() if v is not None})
         train.check("augment.teacher")

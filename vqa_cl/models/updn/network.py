@@ -19,6 +19,7 @@ from vqa_cl.models.layers import (
 )
 
 BLOCK_VALUES = 2**22  # Features that a CPU takes at a time, so that their keys stay in its cache.
+NULL_LOGIT = 2.0
 
 
 @dataclass
@@ -38,6 +39,7 @@ class UpDn(Network):
         super().__init__(task, **settings)
         sizes, task = self.settings, self.task
         hidden, width = sizes.hidden, task.feature_width
+        self.null_region = bool(settings.get("null_region"))
         self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
         self.attention_regions = FC(width, hidden)
         self.attention_question = FC(hidden, hidden)
@@ -50,6 +52,9 @@ class UpDn(Network):
     @property
     def last_dropout(self) -> nn.Dropout:
         return self.classifier.dropout
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"null_region": True} if self.null_region else {}
 
     def forward(
         self, tokens: Tensor, regions: Regions | None, shift: Tensor | None = None
@@ -93,10 +98,19 @@ class UpDn(Network):
         """(images, questions, hidden) -> weights, (images, questions, regions)."""
         logits = self._match(queries, regions.features).float() + self.attention_logit.bias
         if regions.mask is None:
-            return logits.softmax(dim=2)
+            return self._softmax(logits)
         # With no region to attend to, all weights are 0.
         mask = regions.mask[:, None]
-        return logits.masked_fill(~mask, torch.finfo(logits.dtype).min).softmax(dim=2) * mask
+        return self._softmax(logits.masked_fill(~mask, torch.finfo(logits.dtype).min)) * mask
+
+    def _softmax(self, logits: Tensor) -> Tensor:
+        """Weights that sum to 1 pool three dogs into one dog, so the paper's UpDn cannot count.
+
+        A null region, of features 0, takes less of the weight the more regions match.
+        """
+        if not self.null_region:
+            return logits.softmax(dim=2)
+        return functional.pad(logits, (0, 1), value=NULL_LOGIT).softmax(dim=2)[..., :-1]
 
     def _match(self, queries: Tensor, features: Tensor) -> Tensor:
         """The dot product of each query with each region's key: (images, questions, regions)."""
