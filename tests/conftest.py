@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from itertools import count
 from pathlib import Path
 from string import ascii_lowercase
@@ -95,6 +96,10 @@ class Run(NamedTuple):
         assert self.status == 0, self.stderr
         return json.loads((self.out / "results.json").read_text())
 
+    @property
+    def log(self):
+        return (self.out / "vqa-cl.log").read_text(encoding="utf-8")
+
     def predictions(self, split):
         return json.loads((self.out / "predictions" / f"{split}.json").read_text())
 
@@ -104,7 +109,7 @@ class Run(NamedTuple):
     def refused(self, *phrases):
         """Exit status 2, a message with all the phrases, no training and no run folder."""
         assert self.status == 2
-        assert "kept" not in self.stdout
+        assert not re.search(r"\d epochs? in", self.stdout)
         assert not self.out.exists()
         return all(phrase in self.stderr for phrase in phrases)
 

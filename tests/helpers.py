@@ -22,9 +22,11 @@ from vqa_cl.models.engine import ExecutionEngine
 with np.load(Path(__file__).parent / "reference" / "updn.npz") as stored:
     OFFICIAL = {name: torch.from_numpy(array) for name, array in stored.items()}
 
-TINY_MODEL = ("model.hidden=16", "model.word_dim=8", "train.epochs=2", "finetune.epochs=2")
+TINY_SIZES = ("model.hidden=16", "model.word_dim=8", "train.epochs=2", "finetune.epochs=2")
+TINY_MODEL = ("recipe=paper", *TINY_SIZES)
 TINY_WORLD = ("dataset.world.train_images=120", "dataset.world.eval_images=30")
 TINY = (*TINY_WORLD, *TINY_MODEL, "augment.max_pairs=600")
+TINY_AUTO = (*TINY_WORLD, *TINY_SIZES, "augment.max_pairs=600")  # With the default recipe.
 # Enough training for the answers to depend on question and image.
 LEARNING = (*TINY, "model.hidden=48", "train.epochs=12", "train.batch_size=32")
 TINY_SCENES = (

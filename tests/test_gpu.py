@@ -48,7 +48,7 @@ ENGINE = (
 )
 # Each model, objective and curriculum is in one of these at least.
 RUNS = {
-    "updn": (*SMALL, "curriculum=ecl", "augment.mask_targets=true", "finetune.replay=1"),
+    "updn": (*SMALL, "curriculum=ecl", "recipe=auto"),
     "lmh": (*ALONE, "model=lmh", "curriculum=infobatch", "resident_share=0", "regularizer=l1"),
     "rubi": (*ALONE, "model=rubi", "curriculum=superloss", "holdout=0.2", "select=balanced"),
     "css": (*ALONE, "model=css", "curriculum=random", "curriculum.p=0.9", "train.epochs=1"),

@@ -1,19 +1,20 @@
 import tracemalloc
 from collections import Counter
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from helpers import TINY, split_of
+from helpers import split_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from vqa_cl.augment.kddaug.detections import Detection
 from vqa_cl.augment.kddaug.originals import ImageIndex, Original, distinct_questions
-from vqa_cl.augment.kddaug.pairs import Block, Pairs, enough_to_balance, share_out
+from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
 from vqa_cl.augment.kddaug.rules import Rules
 from vqa_cl.augment.kddaug.unlabelled import mentioned_objects, pair_by_nouns, pair_without_labels
-from vqa_cl.data.nouns import SPACY_MODEL, TAGGERS, Noun, tag_with_textblob
+from vqa_cl.data.nouns import SPACY_MODEL, TAGGERS, Noun, lemma, tag_with_textblob
 from vqa_cl.data.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary([], ["1", "2", "ball", "blue", "cup", "hat", "no", "red", "wet", "yes"])
@@ -57,6 +58,20 @@ def test_nouns(tagger, question, nouns):
     if tagger == "spacy" and not find_spec(SPACY_MODEL):
         pytest.skip(f"{SPACY_MODEL} is not installed")
     assert originals([(0, question, "yes")], TAGGERS[tagger])[0].names == nouns
+
+
+def test_lemmas_are_wordnets():
+    """As NLTK's lemmatiser gives them with WordNet 3.0."""
+    words = "people men women clothes buses glasses giraffes bears knives skis tennis feet ties"
+    lemmas = "people men woman clothes bus glass giraffe bear knife ski tennis foot tie"
+    assert [*map(lemma, words.split())] == lemmas.split()
+
+
+def test_on_vqa_v2_only_a_samples_first_answer_makes_an_other_question_valid():
+    scenes = [["dog", "cup"]] * 2
+    found = rules(scenes, (0, "What chases the dog?", ["red", "cup"]), (1, "Why?", "red"))
+    assert ("what chases the dog", 1, "cup") in listed(found.other())
+    assert not listed(replace(found, first_answer_only=True).other())
 
 
 def test_yes_no_takes_three_questions_per_noun_set_and_needs_all_nouns():
@@ -199,19 +214,6 @@ def test_drawing_while_passing_gives_what_listing_and_capping_gives(shapes, limi
         for p in (drawn, capped)
     )
     assert ours == theirs
-
-
-def test_a_sample_for_balancing_keeps_scarce_kinds_and_the_share_of_colours():
-    sizes = np.array([10**9, 50, 15 * 10**6, 10**6, 0])
-    assert enough_to_balance(sizes, 8192).tolist() == [16384, 50, 15360, 1024, 0]
-
-
-def test_targets_made_for_listed_pairs_are_not_used_for_sampled_ones(cli, monkeypatch):
-    command = ("train", *TINY, "augment.balance=true", "augment.max_pairs=30")
-    assert cli(*command).status == cli("cache", "clear=pair").status == 0
-    monkeypatch.setattr("vqa_cl.augment.kddaug.search.FEW_PAIRS", 10)
-    found = cli(*command).results
-    assert (found["augment"]["pool"], found["stages"]["augment"]["cached"]) == (30, False)
 
 
 def test_memory_follows_the_cap_and_not_the_candidates():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import NET, NO_DROPOUT, TINY, TINY_CLEVR, results_in, weights_in
+from helpers import NET, NO_DROPOUT, TINY, TINY_AUTO, TINY_CLEVR, results_in, weights_in
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,6 +21,7 @@ TORCHRUN = (
 # Each leaves a last batch of one sample in some epoch, and so a rank with none.
 RUNS = {
     "ecl": (*TINY, "train.batch_size=479", "finetune.batch_size=7", "control=true"),
+    "auto": (*TINY_AUTO, "augment.teacher=self", "train.batch_size=431", "train.optimiser=sgd"),
     "css": (*TINY, "model=css", "augment=none", "curriculum=cl", "train.batch_size=19"),
     "own": (
         *TINY,
@@ -56,7 +57,7 @@ def test_two_ranks_give_one_ranks_result_in_one_folder(cli, tmp_path, name):
     )
     assert started.returncode == 0, started.stderr
     (out,) = (path for path in tmp_path.glob("outputs/*") if path.name != "cache")
-    assert started.stdout.count("kept") == alone.stdout.count("kept")
+    assert started.stdout.count("epochs in") == alone.stdout.count("epochs in") > 0
     assert results_in(out)["runtime"]["ranks"] == 2
     for ours, theirs in zip(results_in(out)["epochs"], alone.results["epochs"], strict=True):
         assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)

@@ -5,8 +5,8 @@ import pytest
 import torch
 from helpers import OFFICIAL, architecture, split_of, write_official
 
-from vqa_cl.augment.kddaug.distillation import distilled_targets, label_pairs
 from vqa_cl.augment.kddaug.pairs import Pairs
+from vqa_cl.augment.teachers.two_branch import distilled_targets, label_pairs
 from vqa_cl.bench.baseline import plain_logits
 from vqa_cl.data.samples import Samples, Targets
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
@@ -69,7 +69,7 @@ def test_lmh_loss(network, lmh):
 
 
 def test_rubi_loss_and_its_branch_leaves_the_encoder_alone(network):
-    rubi = RUBi(TASK)
+    rubi = RUBi(TASK, loss="sigmoid")
     layers = {f"mask.{2 * n}": f"c_1.linears.{n}" for n in range(3)} | {"question_only": "c_2"}
     parts = [(ours, theirs, part) for ours, theirs in layers.items() for part in ("weight", "bias")]
     rubi.load_state_dict({f"{o}.{part}": OFFICIAL[f"rubi/{t}.{part}"] for o, t, part in parts})

@@ -59,7 +59,7 @@ from vqa_cl.training.optimiser import Optimiser
 
 assert "site" in vqa_cl.__file__.split("/")
 runs, sweep = json.loads(sys.argv[1])
-assert main(["train", *sweep]) == 0
+assert not sweep or main(["train", *sweep]) == 0
 step, left = Optimiser.step, [0]
 
 def counted(*given):
@@ -82,13 +82,25 @@ for name, (settings, stop) in runs.items():
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", "--format=zip", RELEASE, "vqa_cl", "conf"]
+    return checked_out(RELEASE, tmp_path_factory.mktemp("release"))
+
+
+def store(folder, runs, sweep):
+    """The first release has no recipes, and the papers' method is the second one's default."""
+    environment = os.environ | {"PYTHONPATH": str(folder / "site")}
+    jobs = json.dumps([runs, sweep]).replace('"recipe=paper", ', "")
+    command = [sys.executable, "-c", STORE, jobs]
+    stored = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert stored.returncode == 0, stored.stderr
+
+
+def checked_out(commit, folder):
+    command = ["git", "archive", "--format=zip", commit, "vqa_cl", "conf"]
     if (
         not shutil.which("git")
         or (found := subprocess.run(command, cwd=ROOT, capture_output=True)).returncode
     ):
-        pytest.skip(f"needs a clone whose history has {RELEASE}")
+        pytest.skip(f"needs a clone whose history has {commit}")
     zipfile.ZipFile(io.BytesIO(found.stdout)).extractall(folder / "site")
     (folder / "site/conf").rename(folder / "site/vqa_cl/conf")
     return folder
@@ -103,10 +115,7 @@ def test_what_the_release_stored_opens(release, monkeypatch, capsys):
     )
     monkeypatch.chdir(release)
     monkeypatch.syspath_prepend(release)
-    environment = os.environ | {"PYTHONPATH": str(release / "site")}
-    command = [sys.executable, "-c", STORE, json.dumps([RUNS, SWEEP])]
-    stored = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert stored.returncode == 0, stored.stderr
+    store(release, RUNS, SWEEP)
 
     for name, (settings, _) in RUNS.items():
         whole, stopped = release / "whole" / name, release / "stopped" / name
@@ -129,24 +138,37 @@ def test_what_the_release_stored_opens(release, monkeypatch, capsys):
     assert capsys.readouterr().out.count("finished already") == 4
     assert main(["train", *ECL, "out=cached", "cache=cache"]) == 0
     stages = results_in(release / "cached")["stages"]
-    assert [name for name, stage in stages.items() if not stage["cached"]] == ["finetune"]
+    assert all(stages[name]["cached"] for name in ("prepare", "train", "teacher"))
     assert main(["train", *ECL, "out=fresh", "cache=empty"]) == 0
     assert_same_run(release / "whole/in_train", release / "fresh")
 
+    # Its pool is found with other nouns, so it is not averaged with the old runs.
     assert main(["train", *ECL, "seed=1", "out=sweep/new", "cache=cache"]) == 0
     groups, _ = group_runs(find_runs([release / "sweep"])[0])
-    assert {group.name: len(group.runs) for group in groups} == {
-        "ecl": 2,
-        "cl": 1,
-        "random as ecl": 1,
-        "random as cl": 1,
-    }
+    names = sorted(group.name for group in groups)
+    assert names == ["cl", "ecl", "ecl", "random as cl", "random as ecl"]
 
     SEEN.clear()  # The release's cache lacks the questions as written.
     spy = ("model.network._target_=own_classes.Spy", "+model.network.reads=[]")
     assert main(["train", *ECL, *spy, "out=own", "cache=cache"]) == 0
     assert results_in(release / "own")["stages"]["teacher"]["cached"]
     assert {text[-1] for text in SEEN} == {"?"}
+
+
+def test_runs_with_the_options_and_losses_of_41edcd2_go_on(tmp_path, monkeypatch, capsys):
+    robust = (*ECL, "recipe=robust", "augment=kddaug", "curriculum=ecl")
+    runs = {
+        "balanced_and_masked": (robust, 40),
+        "rubi": ((*TINY, *STEPS, "model=rubi", "augment=none", "curriculum=none"), 11),
+    }
+    monkeypatch.chdir(checked_out("41edcd2", tmp_path))
+    store(tmp_path, runs, None)
+    assert (tmp_path / "stopped/balanced_and_masked/progress/finetune.pt").exists()
+    for name in runs:
+        assert main(["train", f"resume=stopped/{name}", "cache=empty"]) == 0
+        assert "Resuming" in capsys.readouterr().out
+        assert_same_run(tmp_path / "whole" / name, tmp_path / "stopped" / name)
+    assert main(["report", "whole", "stopped"]) == 0
 
 
 def test_every_released_module_imports_and_the_public_ones_have_all_their_names(release):
@@ -189,5 +211,10 @@ def test_every_released_choice_and_key_is_still_there(release):
 
 def _leaves(value, key=""):
     if not isinstance(value, dict):
-        return set() if key.endswith(("help.header", ".defaults")) else {(key, str(value))}
+        return set() if key.endswith(("help.header", ".defaults")) else {(key, _papers(value))}
     return {leaf for name, inner in value.items() for leaf in _leaves(inner, f"{key}.{name}")}
+
+
+def _papers(value):
+    """Of a value that goes by the recipe, the papers'."""
+    return str(value).removeprefix("${by_recipe:").partition(",auto}")[0].lower()

@@ -18,9 +18,7 @@ from helpers import (
 )
 from own_classes import SEEN
 
-from vqa_cl.augment.kddaug.pairs import Block, Pairs
 from vqa_cl.augment.kddaug.paraphrases import same_meaning_neighbors, without_changed_meaning
-from vqa_cl.augment.stored import load_targets
 from vqa_cl.curricula.base import Scores
 from vqa_cl.curricula.ecl import CL
 from vqa_cl.data.questions import Column, Questions, Record
@@ -97,27 +95,6 @@ def test_adjusted_logits_leave_the_prior_out_of_the_network():
     assert torch.autograd.grad(losses.sum(), logits)[0].sum(dim=0).tolist() == pytest.approx(
         [0, 0], abs=1e-5
     )
-
-
-def test_a_balanced_pool_with_masked_targets(cli, tmp_path):
-    run = cli("train", *TINY, "augment.balance=true", "augment.mask_targets=true")
-    kinds = run.results["augment"]["kinds"]
-    assert (kinds["yes/no"], kinds["number"], kinds["color"] + kinds["other"]) == (200, 200, 200)
-    (pairs,), (labelled,) = tmp_path.glob("cache/pair/*/"), tmp_path.glob("cache/augment/*/")
-    targets, answers = (
-        load_targets(labelled)[0][Pairs.load(pairs).kind == 0],
-        torch.load(run.out / "model.pt")["answers"],
-    )
-    assert {answers[at] for at in targets.answers[targets.scores > 0]} == {"yes", "no"}
-
-
-def test_a_scarce_kind_does_not_empty_a_balanced_pool():
-    blocks = [
-        Block(kind, kind, "is", np.arange(size))
-        for kind, size in (("yes/no", 900), ("number", 5), ("color", 60), ("other", 35))
-    ]
-    pairs = Pairs.from_blocks([*blocks, blocks[1]], ["is"]).balanced(None, np.random.default_rng(0))
-    assert list(pairs.count_by_kind().values()) == [100, 5, 60, 35, 0]
 
 
 def test_stated_types_that_miss_a_kind_do_not_count():

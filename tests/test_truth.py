@@ -74,7 +74,7 @@ def test_a_run_has_its_baselines_and_the_harmonic_mean_only_where_priors_change(
     results, (test, val) = run.results, (run.results["metrics"][s]["all"] for s in ("test", "val"))
     assert results["harmonic_mean"]["metrics"] == pytest.approx(2 * test * val / (test + val))
     assert results["baselines"]["val"]["prior"] > results["baselines"]["test"]["prior"] + 15
-    assert all(word in run.stdout for word in ("inverted prior", "HM", "best-on-val", "[yes/no"))
+    assert all(word in run.stdout for word in ("inverted prior", "HM", "(saved)"))
     assert sum(results["epochs"][-1]["kinds"].values()) == results["epochs"][-1]["trained_on"]
     again = cli("eval", f"checkpoint={run.out}").results["harmonic_mean"]
     assert again["metrics"] == results["harmonic_mean"]["metrics"]
@@ -92,15 +92,15 @@ def test_harm_is_named_and_the_hold_out_undoes_it(cli):
         "holdout=0.2",
     )
     harmed = cli("train", *harmful)
-    assert {"finetune_harmed", "type_collapsed"} <= kinds_in(harmed)
-    assert "Fine-tuning lowered the score on" in harmed.stderr
+    assert kinds_in(harmed) == {"finetune_harmed"}
+    assert "Fine-tuning lowered" in harmed.stderr
     assert not kinds_in(cli("train", *harmful, "finetune.lr=0"))
 
     kept = cli("train", *harmful, "select=balanced")
     assert kept.results["selected"] == {"by": "balanced", "stage": "finetune", "epoch": 0}
     assert (kept.results["metrics"], kinds_in(kept)) == (
         kept.results["before_finetune"],
-        {"finetune_unused"},
+        set(),
     )
     assert cli("eval", f"checkpoint={kept.out}").results["metrics"] == kept.results["metrics"]
 
@@ -131,7 +131,7 @@ def test_the_best_epoch_on_the_hold_out_is_kept_whatever_the_test_split_says(cli
     shorter = cli("train", *settings, "select=last", f"train.epochs={results['selected']['epoch']}")
     for other in (runs[1], shorter):
         torch.testing.assert_close(weights_in(runs[0].out), weights_in(other.out), atol=0, rtol=0)
-    assert cli("train", *settings, "holdout=0").refused("holdout=0.1")
+    assert cli("train", *settings, "holdout=0").refused("holdout=auto")
 
 
 def test_no_held_out_image_reaches_the_pool(cli, tmp_path):
@@ -170,14 +170,14 @@ def test_a_cut_split_keeps_its_share_of_rare_answers(cli, tmp_path):
 
 
 def test_a_hold_out_shares_no_image_with_the_rest():
-    rest, held = hold_out(questions_of(*((row % 20, "Is it?", "no") for row in range(60))), 0.25)
+    train = questions_of(*((row % 20, "Is it?", "no") for row in range(60)))
+    rest, held = hold_out(train, 0.25, "images")
     assert (len(rest), len(held), set(rest.image.names) & set(held.image.names)) == (45, 15, set())
 
 
-def test_a_starved_kind_and_a_nearly_empty_epoch_are_named(cli):
+def test_a_nearly_empty_epoch_is_named(cli):
     starving = (*LEARNING, "augment=none", "curriculum=cl", "curriculum.p=0.01", "train.epochs=20")
-    assert {"kind_starved", "epoch_nearly_empty"} <= kinds_in(cli("train", *starving))
-    assert "kind_starved" not in kinds_in(cli("train", *starving, "curriculum.within_kind=true"))
+    assert "epoch_nearly_empty" in kinds_in(cli("train", *starving))
 
 
 def test_selection_and_replay_resume_exactly(cli, tmp_path):

@@ -39,7 +39,7 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     typed, trained = job.settings.dataset.to_plain(), dict(checkpoint.dataset)
     chosen = typed if "dataset" in job.choices or not trained else trained
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
-    merged["detector"] = trained.get("detector")
+    merged |= {key: trained[key] for key in ("detector", "detector_size") if key in trained}
     merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
     merged["columns"] = dict(chosen.get("columns", {}))
     keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]

@@ -19,7 +19,7 @@ from vqa_cl.datasets.readers.clevr import split_of_images
 from vqa_cl.datasets.readers.clevr_iep import read_grids
 from vqa_cl.datasets.readers.clevr_scenes import read_scenes, scene_files
 from vqa_cl.datasets.readers.coco import instance_files, read_instances
-from vqa_cl.datasets.readers.detection import Detector, detector_labels
+from vqa_cl.datasets.readers.detection import Detector, DetectorSettings, detector_labels
 from vqa_cl.datasets.readers.feature_files import find_feature_files, kind_of
 from vqa_cl.datasets.readers.label_names import FILE_NAMES
 from vqa_cl.datasets.readers.pictures import Extractor, ExtractorSettings
@@ -124,7 +124,7 @@ def extract_store(
     settings: ExtractorSettings,
     cache: StageCache,
     device: torch.device,
-    detector: str | None = None,
+    detector: DetectorSettings | None = None,
 ) -> Entry:
     """Each batch is kept on disk until the store is whole, so an extraction can be resumed.
 
@@ -135,7 +135,7 @@ def extract_store(
         "version": VERSION,
         "pictures": cache.fingerprint(paths),
         "keys": digest(json.dumps(keys)),
-        "extractor": {"detector": cache.model_key(detector)} if detector else grid,
+        "extractor": [cache.model_key(detector.name), detector.side] if detector else grid,
     }
     if not detector and CHANNELS_LAST.search(_described(settings.backbone)):
         inputs["channels_last"] = True  # Release 0.1 stored these backbones' maps scrambled.
@@ -152,18 +152,22 @@ def extract_store(
                 console.say(f"Resuming the extraction after {done:,} of {len(batches):,} batches")
             _extract_batches(picture_reader(settings, detector, device), paths, missing)
         images = _read_batches(Detector if detector else Extractor, keys, batches)
-        write_store(folder / STORE_FILE, images, f"the output of {detector or settings.backbone}")
+        write_store(
+            folder / STORE_FILE,
+            images,
+            f"the output of {detector.name if detector else settings.backbone}",
+        )
         if detector:
-            _write_label_names(folder, detector_labels(detector))
+            _write_label_names(folder, detector_labels(detector.name))
         shutil.rmtree(work)
 
     return cache.entry("features", inputs, build)
 
 
 def picture_reader(
-    settings: ExtractorSettings, detector: str | None, device: torch.device
+    settings: ExtractorSettings, detector: DetectorSettings | None, device: torch.device
 ) -> Detector | Extractor:
-    return Detector(detector, device) if detector else Extractor(settings, device)
+    return Detector(*detector, device) if detector else Extractor(settings, device)
 
 
 def _adopt_batches(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vqa_cl.data.conventions import AUTO, METRICS
+from vqa_cl.datasets.readers.detection import DetectorSettings
 from vqa_cl.datasets.readers.feature_files import listed_sources
 from vqa_cl.datasets.readers.layouts import LAYOUTS
 from vqa_cl.datasets.readers.pictures import ExtractorSettings
@@ -33,6 +34,7 @@ class DatasetSettings:
     labels: Path | None = None  # The folder of the detector's label lists, if not the features'.
     min_answer_count: int | None = 9  # None scales it with the number of training questions.
     detector: str | None = None  # Finds labelled regions in pictures, in place of `extractor`.
+    detector_size: int = 384  # The shorter side of the pictures that it sees.
     extractor: ExtractorSettings = field(default_factory=ExtractorSettings)
     world: WorldSettings | None = None  # Generates the data in place of `root` and `features`.
     scenes: SceneSettings | None = None  # Likewise, in the manner of CLEVR.
@@ -64,6 +66,7 @@ class DatasetSettings:
                 "dataset.detector makes features from pictures, and this data set has features "
                 "already. Leave out one of the two."
             )
+        require_number("dataset.detector_size", self.detector_size, 32, 2048)
         named = self.eval_splits or ()
         self.eval_splits = ([named] if isinstance(named, str) else list(named)) or None
         require_number("dataset.share", self.share, 1e-9, 1)
@@ -76,6 +79,10 @@ class DatasetSettings:
     @property
     def generated(self) -> bool:
         return any(getattr(self, key) for key in GENERATORS)
+
+    @property
+    def detection(self) -> DetectorSettings | None:
+        return DetectorSettings(self.detector, self.detector_size) if self.detector else None
 
     def to_plain(self) -> dict[str, Any]:
         """As a checkpoint stores it, with paths that hold from any folder."""

@@ -112,7 +112,7 @@ def feature_stores(
             return conversion.import_grids(_by_grid_file(name, keys, grids), cache)
         paths = [pictures[key] for key in keys]
         return conversion.extract_store(
-            keys, paths, settings.extractor, cache, device, settings.detector
+            keys, paths, settings.extractor, cache, device, settings.detection
         )
 
     find(every)

@@ -46,7 +46,7 @@ def find_image(
         picture = picture or find_pictures(dataset.images, [key])[0]
     in_tables = dataset.layout == "custom" and dataset.root  # Its pictures were in its files.
     if picture and (dataset.images or in_tables) and not dataset.features:
-        reader = picture_reader(dataset.extractor, dataset.detector, runtime.device)
+        reader = picture_reader(dataset.extractor, dataset.detection, runtime.device)
         row = {name: rows[0] for name, rows in reader.arrays([picture]).items()}
         return reader.regions(image, row), picture
     if not picture and Path(image).parent.name and Path(image).suffix.lower() in PICTURE_SUFFIXES:

@@ -41,6 +41,7 @@ ADDED: dict[str, Any] = {
         "columns": dict.fromkeys(_FIELDS),
         "metric": "auto",
         "detector": None,
+        "detector_size": 384,
     },
     "model": {"calibrate": False, "null_region": False, "synonyms": False},
     "augment": {

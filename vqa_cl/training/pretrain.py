@@ -138,7 +138,9 @@ class Pretraining:
             "labels": data.labels.key if objective.uses_labels or self.model_task.labels else None,
             "glove": self.glove.key,
             "architecture": self.model.key(self.model_task),
-            "objective": stage.objective,
+            "objective": without_defaults({"train": {"objective": stage.objective}})["train"][
+                "objective"
+            ],
             "code": _objective_code(objective, cache),
             "settings": without_defaults({"train": asdict(settings)})["train"],
             "regularizer": asdict(stage.regularizer),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,12 +25,21 @@ def detector_labels(name: str) -> LabelNames:
     return LabelNames([name.replace(",", "") or "n/a" for name in names], [])
 
 
+class DetectorSettings(NamedTuple):
+    name: str
+    side: int  # A picture's shorter side is resized to this.
+
+
 class Detector:
     """For DETR and its relatives, which give each query a state, a class and a box."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, side: int, device: torch.device) -> None:
         self._model = load_pretrained("AutoModelForObjectDetection", name, KEY, TO_GO_WITHOUT)
         self._processor = load_pretrained("AutoImageProcessor", name, KEY, TO_GO_WITHOUT)
+        if dict(self._processor.size).get("shortest_edge"):  # Others take one fixed size.
+            self._processor.size = type(self._processor.size)(
+                shortest_edge=side, longest_edge=2 * side
+            )
         self._name, self._device = name, device
         self._model.to(device).eval()
 

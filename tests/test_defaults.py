@@ -1,0 +1,174 @@
+"""recipe=auto: what it changes, where, and that it never saves a worse model."""
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from helpers import (
+    NET,
+    TINY,
+    TINY_AUTO,
+    TINY_WORLD,
+    assert_same_run,
+    questions_of,
+    results_in,
+    split_of,
+    weights_in,
+)
+from own_classes import SEEN
+from stopping import killed_at
+
+from vqa_cl.cli import main
+from vqa_cl.datasets.splits import hold_out, unit_to_hold_out
+from vqa_cl.reporting.comparisons import compare
+from vqa_cl.reporting.finished import find_runs
+from vqa_cl.reporting.groups import group_runs
+from vqa_cl.training.holdout import Holdout
+from vqa_cl.training.length import least_epochs, planned_epochs
+
+LEARNT = (*TINY_AUTO, "model.hidden=32", "train.batch_size=32", "train.epochs=8")
+ONLY_NO = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=[red]")
+HARMFUL = (*LEARNT, *ONLY_NO, "curriculum=none", "finetune.lr=0.1", "finetune.replay=0")
+
+
+def composed(capsys, *settings):
+    assert main(["train", *settings, "--cfg", "job", "--resolve"]) == 0
+    found = yaml.safe_load(capsys.readouterr().out)
+    return {key: value for key, value in found.items() if key != "out"}
+
+
+@pytest.mark.parametrize("dataset", ["vqacp_v2", "vqa_v2", "s_clevr_5"])
+def test_on_the_papers_data_auto_is_the_papers_method(capsys, dataset):
+    found = composed(capsys, f"dataset={dataset}", "model=rubi", "curriculum=ecl")
+    assert found == composed(
+        capsys, f"dataset={dataset}", "model=rubi", "curriculum=ecl", "recipe=paper"
+    )
+    assert (found["holdout"], found["select"], found["augment"]["pool"]) == (0, "last", "paper")
+    assert (found["model"]["objective"]["loss"], found["curriculum"]["p"]) == ("sigmoid", 0.1)
+
+
+@pytest.mark.parametrize("where", ["dataset=custom", "dataset=vqa_v2 preset=objects"])
+def test_elsewhere_it_has_our_amendments(capsys, where):
+    found = composed(capsys, *where.split(), "model=rubi")
+    chosen = [found["holdout"], found["train"]["epochs"], found["augment"]["teacher"]["method"]]
+    assert (chosen, found["curriculum"]["within_kind"]) == (["auto"] * 3, True)
+    assert found["model"]["objective"]["loss"] == "softmax"
+
+
+def test_the_default_command_returns_a_better_model_and_says_so_briefly(cli):
+    world = ("dataset.world.train_images=500", "dataset.world.eval_images=250")
+    run = cli("train", *world, "model.hidden=32", "train.epochs=6", "train.lr=0.005", "holdout=0.2")
+    results, epochs = run.results, run.results["epochs"]
+    assert results["harmonic_mean"]["metrics"] > results["harmonic_mean"]["before_finetune"] + 3
+    for epoch in epochs[6:]:  # ECL keeps the pool's mix.
+        for kind, count in epoch["kinds"].items():
+            share = results["augment"]["kinds"][kind] / epoch["pool"]
+            assert count / epoch["trained_on"] == pytest.approx(share, abs=0.08)
+    lines = [line for line in run.stdout.splitlines() if not line.endswith(" left")]
+    assert len(lines) < 35 and run.log.count(" kept ") == len(epochs) + 6
+    assert all(row in run.stdout for row in ("teacher: ", "before fine-", "(saved)", "(baseline)"))
+    before = cli("eval", f"checkpoint={run.out / 'before_finetune.pt'}").results
+    assert before["metrics"] == results["before_finetune"]
+
+
+def test_harm_is_not_saved_and_not_hidden_either(cli):
+    run = cli("train", *HARMFUL, "holdout=0.2")
+    results = run.results
+    assert (results["selected"]["epoch"], results["metrics"]) == (0, results["before_finetune"])
+    harm = results["last_epoch"]["val"]["all"] - results["before_finetune"]["val"]["all"]
+    found = {c.split: c for c in compare(group_runs(find_runs([run.out])[0])[0]) if c.interval}
+    assert harm < -10 and found["val"].interval.difference == pytest.approx(harm, abs=1e-3)
+    assert "before fine-tuning (saved)" in run.stdout
+
+
+def test_the_papers_recipe_also_saves_the_model_before_fine_tuning(cli):
+    run, alone = cli("train", *TINY), cli("train", *TINY, "augment=none", "curriculum=none")
+    before = torch.load(run.out / "before_finetune.pt")["weights"]
+    torch.testing.assert_close(before, weights_in(alone.out), atol=0, rtol=0)
+    assert run.results["metrics"] == run.results["last_epoch"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        (HARMFUL, 15),
+        (
+            (*TINY_AUTO, NET, "train.epochs=1", "train.lr=0.01", "curriculum=none", "select=last"),
+            13,
+        ),
+    ],
+)
+def test_a_small_sets_hold_out_is_not_lost_and_the_refit_resumes(cli, tmp_path, settings, steps):
+    spy = [f"{stage}.objective._target_=own_classes.Scaled" for stage in ("train", "finetune")]
+    run = cli("train", *settings, *spy)
+    trained_on = SEEN["task"].train.questions
+    assert run.results["refitted"] and len(trained_on.image.names) == 120
+    seen = [torch.load(run.out / name)["seen"] for name in ("before_refit.pt", "model.pt")]
+    assert [max(len(marks) for _, marks in found) for found in seen] == [432, 480]
+    assert (
+        cli("eval", f"checkpoint={run.out}", *[NET] * (NET in settings)).results["metrics"]
+        == run.results["metrics"]
+    )
+
+    stopped = tmp_path / "stopped"
+    killed_at(steps, cli, *settings, *spy, "save_minutes=0", out=stopped)
+    assert (stopped / "progress/refit.pt").exists()
+    assert cli("train", *settings, *spy, out=stopped).status == 0
+    assert_same_run(run.out, stopped)
+
+
+def test_training_lasts_while_the_curve_rises():
+    assert [least_epochs(size, 128) for size in (30, 3000, 12_800, 10**6)] == [24, 21, 5, 4]
+    assert planned_epochs([], 6) == planned_epochs([50] * 8, 6) == 8
+    assert planned_epochs(range(9), 6) == 14  # It still rises, so a tenth epoch is at full rate.
+    assert planned_epochs([*range(9), 8, 8, 8, 30, 40], 6) == 15  # The decay's rise adds none.
+    assert planned_epochs(range(500), 6) == 120
+
+
+def test_a_curriculum_and_its_control_last_as_long_as_plain_training(cli, tmp_path):
+    settings = (*TINY_WORLD, "model=blind", "model.hidden=8", "augment=none", "holdout=0.3")
+    settings += ("train.batch_size=16", "train.lr=0.0001")
+    plain = cli("train", *settings, "curriculum=none")
+    ranked = cli("train", *settings, "curriculum=ecl", "control=true")
+    lengths = {
+        len(results_in(f)["epochs"]) for f in (plain.out, ranked.out, ranked.out / "control")
+    }
+    assert len(lengths) == 1 and lengths.pop() >= 12 and not ranked.results["warnings"]
+
+
+def test_an_epoch_is_chosen_only_for_more_than_noise():
+    holdout = Holdout(split_of(*[(0, "Is it?", "no")] * 100), {}, "auto")
+
+    def kept(best, last, start=None):
+        named = {"best": best, "last": last, "start": start}
+        found = [s and {"epoch": name, "scores": {"balanced": s}} for name, s in named.items()]
+        return holdout.choose(*found)["epoch"]
+
+    # Of 100 questions, a score of 50 has a standard error of 5.
+    assert [kept(54, 50), kept(56, 50)] == ["last", "best"]
+    assert [kept(54, 49, 50), kept(54, 50, 50), kept(54, 51, 50)] == ["start", "start", "last"]
+
+
+def test_the_hold_out_resembles_the_evaluation_split():
+    rows = [(image, f"Is it w{n}?", "no") for image in range(20) for n in (0, 1, 2, 3, 3)]
+    train = questions_of(*rows)
+    same, new = (questions_of((image, "Why?", "no")) for image in (3, 99))
+    assert [unit_to_hold_out(train, [split]) for split in (same, new)] == ["questions", "images"]
+    rest, held = hold_out(train, 0.25, "questions")
+    pairs = [set(zip(q.image[:], q.text[:], strict=True)) for q in (rest, held)]
+    assert (len(pairs[0]), len(pairs[1]), pairs[0] & pairs[1]) == (60, 20, set())
+    assert np.isin(held.image.names, rest.image.names).mean() > 0.8
+
+
+def test_a_warning_is_shown_once(cli):
+    run = cli("train", *TINY_AUTO, "curriculum.q=1", "curriculum.p=0.5")
+    for warning in run.results["warnings"]:
+        assert (run.stdout + run.stderr).count(warning["message"]) == 1
+    assert run.results["warnings"]
+
+
+def test_rubi_takes_the_softmax_of_its_own_code(cli):
+    alone = (*TINY_AUTO, "model=rubi", "augment=none", "curriculum=none", "train.lr=0")
+    loss = cli("train", *alone, "model.calibrate=false").results["epochs"][0]["loss"]
+    # Two cross-entropies of even odds, under targets that sum to a little over 1.
+    assert 2 * np.log(15) < loss < 2.6 * np.log(26)
