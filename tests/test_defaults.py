@@ -27,8 +27,8 @@ from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.length import least_epochs, planned_epochs
 
 LEARNT = (*TINY_AUTO, "model.hidden=32", "train.batch_size=32", "train.epochs=8")
-ONLY_NO = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=[red]")
-HARMFUL = (*LEARNT, *ONLY_NO, "curriculum=none", "finetune.lr=0.1", "finetune.replay=0")
+ONLY_NO = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=['1']")
+HARMFUL = (*LEARNT, *ONLY_NO, "curriculum=none", "finetune.lr=0.1")
 
 
 def composed(capsys, *settings):
@@ -65,7 +65,7 @@ def test_the_default_command_returns_a_better_model_and_says_so_briefly(cli):
             share = results["augment"]["kinds"][kind] / epoch["pool"]
             assert count / epoch["trained_on"] == pytest.approx(share, abs=0.08)
     lines = [line for line in run.stdout.splitlines() if not line.endswith(" left")]
-    assert len(lines) < 35 and run.log.count(" kept ") == len(epochs) + 6
+    assert len(lines) < 35 and run.log.count(" kept ") == len(epochs) + 12
     assert all(row in run.stdout for row in ("teacher: ", "before fine-", "(saved)", "(baseline)"))
     before = cli("eval", f"checkpoint={run.out / 'before_finetune.pt'}").results
     assert before["metrics"] == results["before_finetune"]
@@ -127,7 +127,12 @@ def test_training_lasts_while_the_curve_rises():
 
 def test_a_curriculum_and_its_control_last_as_long_as_plain_training(cli, tmp_path):
     settings = (*TINY_WORLD, "model=blind", "model.hidden=8", "augment=none", "holdout=0.3")
-    settings += ("train.batch_size=16", "train.lr=0.0001")
+    settings += (
+        "train.batch_size=16",
+        "train.lr=0.0001",
+        "dataset.world.train_images=60",
+        "dataset.world.eval_images=5",
+    )
     plain = cli("train", *settings, "curriculum=none")
     ranked = cli("train", *settings, "curriculum=ecl", "control=true")
     lengths = {

@@ -52,6 +52,7 @@ def trained(source, images, tmp_path_factory):
         write_csv(root / f"{split}.csv", [(i.key, "Which scene?", n) for n, i in enumerate(images)])
     data = ["dataset=custom", f"dataset.root={root}", f"dataset.features={source}"]
     fit = [
+        "recipe=paper",
         "augment=none",
         "curriculum=none",
         "model.hidden=64",

@@ -95,7 +95,13 @@ def test_an_answer_list_in_another_order_is_warned_of(cli, data, official, tmp_p
 
 def test_fine_tuning_an_official_model_on_an_official_pool(cli, data, official, tmp_path):
     pool = write_pool(tmp_path / "pool", ANSWERS[::-1])  # Made under another order of answers.
-    fit = ("curriculum=none", "finetune.epochs=40", "finetune.lr=0.05", "augment.top_k=4")
+    fit = (
+        "recipe=paper",
+        "curriculum=none",
+        "finetune.epochs=40",
+        "finetune.lr=0.05",
+        "augment.top_k=4",
+    )
     run = cli("train", *data, f"model.checkpoint={official}", *pool, *fit)
     assert run.results["before_finetune"]["test"]["all"] == 100
     assert list(run.results["stages"]) == ["prepare", "augment", "finetune"]
@@ -135,7 +141,7 @@ def test_our_own_run_as_teacher_or_start_equals_training_it_in_place(cli):
     given = cli(
         "train", *TINY, f"model.checkpoint={model}", f"augment.teacher.checkpoint={teacher}"
     )
-    assert given.results["augment"] == whole.results["augment"]
+    assert given.results["augment"] == whole.results["augment"] | {"teacher_name": "checkpoint"}
     assert [e["loss"] for e in given.results["epochs"]] == [
         e["loss"] for e in whole.results["epochs"][2:]
     ]

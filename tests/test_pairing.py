@@ -69,8 +69,8 @@ def test_lemmas_are_wordnets():
 
 def test_on_vqa_v2_only_a_samples_first_answer_makes_an_other_question_valid():
     scenes = [["dog", "cup"]] * 2
-    found = rules(scenes, (0, "What chases the dog?", ["red", "cup"]), (1, "Why?", "red"))
-    assert ("what chases the dog", 1, "cup") in listed(found.other())
+    found = rules(scenes, (0, "What sat on the dog?", ["red", "cup"]), (1, "Why?", "red"))
+    assert ("what sat on the dog", 1, "cup") in listed(found.other())
     assert not listed(replace(found, first_answer_only=True).other())
 
 

@@ -21,7 +21,13 @@ TORCHRUN = (
 # Each leaves a last batch of one sample in some epoch, and so a rank with none.
 RUNS = {
     "ecl": (*TINY, "train.batch_size=479", "finetune.batch_size=7", "control=true"),
-    "auto": (*TINY_AUTO, "augment.teacher=self", "train.batch_size=431", "train.optimiser=sgd"),
+    "auto": (
+        *TINY_AUTO,
+        "augment.teacher=self",
+        "train.batch_size=431",
+        "train.optimiser=adamax",
+        "curriculum=none",
+    ),
     "css": (*TINY, "model=css", "augment=none", "curriculum=cl", "train.batch_size=19"),
     "own": (
         *TINY,

@@ -12,7 +12,7 @@ from helpers import TINY_MODEL, random_image, write_csv
 from vqa_cl.datasets.readers import easy_vqa
 from vqa_cl.datasets.readers.region_tsv import format_row
 
-FIT = ("model.hidden=64", "train.epochs=80", "train.lr=0.005", "precision=fp32")
+FIT = ("recipe=paper", "model.hidden=64", "train.epochs=80", "train.lr=0.005", "precision=fp32")
 RESNET = ("dataset.extractor.backbone=resnet18.a1_in1k", "dataset.extractor.size=96")
 
 

@@ -39,7 +39,7 @@ def constructed(sweep, tmp_path, monkeypatch):
             "features": {"train": features, "val": features},
             "generated": dataset == "demo",
         }
-        for metrics in results["metrics"].values():
+        for metrics in (*results["metrics"].values(), *results["last_epoch"].values()):
             metrics["all"] = accuracy
         folder = tmp_path / str(len(list(tmp_path.iterdir())))
         folder.mkdir()

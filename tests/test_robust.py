@@ -1,4 +1,4 @@
-"""The parts of recipe=robust, and the other options against harmful fine-tuning."""
+"""The parts of our recipes."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import (
     TINY,
+    TINY_AUTO,
     TINY_MODEL,
     architecture,
     epoch_of,
@@ -24,7 +25,8 @@ from vqa_cl.curricula.ecl import CL
 from vqa_cl.data.questions import Column, Questions, Record
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.readers.region_tsv import format_row
-from vqa_cl.models.base import Output
+from vqa_cl.models.base import ModelTask, Output, Regions
+from vqa_cl.models.updn import UpDn
 from vqa_cl.objectives.adjusted import Adjusted
 from vqa_cl.objectives.base import Batch, Task
 from vqa_cl.objectives.criteria import criterion_of, cross_entropy, least_loss
@@ -169,3 +171,26 @@ def test_a_paraphrase_keeps_every_content_word(first, second, same):
     expected = [[1], [0]] if same else [[-1], [-1]]
     assert without_changed_meaning([first, second], np.array([[1], [0]])).tolist() == expected
     assert same_meaning_neighbors([first, second], 1).tolist() == expected
+
+
+def test_the_recipe_starts_its_words_from_an_encoder(cli, encoder, tmp_path):
+    vectors = encoder.replace("model.encoder", "model.word_vectors")
+    run = cli("train", *TINY_AUTO, "recipe=robust", "train.epochs=1", "train.lr=0", vectors)
+    assert "teacher4" in run.results["stages"]
+    stored = torch.load(run.out / "before_finetune.pt")
+    words = stored["weights"]["encoder.embedding.weight"][:-1]
+    spread = words.T @ words  # Principal components do not correlate, and fall in size.
+    torch.testing.assert_close(
+        spread, spread.diag().sort(descending=True)[0].diag(), atol=1e-2, rtol=0
+    )
+    missing = cli("train", *TINY_AUTO, "recipe=robust", f"model.word_vectors={tmp_path}")
+    assert missing.refused("model.word_vectors=null")
+
+
+def test_a_null_region_lets_updn_tell_one_object_from_three():
+    one, three = (Regions(torch.ones(1, count, 20)) for count in (1, 3))
+    for null_region in (False, True):
+        task = ModelTask(["a", "b"], ["w"], 20)
+        network = UpDn(task, hidden=16, word_dim=4, null_region=null_region).eval()
+        first, second = (network(torch.zeros(1, 14).long(), image).joint for image in (one, three))
+        assert torch.allclose(first, second, atol=1e-6) != null_region

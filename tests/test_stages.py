@@ -1,6 +1,7 @@
 """Each stage's own objective, curriculum, optimiser and schedule; and loss weights."""
 
 import math
+import re
 from copy import deepcopy
 from importlib.resources import files
 
@@ -175,7 +176,8 @@ def test_superloss_changes_the_steps_unless_lambda_is_huge(cli):
 
 @pytest.mark.parametrize("name", CURRICULA)
 def test_a_curriculums_file_has_the_defaults_of_its_class(name):
-    stored = yaml.safe_load((files("vqa_cl.conf") / "curriculum" / f"{name}.yaml").read_text())
+    text = (files("vqa_cl.conf") / "curriculum" / f"{name}.yaml").read_text()
+    stored = yaml.safe_load(re.sub(r"\$\{by_recipe:(.*?),.*?\}", r"\1", text))  # The papers'.
     expected = plugin_of(CURRICULA[name], **settings_of(CURRICULA[name]()))
     assert stored == ({"defaults": ["ecl", "_self_"], "q": 0} if name == "cl" else expected)
 

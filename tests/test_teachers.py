@@ -72,7 +72,7 @@ def test_a_users_network_teaches_once_its_class_is_named(cli):
 def test_no_teacher_has_trained_on_the_hold_out_or_an_evaluation_split(cli, tmp_path):
     first = cli("train", *TINY_AUTO)
     seen = [len(torch.load(p)["seen"][0][1]) for p in tmp_path.glob("cache/train/*/model.pt")]
-    assert seen == [432, 432]  # The student and its teacher, of 480 questions.
+    assert seen == [432] * 3  # The student and its teachers, of 480 questions.
     second = cli("train", *TINY_AUTO, f"augment.teacher.checkpoint={first.out}")
     assert "before_refit.pt" in second.stdout
     assert "holdout_seen" not in {warning["kind"] for warning in second.results["warnings"]}

@@ -37,8 +37,9 @@ def test_the_main_job_writes_and_shows_what_it_promises(cli):
     assert [kind for kind, count in results["augment"]["kinds"].items() if not count] == [
         "paraphrase"
     ]
-    for shown in ("generated", "too hard 540", "before fine-tuning", str(run.out / "model.pt")):
+    for shown in ("generated", "before fine-tuning", str(run.out / "model.pt")):
         assert shown in run.stdout
+    assert "too hard 540" in run.log and "too hard" not in run.stdout
     assert "\x1b" not in run.stdout
 
 

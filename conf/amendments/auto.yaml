@@ -11,10 +11,10 @@ model:
 augment:
   pool: covering
 finetune:
+  epochs: 4
   optimiser: ${train.optimiser}
   lr: ${train.lr}
   max_grad_norm: ${train.max_grad_norm}
   warmup: 0.05
   decay: cosine
   dropout: false
-  replay: 1

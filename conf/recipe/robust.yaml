@@ -8,6 +8,10 @@ defaults:
   - override /augment/teacher: auto
   - override /curriculum: none
 
+model:
+  word_vectors: sentence-transformers/all-MiniLM-L6-v2
 augment:
   teacher:
-    members: 2
+    members: 4
+finetune:
+  epochs: 2

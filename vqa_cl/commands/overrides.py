@@ -27,6 +27,7 @@ INPUT_KEYS = frozenset(
         "model.checkpoint",
         "model.encoder",
         "model.glove",
+        "model.word_vectors",
         "official.answers",
         "official.dictionary",
         "official.teacher_questions",

@@ -14,12 +14,14 @@ from vqa_cl.data.vocabulary import (
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.datasets.readers import glove
 from vqa_cl.errors import UserError
+from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import Network
 from vqa_cl.storage.cache import StageCache
 
 GLOVE_VERSION = 1
 EMBEDDING = "encoder.embedding.weight"
 Vectors = dict[str, NDArray[np.float32]]
+WORDS_PER_BATCH, DEVIATION = 256, 0.4  # The latter is about GloVe's.
 
 
 class Glove:
@@ -62,3 +64,24 @@ class Glove:
             unknown = np.zeros(self._width, dtype=np.float32)
             rows = np.stack([self.vectors.get(word, unknown) for word in words])
             layer[:-1] = torch.from_numpy(rows)
+
+
+@torch.no_grad()
+def start_from_encoder(network: Network, words: list[str], name: str) -> None:
+    """`model.word_vectors`: each word starts from what a text encoder makes of it alone.
+
+    The encoder's leading principal components fill as many columns as they can.
+    """
+    if (layer := dict(network.named_parameters()).get(EMBEDDING)) is None:
+        return
+    source = (name, "model.word_vectors", "model.word_vectors=null")
+    tokenizer, encoder = (load_pretrained(kind, *source) for kind in ("AutoTokenizer", "AutoModel"))
+    means = []
+    for start in range(0, len(words), WORDS_PER_BATCH):
+        batch = words[start : start + WORDS_PER_BATCH]
+        inputs = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
+        states, mask = encoder(**inputs).last_hidden_state, inputs["attention_mask"][..., None]
+        means.append((states.float() * mask).sum(dim=1) / mask.sum(dim=1))
+    vectors = torch.cat(means) - torch.cat(means).mean(dim=0)
+    vectors = vectors @ torch.linalg.svd(vectors, full_matrices=False).Vh[: layer.shape[1]].T
+    layer[:-1, : vectors.shape[1]] = vectors * (DEVIATION / vectors.std())

@@ -38,6 +38,7 @@ class ModelSettings(NetworkSettings, TransformerSettings):
     null_region: bool = False  # UpDn may attend to nothing, which lets it count.
     synonyms: bool = False  # For the matching network, "man" and the like name a person.
     glove: Path | None = None
+    word_vectors: str | None = None  # A text encoder to start them from, where there is no GloVe.
     checkpoint: Path | None = None  # Fine-tune this in place of pretraining.
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.evaluation.results import Results, selected_epoch
 from vqa_cl.storage.checkpoint import BEFORE_FINETUNE, BEFORE_REFIT, FILE_NAME, Checkpoint
 from vqa_cl.storage.progress import EpochRecord
-from vqa_cl.training.finetune import finetune
+from vqa_cl.training.finetune import finetune, with_replay
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining, epochs_of
@@ -28,7 +28,7 @@ class Training:
     """It adds what it finds to `results`.
 
     If it `refits`, the stage whose model the hold-out chose is run again with the hold-out in its
-    training set, for the number of epochs that was chosen.
+    training set, for the number of epochs that was chosen. Fine-tuning gets it by replay.
     """
 
     student: Pretraining
@@ -57,10 +57,10 @@ class Training:
             trained = self._finetuned(stage, before, pool, self.student)
             self._note(trained)
             kept, epochs = trained.checkpoint, _kept_epoch(trained.epochs)
-            if epochs and self.refits and getattr(stage.settings, "replay", 0):
+            if epochs and self.refits:
                 student = self._with_holdout(epochs)
                 start = replace(before, seen=[*seen, student.data.seen])
-                again = self._finetuned(_as_refit(stage, epochs), start, pool, student)
+                again = self._finetuned(_as_refit(with_replay(stage), epochs), start, pool, student)
                 return {BEFORE_FINETUNE: before, **self._refitted(kept, again.checkpoint)}
             if epochs:
                 return {BEFORE_FINETUNE: before, FILE_NAME: kept}

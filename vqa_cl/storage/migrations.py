@@ -43,7 +43,7 @@ ADDED: dict[str, Any] = {
         "detector": None,
         "detector_size": 384,
     },
-    "model": {"calibrate": False, "null_region": False, "synonyms": False},
+    "model": {"calibrate": False, "null_region": False, "synonyms": False, "word_vectors": None},
     "augment": {
         "teacher": {"lr": None, "optimiser": None, "method": "lmh", "members": 1, "network": {}},
         "paraphrase": {"filter": False},

@@ -26,6 +26,12 @@ class FinetuneSettings(StageSettings):
     replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
 
 
+def with_replay(stage: Stage) -> Stage:
+    """The stage with every original sample in each epoch."""
+    assert isinstance(stage.settings, FinetuneSettings)
+    return replace(stage, settings=replace(stage.settings, replay=max(stage.settings.replay, 1)))
+
+
 def finetune(
     stage: Stage,
     start: Checkpoint,

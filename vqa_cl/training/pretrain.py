@@ -13,7 +13,7 @@ from vqa_cl.curricula.none import Everything
 from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
-from vqa_cl.datasets.word_vectors import Glove
+from vqa_cl.datasets.word_vectors import Glove, start_from_encoder
 from vqa_cl.models.base import ModelTask, Network, own_values
 from vqa_cl.models.own.contract import Model
 from vqa_cl.models.registry import ModelSettings
@@ -86,6 +86,8 @@ class Pretraining:
         reseed(self.stage.seed, "train")
         network = self.new_network()
         self.glove.initialise(network, vocabulary.words)
+        if self.model.word_vectors and not self.model.glove:
+            start_from_encoder(network, vocabulary.words, self.model.word_vectors)
         if self.model.calibrate:
             calibrate(network, data.train.samples(vocabulary))
         start = Checkpoint(
@@ -148,6 +150,8 @@ class Pretraining:
         }
         if stage.holdout:
             inputs["select"] = stage.holdout.select
+        if self.model.word_vectors:
+            inputs["word_vectors"] = cache.model_key(self.model.word_vectors)
         if not self.evaluated:
             inputs["evaluated"] = False
         named = own_values(self.model.kind.Settings, vars(self.model))

@@ -1,7 +1,8 @@
-# A matching network with prior-adjusted logits: alone, or averaged with the student.
+# Matching networks with prior-adjusted logits, averaged.
 defaults:
   - /objective: adjusted
   - _self_
 method: auto
+members: 2
 optimiser: adamw
 lr: 0.002

@@ -92,9 +92,6 @@ class KDDAug:
 
         own = own_teacher(student, self._ledger.runtime)
         theirs, ours = merit(teacher), merit(own)
-        # Two networks of like accuracy err in different places, so their average is often better.
-        if self._choice.is_free and (both := merit(teacher.joined(own))) > theirs:
-            teacher, theirs = teacher.joined(own), both
         self.summary["holdout"] = {"teacher": theirs, "student": ours}
         scores = (
             f"The teacher ({teacher.name}) has {theirs:.2f} on the hold-out, the student {ours:.2f}"

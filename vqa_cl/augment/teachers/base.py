@@ -44,11 +44,6 @@ class Teacher:
         """All that any member can give."""
         return list(dict.fromkeys(a for member in self.members for a in member.vocabulary.answers))
 
-    def joined(self, other: "Teacher") -> "Teacher":
-        """The average of the members of both."""
-        members = [*self.members, *other.members]
-        return Teacher(f"{self.name} + {other.name}", [self.key, other.key], members, self.runtime)
-
     def predict(self, split: Split) -> Predictions:
         spellings = {a: s for m in self.members for a, s in m.vocabulary.spellings.items()}
         blocks = self._scores(split.samples, self.runtime.in_float32(), f"Asking {self.name}")

@@ -41,11 +41,6 @@ class TeacherChoice:
         self._new = [self._member(number) for number in range(self.settings.members * trains)]
 
     @property
-    def is_free(self) -> bool:
-        """Whether the user left it to us who teaches."""
-        return self.settings.method == "auto" and not self.given
-
-    @property
     def seen(self) -> list[Seen]:
         seen = [s for member in self.given for s in member.seen] or [self.student.data.seen]
         return [found._replace(role="teacher") for found in seen]
@@ -57,7 +52,8 @@ class TeacherChoice:
         elif self._new:
             entries = [member.cached(ledger, tracking) for member in self._new]
             members, keys = [Checkpoint.load(e.path) for e in entries], [e.key for e in entries]
-            name = Matching.name if self.is_free else class_name(self.settings.objective).lower()
+            is_auto = self.settings.method == "auto"
+            name = Matching.name if is_auto else class_name(self.settings.objective).lower()
         else:
             return own_teacher(student, runtime)
         for member in members:
@@ -70,7 +66,7 @@ class TeacherChoice:
 
     def _member(self, number: int) -> Pretraining:
         """A network of the sizes under `model`, with no curriculum and no regularizer."""
-        settings, student, is_auto = self.settings, self.student, self.is_free
+        settings, student, is_auto = self.settings, self.student, self.settings.method == "auto"
         own = {key: getattr(settings, key) for key in ("epochs", "lr", "optimiser")}
         train = replace(student.stage.settings, **{k: v for k, v in own.items() if v is not None})
         train.check("augment.teacher")
@@ -90,6 +86,8 @@ class TeacherChoice:
         if not (is_auto or issubclass(stage.objective_type(), LMH)):
             raise UserError("augment.teacher.objective must be LMH or extend it.")
         model = replace(student.model, network=(Matching if is_auto else UpDn).name)
+        if number < settings.members // 2:  # Members that start differently err differently.
+            model = replace(model, word_vectors=None)
         member = replace(student, stage=stage, model=model, sees_images=True, evaluated=not is_auto)
         if not number:
             member.check(member.new_network(), [stage])
