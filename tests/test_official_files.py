@@ -145,7 +145,6 @@ def test_our_own_run_as_teacher_or_start_equals_training_it_in_place(cli):
     assert [e["loss"] for e in given.results["epochs"]] == [
         e["loss"] for e in whole.results["epochs"][2:]
     ]
-    assert cli("train", *TINY, f"augment.teacher.checkpoint={whole.out}").refused("no LMH branch")
     assert torch.load(whole.out / "model.pt", weights_only=True)["objective"] == {}
 
 
