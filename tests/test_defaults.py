@@ -79,6 +79,16 @@ def test_harm_is_not_saved_and_not_hidden_either(cli):
     found = {c.split: c for c in compare(group_runs(find_runs([run.out])[0])[0]) if c.interval}
     assert harm < -10 and found["val"].interval.difference == pytest.approx(harm, abs=1e-3)
     assert "before fine-tuning (saved)" in run.stdout
+    last = cli("eval", f"checkpoint={run.out / 'last_epoch.pt'}").results
+    assert last["metrics"] == results["last_epoch"]
+
+
+def test_a_refitted_checkpoint_comes_back_if_fine_tuning_does_not_improve_it(cli):
+    first = cli("train", *TINY_AUTO, "augment=none", "curriculum=none", "select=balanced")
+    given = (f"model.checkpoint={first.out}", "augment.teacher=self", "finetune.lr=0")
+    again = cli("train", *TINY_AUTO, *given)
+    assert "before_refit.pt" in again.stdout and not again.results["warnings"]
+    torch.testing.assert_close(weights_in(first.out), weights_in(again.out), atol=0, rtol=0)
 
 
 def test_the_papers_recipe_also_saves_the_model_before_fine_tuning(cli):
@@ -94,15 +104,15 @@ def test_the_papers_recipe_also_saves_the_model_before_fine_tuning(cli):
         (HARMFUL, 15),
         (
             (*TINY_AUTO, NET, "train.epochs=1", "train.lr=0.01", "curriculum=none", "select=last"),
-            13,
+            11,
         ),
     ],
 )
 def test_a_small_sets_hold_out_is_not_lost_and_the_refit_resumes(cli, tmp_path, settings, steps):
     spy = [f"{stage}.objective._target_=own_classes.Scaled" for stage in ("train", "finetune")]
     run = cli("train", *settings, *spy)
-    trained_on = SEEN["task"].train.questions
-    assert run.results["refitted"] and len(trained_on.image.names) == 120
+    trained_on = set(SEEN["task"].train.questions.image.names)
+    assert run.results["refitted"] and len(trained_on) > 108  # Of 120 images, 12 were held out.
     seen = [torch.load(run.out / name)["seen"] for name in ("before_refit.pt", "model.pt")]
     assert [max(len(marks) for _, marks in found) for found in seen] == [432, 480]
     assert (

@@ -20,7 +20,7 @@ from vqa_cl.pipeline.run import changed_inputs, run
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.plugins import plugin_of
 from vqa_cl.reporting.outcome import show_outcome
-from vqa_cl.storage.checkpoint import BEFORE_FINETUNE, BEFORE_REFIT, FILE_NAME
+from vqa_cl.storage.checkpoint import MODEL_FILES
 from vqa_cl.storage.migrations import with_defaults
 from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
 from vqa_cl.storage.run_record import (
@@ -116,9 +116,7 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
             f"{job.out} was trained with {earlier.arithmetic}, and would now go on with "
             f"{record.arithmetic}, which gives other numbers. Resume it as it was started."
         )
-    for name in (
-        () if earlier else (CONFIG_FILE, FILE_NAME, BEFORE_FINETUNE, BEFORE_REFIT, PROGRESS)
-    ):
+    for name in () if earlier else (CONFIG_FILE, *MODEL_FILES, PROGRESS):
         if (job.out / name).exists():
             raise UserError(f"out={job.out} already holds a {name}. Name another folder.")
     record.save(folder)

@@ -41,6 +41,8 @@ def folder_name(choices: dict[str, str], plain: dict[str, Any]) -> str:
     """The same settings give the same name, wherever they stand in whichever sweep."""
     parts = [choices[group] for group in ("dataset", "model", "curriculum") if group in choices]
     numbers = plain.get("curriculum", {}) | plain
-    parts += [f"{key}{numbers[key]}" for key in ("p", "q", "seed") if key in numbers]
+    parts += [
+        f"{key}{numbers[key]}" for key in ("p", "q", "seed") if numbers.get(key, "auto") != "auto"
+    ]
     parts.append(digest(json.dumps(deciding(plain), sort_keys=True))[:8])
     return re.sub(r"[^\w.]+", "-", "_".join(parts))

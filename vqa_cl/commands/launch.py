@@ -109,6 +109,11 @@ def _check_choices(command: str, arguments: Sequence[str]) -> None:
     for group in (*GROUPS, *STAGE_CHOICES):
         if typed.get(group) in ("null", ""):
             raise UserError(f"{group} needs a name; `vqa-cl train --help` lists them.")
+    if {"augment.balance", "augment.mask_targets"} & {key.lstrip("+") for key in typed}:
+        raise UserError(
+            "augment.balance and augment.mask_targets were replaced by augment.pool=covering and "
+            "augment.teacher=auto, which the default recipe has. Leave them out."
+        )
     if Ranks.of_process().count > 1 and (command != "train" or is_sweep(arguments)):
         raise UserError(
             "torchrun runs a single `vqa-cl train`. Start other commands without it, and give a "

@@ -21,6 +21,7 @@ from vqa_cl.storage.cache import StageCache
 GLOVE_VERSION = 1
 EMBEDDING = "encoder.embedding.weight"
 Vectors = dict[str, NDArray[np.float32]]
+ENCODER_KEYS = ("model.word_vectors", "model.word_vectors=null")  # For messages.
 WORDS_PER_BATCH, DEVIATION = 256, 0.4  # The latter is about GloVe's.
 
 
@@ -74,7 +75,7 @@ def start_from_encoder(network: Network, words: list[str], name: str) -> None:
     """
     if (layer := dict(network.named_parameters()).get(EMBEDDING)) is None:
         return
-    source = (name, "model.word_vectors", "model.word_vectors=null")
+    source = (name, *ENCODER_KEYS)
     tokenizer, encoder = (load_pretrained(kind, *source) for kind in ("AutoTokenizer", "AutoModel"))
     means = []
     for start in range(0, len(words), WORDS_PER_BATCH):

@@ -78,17 +78,20 @@ def check_leaks(
     return counts
 
 
+def may_have_seen(held: Questions, seen: Sequence[Seen]) -> bool:
+    asked = marks_of(held)
+    return any(marks is None or is_leaked(asked, marks).any() for _, marks in seen)
+
+
 def warn_of_seen_holdout(held: Questions, seen: Sequence[Seen]) -> None:
     """A given model or teacher may have been trained on the whole training set."""
-    asked = marks_of(held)
-    for role in sorted({role for role, _ in seen}):
-        marks = [found for other, found in seen if other == role]
-        if any(found is None or is_leaked(asked, found).any() for found in marks):
-            console.warn(
-                f"The given {role} was, or may have been, trained on the hold-out, whose scores "
-                "then flatter it and mislead `select`. Train it with the same holdout.",
-                "holdout_seen",
-            )
+    if may_have_seen(held, seen):
+        console.warn(
+            "A given checkpoint, or its teacher, was or may have been trained on the hold-out, "
+            "which then flatters it. Train it with the same holdout, or set select=last to save "
+            "the fine-tuned model whatever the hold-out says.",
+            "holdout_seen",
+        )
 
 
 def _among(hashes: NDArray[np.int64], known: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -1,12 +1,14 @@
 """The checkpoints that a run is given: a model to fine-tune, and teachers."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from vqa_cl import console
+from vqa_cl.data.questions import Questions
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.leaks import is_leaked, marks_of
+from vqa_cl.evaluation.leaks import is_leaked, marks_of, may_have_seen
 from vqa_cl.pipeline.opening import open_checkpoint, open_teacher
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.storage.checkpoint import BEFORE_REFIT, FILE_NAME, Checkpoint
@@ -15,28 +17,36 @@ from vqa_cl.storage.checkpoint import BEFORE_REFIT, FILE_NAME, Checkpoint
 class Given(NamedTuple):
     start: Checkpoint | None
     teachers: list[Checkpoint]
+    refitted: Checkpoint | None = None  # The file that was named, if `start` is from before it.
 
     @property
     def every(self) -> list[Checkpoint]:
         return [*filter(None, [self.start]), *self.teachers]
 
 
-def open_given(settings: RunSettings) -> Given:
+def open_given(settings: RunSettings, choose: Callable[[Path], Path] = Path) -> Given:
+    """`choose` turns a path of the settings into the one to open."""
     model, teacher, official = settings.model, settings.augment.teacher, settings.official
-
-    def judged(source: Path) -> Path:
-        """A model that was refitted has seen its hold-out, so a run with one takes that before."""
-        folder = source.parent if source.name == FILE_NAME else source
-        if not (settings.holdout and (folder / BEFORE_REFIT).is_file()):
-            return source
-        console.say(f"Using {folder / BEFORE_REFIT}, which has not seen that run's hold-out")
-        return folder / BEFORE_REFIT
-
-    path = model.checkpoint and judged(model.checkpoint)
+    path = model.checkpoint and choose(model.checkpoint)
     start = open_checkpoint(path, official, model.plugin) if path else None
     sources = teacher.checkpoints if settings.augment.method == "kddaug" else []
     named = [teacher.network, model.plugin]
-    return Given(start, [open_teacher(judged(s), official.of_teacher(), named) for s in sources])
+    return Given(start, [open_teacher(choose(s), official.of_teacher(), named) for s in sources])
+
+
+def before_refits(given: Given, settings: RunSettings, held: Questions) -> Given:
+    """A refitted model has seen the hold-out, so the one from before its refit stands in."""
+    start, swaps = settings.model.checkpoint, dict[Path, Path]()
+    paths = [*filter(None, [start]), *settings.augment.teacher.checkpoints]
+    for path, checkpoint in zip(paths, given.every, strict=False):
+        earlier = (path.parent if path.name == FILE_NAME else path) / BEFORE_REFIT
+        if earlier.is_file() and may_have_seen(held, checkpoint.seen):
+            console.say(f"Using {earlier}, since {FILE_NAME} there has trained on the hold-out")
+            swaps[path] = earlier
+    if not swaps:
+        return given
+    reopened = open_given(settings, lambda path: swaps.get(path, path))
+    return reopened._replace(refitted=given.start if start in swaps else None)
 
 
 def refuse_leaked_teachers(teachers: list[Checkpoint], data: Prepared) -> None:

@@ -16,7 +16,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.evaluation.baselines import baselines, prior_shift
 from vqa_cl.evaluation.findings import warn_of_findings
-from vqa_cl.evaluation.leaks import check_leaks, warn_of_seen_holdout
+from vqa_cl.evaluation.leaks import check_leaks, may_have_seen, warn_of_seen_holdout
 from vqa_cl.evaluation.results import Results
 from vqa_cl.files import digest
 from vqa_cl.pipeline.given import Given
@@ -67,11 +67,11 @@ def run(
         if data.holdout:
             warn_of_seen_holdout(data.holdout.questions, seen)
         refits = settings.refits(data)
-        ever_seen = [*seen, data.rejoined().seen] if refits else seen
+        ever_seen = [*seen, data.rejoined().seen] if refits or given.refitted else seen
         results.leaks = check_leaks({n: s.questions for n, s in data.evaluation.items()}, ever_seen)
         _measure_data(results, data, vocabulary)
         training = Training(student, ledger, tracking, results, refits)
-        models = training.in_two(stages[1], source, start, seen) if source else training.in_one()
+        models = training.in_two(stages[1], source, given, seen) if source else training.in_one()
         evaluator = Evaluator(data.evaluation, vocabulary, runtime)
         results.predictions = evaluator.predict(models[FILE_NAME].network)
         warn_of_findings(results)
@@ -125,7 +125,10 @@ def _pool_source(
         )
     search = PairSearch(augment, data, vocabulary, settings.seed, ledger)
     choice = TeacherChoice(augment.teacher, given.teachers, student)
-    return KDDAug(search, choice, student.stage.holdout if settings.amended else None, tracking)
+    judge = student.stage.holdout if settings.amended else None
+    if judge and given.start and may_have_seen(judge.split.questions, given.start.seen):
+        judge = None  # No teacher could beat a student that knows the answers.
+    return KDDAug(search, choice, judge, tracking)
 
 
 def _source_keys(

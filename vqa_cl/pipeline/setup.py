@@ -9,8 +9,9 @@ from vqa_cl import console
 from vqa_cl.data.vocabulary import ProgramVocabulary, frequent_answers, warn_of_long_questions
 from vqa_cl.datasets.prepare import add_features, prepare_questions
 from vqa_cl.datasets.readers.glove import EXPECTED
-from vqa_cl.datasets.word_vectors import Glove
-from vqa_cl.pipeline.given import Given, open_given, refuse_leaked_teachers
+from vqa_cl.datasets.word_vectors import ENCODER_KEYS, Glove
+from vqa_cl.hub import load_pretrained
+from vqa_cl.pipeline.given import Given, before_refits, open_given, refuse_leaked_teachers
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.training.holdout import Holdout
 from vqa_cl.training.ledger import Ledger
@@ -29,7 +30,9 @@ def prepare_run(
     cache, runtime = ledger.cache, ledger.runtime
     glove, kddaug = Glove(model.glove, model.word_dim), settings.augment.method == "kddaug"
     given = open_given(settings)
-    start, networks = given.start, list[Any]([model.kind, *(c.network for c in given.every)])
+    networks: list[Any] = [model.kind, *(checkpoint.network for checkpoint in given.every)]
+    if model.word_vectors:  # One that cannot be had is refused before any work.
+        load_pretrained("AutoConfig", model.word_vectors, *ENCODER_KEYS)
     written = isinstance(settings.augment.method, dict) or any(n.reads_written for n in networks)
     programs = model.kind.vocabulary_type is ProgramVocabulary
     data = prepare_questions(
@@ -40,6 +43,8 @@ def prepare_run(
         holdout=settings.holdout_share,
         holdout_by=settings.holdout_by,
     )
+    given = before_refits(given, settings, data.holdout.questions) if data.holdout else given
+    start = given.start
     if settings.amended:
         refuse_leaked_teachers(given.teachers, data)
     glove.load(data, cache)

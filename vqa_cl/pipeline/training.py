@@ -5,14 +5,21 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from vqa_cl.augment.base import PoolSource
-from vqa_cl.data.samples import Samples
+from vqa_cl.data.samples import Samples, Split
 from vqa_cl.evaluation.findings import warn_of_answer_order
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.predictions import metrics_of
 from vqa_cl.evaluation.results import Results, selected_epoch
-from vqa_cl.storage.checkpoint import BEFORE_FINETUNE, BEFORE_REFIT, FILE_NAME, Checkpoint
+from vqa_cl.pipeline.given import Given
+from vqa_cl.storage.checkpoint import (
+    BEFORE_FINETUNE,
+    BEFORE_REFIT,
+    FILE_NAME,
+    LAST_EPOCH,
+    Checkpoint,
+)
 from vqa_cl.storage.progress import EpochRecord
-from vqa_cl.training.finetune import finetune, with_replay
+from vqa_cl.training.finetune import finetune
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.pretrain import Pretraining, epochs_of
@@ -28,7 +35,7 @@ class Training:
     """It adds what it finds to `results`.
 
     If it `refits`, the stage whose model the hold-out chose is run again with the hold-out in its
-    training set, for the number of epochs that was chosen. Fine-tuning gets it by replay.
+    training set, for the number of epochs that was chosen.
     """
 
     student: Pretraining
@@ -46,25 +53,33 @@ class Training:
         self._note(trained)
         return self._pretrained_again(trained.checkpoint, trained.epochs)
 
-    def in_two(
-        self, stage: Stage, source: PoolSource, given: Checkpoint | None, seen: list[Seen]
-    ) -> Models:
+    def in_two(self, stage: Stage, source: PoolSource, given: Given, seen: list[Seen]) -> Models:
         """Pretraining, unless a model is `given`, and then the fine-tuning of `stage`."""
-        before, pretraining = self._before(given, seen), list(self.results.epochs)
-        kept = before
+        before, pretraining = self._before(given.start, seen), list(self.results.epochs)
+        models = {BEFORE_FINETUNE: before}
         if source.summary["pool"]:
             pool = source.pool(before)
             trained = self._finetuned(stage, before, pool, self.student)
             self._note(trained)
-            kept, epochs = trained.checkpoint, _kept_epoch(trained.epochs)
+            epochs = _kept_epoch(trained.epochs)
+            if epochs < len(trained.epochs):
+                models[LAST_EPOCH] = trained.last_checkpoint
             if epochs and self.refits:
                 student = self._with_holdout(epochs)
                 start = replace(before, seen=[*seen, student.data.seen])
-                again = self._finetuned(_as_refit(with_replay(stage), epochs), start, pool, student)
-                return {BEFORE_FINETUNE: before, **self._refitted(kept, again.checkpoint)}
+                held = self.student.data.holdout
+                again = self._finetuned(_as_refit(stage, epochs), start, pool, student, held)
+                return models | self._refitted(trained.checkpoint, again.checkpoint)
             if epochs:
-                return {BEFORE_FINETUNE: before, FILE_NAME: kept}
-        return {BEFORE_FINETUNE: before, **self._pretrained_again(kept, pretraining)}
+                return models | {FILE_NAME: trained.checkpoint}
+        if named := given.refitted:
+            network = tried_out(named.network, self.student.data.train.samples(named.vocabulary))
+            again_seen = [*seen, *named.seen]
+            network = network.to(self.ledger.runtime.device)
+            return models | self._refitted(
+                before, replace(before, network=network, seen=again_seen)
+            )
+        return models | self._pretrained_again(before, pretraining)
 
     def _before(self, start: Checkpoint | None, seen: list[Seen]) -> Checkpoint:
         student, results, runtime = self.student, self.results, self.ledger.runtime
@@ -84,12 +99,17 @@ class Training:
         return Checkpoint(network, vocabulary, data.for_checkpoint(), {}, seen, data.priors)
 
     def _finetuned(
-        self, stage: Stage, start: Checkpoint, pool: Samples, student: Pretraining
+        self,
+        stage: Stage,
+        start: Checkpoint,
+        pool: Samples,
+        student: Pretraining,
+        held: Split | None = None,
     ) -> Trained:
         """`start` stays as it is."""
         inputs = [student.data.describe(), self.results.data["sources"]]
         start = replace(start, network=deepcopy(start.network))
-        return finetune(stage, start, pool, student, self.ledger, self.tracking, inputs)
+        return finetune(stage, start, pool, student, self.ledger, self.tracking, inputs, held)
 
     def _note(self, trained: Trained) -> None:
         holdout, results = self.student.stage.holdout, self.results

@@ -21,6 +21,8 @@ from vqa_cl.storage.writing import is_intact_zip
 
 FORMAT = 1
 FILE_NAME, BEFORE_FINETUNE, BEFORE_REFIT = "model.pt", "before_finetune.pt", "before_refit.pt"
+LAST_EPOCH = "last_epoch.pt"
+MODEL_FILES = (FILE_NAME, BEFORE_FINETUNE, BEFORE_REFIT, LAST_EPOCH)
 
 
 @dataclass(frozen=True)

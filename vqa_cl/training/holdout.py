@@ -38,9 +38,13 @@ class Holdout:
         )
         return holdout_scores(found.questions, found.answers, self.priors)
 
-    def merit(self, scores: Mapping[str, float]) -> float:
+    @property
+    def measure(self) -> str:
         """The score that counts."""
-        return scores["accuracy" if self.select == "accuracy" else "balanced"]
+        return "accuracy" if self.select == "accuracy" else "balanced"
+
+    def merit(self, scores: Mapping[str, float]) -> float:
+        return scores[self.measure]
 
     def beats(self, scores: Mapping[str, float], other: Candidate | None, by: float = 0) -> bool:
         return other is None or self.merit(scores) > self.merit(other["scores"]) + by

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -41,6 +42,7 @@ class Loop:
     holdout: Holdout | None = None
     replay: Replay | None = None
     latest: dict[str, Predictions] = field(default_factory=dict)  # After the latest epoch.
+    passed_over: list[Any] | None = None  # The last epoch's weights, if another was kept.
 
     def fit(self, on_epoch: Callable[[EpochRecord], object]) -> list[EpochRecord]:
         """Train all the epochs, or the rest of them, evaluating after each."""
@@ -98,12 +100,16 @@ class Loop:
             return _scores(records[-1]) if records else []
         last = candidate(len(records), records[-1]["holdout"], *self._parts)
         kept = self.holdout.choose(best, last, start)
+        self.passed_over = last["states"] if kept["epoch"] != last["epoch"] else None
         for part, state in zip(self._parts, kept["states"], strict=True):
             part.load_state_dict(state)
         for record in records:
             record["selected"] = record["epoch"] == kept["epoch"]
         which = f"epoch {kept['epoch']}" if kept["epoch"] else "the model that it started from"
-        return [f"keeps {which}", f"hold-out {self.holdout.merit(kept['scores']):.2f}"]
+        return [
+            f"keeps {which}",
+            f"hold-out {self.holdout.measure} {self.holdout.merit(kept['scores']):.2f}",
+        ]
 
     def _plan(self, number: int) -> OpenEpoch:
         network, feed = self.trainer.network, self.replay.pool if self.replay else self.trainer.feed

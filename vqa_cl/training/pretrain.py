@@ -101,7 +101,7 @@ class Pretraining:
         """A cache entry with the checkpoint and the record of its epochs."""
 
         def build(folder: Path) -> None:
-            checkpoint, epochs, _ = self.run(ledger, tracking)
+            checkpoint, epochs, *_ = self.run(ledger, tracking)
             if ledger.runtime.ranks.first:
                 checkpoint.save(folder / FILE_NAME)
                 (folder / EPOCHS_FILE).write_text(json.dumps(epochs), encoding="utf-8")

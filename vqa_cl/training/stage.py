@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -55,6 +56,7 @@ class Trained(NamedTuple):
     checkpoint: Checkpoint  # Of the epoch that was kept.
     epochs: list[EpochRecord]
     last: dict[str, Predictions]  # Of the last epoch, whichever was kept.
+    last_checkpoint: Checkpoint
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,11 @@ class Stage:
         )
         with tracking.curves(self.label) as log:
             epochs = loop.fit(log)
-        return Trained(replace(start, objective=objective.state_dict()), epochs, loop.latest)
+        kept = last = replace(start, objective=objective.state_dict())
+        if states := loop.passed_over:
+            last = replace(start, network=deepcopy(start.network), objective=states[1])
+            last.network.load_state_dict(states[0])
+        return Trained(kept, epochs, loop.latest, last)
 
 
 def build_curriculum(plugin: Plugin, key: str = "curriculum") -> Curriculum:

@@ -94,7 +94,7 @@ class KDDAug:
         theirs, ours = merit(teacher), merit(own)
         self.summary["holdout"] = {"teacher": theirs, "student": ours}
         scores = (
-            f"The teacher ({teacher.name}) has {theirs:.2f} on the hold-out, the student {ours:.2f}"
+            f"Hold-out {judge.measure}: teacher ({teacher.name}) {theirs:.2f}, student {ours:.2f}"
         )
         if theirs > ours:
             console.say(scores)

@@ -82,6 +82,7 @@ class OfficialAugmentation:
             rows = np.flatnonzero(np.array([name not in stems for name in images])[image])
             if not len(rows):
                 raise UserError(f"Every pair of {path} is about an image of the hold-out.")
+            console.say(f"{len(image) - len(rows):,} pairs on the hold-out's images are left out")
             kept = Column(image.astype(np.int32), images).select(rows)
             image, images, question = kept.codes.astype(np.int64), kept.names, question[rows]
             targets, kind = targets[rows], kind.select(rows)
