@@ -21,18 +21,20 @@ SAMPLES, WORD_DEVIATION = 256, 0.3
 
 
 @torch.no_grad()
-def calibrate(network: Network, samples: Samples) -> None:
+def calibrate(network: Network, samples: Samples, *, sigmoid: bool) -> None:
     """Gives each hidden layer outputs of deviation 1 on a batch, and each answer its frequency.
 
     The first follows Salimans and Kingma (2016), who proposed weight normalisation.
+    The second is for a `sigmoid` loss only: RUBi's mask does badly on negative logits.
     """
     if not isinstance(network, UpDn | Blind):
         return
     words = network.encoder.embedding.weight
     words *= min(WORD_DEVIATION / float(words.std()), 1)
-    targets, bias = samples.targets, network.classifier.output.bias
-    totals = np.bincount(targets.answers.ravel(), targets.scores.ravel(), len(bias))
-    bias.copy_(torch.tensor((totals + 1) / (len(samples) + 2)).logit())
+    if sigmoid:
+        targets, bias = samples.targets, network.classifier.output.bias
+        totals = np.bincount(targets.answers.ravel(), targets.scores.ravel(), len(bias))
+        bias.copy_(torch.tensor((totals + 1) / (len(samples) + 2)).logit())
 
     def rescale(layer: FC, inputs: tuple[Tensor, ...]) -> None:
         if (deviation := functional.linear(inputs[0], layer.weight).std()) > 0:

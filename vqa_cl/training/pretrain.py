@@ -28,7 +28,7 @@ from vqa_cl.training.calibration import calibrate
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
 from vqa_cl.training.runtime import reseed
-from vqa_cl.training.stage import Stage, Trained
+from vqa_cl.training.stage import Stage, Trained, build_objective
 from vqa_cl.training.tracking import Tracking
 from vqa_cl.training.trial import tried_out
 
@@ -88,12 +88,13 @@ class Pretraining:
         self.glove.initialise(network, vocabulary.words)
         if self.model.word_vectors and not self.model.glove:
             start_from_encoder(network, vocabulary.words, self.model.word_vectors)
+        samples, task = data.train.samples(vocabulary), self.task(network)
         if self.model.calibrate:
-            calibrate(network, data.train.samples(vocabulary))
+            objective = build_objective(self.stage.objective_key, self.stage.objective, task)
+            calibrate(network, samples, sigmoid=not objective.single_answer)
         start = Checkpoint(
             network, vocabulary, data.for_checkpoint(), seen=[data.seen], priors=data.priors
         )
-        samples, task = data.train.samples(vocabulary), self.task(network)
         evaluator = Evaluator(data.evaluation if self.evaluated else {}, vocabulary, runtime)
         return self.stage.fit(start, task, samples, evaluator, runtime, tracking, inputs)
 
