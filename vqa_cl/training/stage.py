@@ -157,6 +157,7 @@ class Stage:
         with tracking.curves(self.label) as log:
             epochs = loop.fit(log)
         kept = last = replace(start, objective=objective.state_dict())
+        start.network.zero_grad()  # A copy of it would otherwise hold the last gradients too.
         if states := loop.passed_over:
             last = replace(start, network=deepcopy(start.network), objective=states[1])
             last.network.load_state_dict(states[0])
