@@ -12,6 +12,6 @@ model:
   word_vectors: sentence-transformers/all-MiniLM-L6-v2
 augment:
   teacher:
-    members: 4
+    members: 5
 finetune:
   epochs: 2

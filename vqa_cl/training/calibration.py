@@ -29,6 +29,7 @@ def calibrate(network: Network, samples: Samples, *, sigmoid: bool) -> None:
     """
     if not isinstance(network, UpDn | Blind):
         return
+    network.single_answer = isinstance(network, UpDn) and not sigmoid  # Later stages keep to it.
     words = network.encoder.embedding.weight
     words *= min(WORD_DEVIATION / float(words.std()), 1)
     if sigmoid:

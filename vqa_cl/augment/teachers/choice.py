@@ -53,7 +53,7 @@ class TeacherChoice:
             entries = [member.cached(ledger, tracking) for member in self._new]
             members, keys = [Checkpoint.load(e.path) for e in entries], [e.key for e in entries]
             is_auto = self.settings.method == "auto"
-            name = Matching.name if is_auto else class_name(self.settings.objective).lower()
+            name = "auto" if is_auto else class_name(self.settings.objective).lower()
         else:
             return own_teacher(student, runtime)
         for member in members:
@@ -85,8 +85,12 @@ class TeacherChoice:
         )
         if not (is_auto or issubclass(stage.objective_type(), LMH)):
             raise UserError("augment.teacher.objective must be LMH or extend it.")
-        model = replace(student.model, network=(Matching if is_auto else UpDn).name)
-        if number < settings.members // 2:  # Members that start differently err differently.
+        # Members that differ, in their network or their start, err differently.
+        is_matching = is_auto and number % 3 < 2
+        model = replace(student.model, network=(Matching if is_matching else UpDn).name)
+        if is_auto:
+            model = replace(model, calibrate=True)
+        if settings.members > 1 and 2 * number < settings.members:
             model = replace(model, word_vectors=None)
         member = replace(student, stage=stage, model=model, sees_images=True, evaluated=not is_auto)
         if not number:

@@ -40,6 +40,7 @@ class UpDn(Network):
         sizes, task = self.settings, self.task
         hidden, width = sizes.hidden, task.feature_width
         self.null_region = bool(settings.get("null_region"))
+        self.single_answer = bool(settings.get("single_answer"))
         self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
         self.attention_regions = FC(width, hidden)
         self.attention_question = FC(hidden, hidden)
@@ -54,7 +55,7 @@ class UpDn(Network):
         return self.classifier.dropout
 
     def to_plain(self) -> dict[str, Any]:
-        return {"null_region": True} if self.null_region else {}
+        return {name: True for name in ("null_region", "single_answer") if getattr(self, name)}
 
     def forward(
         self, tokens: Tensor, regions: Regions | None, shift: Tensor | None = None
