@@ -12,8 +12,8 @@ from hypothesis import settings
 from records import RESULTS, ROWS, save
 
 from vqa_cl.cli import main
-from vqa_cl.datasets.readers.records.fields import Columns
-from vqa_cl.pipeline.evaluate import evaluate_file
+from vqa_cl.datasets.readers.records.benchmarks import Naming, benchmark_named
+from vqa_cl.pipeline.scoring import evaluate_file
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -137,11 +137,23 @@ def cli(tmp_path, capsys):
 def score(tmp_path):
     """Scores predictions in a file. A tuple of them answers the questions 0, 1 and so on."""
 
-    def run(given=RESULTS, truth=ROWS, names=("p.json", "a.json"), metric="auto", **columns):
+    def run(
+        given=RESULTS,
+        truth=ROWS,
+        names=("p.json", "a.json"),
+        metric="auto",
+        benchmark="auto",
+        split=None,
+        subset=False,
+        **columns,
+    ):
         if isinstance(given, tuple):
             given = [{"question_id": n, "answer": said} for n, said in enumerate(given)]
         files = save(tmp_path / names[0], given), truth and save(tmp_path / names[1], truth)
-        results = evaluate_file(*files, Columns(**columns), metric)
+        results = evaluate_file(
+            *files, Naming(columns, benchmark_named(benchmark)), metric, split, subset
+        )
+        run.results = results
         run.warnings, run.metric = results.warnings, results.to_document()["metric"]["predictions"]
         return pytest.approx(results.metrics["predictions"]["all"])
 

@@ -11,6 +11,9 @@ import pyarrow.parquet
 from PIL import Image
 
 from vqa_cl.datasets.prepare import prepare_questions
+from vqa_cl.datasets.readers.layouts import LAYOUTS
+from vqa_cl.datasets.readers.records.fields import Fields
+from vqa_cl.datasets.readers.records.questions import read_questions, read_truth
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.storage.cache import StageCache
 
@@ -74,3 +77,15 @@ def splits_in(root, **settings):
     cache = StageCache(root.parent / "cache")
     data = prepare_questions(DatasetSettings(root=root, **settings), cache)
     return {name: split.questions for name, split in data.splits.items()}
+
+
+def questions_in(path):
+    return read_questions([path]).questions
+
+
+def truth_in(path):
+    return read_truth(Fields([path], "annotations")).questions
+
+
+def other_splits(root):
+    return [name for name in LAYOUTS["custom"].names(root) if name != "train"]

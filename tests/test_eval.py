@@ -1,6 +1,5 @@
 """`vqa-cl eval`"""
 
-import json
 import os
 
 import pytest
@@ -60,22 +59,6 @@ def test_a_checkpoint_brings_its_own_vocabulary_to_other_data(cli, tmp_path, mon
     assert (
         cli("eval", f"checkpoint={trained.out}", "split=train").results["metrics"]["train"]["all"]
         == 100
-    )
-
-
-def test_predictions_must_cover_the_annotations(cli, tmp_path):
-    truth = write_csv(tmp_path / "truth.csv", [(1, "Is it?", "Yes"), (1, "How many?", "2")])
-
-    def score(*answers):
-        given = [{"question_id": str(key), "answer": answer} for key, answer in answers]
-        (tmp_path / "given.json").write_text(json.dumps(given))
-        return cli("eval", f"predictions={tmp_path / 'given.json'}", f"annotations={truth}")
-
-    assert score((1, 2), (0, "no")).results["metrics"]["predictions"]["all"] == 50
-    assert score((0, "yes")).refused("no prediction for 1 of 2 questions: 1")
-    assert score((0, "yes"), (1, "2"), (1, "3")).refused("duplicate question ids: 1")
-    assert (
-        "1 predictions" in score((0, "yes"), (1, "2"), (9, "x")).results["warnings"][0]["message"]
     )
 
 

@@ -4,9 +4,9 @@ import pytest
 from helpers import questions_of
 from hypothesis import given
 from hypothesis import strategies as st
+from records import truth_in
 
 from vqa_cl.data.text import normalise_answer
-from vqa_cl.datasets.readers.vqa_json import read_annotations, read_results
 from vqa_cl.evaluation.metric import accuracy, question_accuracy
 
 
@@ -22,8 +22,11 @@ def test_every_official_normal_form(official):
 
 
 def test_every_question_scores_as_officially(shared, official):
-    questions = read_annotations(shared / "data/vqa_v2_sample/test_annotations.json.gz")
-    given = read_results(shared / "reference/vqa_predictions.json")
+    questions = truth_in(shared / "data/vqa_v2_sample/test_annotations.json.gz")
+    given = {
+        e["question_id"]: e["answer"]
+        for e in json.loads((shared / "reference/vqa_predictions.json").read_text())
+    }
     ours = 100 * question_accuracy(questions, [given[key] for key in questions.ids])
     by_id = dict(zip(map(str, questions.ids), ours, strict=True))
     assert by_id == pytest.approx(official["per_question"], abs=1e-4)

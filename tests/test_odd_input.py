@@ -7,13 +7,13 @@ import resource
 import numpy as np
 import pytest
 from helpers import BLIND, TINY, write_csv
+from records import questions_in
 
 from vqa_cl.cli import main
 from vqa_cl.data.store import FeatureStore, ImageRegions, Labels, write_store
 from vqa_cl.datasets.detector import find_labels
 from vqa_cl.datasets.readers.region_tsv import format_row
 from vqa_cl.datasets.readers.regions import read_region_files
-from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
 from vqa_cl.errors import UserError
 
 
@@ -80,13 +80,13 @@ def test_a_split_whose_answers_are_all_empty_has_none(tmp_path, nothing):
         json.dumps({"image": 1, "question": "Why", "answer": nothing})
     )
     table = write_csv(tmp_path / "t.csv", [(1, "Why", "")])
-    assert not (read_json_lines(tmp_path / "t.jsonl").annotated or read_csv(table).annotated)
+    assert not (questions_in(tmp_path / "t.jsonl").annotated or questions_in(table).annotated)
 
 
 def test_joined_files_with_byte_order_marks(tmp_path):
     part = '\ufeff"image",question,answer\n{},Why?,{}\n'
     (tmp_path / "t.csv").write_text(part.format(1, "no") + part.format(2, "yes"), encoding="utf-8")
-    assert read_csv(tmp_path / "t.csv").majority[:].tolist() == ["no", "yes"]
+    assert questions_in(tmp_path / "t.csv").majority[:].tolist() == ["no", "yes"]
 
 
 def test_odd_characters_and_type_names_spoil_no_report(cli, tmp_path):

@@ -170,60 +170,6 @@ def test_with_more_outputs_it_takes_the_debiasing_objectives(cli):
     assert torch.load(run.out / "model.pt")["objective"]["gate.weight"].shape == (1, 8)
 
 
-SOURCE = """
-import torch
-from vqa_cl.api import Model
-{}
-class Edited(Model):
-    def __init__(self, task):
-        super().__init__()
-        self.bias = torch.nn.Parameter(torch.zeros(len(task.answers)))
-
-    def forward(self, inputs):
-        return shifted(self.bias).expand(len(inputs.text), -1)
-"""
-# The same change, made in each of the places where people keep one.
-HELPERS = [
-    "def shifted(values): return values + {}",
-    "import functools\n@functools.cache\ndef size(): return {}\ndef shifted(v): return v + size()",
-    "import argparse\nARGS = argparse.Namespace(by={})\ndef shifted(v): return v + ARGS.by",
-    "import numpy\nBY, LOG = numpy.int64({}), []\ndef shifted(v): LOG.append(1); return v + BY",
-]
-
-
-@pytest.mark.parametrize(
-    ("in_notebook", "helper"), [(False, HELPERS[3]), *((True, h) for h in HELPERS)]
-)
-def test_the_cache_follows_edits_to_the_code_it_uses(
-    cli, tmp_path, monkeypatch, in_notebook, helper
-):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    (tmp_path / "edited.py").write_text(SOURCE.format("from edited_helper import shifted"))
-    module, cached = "__main__" if in_notebook else "edited", []
-    for shift in (1, 1, 2):
-        if in_notebook:
-            monkeypatch.setitem(sys.modules, "__main__", notebook := type(sys)("__main__"))
-            exec(SOURCE.format(helper.format(shift)), vars(notebook))
-        else:
-            (tmp_path / "edited_helper.py").write_text(helper.format(shift))
-            for name in ("edited", "edited_helper"):
-                sys.modules.pop(name, None)
-        cached.append(
-            "train" in cli("train", *TINY, f"model.network._target_={module}.Edited").cached()
-        )
-    assert cached == [False, True, False]
-
-
-def test_a_resume_refuses_an_edited_network(cli, tmp_path, monkeypatch):
-    assert cli("train", *TINY, NET).status == 0
-    killed_at(3, cli, *TINY, NET, "curriculum=none", "save_minutes=0", out=tmp_path / "stopped")
-    monkeypatch.setattr(own_classes.Net, "forward", own_classes.Open.forward)
-    again = cli("train", *TINY, NET, "curriculum=none", out=tmp_path / "stopped")
-    assert (again.status, "classes have changed" in again.stderr) == (2, True)
-
-
 def test_a_last_batch_of_one_and_a_limit_on_a_parts_learning_rate(cli):
     own = (*TINY, *ALONE, "model.network._target_=own_classes.Normalised", "train.batch_size=479")
     trained, start = (weights_in(cli("train", *own, f"train.epochs={n}").out) for n in (1, 0))

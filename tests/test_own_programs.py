@@ -9,11 +9,11 @@ import pytest
 from helpers import BLIND, TINY_CLEVR, weights_in
 from hypothesis import given
 from hypothesis import strategies as st
+from records import truth_in
 
 from vqa_cl.data.program_text import from_text
 from vqa_cl.datasets import prepare
 from vqa_cl.datasets.readers.clevr_files import find_question_files
-from vqa_cl.datasets.readers.layouts import read_ground_truth
 from vqa_cl.datasets.readers.program_values import program_of
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.storage.cache import StageCache
@@ -318,7 +318,7 @@ def test_closures_files_go_by_their_names_and_read_the_features_of_val(cli, tmp_
     write_questions(root / "or_mat_baseline.json", "val", "yyyn")
     other = cli("eval", f"checkpoint={run.out}", "split=or_mat_baseline")
     assert scores(other) == {"or_mat_baseline": 75}
-    assert read_ground_truth(root / "or_mat_val.json").majority[:].tolist() == [*"ynnn"]
+    assert truth_in(root / "or_mat_val.json").majority[:].tolist() == [*"ynnn"]
 
 
 def test_a_share_needs_only_its_own_images(cli, tmp_path):

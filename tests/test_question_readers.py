@@ -2,10 +2,10 @@ import gzip
 import json
 
 import pytest
+from records import other_splits, questions_in
 
 from vqa_cl.data.questions import Questions
 from vqa_cl.datasets.readers.layouts import LAYOUTS
-from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
 from vqa_cl.datasets.readers.vqa_json import read_vqa
 from vqa_cl.errors import UserError
 
@@ -53,7 +53,7 @@ def write(path, content):
     ],
 )
 def test_a_csv_file_as_people_save_it(tmp_path, text):
-    assert rows_of(read_csv(write(tmp_path / "a.csv", text))) == ROWS
+    assert rows_of(questions_in(write(tmp_path / "a.csv", text))) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_csv_file_as_people_save_it(tmp_path, text):
         (CLEAN.replace('"', ""), "line 2 has 4 values"),
         (CLEAN.replace('not?"', "not?"), "line 2 opens a quote"),
         (CLEAN.replace("What is on it?", " ?"), "line 4: the question '.' has no words"),
-        (CLEAN.replace(",None", ","), "line 4 has no answer"),
+        (CLEAN.replace("\n2,W", "\n,W"), "line 4 has no image"),
         (CLEAN.replace("image,", "picture,"), "no field for the image. It has picture,"),
         (CLEAN.replace("answer", "answer,Answer"), "two 'answer' columns"),
         (CLEAN.replace("cafés", "x" * 2001), "the limit is 2,000"),
@@ -74,7 +74,7 @@ def test_a_csv_file_as_people_save_it(tmp_path, text):
 )
 def test_a_csv_file_that_cannot_be_read_names_the_cause(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
-        read_csv(write(tmp_path / "a.csv", text))
+        questions_in(write(tmp_path / "a.csv", text))
 
 
 def test_json_lines_with_typed_values_and_several_answers(tmp_path):
@@ -85,11 +85,10 @@ def test_json_lines_with_typed_values_and_several_answers(tmp_path):
     ]
     text = "\ufeff" + "\r\n\r\n".join(map(json.dumps, lines))
     assert (
-        rows_of(read_json_lines(write(tmp_path / "a.jsonl.gz", gzip.compress(text.encode()))))
-        == ROWS
+        rows_of(questions_in(write(tmp_path / "a.jsonl.gz", gzip.compress(text.encode())))) == ROWS
     )
     with pytest.raises(UserError, match="line 2 is not valid JSON"):
-        read_json_lines(write(tmp_path / "a.jsonl", json.dumps(lines[0]) + '\n{"image": 2, "qu'))
+        questions_in(write(tmp_path / "a.jsonl", json.dumps(lines[0]) + '\n{"image": 2, "qu'))
 
 
 ASKED = [{"question_id": n, "image_id": 5, "question": f"Is it {n}?"} for n in (11, 2)]
@@ -139,10 +138,10 @@ def test_the_official_vqa_v2_files(shared):
 def test_a_custom_folder_offers_every_split_once(tmp_path):
     for name in ("Train.CSV", "dev.jsonl", "far_questions.json.gz", "~$train.csv", "notes.txt"):
         write(tmp_path / name, "")
-    assert LAYOUTS["custom"].default_splits(tmp_path) == ["dev", "far"]
+    assert other_splits(tmp_path) == ["dev", "far"]
     write(tmp_path / "train.jsonl", "")
     with pytest.raises(UserError, match=r"Both Train\.CSV and train\.jsonl"):
-        LAYOUTS["custom"].default_splits(tmp_path)
+        other_splits(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +151,7 @@ def test_a_custom_folder_offers_every_split_once(tmp_path):
 def test_json_lines_that_cannot_be_used(tmp_path, changed, message):
     row = {"image": 1, "question": "Is it?", "answer": "no"} | changed
     with pytest.raises(UserError, match=f"line 1.*{message}"):
-        read_json_lines(write(tmp_path / "a.jsonl", row))
+        questions_in(write(tmp_path / "a.jsonl", row))
 
 
 def test_an_empty_question_in_vqas_format(tmp_path):

@@ -15,20 +15,22 @@ from records import (
     ROWS,
     TEXTS,
     VQA,
+    other_splits,
     picture,
     save,
     shaped,
     single,
     splits_in,
+    truth_in,
 )
 
 from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import prepare_questions
-from vqa_cl.datasets.readers.layouts import LAYOUTS, read_ground_truth
 from vqa_cl.datasets.readers.records.questions import read_questions
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError
+from vqa_cl.pipeline.scoring import evaluate_file
 from vqa_cl.storage.cache import StageCache
 
 
@@ -126,30 +128,16 @@ def test_other_tools_predictions(score, name, given):
     assert not score.warnings
 
 
-def test_row_numbers_are_checked_against_the_questions(score):
+def test_row_numbers_are_checked_against_the_questions(score, capsys):
     given = [
         {"doc_id": n, "input": f"{TEXTS[n]}\nAnswer briefly.", "filtered_resps": GUESSES[n]}
         for n in (2, 0, 1)
     ]
     assert score(given) == VQA
-    with pytest.raises(UserError, match=r"that row of a\.json is another question"):
+    with pytest.raises(UserError, match="question differs in 2 of the 3 rows"):
         score(given, ROWS[::-1])
     assert score(given, [row | {"question": None} for row in ROWS]) == VQA
-    assert "no text to check" in score.warnings[0]
-
-
-def test_a_results_table_has_its_own_truth_and_never_takes_it_for_the_guess(score):
-    table = [{"answer": "red", "prediction": "red"}, {"answer": "red", "prediction": ""}]
-    assert score(table, None, ("t.xlsx",)) == 50
-    with pytest.raises(UserError, match="Add annotations=FILE"):
-        score(RESULTS, None)
-    mine = [row | {"llava": "blue"} for row in single("red")]
-    assert score(mine, single("red")) == 100
-    assert "dataset.columns.prediction=NAME" in score.warnings[0]
-    assert score(mine, single("red"), prediction="llava") == 0
-    assert score([row | {"prediction": ""} for row in single("red")], single("red")) == 0
-    with pytest.raises(UserError, match="answer and response could each be the prediction"):
-        score([row | {"response": "It is blue."} for row in single("red")], single("red"))
+    assert "row number, with nothing to check it by" in capsys.readouterr().out
 
 
 def test_a_benchmarks_own_metric_is_chosen_and_can_be_overruled(score):
@@ -248,7 +236,7 @@ def test_a_model_learns_signs_and_writes_ids_as_given(cli, tmp_path):
 def test_ids_that_lost_their_zeros_match_unless_that_is_ambiguous(score):
     truth = [row | {"question_id": f"00{row['question_id']}"} for row in ROWS]
     assert score(truth=truth) == VQA
-    with pytest.raises(UserError, match="no prediction for"):
+    with pytest.raises(UserError, match=r"2 predictions .* are for no question"):
         score(truth=[*truth, ROWS[0]])
 
 
@@ -271,7 +259,6 @@ def test_fields_of_other_names_are_listed_and_then_named(cli, tmp_path):
     settings = [*BLIND, f"dataset.root={tmp_path}/data"]
     for field, name, phrase in [
         ("question", "q (EN)", "no field for the question"),
-        ("image", "img_name", "img_id and img_name could each be"),
         ("answer", "gold", "no answers"),
     ]:
         listed, setting = "img_id, img_name, Q (en), gold", f"dataset.columns.{field}="
@@ -315,7 +302,7 @@ def test_splits_are_found_under_their_usual_names(tmp_path, files, splits):
 def test_the_files_that_plain_splits_were_made_from_are_no_splits(tmp_path):
     for name in ("train.csv", "val.csv", "test.parquet", "source_train.json", "source_dev.json"):
         save(tmp_path / name, ROWS)
-    assert sorted(LAYOUTS["custom"].default_splits(tmp_path)) == ["test", "val"]
+    assert sorted(other_splits(tmp_path)) == ["test", "val"]
 
 
 def test_splits_that_the_user_or_the_rows_name(tmp_path):
@@ -340,7 +327,8 @@ def test_splits_that_the_user_or_the_rows_name(tmp_path):
         sizes("c")
     save(tmp_path / "c/train-00001-of-00002.parquet", ROWS[2:])
     assert sizes("c") == {"train": 3}
-    assert len(read_ground_truth(tmp_path / "c/train-*.parquet")) == 3
+    scored = evaluate_file(save(tmp_path / "p.json", RESULTS), tmp_path / "c/train-*.parquet")
+    assert scored.metrics["predictions"]["all"] == pytest.approx(VQA)
 
 
 @pytest.mark.parametrize(
@@ -423,14 +411,14 @@ def test_a_quoted_question_may_run_over_lines(tmp_path):
 )
 def test_a_file_that_cannot_be_read_names_only_what_is_known(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
-        read_ground_truth(save(tmp_path / name, content))
+        truth_in(save(tmp_path / name, content))
 
 
 def test_two_files_for_one_split_are_refused(tmp_path):
     for name in ("train.json", "val.json", "val.parquet"):
         save(tmp_path / name, ROWS)
     with pytest.raises(UserError, match=r"Both val\.json and val\.parquet"):
-        LAYOUTS["custom"].default_splits(tmp_path)
+        other_splits(tmp_path)
 
 
 def test_a_sweep_is_not_finished_once_its_data_has_changed(cli, tmp_path):

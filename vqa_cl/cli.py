@@ -8,7 +8,7 @@ from importlib import import_module
 
 from vqa_cl import __version__
 from vqa_cl.allocator import keep_freed_memory, without_collecting
-from vqa_cl.errors import UserError, nearest
+from vqa_cl.errors import UserError, nearest, printable
 
 COMMANDS = ("train", "eval", "predict", "prepare", "report", "bench", "cache")
 USAGE = """\
@@ -57,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with without_collecting() if command == "predict" else nullcontext():
             import_module(f"vqa_cl.commands.{command}").main(overrides)
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:
         print("Interrupted. Finished stages stay in the cache.", file=sys.stderr)

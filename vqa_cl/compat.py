@@ -62,7 +62,6 @@ MOVED = {
     "readers.region_arrays": "datasets.readers.region_arrays",
     "readers.region_tsv": "datasets.readers.region_tsv",
     "readers.regions": "datasets.readers.regions",
-    "readers.tables": "datasets.readers.rows",
     "readers.vqa_json": "datasets.readers.vqa_json",
     "reporting.runs": "reporting.finished",
     "training.cache": "storage.cache files",

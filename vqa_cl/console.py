@@ -11,7 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from vqa_cl.errors import Caution
+from vqa_cl.errors import Caution, printable
 
 SECONDS_BETWEEN_PLAIN_LINES = 30
 
@@ -42,13 +42,13 @@ _lines: list[Line] = []
 def log(message: str) -> None:
     """For the run's log alone."""
     for path in _logs:
-        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(f"{message}\n")
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"{printable(message)}\n")
 
 
 def say(message: str, style: str | None = None) -> None:
     log(message)
-    stdout.print(message, style=style, soft_wrap=not stdout.is_terminal)
+    stdout.print(printable(message), style=style, soft_wrap=not stdout.is_terminal)
 
 
 def warn(message: str, kind: str = "other") -> None:
@@ -60,7 +60,7 @@ def warn(message: str, kind: str = "other") -> None:
     for collector in _collectors:
         collector.append(warning)
     log(f"Warning: {message}")
-    stderr.print(f"Warning: {message}", style="yellow")
+    stderr.print(printable(f"Warning: {message}"), style="yellow")
 
 
 @contextmanager
@@ -119,7 +119,7 @@ def one_line() -> Iterator[Line]:
 @contextmanager
 def progress(label: str, total: float, unit: str) -> Iterator[Callable[[float], None]]:
     """Show rate and time left. Call the yielded function with each amount done."""
-    start, done = time.monotonic(), 0.0
+    start, done, label = time.monotonic(), 0.0, printable(label)
 
     def advance(amount: float) -> None:
         nonlocal done

@@ -3,12 +3,20 @@
 import difflib
 import importlib
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from types import ModuleType
+
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class UserError(Exception):
     """Shown as one message with no traceback; the process exits with status 2."""
+
+
+def printable(text: str) -> str:
+    """With control characters and halves of an emoji written as Python writes them."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def some(items: Sequence[object], limit: int = 5) -> str:

@@ -57,7 +57,7 @@ class BenchConfig(Environment):
 
 
 def bench(job: Job[BenchConfig]) -> None:
-    config, folder = job.settings, RunFolder(job.out, FILE_NAME)
+    config, folder = job.settings, RunFolder(job.out, "bench", FILE_NAME)
     runtime = Runtime.choose(config.device, config.precision)
     warn_of_idle_gpu(config.device)
     jobs = {

@@ -2,10 +2,10 @@
 
 import json
 import os
-import shutil
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from omegaconf import MISSING
 
@@ -14,7 +14,7 @@ from vqa_cl.commands.job import Job, deciding
 from vqa_cl.curricula.random import RandomSubset
 from vqa_cl.errors import UserError, require_number, some
 from vqa_cl.evaluation.results import FORMAT as RESULTS_FORMAT
-from vqa_cl.evaluation.results import last_stage, needs_control
+from vqa_cl.evaluation.results import curriculum_code, last_stage, needs_control
 from vqa_cl.files import read_versioned
 from vqa_cl.pipeline.run import changed_inputs, run
 from vqa_cl.pipeline.settings import RunSettings
@@ -22,12 +22,13 @@ from vqa_cl.plugins import plugin_of
 from vqa_cl.reporting.outcome import show_outcome
 from vqa_cl.storage.checkpoint import MODEL_FILES
 from vqa_cl.storage.migrations import with_defaults
-from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
+from vqa_cl.storage.run_folder import BY_IMAGE_FILE, RESULTS_FILE, RUN_FILE, RunFolder
 from vqa_cl.storage.run_record import (
     CONFIG_FILE,
     LOG_FILE,
     PROGRESS,
     RunRecord,
+    clear_progress,
     has_progress,
     occupied,
 )
@@ -56,23 +57,25 @@ def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
     choices = job.choices | ({"model": "checkpoint"} if start else {})
     earlier = RunRecord.load(job.out)
     copied = earlier.control_of if earlier else None
-    if earlier and with_defaults(earlier.settings)["augment"]["as_stored"] == []:
-        job = _as_stored(job)
+    job = _as_stored(job, with_defaults(earlier.settings)) if earlier else job
     record = RunRecord(job.plain, choices, str(Path.cwd()), runtime.arithmetic, copied)
     _train(job, record, runtime.ranks)
     if job.settings.control:
         _train_control(job, record, runtime.ranks)
 
 
-def _as_stored(job: Job[TrainConfig]) -> Job[TrainConfig]:
-    """The first command of a run from an earlier release goes on with that run's pool."""
-    settings = replace(job.settings, augment=replace(job.settings.augment, as_stored=[]))
-    plain = job.plain | {"augment": job.plain["augment"] | {"as_stored": []}}
-    return replace(job, settings=settings, plain=plain)
+def _as_stored(job: Job[TrainConfig], earlier: dict[str, Any]) -> Job[TrainConfig]:
+    """The first command of a run from an earlier release goes on with that run's data and pool."""
+    for name, marked in (("augment", []), ("dataset", True)):
+        if earlier[name]["as_stored"] == marked:
+            section: Any = {name: replace(getattr(job.settings, name), as_stored=marked)}
+            plain = job.plain | {name: job.plain[name] | {"as_stored": marked}}
+            job = replace(job, settings=replace(job.settings, **section), plain=plain)
+    return job
 
 
 def _train(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> None:
-    config, folder = job.settings, RunFolder(job.out, final_file=None)
+    config, folder = job.settings, RunFolder(job.out, "train", final_file=None)
     curves = job.out / "tensorboard" if config.tensorboard and ranks.first else None
     tracking = Tracking(job.out / PROGRESS, 60 * config.save_minutes, curves)
     with ExitStack() as stack:
@@ -92,7 +95,7 @@ def _train(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> None:
                 folder.write(name, model.save)
             origin = ("choices", "settings", "control_of")
             folder.write_results(results, {key: getattr(record, key) for key in origin})
-            shutil.rmtree(job.out / PROGRESS, ignore_errors=True)
+            clear_progress(job.out, results.stages)
         show_outcome(results, job.out)
 
 
@@ -116,9 +119,10 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
             f"{job.out} was trained with {earlier.arithmetic}, and would now go on with "
             f"{record.arithmetic}, which gives other numbers. Resume it as it was started."
         )
-    for name in () if earlier else (CONFIG_FILE, *MODEL_FILES, PROGRESS):
-        if (job.out / name).exists():
-            raise UserError(f"out={job.out} already holds a {name}. Name another folder.")
+    folder.adopt([RUN_FILE, CONFIG_FILE] if earlier else [])
+    predictions = [f"predictions/{path.name}" for path in job.out.glob("predictions/*.json")]
+    growing = [] if earlier else [PROGRESS, LOG_FILE, *["tensorboard"] * job.settings.tensorboard]
+    folder.require_free([CONFIG_FILE, *MODEL_FILES, BY_IMAGE_FILE, *predictions, *growing])
     record.save(folder)
     return False
 
@@ -139,7 +143,7 @@ def _require_same_inputs(job: Job[TrainConfig]) -> None:
 
 def _train_control(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> None:
     results = ranks.from_first((job.out / RESULTS_FILE).read_bytes() if ranks.first else b"")
-    epochs = last_stage(json.loads(results)["epochs"])
+    epochs = last_stage((document := json.loads(results))["epochs"])
     curriculum = {"_target_": RANDOM, "p": 0, "counts": [epoch["trained_on"] for epoch in epochs]}
     if not needs_control(epochs) or job.settings.curriculum["_target_"] == RANDOM:
         console.say("No control is needed: the curriculum took random samples, or all of them")
@@ -151,7 +155,7 @@ def _train_control(job: Job[TrainConfig], record: RunRecord, ranks: Ranks) -> No
         record,
         settings=job.plain | changes,
         choices=record.choices | {"curriculum": "random"},
-        control_of=control_of,
+        control_of=control_of | curriculum_code(document),
     )
     settings = replace(job.settings, curriculum=curriculum)
     _train(replace(job, settings=settings, out=job.out / CONTROL), record, ranks)

@@ -17,6 +17,7 @@ INPUT_KEYS = frozenset(
         "augment.teacher.checkpoint",
         "checkpoint",
         "curriculum.tree",
+        "dataset.benchmark",
         "dataset.detector",
         "dataset.features",
         "dataset.images",
@@ -69,6 +70,8 @@ def _quote_override(argument: str, sweeping: bool) -> str:
         return f"augment/teacher={value}"
     if name in ("metric", "dataset.metric"):
         return f"dataset.metric={value.lower().replace('normalized', 'normalised')}"
+    if name == "benchmark":
+        key, name, argument = "dataset.benchmark", "dataset.benchmark", f"dataset.benchmark={value}"
     if name.startswith("dataset.columns.") and value not in ("", "null") and value[0] not in "'\"":
         return f"{key}={','.join(map(_quote, value.split(',') if sweeping else [value]))}"
     if key.endswith(".optimiser"):  # People write AdamW and SGD.

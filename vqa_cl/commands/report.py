@@ -25,10 +25,17 @@ WRITERS = {
 }
 
 
-def report(folders: Sequence[Path]) -> Path:
+def report(folders: Sequence[Path], into: Path | None = None) -> Path:
     runs, left_out = find_runs(folders)
+    out = RunFolder(into or folders[0], "report", final_file=None)
+    plots = [
+        f"{formats.PLOT_FOLDER}/{p.name}"
+        for p in out.path.glob(f"{formats.PLOT_FOLDER}/[0-9][0-9][0-9].png")
+    ]
+    out.adopt(_written_with_the_page(out.path, [*WRITERS, *plots]))
+    out.require_free([*WRITERS, *plots])
     groups, kept_apart = group_runs(runs)
-    out, tables = RunFolder(folders[0], final_file=None), build_tables(groups)
+    tables = build_tables(groups)
     tables += [table for table in [plateau_table(groups)] if table.rows]
     for table in tables:
         console.say(f"\n{table.title}", style="bold")
@@ -41,14 +48,22 @@ def report(folders: Sequence[Path]) -> Path:
         tables=[*tables, *(table for table in long_ones if table.rows)],
         plots=[*accuracy_plots(groups), *plateau_plots(groups), *selection_plots(groups)],
     )
-    for stale in (out.path / formats.PLOT_FOLDER).glob("[0-9][0-9][0-9].png"):
-        stale.unlink()
+    out.take_back(plots)
     for number, plot in enumerate(found.plots):
         out.write(formats.plot_file(number), partial(Path.write_bytes, data=plot.png))
     for name, writer in WRITERS.items():
         out.write_text(name, writer(found))
     terminal.show_closing(out.written[-len(WRITERS) :], found.notes)
     return out.path / PAGE
+
+
+def _written_with_the_page(folder: Path, names: Sequence[str]) -> list[str]:
+    """Earlier releases wrote the page last, and within a minute of the rest."""
+    page = folder / PAGE
+    if not (page.is_file() and f"<title>{formats.TITLE}</title>".encode() in page.read_bytes()):
+        return []
+    times = {n: (folder / n).stat().st_mtime for n in names if (folder / n).is_file()}
+    return [name for name, time in times.items() if -60 < time - times[PAGE] <= 0]
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -58,4 +73,6 @@ def main(arguments: Sequence[str]) -> None:
         "into the first.",
     )
     parser.add_argument("folders", metavar="DIR", nargs="+", type=Path)
-    report([folder.expanduser() for folder in parser.parse_args(arguments).folders])
+    parser.add_argument("--out", metavar="DIR", type=Path, help="write there instead")
+    given = parser.parse_args(arguments)
+    report([folder.expanduser() for folder in given.folders], given.out and given.out.expanduser())

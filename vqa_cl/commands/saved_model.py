@@ -40,6 +40,9 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     chosen = typed if "dataset" in job.choices or not trained else trained
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
     merged |= {key: trained[key] for key in ("detector", "detector_size") if key in trained}
+    merged["as_stored"] = (
+        bool(trained) and with_defaults({"dataset": trained})["dataset"]["as_stored"]
+    )
     merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
     merged["columns"] = dict(chosen.get("columns", {}))
     keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]

@@ -24,7 +24,7 @@ def image_key(name: str) -> str:
     return "/".join([*folders, numbered[1] if numbered else stem])
 
 
-def _could_be_one(first: str, second: str) -> bool:
+def could_be_one(first: str, second: str) -> bool:
     return f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")
 
 
@@ -41,7 +41,7 @@ def locate_images(wanted: Sequence[str], held: Sequence[str], source: str) -> ND
     for key in wanted:
         alike = by_stem.get(key.rpartition("/")[2], [])
         exact = [at for at in alike if held[at] == key]
-        fits = exact or [at for at in alike if _could_be_one(held[at], key)]
+        fits = exact or [at for at in alike if could_be_one(held[at], key)]
         if len(fits) > 1:
             raise UserError(
                 f"Image '{key}' fits {len(fits)} images in {source} "
@@ -50,7 +50,7 @@ def locate_images(wanted: Sequence[str], held: Sequence[str], source: str) -> ND
             )
         if not fits:
             missing.append(key)
-        elif not _could_be_one(other := claimed.setdefault(fits[0], key), key):
+        elif not could_be_one(other := claimed.setdefault(fits[0], key), key):
             raise UserError(
                 f"Images '{other}' and '{key}' both fit '{held[fits[0]]}' in {source}. Name the "
                 "folder that holds both, or give each image a name of its own."

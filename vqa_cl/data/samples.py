@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl.data.conventions import BY_VOTES
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.data.text import question_words
@@ -182,7 +183,10 @@ class Split:
 
 
 def soft_targets(questions: Questions, vocabulary: Vocabulary) -> Targets:
-    """Score each known answer by its votes, unless the data gives scores. An only vote scores 1."""
+    """Score each known answer by its votes, unless the data gives scores.
+
+    An only answer scores 1, as does each of a list of accepted ones.
+    """
     given = questions.answers.codes
     named = map(questions.conventions.answer_class, questions.answers.names)
     classes = [vocabulary.answer_index.get(name, -1) for name in named]
@@ -196,7 +200,8 @@ def soft_targets(questions: Questions, vocabulary: Vocabulary) -> Targets:
             TARGET_BY_VOTES[votes] if questions.scores is None else questions.scores[:, person]
         )
     alone = ((given != NO_ANSWER).sum(axis=1) == 1) & (questions.scores is None)
-    scores[alone] = scores[alone] > 0
+    full = alone | (questions.conventions.metric not in BY_VOTES and questions.scores is None)
+    scores[full] = scores[full] > 0
     return Targets(np.maximum(answers, 0), scores)
 
 

@@ -25,6 +25,24 @@ def question_words(question: str) -> list[str]:
     return text.split()
 
 
+# Chinese, Japanese, Thai, Lao, Tibetan, Burmese and Khmer put no spaces between words.
+UNSPACED = re.compile(
+    r"([\u0e00-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f])"
+)
+
+
+def question_characters(question: str) -> list[str]:
+    """Its words, but in a script without spaces each letter with its marks."""
+    pieces: list[str] = []
+    for piece in question_words(UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", question))):
+        kind = unicodedata.category(piece[0])[0] if len(piece) == 1 else "L"
+        if kind == "M" and pieces:
+            pieces[-1] += piece
+        elif kind != "P":
+            pieces.append(piece)
+    return pieces
+
+
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGIT_GROUP = re.compile(r"\d,\d")
 _FULL_STOP = re.compile(r"\.(?!\d)")

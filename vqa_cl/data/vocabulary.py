@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,13 +14,15 @@ from vqa_cl import console
 from vqa_cl.data.program_text import from_text
 from vqa_cl.data.programs import MODULES, arity, name_and_arity
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
-from vqa_cl.data.text import question_words
+from vqa_cl.data.text import UNSPACED, question_characters, question_words
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import digest
 
 QUESTION_LENGTH = 14
 MOST_INPUTS, MOST_MODULES = 2, 1000
-MANY_CUT_SHORT = 0.05
+MANY_CUT_SHORT, MANY_UNSPACED = 0.05, 0.01
+BY_CHARACTERS = "<by characters>"  # Among the words, it says that some scripts are read so.
+CHARACTERS_LENGTH = 3 * QUESTION_LENGTH
 MASK_WORD = "wordmask"  # What CSS puts in place of a word; the official vocabularies have it too.
 
 
@@ -36,6 +38,23 @@ class Vocabulary:
         """`known` words have a vector, so they are kept even if only evaluation uses them."""
         words = sorted({*distinct_words([train]), *known, MASK_WORD})
         return cls(words, answers, usual_spellings(train, answers))
+
+    def for_scripts_of(self, train: Questions) -> "Vocabulary":
+        """One that reads by characters, if enough questions are in a script without spaces."""
+        unspaced = [text for text in train.text.names if UNSPACED.search(text)]
+        if len(unspaced) < MANY_UNSPACED * len(train.text.names):
+            return self
+        pieces = {piece for text in train.text.names for piece in question_characters(text)}
+        spaced = (word for word in self.words if not UNSPACED.search(word))
+        return replace(self, words=sorted({*spaced, *pieces, BY_CHARACTERS}))
+
+    @property
+    def length(self) -> int:
+        return CHARACTERS_LENGTH if BY_CHARACTERS in self.word_index else QUESTION_LENGTH
+
+    def words_of(self, question: str) -> list[str]:
+        split = question_characters if BY_CHARACTERS in self.word_index else question_words
+        return split(question)
 
     @classmethod
     def tokens_beyond_training(
@@ -80,18 +99,18 @@ class Vocabulary:
         return str(question)
 
     def warn_of_unread(self, question: str) -> None:
-        words = question_words(question)
-        if len(words) > QUESTION_LENGTH:
-            console.warn(f"The model reads only the first {QUESTION_LENGTH} words.")
+        words = self.words_of(question)
+        if len(words) > self.length:
+            console.warn(f"The model reads only the first {self.length} words.")
         if unknown := [word for word in words if word not in self.word_index]:
             console.warn(f"The model does not know: {some(unknown)}.")
 
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
-        """(questions, 14): the first 14 words, padded in front."""
-        tokens = np.full((len(questions), QUESTION_LENGTH), self.padding, dtype=np.int32)
+        """(questions, length): the first words, padded in front."""
+        tokens = np.full((len(questions), self.length), self.padding, dtype=np.int32)
         for row, question in zip(tokens, questions, strict=True):
-            words = question_words(question)[:QUESTION_LENGTH]
-            row[QUESTION_LENGTH - len(words) :] = [
+            words = self.words_of(question)[: self.length]
+            row[self.length - len(words) :] = [
                 self.word_index.get(word, self.padding) for word in words
             ]
         return tokens
@@ -129,6 +148,9 @@ class ProgramVocabulary(Vocabulary):
                 f"Not among CLEVR's functions, and given new modules: {some(sorted(own))}."
             )
         return every
+
+    def for_scripts_of(self, train: Questions) -> Vocabulary:
+        return self
 
     def warn_of_unread(self, question: str) -> None:
         """All of a program is read."""
@@ -228,10 +250,9 @@ def frequent_answers(train: Questions, min_count: int | None) -> list[str]:
 def usual_spellings(train: Questions, answers: Sequence[str]) -> dict[str, str]:
     """How people mostly wrote each answer, where that is not its normal form.
 
-    The metric compares with unanimous answers as written, so "t shirt" would miss "t-shirt".
+    Predictions are written so. Under VQA's metric, "t shirt" would miss a unanimous "t-shirt".
     """
-    strict = train.scores is not None or train.conventions.metric in ("exact", "aokvqa")
-    given = train.answers.codes[((train.answers.codes != NO_ANSWER).sum(axis=1) > 1) | strict]
+    given = train.answers.codes
     counts = np.bincount(given[given != NO_ANSWER])
     by_rising_count = [
         train.answers.names[at] for at in counts.argsort(kind="stable") if counts[at]
@@ -240,10 +261,10 @@ def usual_spellings(train: Questions, answers: Sequence[str]) -> dict[str, str]:
     return {answer: usual[answer] for answer in answers if usual.get(answer, answer) != answer}
 
 
-def warn_of_long_questions(train: Questions) -> None:
-    too_long = np.array([text.count(" ") >= QUESTION_LENGTH for text in train.text.names])
+def warn_of_long_questions(train: Questions, vocabulary: Vocabulary) -> None:
+    too_long = np.array([len(vocabulary.words_of(t)) > vocabulary.length for t in train.text.names])
     if (share := too_long[train.text.codes].mean()) > MANY_CUT_SHORT:
         console.warn(
-            f"This model reads a question's first {QUESTION_LENGTH} words, and {share:.0%} of "
+            f"This model reads a question's first {vocabulary.length} words, and {share:.0%} of "
             "the training questions have more."
         )

@@ -14,11 +14,13 @@ import torch
 from filelock import FileLock, Timeout
 
 from vqa_cl import console
+from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.store import ImageRegions, LabelNames, write_store
+from vqa_cl.datasets.pixels import pictures_key
 from vqa_cl.datasets.readers.clevr import split_of_images
 from vqa_cl.datasets.readers.clevr_iep import read_grids
 from vqa_cl.datasets.readers.clevr_scenes import read_scenes, scene_files
-from vqa_cl.datasets.readers.coco import instance_files, read_instances
+from vqa_cl.datasets.readers.coco import ids_by_file_name, instance_files, read_instances
 from vqa_cl.datasets.readers.detection import Detector, DetectorSettings, detector_labels
 from vqa_cl.datasets.readers.feature_files import find_feature_files, kind_of
 from vqa_cl.datasets.readers.label_names import FILE_NAMES
@@ -70,6 +72,26 @@ def _import_objects(paths: Sequence[Path], cache: StageCache) -> Entry:
 
     inputs = {"version": VERSION, "objects": cache.fingerprint(paths)}
     return cache.entry("features", inputs, build)
+
+
+def keys_in_store(
+    source: Path | None, names: list[str], are_files: bool, cache: StageCache
+) -> list[str]:
+    """A COCO file's images are stored by id, and questions may give their `file_name` instead.
+
+    `are_files` says that they do for certain, which matters for a name such as 3.jpg.
+    """
+    paths = instance_files(source)
+    if not paths or not (are_files or not all(map(str.isdecimal, names))):
+        return names
+    ids = cache.fact({"file_names": cache.fingerprint(paths)}, lambda: ids_by_file_name(paths))
+    if all(name == key for name, key in ids.items()):
+        return names
+    return [
+        *map(
+            [*ids.values()].__getitem__, locate_images(names, [*ids], f"the file_names of {source}")
+        )
+    ]
 
 
 def _write_label_names(folder: Path, names: LabelNames) -> None:
@@ -133,7 +155,7 @@ def extract_store(
     grid = asdict(settings) | {"backbone": cache.model_key(settings.backbone)}
     inputs = {
         "version": VERSION,
-        "pictures": cache.fingerprint(paths),
+        "pictures": pictures_key(paths, cache),
         "keys": digest(json.dumps(keys)),
         "extractor": [cache.model_key(detector.name), detector.side] if detector else grid,
     }

@@ -1,6 +1,7 @@
 """A split's pictures for a network that reads pixels: resized once, and kept in the cache."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.datasets.readers.pictures import find_pictures, load_picture
+from vqa_cl.datasets.readers.pictures import find_pictures, is_deep, load_picture
 from vqa_cl.errors import require_number
 from vqa_cl.storage.cache import StageCache
 
@@ -26,7 +27,7 @@ class Pictures:
     folder: Path | Callable[[], Path]
     images: Sequence[str]
     cache: StageCache
-    keys: dict[str, str]  # Receives the key of the cache entry, under `split`.
+    keys: dict[str, str]  # Receives the pictures' fingerprint, under `split`.
     split: str
     _by_side: dict[int, NDArray[np.uint8]] = field(default_factory=dict)
 
@@ -37,11 +38,37 @@ class Pictures:
             paths = find_pictures(
                 self.folder() if callable(self.folder) else self.folder, self.images
             )
-            inputs = {"version": VERSION, "pictures": self.cache.fingerprint(paths), "side": side}
+            self.keys[self.split] = pictures_key(paths, self.cache)
+            inputs = {"version": VERSION, "pictures": self.keys[self.split], "side": side}
             entry = self.cache.entry("pixels", inputs, partial(_write, paths, side))
-            self.keys[self.split], shape = entry.key, (len(paths), side, side, 3)
+            shape = len(paths), side, side, 3
             self._by_side[side] = np.memmap(entry.path / FILE_NAME, np.uint8, "r", shape=shape)
         return self._by_side[side]
+
+
+def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:
+    """Their fingerprint. Earlier releases clipped pictures of over 8 bits, so those get another."""
+    key = cache.fingerprint(paths)
+    may_be = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
+    return key + " deep" * bool(
+        may_be and cache.fact({"deep": key}, lambda: any(map(is_deep, may_be)))
+    )
+
+
+def same_pictures(ours: Mapping[str, Path], theirs: Mapping[str, Path]) -> dict[str, str]:
+    """For each of our images whose file has the bytes of one of theirs, that image."""
+    sizes = {path: path.stat().st_size for side in (ours, theirs) for path in side.values()}
+    shared = {sizes[p] for p in ours.values()} & {sizes[p] for p in theirs.values()}
+    mine, other = (
+        {
+            name: hashlib.sha256(p.read_bytes()).digest()
+            for name, p in side.items()
+            if sizes[p] in shared
+        }
+        for side in (ours, theirs)
+    )
+    known = {content: name for name, content in other.items()}
+    return {name: known[content] for name, content in mine.items() if content in known}
 
 
 def _write(paths: Sequence[Path], side: int, folder: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache as once
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,13 @@ from vqa_cl.data.store import FeatureStore
 from vqa_cl.datasets import conversion
 from vqa_cl.datasets.detector import DetectorLabels, find_labels
 from vqa_cl.datasets.own_tables import unpacked_pictures
-from vqa_cl.datasets.pixels import Pictures
+from vqa_cl.datasets.pixels import Pictures, same_pictures
 from vqa_cl.datasets.question_tables import read_tables
 from vqa_cl.datasets.readers import clevr_scenes, coco
 from vqa_cl.datasets.readers.clevr_scenes import scene_files
 from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.layouts import TRAIN
+from vqa_cl.datasets.readers.pictures import find_pictures
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.datasets.sources import clevr_grids, feature_stores, with_default_folders
 from vqa_cl.datasets.splits import (
@@ -96,6 +98,23 @@ class Prepared:
     @cached_property
     def seen(self) -> Seen:
         return Seen("model", marks_of(self.train.questions))
+
+    def twins(self) -> dict[str, dict[str, str]]:
+        """By evaluation split: the training image that has the same picture under another name."""
+        train = (self.whole or self.train).questions.image.names
+        asked = {name: split.questions.image.names for name, split in self.evaluation.items()}
+        every = [*dict.fromkeys(chain(train, *asked.values()))]
+        try:
+            found = find_pictures(self.found.images, every) if self.found.images else []
+        except UserError:  # A blind model runs without them.
+            found = []
+        if not (paths := dict(zip(every, found, strict=False))):
+            return {}
+        known = {name: paths[name] for name in train}
+        return {
+            split: same_pictures({n: paths[n] for n in names if n not in known}, known)
+            for split, names in asked.items()
+        }
 
     @cached_property
     def priors(self) -> Priors:
@@ -287,13 +306,20 @@ def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Pre
     if len({store.width for store in stores.values()}) > 1:
         raise UserError("The splits' features differ in width. Use features from one extractor.")
 
+    keys = {name: entries[name].key for name in data.question_keys}
+
     def placed(name: str, split: Split) -> Split:
         store = stores[entries[name].key]
-        rows = locate_images(split.questions.image.names, store.keys, str(store.path))
+        names, are_files = split.questions.image.names, split.questions.conventions.file_names
+        wanted = conversion.keys_in_store(data.found.features, names, are_files, cache)
+        if wanted != names:
+            keys.update(
+                {own: digest(f"{entries[own].key} by file name") for own in {name} & {*keys}}
+            )
+        rows = locate_images(wanted, store.keys, str(data.found.features or store.path))
         return replace(split, store=store, rows=rows)
 
     splits = {name: placed(name, split) for name, split in data.splits.items()}
     whole = data.whole and placed(TRAIN, data.whole)
-    keys = {name: entries[name].key for name in data.question_keys}
     cached = data.cached and all(entry.cached for entry in entries.values())
     return replace(data, splits=splits, whole=whole, feature_keys=keys, cached=cached)

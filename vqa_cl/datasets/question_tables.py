@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vqa_cl import console
-from vqa_cl.data.conventions import Conventions
+from vqa_cl.data.conventions import Conventions, metric_for
 from vqa_cl.data.questions import WRITTEN_FILE, Questions
-from vqa_cl.datasets.own_tables import Notes, are_as_in_version_1, cached_reading
+from vqa_cl.datasets.former_keys import are_as_at_first
+from vqa_cl.datasets.own_tables import Notes, cached_reading, stored_reading
 from vqa_cl.datasets.readers.layouts import Layout, SplitFiles, layout_for
 from vqa_cl.datasets.readers.own import Reader, checked_records
+from vqa_cl.datasets.readers.records.fields import NONE
 from vqa_cl.datasets.readers.records.finding import unread_tables
 from vqa_cl.datasets.readers.records.table import squashed
 from vqa_cl.datasets.readers.split_names import TRAIN, evaluation_splits, training_split
@@ -19,7 +21,7 @@ from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.errors import UserError, require_choice, some
 from vqa_cl.files import digest
 from vqa_cl.plugins import build_plugin
-from vqa_cl.storage.cache import StageCache, key_of
+from vqa_cl.storage.cache import StageCache
 
 VERSION = 1
 
@@ -45,7 +47,8 @@ def read_tables(
 ) -> dict[str, QuestionTable]:
     """The training split is returned as `train`, whatever its files are called."""
     asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
-    root, layout = settings.root, layout_for(settings.layout, settings.columns, asked)
+    naming, as_stored = settings.naming, settings.as_stored and with_train
+    root, layout = settings.root, layout_for(settings.layout, naming, asked)
     reader = build_plugin("dataset.reader", settings.reader, Reader) if settings.reader else None
     expected = "See the reader's `splits` and `read`." if reader else layout.expected
     sources = _sources(settings, layout, reader, splits, with_train)
@@ -56,12 +59,14 @@ def read_tables(
     else:
         files = layout.split_files(root, list(sources.values()))
         if generated:
-            files = {name: replace(found, columns=None) for name, found in files.items()}
+            files = {name: replace(found, naming=None) for name, found in files.items()}
         tables = {
-            name: _from_files(source, files[source], cache, written, programs)
+            name: _from_files(source, files[source], cache, written, programs, as_stored)
             for name, source in sources.items()
         }
-    _check_columns(settings.columns.named, tables, with_train)
+        if not any(found.naming for found in files.values()):
+            console.say(f"Fields: {layout.fields}")
+    _check_columns(naming.columns, tables, with_train)
     bare = [table.source for table in tables.values() if not table.questions.has_programs]
     if programs and bare and with_train and tables[TRAIN].questions.has_programs:
         raise UserError(
@@ -93,7 +98,11 @@ def _check_columns(
         console.warn("dataset.columns counts only for the files of dataset=custom.")
     used = {(f, squashed(n)) for one in notes for taken in one.taken for f, n in taken.items()}
     for field, name in named.items() if notes else ():
-        if (field, squashed(name)) not in used and field not in ("prediction", "program", "split"):
+        if (
+            (field, squashed(name)) not in used
+            and field not in ("prediction", "program", "split")
+            and name.lower() != NONE
+        ):
             message = f"No split has dataset.columns.{field}={name}. There are {notes[0].listed}."
             if with_train:
                 raise UserError(message)
@@ -102,10 +111,10 @@ def _check_columns(
 
 def _warn_of_odd_files(tables: Sequence[QuestionTable]) -> None:
     own = [(table.files, table.notes) for table in tables if table.files and table.notes]
-    if not own or not (columns := own[0][0].columns):
+    if not own or not (naming := own[0][0].naming):
         return
     read = {path for files, _ in own for path in files.paths}
-    if unread := unread_tables(own[0][0].paths[0].parent, columns, read):
+    if unread := unread_tables(own[0][0].paths[0].parent, naming, read):
         console.say(f"Not taken for splits: {some(unread)}. dataset.eval_splits=[NAME] names them.")
     names = {squashed(notes.taken[-1].get("answer", "")).removesuffix("s") for _, notes in own}
     if len(names := names - {""}) > 1:
@@ -144,7 +153,7 @@ def _sources(
 
 
 def _from_files(
-    name: str, files: SplitFiles, cache: StageCache, written: bool, programs: bool
+    name: str, files: SplitFiles, cache: StageCache, written: bool, programs: bool, as_stored: bool
 ) -> QuestionTable:
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
@@ -156,10 +165,10 @@ def _from_files(
         "reader": files.reader.__name__,
         "files": cache.fingerprint(files.paths),
     }
-    if files.columns:
+    if files.naming:
         inputs |= {"programs": True} if programs else {}
-        entry, notes = cached_reading(files, inputs, programs, cache)
-        key = key_of(inputs) if notes.as_in_version_1 else entry.key
+        stored = as_stored and stored_reading(files, inputs, cache)
+        entry, key, notes = stored or cached_reading(files, inputs, programs, cache)
         return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
     entry = source = cache.entry("questions", inputs, build)
     # An entry that lacks what this run needs keeps its key, since later stages are cached under it.
@@ -175,6 +184,10 @@ def _from_reader(reader: Reader, root: Path | None, name: str) -> QuestionTable:
         raise UserError("Set dataset.root, which the reader is given.")
     source = f"{type(reader).__name__}.read for split {name}"
     records = checked_records(reader.read(root, name), source)
-    rules = Conventions(official=False, text_ids=any(isinstance(r.id, str) for r in records))
-    key = digest(json.dumps(records) + "own answers" * (not are_as_in_version_1(records, rules)))
+    metric = metric_for([record.answers for record in records])
+    rules = Conventions(
+        metric, official=False, text_ids=any(isinstance(r.id, str) for r in records)
+    )
+    changed = "own answers" * (not are_as_at_first(records, rules)) + metric.removeprefix("vqa")
+    key = digest(json.dumps(records) + changed)
     return QuestionTable(Questions.from_records(records, source, rules), key, False, name)

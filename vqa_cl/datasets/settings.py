@@ -9,7 +9,7 @@ from vqa_cl.datasets.readers.detection import DetectorSettings
 from vqa_cl.datasets.readers.feature_files import listed_sources
 from vqa_cl.datasets.readers.layouts import LAYOUTS
 from vqa_cl.datasets.readers.pictures import ExtractorSettings
-from vqa_cl.datasets.readers.records.fields import Columns
+from vqa_cl.datasets.readers.records.benchmarks import Columns, Naming, benchmark_named
 from vqa_cl.datasets.synthetic.clevr_world import ClevrWorldSettings
 from vqa_cl.datasets.synthetic.scenes import SceneSettings
 from vqa_cl.datasets.synthetic.world import WorldSettings
@@ -49,6 +49,8 @@ class DatasetSettings:
     eval_splits: list[str] | None = None  # By default the layout's.
     columns: Columns = field(default_factory=Columns)
     metric: str = AUTO  # On the command line, also just `metric`.
+    benchmark: str = AUTO  # A name or a YAML file. Likewise just `benchmark`.
+    as_stored: bool = False  # Set for what an earlier release stored; see `storage.migrations`.
 
     def __post_init__(self) -> None:
         require_choice("dataset.layout", self.layout, LAYOUTS)
@@ -81,13 +83,22 @@ class DatasetSettings:
         return any(getattr(self, key) for key in GENERATORS)
 
     @property
+    def naming(self) -> Naming:
+        named = {field: name for field, name in asdict(self.columns).items() if name}
+        return Naming(named, benchmark_named(self.benchmark))
+
+    @property
     def detection(self) -> DetectorSettings | None:
         return DetectorSettings(self.detector, self.detector_size) if self.detector else None
 
     def to_plain(self) -> dict[str, Any]:
         """As a checkpoint stores it, with paths that hold from any folder."""
         values = without_defaults({"dataset": asdict(self)})["dataset"].items()
-        return {key: _absolute(v) if isinstance(v, Path) else v for key, v in values}
+        is_file = self.benchmark.lower().endswith((".yaml", ".yml"))
+        return {key: _absolute(v) if isinstance(v, Path) else v for key, v in values} | {
+            "benchmark": str(Path(self.benchmark).absolute()) if is_file else self.benchmark,
+            "as_stored": self.as_stored,
+        }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "DatasetSettings":

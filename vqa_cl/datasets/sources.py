@@ -16,7 +16,7 @@ from vqa_cl.datasets.readers.clevr_iep import files_of_split, grid_file_of, grid
 from vqa_cl.datasets.readers.clevr_scenes import scene_files
 from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.feature_files import EXPECTED, find_feature_files
-from vqa_cl.datasets.readers.pictures import find_pictures
+from vqa_cl.datasets.readers.pictures import ExtractorSettings, feature_level, find_pictures
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.datasets.synthetic import export
 from vqa_cl.errors import UserError
@@ -74,6 +74,15 @@ def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, l
     return by_file
 
 
+def extractor_of(settings: DatasetSettings, cache: StageCache) -> ExtractorSettings:
+    """With timm's own index as its `stage`."""
+    asked = settings.extractor
+    if settings.as_stored or settings.detector:
+        return asked
+    inputs = {"level": asked.stage, "of": cache.model_key(asked.backbone)}
+    return replace(asked, stage=cache.fact(inputs, lambda: feature_level(asked)))
+
+
 def feature_stores(
     settings: DatasetSettings,
     images: Mapping[str, list[str]],
@@ -91,9 +100,9 @@ def feature_stores(
     if settings.features and not grids:
         entry = conversion.import_features(settings.features, cache)
         conversion.report_damage(entry, set(every))
-        locate_images(
-            every, FeatureStore(entry.path / conversion.STORE_FILE).keys, str(settings.features)
-        )
+        if not instance_files(settings.features):  # Those may also go by their file names.
+            held = FeatureStore(entry.path / conversion.STORE_FILE).keys
+            locate_images(every, held, str(settings.features))
         return dict.fromkeys(images, entry)
     if not (grids or settings.images):
         raise UserError(
@@ -112,7 +121,7 @@ def feature_stores(
             return conversion.import_grids(_by_grid_file(name, keys, grids), cache)
         paths = [pictures[key] for key in keys]
         return conversion.extract_store(
-            keys, paths, settings.extractor, cache, device, settings.detection
+            keys, paths, extractor_of(settings, cache), cache, device, settings.detection
         )
 
     find(every)

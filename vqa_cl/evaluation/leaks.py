@@ -1,21 +1,24 @@
 """The leak guard: which evaluation questions a model or its teacher was trained on.
 
-VQA-CP splits the questions of VQA v2 anew, so training on either leaks into the other.
+A question leaks if the same words were asked of the same image, whatever its id. VQA-CP splits
+the questions of VQA v2 anew, so training on either leaks into the other.
 """
 
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.ids import without_zeros
-from vqa_cl.data.questions import Questions
+from vqa_cl.data.questions import Column, Questions
 
-Marks = NDArray[np.int64]  # (questions, 2): a hash of image and text, and one of the id or 0.
+# (any, 2): a hash of image and text, and SHORTENED if the image's name lacks some of its folders.
+Marks = NDArray[np.int64]
+SHORTENED = 1
 _COCO_FOLDERS = re.compile(r".*(?:train|val|test)20\d\d/")  # An id means one image in all.
 
 
@@ -27,26 +30,27 @@ class Seen(NamedTuple):
 
 
 def marks_of(questions: Questions) -> Marks:
-    """Row numbers are not ids, so they are left out."""
-    names = (f"image {_COCO_FOLDERS.sub('', name)}" for name in questions.image.names)
-    images = _hashes(names)[questions.image.codes]
-    content = images ^ _hashes(questions.text.names)[questions.text.codes]
-    has_ids = questions.ids != list(range(len(questions)))
-    ids = (str(without_zeros(key)) for key in questions.ids)
-    return np.stack([content, _hashes(ids) if has_ids else 0 * content], axis=1)
+    whole, *shortened = _contents(questions)
+    parts = [whole, *(np.setdiff1d(hashes, whole) for hashes in shortened)]
+    flags = np.repeat([0, SHORTENED], [len(whole), sum(map(len, parts[1:]))])
+    return np.stack([np.concatenate(parts), flags], axis=1)
 
 
-def is_leaked(asked: Marks, trained: Marks) -> NDArray[np.bool_]:
-    """The same text on the same image, and with the same id where both sides have ids."""
-    (content, ids), (known, known_ids) = asked.T, trained.T
-    with_id = _among(content ^ ids, known ^ known_ids) | _among(content, known[known_ids == 0])
-    return np.where(ids == 0, _among(content, known), with_id)
+def is_leaked(asked: Questions, trained: Marks) -> NDArray[np.bool_]:
+    """Either side may name more of an image's leading folders than the other."""
+    (whole, *shortened), known = _contents(asked), trained[trained[:, 1] != SHORTENED, 0]
+    return np.any([_among(whole, trained[:, 0]), *(_among(s, known) for s in shortened)], axis=0)
 
 
 def check_leaks(
-    splits: Mapping[str, Questions], seen: Sequence[Seen]
-) -> dict[str, dict[str, int | None]]:
-    """For each split and role, how many questions leak; None if that cannot be known."""
+    splits: Mapping[str, Questions],
+    seen: Sequence[Seen],
+    twins: Mapping[str, Mapping[str, str]] | None = None,
+) -> tuple[dict[str, dict[str, int | None]], dict[str, NDArray[np.bool_]]]:
+    """For each split, how many questions leak to each role (None if unknown), and which do.
+
+    `twins` gives, by split, the training image that has the same picture as one of its own.
+    """
     roles = sorted({role for role, _ in seen})
     unknown = {role for role, marks in seen if marks is None}
     if unknown:
@@ -57,30 +61,25 @@ def check_leaks(
             "official.train_questions to check."
         )
     counts: dict[str, dict[str, int | None]] = {name: {} for name in splits}
+    leaked = {name: np.zeros(len(questions), bool) for name, questions in splits.items()}
     for name, questions in splits.items():
-        asked = marks_of(questions)
+        twin, image = (twins or {}).get(name, {}), questions.image
+        asked = replace(questions, image=Column(image.codes, [twin.get(n, n) for n in image.names]))
         for role in roles:
             found = [is_leaked(asked, m) for other, m in seen if other == role and m is not None]
             count = int(np.any(found, axis=0).sum())
+            leaked[name] |= np.any(found, axis=0)
             counts[name][role] = None if role in unknown and not count else count
             if count:
                 console.warn(
                     f"LEAK: the {role} was trained on {count:,} of the {len(questions):,} "
                     f"questions of split {name}, so this is not an accuracy on unseen questions."
                 )
-        known = [marks[:, 0] for _, marks in seen if marks is not None]
-        alike = int(np.any([_among(asked[:, 0], content) for content in known], axis=0).sum())
-        if alike and not any(counts[name].values()):
-            console.warn(
-                f"{alike:,} of the {len(questions):,} questions of split {name} were also asked of "
-                "the same image in training, under another question id."
-            )
-    return counts
+    return counts, leaked
 
 
 def may_have_seen(held: Questions, seen: Sequence[Seen]) -> bool:
-    asked = marks_of(held)
-    return any(marks is None or is_leaked(asked, marks).any() for _, marks in seen)
+    return any(marks is None or is_leaked(held, marks).any() for _, marks in seen)
 
 
 def warn_of_seen_holdout(held: Questions, seen: Sequence[Seen]) -> None:
@@ -92,6 +91,16 @@ def warn_of_seen_holdout(held: Questions, seen: Sequence[Seen]) -> None:
             "the fine-tuned model whatever the hold-out says.",
             "holdout_seen",
         )
+
+
+def _contents(questions: Questions) -> list[NDArray[np.int64]]:
+    """A hash for each question: with its image's whole name, then one folder less, and so on."""
+    paths = [_COCO_FOLDERS.sub("", name).split("/") for name in questions.image.names]
+    texts = _hashes(questions.text.names)[questions.text.codes]
+    return [
+        texts ^ _hashes(f"image {'/'.join(p[cut:] or p)}" for p in paths)[questions.image.codes]
+        for cut in range(max(map(len, paths)))
+    ]
 
 
 def _among(hashes: NDArray[np.int64], known: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.conventions import Conventions
+from vqa_cl.data.conventions import BY_VOTES, METRICS, NO_PREDICTION, Conventions
+from vqa_cl.data.options import named_options
 from vqa_cl.data.programs import CATEGORIES, CATEGORY_OF, last_step
 from vqa_cl.data.questions import NO_ANSWER, VQA_PEOPLE, Column, Questions
 from vqa_cl.data.text import (
@@ -17,14 +18,15 @@ from vqa_cl.data.text import (
     without_spreadsheet_zero,
 )
 from vqa_cl.data.types import ANSWER_TYPES
+from vqa_cl.evaluation import scorers
 
 Metrics = dict[str, float | None]
-MEANINGS = {
-    "vqa": "VQA's official accuracy",
-    "vqa_normalised": "VQA's accuracy with every answer normalised",
-    "aokvqa": "min(1, matches / 3) of the answers as written",
-    "exact": "a match with an answer as written",
+SCORERS: dict[str, Callable[[str, str], float]] = {
+    "anls": scorers.anls,
+    "relaxed": scorers.relaxed,
+    "pope": scorers.pope,
 }
+LETTERS = list("ABCDEFGHIJ")
 NOTABLE_POINTS = 0.1
 
 
@@ -48,17 +50,57 @@ def question_accuracy(
     VQA's is min(1, matches / 3) over leave-one-out sets, and a plain match for a single answer.
     `forgiving` also takes what differs only in capitals or punctuation.
     """
+    metric = questions.conventions.metric
+    if metric in SCORERS:
+        return _best(questions, predictions, SCORERS[metric])
+    if metric in ("choice", "mmmu"):
+        return _by_option(questions, predictions)
     same = _matches(questions, predictions, forgiving)
     matches, people = same.sum(axis=1), (questions.answers.codes != NO_ANSWER).sum(axis=1)
-    if questions.conventions.metric == "exact":
+    if metric in ("exact", "accepted"):
         return (matches > 0).astype(np.float64)
     if questions.scores is not None:
         return (same * questions.scores).max(axis=1)
     without_a_match, without_another = np.clip((matches - 1) / 3, 0, 1), np.minimum(matches / 3, 1)
-    if questions.conventions.metric == "aokvqa":
+    if metric == "aokvqa":
         return without_another
     leave_one_out = (matches * without_a_match + (people - matches) * without_another) / people
     return np.where(people == 1, matches, leave_one_out)
+
+
+def _best(
+    questions: Questions, predictions: Sequence[str], score: Callable[[str, str], float]
+) -> NDArray[np.float64]:
+    """Against each question's nearest answer. An empty prediction earns nothing."""
+    names, said = questions.answers.names, map(questions.conventions.written, predictions)
+    rows = zip(questions.answers.codes.tolist(), said, strict=True)
+    return np.array(
+        [
+            max(
+                (score(names[c], text) for c in codes if c >= 0 and text.strip(NO_PREDICTION)),
+                default=0,
+            )
+            for codes, text in rows
+        ],
+        np.float64,
+    )
+
+
+def _by_option(questions: Questions, predictions: Sequence[str]) -> NDArray[np.float64]:
+    """A question whose answer is a letter needs no list of options. The others are open."""
+    rules, options = questions.conventions, dict[int, list[str]]()
+    truths = Column(questions.answers.codes[:, 0], questions.answers.names)
+    for row, key in enumerate(questions.ids):
+        is_open = questions.question_type[row] in ("short-answer", "open")
+        listed = [*map(rules.written, rules.options.get(str(key), LETTERS * (not is_open)))]
+        options |= {row: listed} if truths[row] in listed else {}
+    if rules.metric == "mmmu":
+        each = _best(questions, predictions, scorers.mmmu_open)
+    else:
+        each = np.asarray(_matches(questions, predictions, forgiving=False).any(axis=1), np.float64)
+    named = named_options([rules.written(predictions[row]) for row in options], [*options.values()])
+    each[[*options]] = [text == truths[row] for row, text in zip(options, named, strict=True)]
+    return each
 
 
 def _matches(
@@ -77,7 +119,7 @@ def _matches(
 
     same = human == predicted
     normal = normalise_answer if rules.official or _by_ten(questions) else rules.answer_class
-    alone = (people == 1) & (questions.scores is None)
+    alone = ((people == 1) & (questions.scores is None)) | (rules.metric not in BY_VOTES)
     if rules.metric in ("exact", "aokvqa"):
         same = np.where(alone, alike(without_spreadsheet_zero), same)
     else:
@@ -102,7 +144,7 @@ def _by_ten(questions: Questions) -> bool:
 
 def describe_metric(questions: Questions) -> str:
     rules = questions.conventions
-    meaning = MEANINGS[rules.metric]
+    meaning = METRICS[rules.metric]
     if rules.metric.startswith("vqa") and questions.scores is not None:
         meaning = "the score that the data gives the answer"
     elif rules.metric.startswith("vqa") and questions.answers.codes.shape[1] == 1:
@@ -129,12 +171,12 @@ def warn_of_few_answers(questions: Questions, source: str) -> None:
     if by_votes and (few := int(np.isin(people, (2, 3)).sum())):
         console.warn(
             f"{few:,} questions of {source} have 2 or 3 answers. The official metric gives them at "
-            "most 33% or 67%; give one answer, or four or more, or set metric=exact."
+            "most 33% or 67%; give one answer, or four or more, or set metric=accepted."
         )
     elif by_votes and people.max() > 1 and not _any_agree(questions):
         console.warn(
             f"No question of {source} has the same answer twice, and the official metric counts "
-            "votes. If each list holds the accepted answers, set metric=exact."
+            "votes. If each list holds the accepted answers, set metric=accepted."
         )
 
 
@@ -145,7 +187,9 @@ def _any_agree(questions: Questions) -> bool:
 
 def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) -> None:
     """Where the way that answers are written, and not what they say, moves the score."""
-    rules, each = questions.conventions, question_accuracy(questions, predictions)
+    if (rules := questions.conventions).metric not in BY_VOTES:
+        return
+    each = question_accuracy(questions, predictions)
     strict = 100 * each.mean()
     lenient = 100 * question_accuracy(questions, predictions, forgiving=True).mean()
     if lenient - strict >= NOTABLE_POINTS:

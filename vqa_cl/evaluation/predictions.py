@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from vqa_cl import console
-from vqa_cl.data.ids import QuestionId, matched
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.data.conventions import NO_PREDICTION
 from vqa_cl.data.questions import Questions
-from vqa_cl.errors import UserError, some
 from vqa_cl.evaluation.metric import Accuracy, Metrics, accuracy
 
 
@@ -20,20 +20,15 @@ class Predictions:
     questions: Questions
     answers: list[str]
 
-    @classmethod
-    def by_id(
-        cls, questions: Questions, given: Mapping[QuestionId, str], source: Path
-    ) -> "Predictions":
-        theirs = matched([*{*questions.ids, *questions.conventions.unscored}], given)
-        if missing := [question for question in questions.ids if question not in theirs]:
-            raise UserError(
-                f"{source} has no prediction for {len(missing):,} of {len(questions):,} "
-                f"questions: {some(missing)}. The official metric needs all of them; check "
-                "that the annotations are of the same split."
-            )
-        if extra := len(given) - len(theirs):
-            console.warn(f"{extra:,} predictions in {source} have no annotation and are left out.")
-        return cls(questions, [given[theirs[question]] for question in questions.ids])
+    @cached_property
+    def missing(self) -> list[int]:
+        return [
+            row for row, said in enumerate(self.answers) if not said.strip().strip(NO_PREDICTION)
+        ]
+
+    def without(self, rows: NDArray[np.bool_]) -> "Predictions":
+        kept = np.flatnonzero(~rows)
+        return Predictions(self.questions.select(kept), [self.answers[row] for row in kept])
 
     @cached_property
     def accuracy(self) -> Accuracy | None:
@@ -43,7 +38,8 @@ class Predictions:
     def to_json(self) -> str:
         """The official results format, which the evaluation server takes."""
         ids, as_text = self.questions.ids, self.questions.conventions.text_ids
-        pairs = zip(map(str, ids) if as_text else ids, self.answers, strict=True)
+        answers = (None if said == NO_PREDICTION else said for said in self.answers)
+        pairs = zip(map(str, ids) if as_text else ids, answers, strict=True)
         return json.dumps([{"question_id": key, "answer": answer} for key, answer in pairs])
 
 

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vqa_cl.evaluation.baselines import harmonic, shifted_pair
 from vqa_cl.evaluation.metric import Metrics
 from vqa_cl.evaluation.predictions import Predictions, metrics_of
@@ -21,6 +24,12 @@ def selected_epoch(epochs: list[dict[str, Any]], by: str) -> dict[str, Any]:
         return {}
     number = next((epoch["epoch"] for epoch in final if epoch["selected"]), 0)
     return {"by": by, "stage": final[0]["stage"], "epoch": number}
+
+
+def curriculum_code(document: dict[str, Any]) -> dict[str, str]:
+    """For `control_of`: the hash of a run's curriculum, if that is the user's."""
+    key = document["data"].get("code", {}).get("curriculum")
+    return {"code": key} if key else {}
 
 
 def needs_control(epochs: list[dict[str, Any]]) -> bool:
@@ -49,6 +58,8 @@ class Results:
     data: dict[str, Any] = field(default_factory=dict)
     runtime: dict[str, Any] = field(default_factory=dict)
     leaks: dict[str, dict[str, int | None]] = field(default_factory=dict)
+    leaked: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # By split and question.
+    missing: dict[str, int] = field(default_factory=dict)  # Predictions that a file lacks.
     warnings: list[str] = field(default_factory=list)
     predictions_before: dict[str, Predictions] = field(default_factory=dict)  # Of fine-tuning.
     predictions_last: dict[str, Predictions] = field(default_factory=dict)  # Of the last epoch.
@@ -76,6 +87,12 @@ class Results:
         return metrics_of(self.predictions)
 
     @property
+    def unseen(self) -> dict[str, Metrics]:
+        """The same without the questions that leak, for each split in which some do."""
+        partly = {n: rows for n, rows in self.leaked.items() if rows.any() and not rows.all()}
+        return metrics_of({n: self.predictions[n].without(rows) for n, rows in partly.items()})
+
+    @property
     def last_epoch(self) -> dict[str, Metrics]:
         """Of the last stage's final weights, whichever the hold-out chose."""
         return self.epochs[-1]["metrics"] if self.epochs else {}
@@ -98,6 +115,8 @@ class Results:
             "data": self.data,
             "runtime": self.runtime,
             "leaks": self.leaks,
+            "unseen": self.unseen,
+            "missing": self.missing,
             "baselines": self.baselines,
             "prior_shift": self.prior_shift,
             "harmonic_mean": self.harmonic_mean,

@@ -15,9 +15,10 @@ from vqa_cl.curricula.random import RandomSubset
 from vqa_cl.curricula.registry import CURRICULA
 from vqa_cl.errors import UserError, require_number
 from vqa_cl.evaluation.metric import Metrics
-from vqa_cl.evaluation.results import FORMAT, Results, best_epochs, last_stage
+from vqa_cl.evaluation.results import FORMAT, Results, best_epochs, curriculum_code, last_stage
 from vqa_cl.files import read_versioned
 from vqa_cl.plugins import Plugin, class_name, plugin_of
+from vqa_cl.storage.code import code_of
 from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
 
@@ -31,7 +32,7 @@ class Control(RandomSubset):
             raise UserError(f"{folder} holds no training run.")
         super().__init__(0, [epoch["trained_on"] for epoch in last_stage(results["epochs"])])
         choice, settings = results["choices"]["curriculum"], results["settings"]["curriculum"]
-        self.copied = {"choice": choice, "settings": settings}
+        self.copied = {"choice": choice, "settings": settings, **curriculum_code(results)}
 
 
 def describe_curriculum(curriculum: Curriculum) -> Plugin:
@@ -71,6 +72,7 @@ def write_run(
             "questions": {"train": str(epochs[0]["pool"])},  # All that is known of the data.
             "features": {},
             "sources": {},
+            "code": {"curriculum": key} if (key := code_of([type(curriculum)]).key) else {},
         },
         "runtime": {"device": "unknown", "precision": "unknown", "vqa_cl": __version__},
         "warnings": [
@@ -92,7 +94,7 @@ def write_run(
         },
         "control_of": curriculum.copied if isinstance(curriculum, Control) else None,
     }
-    RunFolder(out).write_text(RESULTS_FILE, json.dumps(document, indent=1))
+    RunFolder(out, "loop").write_text(RESULTS_FILE, json.dumps(document, indent=1))
     return out
 
 

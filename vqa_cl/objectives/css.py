@@ -118,7 +118,8 @@ class CSS(LMH):
 
     @cached_property
     def _candidate_words(self) -> Tensor:
-        return torch.from_numpy(candidate_words(self.task.train.questions)).to(self.prior.device)
+        found = candidate_words(self.task.train.questions, self.task.vocabulary)
+        return torch.from_numpy(found).to(self.prior.device)
 
     @cached_property
     def _candidate_regions(self) -> Tensor | None:

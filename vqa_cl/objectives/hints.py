@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 from vqa_cl.data.nouns import IGNORED, opening_length, tag_with_textblob
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
-from vqa_cl.data.vocabulary import QUESTION_LENGTH
+from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.objectives.base import WordVectors
 
 
-def candidate_words(questions: Questions) -> NDArray[np.bool_]:
-    """(samples, 14): the tokens that are neither padding nor question-type words."""
+def candidate_words(questions: Questions, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+    """(samples, length): the tokens that are neither padding nor question-type words."""
     starts = [
-        max(QUESTION_LENGTH - len(questions.text[row].split()), 0)
+        max(vocabulary.length - len(vocabulary.words_of(questions.text[row])), 0)
         + opening_length(questions.text[row], questions.question_type[row])
         for row in range(len(questions))
     ]
-    return np.arange(QUESTION_LENGTH) >= np.array(starts)[:, None]
+    return np.arange(vocabulary.length) >= np.array(starts)[:, None]
 
 
 def candidate_regions(

@@ -13,13 +13,13 @@ from torch import Tensor
 from vqa_cl import console
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
 from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, box_shares
-from vqa_cl.datasets.conversion import STORE_FILE, import_features, picture_reader
+from vqa_cl.datasets.conversion import STORE_FILE, import_features, keys_in_store, picture_reader
 from vqa_cl.datasets.detector import find_labels
 from vqa_cl.datasets.readers.clevr_iep import grid_file_of, read_grids
 from vqa_cl.datasets.readers.detection import detector_labels
 from vqa_cl.datasets.readers.pictures import find_pictures, load_picture, open_picture
 from vqa_cl.datasets.settings import DatasetSettings
-from vqa_cl.datasets.sources import clevr_grids, with_default_folders
+from vqa_cl.datasets.sources import clevr_grids, extractor_of, with_default_folders
 from vqa_cl.errors import UserError, some
 from vqa_cl.models.base import Extras, Regions
 from vqa_cl.storage.cache import StageCache
@@ -46,12 +46,12 @@ def find_image(
         picture = picture or find_pictures(dataset.images, [key])[0]
     in_tables = dataset.layout == "custom" and dataset.root  # Its pictures were in its files.
     if picture and (dataset.images or in_tables) and not dataset.features:
-        reader = picture_reader(dataset.extractor, dataset.detection, runtime.device)
+        reader = picture_reader(extractor_of(dataset, cache), dataset.detection, runtime.device)
         row = {name: rows[0] for name, rows in reader.arrays([picture]).items()}
         return reader.regions(image, row), picture
     if not picture and Path(image).parent.name and Path(image).suffix.lower() in PICTURE_SUFFIXES:
         raise UserError(f"image={image} is not a file.")
-    regions = _stored_image(key, dataset, cache)
+    regions = _stored_image(key, image.lower().endswith(PICTURE_SUFFIXES), dataset, cache)
     if picture:
         if all(regions.size) and open_picture(picture).size != regions.size:
             raise UserError(
@@ -84,7 +84,9 @@ def find_picture(image: str | None, dataset: DatasetSettings, cache: StageCache)
     raise UserError("This network reads pixels, so give a picture as image=FILE.")
 
 
-def _stored_image(key: str, dataset: DatasetSettings, cache: StageCache) -> ImageRegions:
+def _stored_image(
+    key: str, is_file: bool, dataset: DatasetSettings, cache: StageCache
+) -> ImageRegions:
     if grids := clevr_grids(dataset):
         *_, split, _ = ["", *key.split("_")]
         if not split:
@@ -98,7 +100,11 @@ def _stored_image(key: str, dataset: DatasetSettings, cache: StageCache) -> Imag
         )
     store = FeatureStore(import_features(dataset.features, cache).path / STORE_FILE)
     try:
-        (row,) = locate_images([key], store.keys, str(dataset.features))
+        (row,) = locate_images(
+            keys_in_store(dataset.features, [key], is_file, cache),
+            store.keys,
+            str(dataset.features),
+        )
     except UserError as error:
         raise UserError(
             f"Image '{key}' is not among those of {dataset.features} ({some(store.keys)}). "

@@ -1,25 +1,15 @@
-"""Evaluation on its own: of a checkpoint, or of a file of predictions."""
+"""Evaluation of a checkpoint on its own."""
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 
 from vqa_cl import console
-from vqa_cl.data.conventions import AUTO
 from vqa_cl.datasets.prepare import add_features, prepare_questions
-from vqa_cl.datasets.readers.records.fields import Columns, describe
-from vqa_cl.datasets.readers.records.predictions import Guesses
-from vqa_cl.datasets.readers.truth import open_truth
 from vqa_cl.datasets.settings import DatasetSettings
-from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import baselines
 from vqa_cl.evaluation.findings import warn_of_answer_order, warn_of_forms
 from vqa_cl.evaluation.leaks import check_leaks
-from vqa_cl.evaluation.metric import counted, warn_of_few_answers
-from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
-from vqa_cl.pipeline.guess_checks import check_the_field, prefer_answer, warn_of_other_fields
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
@@ -56,7 +46,9 @@ def evaluate_checkpoint(
         network.require_labels(lambda: data.labels.names)
         if data.true_objects:
             console.warn(data.true_objects, "true_objects")
-        leaks = check_leaks({name: s.questions for name, s in data.splits.items()}, checkpoint.seen)
+        leaks, leaked = check_leaks(
+            {name: s.questions for name, s in data.splits.items()}, checkpoint.seen
+        )
         if dataset.layout == "vqa_v2" and "test-dev" in data.splits:
             console.warn("The evaluation server wants every test question: submit split=test.")
     stages = {"prepare": {"seconds": time.perf_counter() - started, "cached": data.cached}}
@@ -82,37 +74,6 @@ def evaluate_checkpoint(
         data=data.describe(),
         runtime=runtime.describe(),
         leaks=leaks,
+        leaked=leaked,
         warnings=warnings + later,
     )
-
-
-def evaluate_file(
-    predictions: Path, annotations: Path | None, columns: Columns | None = None, metric: str = AUTO
-) -> Results:
-    """Without `annotations`, the truth is in the table of predictions."""
-    guesses = Guesses(predictions, columns, alone=not annotations)
-    if not annotations:
-        columns = replace(columns or Columns(), prediction=guesses.name)
-    with console.collected_warnings() as earlier:
-        truth = open_truth(annotations or predictions, columns, guesses)
-    ours, theirs, questions = guesses.fields, truth.files[0], truth.questions
-    if not questions.annotated:
-        raise UserError(f"The answers of {theirs.table.path} are all empty.")
-    for field, name in theirs.named.items():
-        if field in ("question_id", "image") and not (ours.spelled(name) or theirs.spelled(name)):
-            raise theirs.lacks(field)
-    with console.collected_warnings() as warnings:
-        if annotations:
-            prefer_answer(guesses, questions)
-        else:
-            warn_of_other_fields(guesses, theirs)
-        given = guesses.for_questions(truth)
-        for fields in (ours, theirs):
-            console.say(describe(fields.table.path, fields.taken))
-        questions = questions if metric == AUTO else questions.scored_by(metric)
-        questions = counted(questions, theirs.table.path.name)
-        warn_of_few_answers(questions, str(theirs.table.path))
-        matched = {"predictions": Predictions.by_id(questions, given, predictions)}
-        warn_of_forms(matched)
-        check_the_field(guesses, matched["predictions"])
-    return Results(predictions=matched, warnings=earlier + warnings)

@@ -52,11 +52,10 @@ def before_refits(given: Given, settings: RunSettings, held: Questions) -> Given
 def refuse_leaked_teachers(teachers: list[Checkpoint], data: Prepared) -> None:
     """Questions that the training set has too are the data's leak, and get a warning elsewhere."""
     known = [marks for teacher in teachers for _, marks in teacher.seen if marks is not None]
-    own = marks_of((data.whole or data.train).questions)
     for name, split in data.evaluation.items() if known else ():
-        asked = marks_of(split.questions)
-        unseen = asked[~is_leaked(asked, own)]
-        if count := max(int(is_leaked(unseen, marks).sum()) for marks in known):
+        asked = split.questions
+        unseen = ~is_leaked(asked, marks_of((data.whole or data.train).questions))
+        if count := max(int((is_leaked(asked, marks) & unseen).sum()) for marks in known):
             raise UserError(
                 f"augment.teacher.checkpoint was trained on {count:,} of the {len(asked):,} "
                 f"questions of split {name}, and would pass their answers on. Use a teacher that "

@@ -23,8 +23,10 @@ from vqa_cl.pipeline.given import Given
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.pipeline.setup import prepare_run
 from vqa_cl.pipeline.training import Training
+from vqa_cl.plugins import find_class
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint
+from vqa_cl.storage.code import code_of
 from vqa_cl.training.devices import deterministic_algorithms, warn_of_idle_gpu
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
@@ -60,7 +62,7 @@ def run(
         results = Results(
             stages=ledger.stages,
             augment=source.summary if source else {},
-            data={**data.describe(), "sources": sources},
+            data={**data.describe(), "sources": sources, **_own_inputs(settings, data)},
             runtime=runtime.describe(),
             warnings=warnings,
         )
@@ -68,7 +70,8 @@ def run(
             warn_of_seen_holdout(data.holdout.questions, seen)
         refits = settings.refits(data)
         ever_seen = [*seen, data.rejoined().seen] if refits or given.refitted else seen
-        results.leaks = check_leaks({n: s.questions for n, s in data.evaluation.items()}, ever_seen)
+        asked = {name: split.questions for name, split in data.evaluation.items()}
+        results.leaks, results.leaked = check_leaks(asked, ever_seen, data.twins())
         _measure_data(results, data, vocabulary)
         training = Training(student, ledger, tracking, results, refits)
         models = training.in_two(stages[1], source, given, seen) if source else training.in_one()
@@ -86,15 +89,24 @@ def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str
     sources = _source_keys(student, given, settings.augment.file, ledger.cache)
     if not settings.augment.file:
         del sources["pool"]  # A class of the user's makes it, later in the run.
-    now: dict[str, Any] = student.data.describe()
+    now: dict[str, Any] = student.data.describe() | _own_inputs(settings, student.data)
     changed = [
         f"the {part} of {split}"
-        for part in ("questions", "features")
+        for part in ("questions", "features", "pictures", "code")
+        if part in stored
         for split in dict.fromkeys([*stored[part], *now[part]])
         if stored[part].get(split) != now[part].get(split)
     ]
     then = stored["sources"]
     return changed + [f"its {name}" for name, key in sources.items() if then.get(name, key) != key]
+
+
+def _own_inputs(settings: RunSettings, data: Prepared) -> dict[str, object]:
+    """Hashes of the user's classes, by their settings' keys, and of the pictures that they read."""
+    keys = {
+        name: code_of([find_class(name, p, object)]).key for name, p in settings.plugins().items()
+    }
+    return {"code": {name: key for name, key in keys.items() if key}, "pictures": data.picture_keys}
 
 
 def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> None:
@@ -140,7 +152,6 @@ def _source_keys(
     """Hashes of the inputs besides questions and features."""
     labels, teachers = student.data.labels, [teacher.digest() for teacher in given.teachers]
     return {
-        **student.network_code(),
         "glove": student.glove.key,
         "labels": labels.key if labels.names else None,
         "start": given.start.digest() if given.start else None,

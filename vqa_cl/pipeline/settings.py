@@ -12,7 +12,7 @@ from vqa_cl.datasets.splits import is_small
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.plain import Plain
-from vqa_cl.plugins import Plugin, overlaid, plugin_of
+from vqa_cl.plugins import TARGET, Plugin, overlaid, plugin_of
 from vqa_cl.training.finetune import FinetuneSettings
 from vqa_cl.training.holdout import SELECTIONS
 from vqa_cl.training.optimiser import RegularizerSettings
@@ -82,6 +82,20 @@ class RunSettings(Environment):
     def refits(self, data: Prepared) -> bool:
         """Whether the set is so small that the saved model should learn from its hold-out too."""
         return self.holdout == "auto" and bool(data.whole and is_small(data.whole.questions))
+
+    def plugins(self) -> dict[str, Plugin]:
+        """Every class that the run names, by its key."""
+        found: dict[str, Any] = {
+            "model.network": self.model.network,
+            "dataset.reader": self.dataset.reader,
+            "augment.method": self.augment.method,
+        }
+        if self.augment.method == "kddaug":
+            found["augment.teacher.objective"] = self.augment.teacher.objective
+            found["augment.teacher.network"] = self.augment.teacher.network
+        for stage in self.stages():
+            found |= {stage.objective_key: stage.objective, stage.curriculum_key: stage.curriculum}
+        return {key: p for key, p in found.items() if isinstance(p, dict) and TARGET in p}
 
     def runtime(self) -> Runtime:
         chosen = Runtime.choose(self.device, self.precision).joined()

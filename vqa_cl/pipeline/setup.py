@@ -62,8 +62,9 @@ def prepare_run(
         kind, others = model.kind.vocabulary_type, [s.questions for s in data.splits.values()]
         known = kind.tokens_beyond_training(train, others, glove.vectors)
         vocabulary = kind.of(train, answers, known)
+        vocabulary = vocabulary if settings.dataset.as_stored else vocabulary.for_scripts_of(train)
     if not (start or model.kind.reads_written or model.kind.tokens_on_host):
-        warn_of_long_questions(data.train.questions)
+        warn_of_long_questions(data.train.questions, vocabulary)
     sees_images = start.network.sees_images if start else asks_for_features(model, data, vocabulary)
     if sees_images or kddaug:
         data = add_features(data, cache, runtime.device)

@@ -1,9 +1,10 @@
 """What a reader of the report should know before trusting a figure."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vqa_cl.errors import some
-from vqa_cl.reporting.groups import Group, collect
+from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.published import VQA_SETS, published
 from vqa_cl.reporting.tables import harmonic_pairs
 
@@ -53,11 +54,15 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
         > 1
     ):
         yield f"The seconds are from different hardware: {'; '.join(sorted(devices))}."
-    for alike in collect(runs, lambda run: run.setup.get("model.network")):
-        if len({run.results["data"]["sources"].get("network") for run in alike}) > 1:
+    versions = defaultdict(set)
+    for settings in (group.settings for group in groups):
+        for column in (name for name in settings if name.endswith(".code")):
+            versions[column, settings.get(column.removesuffix(".code"))].add(settings[column])
+    for (column, owner), hashes in versions.items():
+        if len(hashes) > 1:
             yield (
-                f"The compiled code of {alike[0].setup['model.network']} differs between these "
-                "runs. Unless only Python's version changed, they are not of one network."
+                f"The code of {owner or column} differs between these runs. Column `{column}` "
+                "tells its versions apart; they are not averaged."
             )
     warned: dict[object, list[tuple[str, str]]] = {}
     for run in runs:

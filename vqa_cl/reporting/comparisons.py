@@ -21,11 +21,14 @@ class Comparison(NamedTuple):
     split: str
     interval: Interval | None
     covers: str  # Or why there is no interval.
+    seeds: int
 
     @property
     def verdict(self) -> str:
         if self.interval is None:
             return "not compared"
+        if self.seeds < 2:
+            return "no verdict from one seed"
         if self.interval.includes_zero:
             return "no difference shown: the interval includes zero"
         return "better" if self.interval.difference > 0 else "worse"
@@ -39,7 +42,7 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
             itself = _pairs(group, list(group.runs.values()))
             for split in group.splits_and_mean:
                 found = _difference(itself, split, "before_finetune")
-                yield Comparison(group, AGAINST_BEFORE, split, *found)
+                yield Comparison(group, AGAINST_BEFORE, split, *found, len(itself))
         if group.first.is_plain:
             continue
         peers = [other for other in groups if other.setup == group.setup]
@@ -58,7 +61,7 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
         for against, (pairs, remedy) in others.items():
             for split in group.splits_and_mean:
                 interval, covers = _difference(pairs, split) if pairs else (None, remedy)
-                yield Comparison(group, against, split, interval, covers)
+                yield Comparison(group, against, split, interval, covers, len(pairs))
 
 
 def _pairs(group: Group, others: Sequence[Run]) -> list[tuple[Run, Run]]:

@@ -1,7 +1,6 @@
 """Finished training runs, read from their folders."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.curricula.registry import CURRICULA
-from vqa_cl.errors import UserError, require_format, some
+from vqa_cl.errors import UserError, printable, require_format, some
 from vqa_cl.evaluation import results as results_format
-from vqa_cl.evaluation.results import last_stage
+from vqa_cl.evaluation.results import curriculum_code, last_stage
 from vqa_cl.files import files_below, parse_json, read_text, read_versioned
 from vqa_cl.plugins import TARGET, class_name, plugin_of
 from vqa_cl.storage import run_record
@@ -41,8 +40,13 @@ _SOURCES = {
     "augment.file": "pool",
     "dataset.labels": "labels",
 }
-_LOCATIONS = ("dataset.root", "dataset.features", "dataset.images", "augment.clip.images")
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_LOCATIONS = (
+    "dataset.root",
+    "dataset.features",
+    "dataset.images",
+    "augment.clip.images",
+    "dataset.as_stored",
+)
 _KEYS = ("metrics", "before_finetune", "best_on_test", "data", "runtime", "warnings", "choices")
 
 
@@ -106,6 +110,10 @@ class Run:
         if setup["dataset"].startswith("s_clevr"):
             setup["dataset"] = "clevr"  # With `dataset.share`.
         setup |= {key: settings[key] for key in ("amended", "holdout", "holdout_by", "select")}
+        code = {"model.network": sources.get("network")} | self.results["data"].get("code", {})
+        setup |= {
+            f"{name}.code": key[:8] for name, key in code.items() if key and name != "curriculum"
+        }
         setup["recipe"] = self.results["choices"].get("recipe", "paper")
         setup["precision"] = self.results["runtime"]["precision"]
         return {key: value for key, value in setup.items() if key not in _LOCATIONS}
@@ -126,14 +134,20 @@ class Run:
         if choice in CURRICULA:  # Overrides may have made it another than the file says.
             name = _NAMES.get(target, target.rpartition(".")[2])
             name = "cl" if name == "ecl" and not settings.get("q", 1) else name
+        settings |= (
+            {"code": key[:8]}
+            if (key := (copied or curriculum_code(self.results)).get("code"))
+            else {}
+        )
         return {
             "curriculum": f"random as {name}" if copied else name,
             **_flat(settings, "curriculum"),
         }
 
     def contents(self, *, of_train: bool) -> str:
-        """The fingerprints of the training split's questions and features, or of the others'."""
-        both = (self.results["data"][part].items() for part in ("questions", "features"))
+        """The fingerprints of the training split's questions and images, or of the others'."""
+        parts = ("questions", "features", "pictures")
+        both = (self.results["data"].get(part, {}).items() for part in parts)
         return json.dumps(
             [sorted(k for name, k in keys if (name == "train") == of_train) for keys in both]
         )
@@ -240,14 +254,11 @@ def _training_results(path: Path) -> dict[str, Any] | None:
 
 
 def _printable(value: Any) -> Any:
-    """With control characters and halves of an emoji written as Python writes them."""
     if isinstance(value, dict):
         return {_printable(key): _printable(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [*map(_printable, value)]
-    if isinstance(value, str):
-        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], value)
-    return value
+    return printable(value) if isinstance(value, str) else value
 
 
 def _flat(settings: dict[str, Any], above: str) -> dict[str, Any]:

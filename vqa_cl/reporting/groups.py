@@ -72,8 +72,8 @@ def group_runs(runs: Sequence[Run]) -> tuple[list[Group], list[str]]:
         if len(contents) > 1:
             notes.append(
                 f"The runs on {alike[0].setup['dataset']} used {len(contents)} different sets of "
-                f"questions or features. Column `{DATA}` numbers them; they are neither averaged "
-                "nor compared."
+                f"questions, features or pictures. Column `{DATA}` numbers them; they are neither "
+                "averaged nor compared."
             )
         for number, same in enumerate(contents, start=1):
             for run in same:
@@ -129,7 +129,9 @@ def _peers(every: list[dict[str, Any]], key: str) -> list[list[dict[str, Any]]]:
 def _data_set(run: Run) -> Hashable:
     """Runs with the same value should have read the same data."""
     asked = {key: value for key, value in run.setup.items() if key.startswith("dataset")}
-    return frozen(asked, *_SUBSET), bool(run.results["data"]["features"])
+    return frozen(asked, *_SUBSET), *(
+        bool(run.results["data"].get(p)) for p in ("features", "pictures")
+    )
 
 
 def _by_contents(runs: Sequence[Run]) -> list[list[Run]]:

@@ -29,6 +29,7 @@ def show_outcome(results: Results, out: Path) -> None:
         rows.append(row(title, found))
         if title.endswith(SAVED):
             rows += [row(f"  {kind}", found, kind) for kind in kinds_of_question(found)[1:]]
+            rows += [row("  unseen questions", unseen)] if (unseen := results.unseen) else []
     if splits:
         show_table(["accuracy, %", *splits, *["HM"] * bool(pair)], rows, 1)
     show_metric(results)

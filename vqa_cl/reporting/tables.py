@@ -72,7 +72,8 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "the very split that it reports, so it flatters. Samples trained on and seconds are "
             "those of the last stage; the seconds include scoring. The prior is each question "
             "type's commonest training answer and the inverted prior its second; the ceiling is "
-            "the most that the answer vocabulary allows.",
+            "the most that the answer vocabulary allows. Where questions are also in training, "
+            "the saved model's score on the unseen ones is given too.",
             list(_accuracy_rows(groups, keys)),
         ),
         Table(
@@ -190,6 +191,7 @@ def _accuracy_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row
                 "before fine-tuning": _over_seeds(group, "before_finetune", split),
                 "last epoch": _over_seeds(group, "last_epoch", split),
                 "saved model": _over_seeds(group, "metrics", split) if selected else None,
+                "unseen questions": _over_seeds(group, "unseen", split),
                 "best-on-split": best,
                 "prior": _baseline(group, split, "prior"),
                 "inverted prior": _baseline(group, split, "inverted_prior"),

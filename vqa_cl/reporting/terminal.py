@@ -11,6 +11,7 @@ from rich.table import Table
 from vqa_cl import console
 from vqa_cl.data.programs import CATEGORIES
 from vqa_cl.data.types import ANSWER_TYPES
+from vqa_cl.errors import printable
 from vqa_cl.evaluation.metric import Metrics, describe_metric
 from vqa_cl.evaluation.results import Results
 
@@ -25,11 +26,11 @@ def show_table(
         numbers = [position >= numbers for position in range(len(header))]
     table = Table(box=box.SIMPLE_HEAD if console.stdout.is_terminal else None, pad_edge=False)
     for title, number in zip(header, numbers, strict=True):
-        table.add_column(title, justify="right" if number else "left", overflow="fold")
+        table.add_column(printable(title), justify="right" if number else "left", overflow="fold")
     console.say("")
     console.log("\t".join(header))
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
         console.log("\t".join(row))
     if not console.stdout.is_terminal:  # A log has no edge to wrap at.
         table.width = console.stdout.measure(
@@ -41,7 +42,8 @@ def show_table(
 def show_accuracy(results: Results) -> None:
     """Of one model, or one file of predictions."""
     columns = kinds_of_question(results.metrics)
-    rows = [[split, *_cells(metrics, columns)] for split, metrics in results.metrics.items()]
+    scored = results.metrics | {f"{n}, unseen questions": m for n, m in results.unseen.items()}
+    rows = [[split, *_cells(metrics, columns)] for split, metrics in scored.items()]
     if CATEGORIES.keys() & columns:  # Their names are too long to stand side by side.
         lines = zip([*columns, "questions"], *(row[1:] for row in rows), strict=True)
         show_table(["accuracy, %", *(row[0] for row in rows)], lines, 1)

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -112,6 +113,16 @@ class StageCache:
         entry = self.entry("fingerprint", {"files": digest(json.dumps(states))}, build)
         return (entry.path / "sha256").read_text(encoding="ascii")
 
+    def fact(self, inputs: Mapping[str, object], find: Callable[[], object]) -> Any:
+        """A small value that takes a while to find, as JSON holds it."""
+
+        def build(folder: Path) -> None:
+            (folder / "fact.json").write_text(json.dumps(find()), encoding="utf-8")
+
+        return json.loads(
+            (self.entry("fingerprint", inputs, build).path / "fact.json").read_bytes()
+        )
+
     def model_key(self, name: str) -> str:
         """A pretrained model on a hub goes by its name, and one in a folder by its files."""
         folder = Path(name.removeprefix("local-dir:"))
@@ -120,6 +131,14 @@ class StageCache:
         return self.fingerprint([path for path in sorted(folder.iterdir()) if path.is_file()])
 
     def _lock(self, path: Path) -> FileLock:
+        stage = path.parent  # The tag would hide a folder of the user's from backups, and from us.
+        if (
+            any(not _KEY.match(p.name) for p in stage.glob("[!.]*"))
+            and not (stage / CACHE_TAG).exists()
+        ):
+            raise UserError(
+                f"cache={self.root} holds a folder {stage.name} of yours. Name another."
+            )
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             (path.parent / CACHE_TAG).write_text(TAG_SIGNATURE, encoding="ascii")

@@ -1,135 +1,103 @@
-"""Hashes of a user's code, so that the cache never gives what another version of it computed.
+"""A hash of a user's code: the source file of a class, and those of the user's that it imports."""
 
-They are of the code as it is loaded, not of its file, which a notebook lacks or may have outdated.
-"""
-
-import dis
-import hashlib
+import ast
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import pairwise
+from importlib.machinery import PathFinder
+from importlib.util import resolve_name
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from types import CodeType
+from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
+from vqa_cl import IMPORTED_AT
+from vqa_cl.files import digest
 
-_PLAIN = (str, bytes, int, float, type(None), Path)
-_MUTATORS = ("append", "add", "extend", "update", "setdefault")
-_CODE = (type, FunctionType, CodeType, property, staticmethod, classmethod)
-_INCIDENTAL = ("_abc_impl", "__module__", "__firstlineno__", "__slotnames__", "__doc__")
+# Code that uses one of these names may depend on more than its source.
+_READS = {"open", "load", "loadtxt", "safe_load", "fromfile", "read", "read_text", "read_bytes"}
+_READS |= {"read_csv", "read_json", "read_parquet", "load_file", "environ", "getenv", "argv"}
+_READS |= {"exec", "__import__", "import_module", "exec_module", "run_path", "parse_args"}
+_sources: dict[Path, tuple[object, bytes]] = {}  # Each with the import that it belongs to.
 
 
-def code_key(kind: type, *, with_values: bool = False) -> str | None:
-    """Of the class and the user's functions and classes that it uses. None for one of ours.
+class Code(NamedTuple):
+    key: str | None  # None if it is all ours or installed.
+    is_certain: bool  # Whether the same key is sure to mean the same behaviour.
 
-    `with_values` adds the global values that this code reads, such as a notebook's settings.
-    """
-    if kind.__module__.startswith("vqa_cl."):
+
+def code_of(kinds: Iterable[type]) -> Code:
+    bases = [base for kind in kinds for base in kind.__mro__]
+    waiting, texts, certain = list[str](), list[str](), True
+    for base in bases:
+        if base.__module__ == "__main__" or base.__module__ not in sys.modules:  # As in a notebook.
+            texts, certain = [*texts, *_loaded_code(base, waiting, set())], False
+        else:
+            waiting.append(base.__module__)
+    files: dict[str, Path | None] = {}
+    for name in waiting:
+        if name in files or not (path := files.setdefault(name, _file_of(name))):
+            continue
+        source = _source(name, path)
+        texts.append(source.hex())
+        certain = certain and path.stat().st_mtime < IMPORTED_AT  # Or Python may run an older one.
+        package = name if path.stem == "__init__" else name.rpartition(".")[0]
+        waiting.append(name.rpartition(".")[0])
+        for node in ast.walk(ast.parse(source)) if path.suffix == ".py" else ():
+            waiting += _imported_by(node, package)
+            certain = certain and not {getattr(node, "id", ""), getattr(node, "attr", "")} & _READS
+    return Code(digest(" ".join(texts)) if texts else None, certain)
+
+
+def _file_of(name: str) -> Path | None:
+    """None for a module that is Python's, installed or ours. Nothing is imported."""
+    parts = name.split(".")
+    if parts[0] in ("", "vqa_cl", "__main__"):
         return None
-    combined = hashlib.sha256()
-    met: dict[int, object] = {}  # Holding each object keeps its id from being used again.
-    waiting: list[object] = [kind]
-    while waiting:
-        thing = waiting.pop()
-        if isinstance(thing, _PLAIN):
-            combined.update(thing if isinstance(thing, bytes) else ascii(thing).encode() + b";")
-        elif id(thing) not in met:
-            met[id(thing)] = thing
-            own, used = _within(thing)
-            waiting += [*own, *(u for u in used if with_values or _is_code(u))]
-    return combined.hexdigest()[:20]
+    origin = getattr(sys.modules.get(name), "__file__", None)
+    places: Any = None
+    for depth in range(0 if origin else len(parts)):
+        spec = PathFinder.find_spec(parts[depth], places) if places or not depth else None
+        origin, places = spec and spec.origin, spec and [*(spec.submodule_search_locations or ())]
+    path = Path(origin or "").absolute()
+    installed = {"site-packages", "dist-packages"} & {*path.parts}
+    is_pythons = parts[0] in sys.stdlib_module_names and path.is_relative_to(sys.base_prefix)
+    return path if path.is_file() and not (installed or is_pythons) else None
 
 
-def _within(thing: Any) -> tuple[Iterable[object], Iterable[object]]:
-    """What `thing` is made of, and what it refers to."""
-    if isinstance(thing, type | FunctionType | ModuleType) and not _is_users(thing):
-        return [thing.__name__, vars(thing).get("__wrapped__")], ()
-    if isinstance(thing, type):
-        return thing.__bases__, [v for name, v in vars(thing).items() if name not in _INCIDENTAL]
-    if isinstance(thing, FunctionType):
-        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return [thing.__code__], [
-            thing.__defaults__,
-            thing.__kwdefaults__,
-            *cells,
-            *_read_by(thing),
-        ]
-    if isinstance(thing, CodeType):
-        return [thing.co_code, *thing.co_consts, *thing.co_names], ()
-    if isinstance(thing, property | staticmethod | classmethod | cached_property):
-        return [getattr(thing, name, None) for name in ("fget", "__func__", "func")], ()
-    if isinstance(thing, Tensor):
-        return [
-            thing.detach()
-            .cpu()
-            .to_dense()
-            .flatten()
-            .contiguous()
-            .view(torch.uint8)
-            .numpy()
-            .tobytes()
-        ], ()
-    if isinstance(thing, dict):
-        return [*thing, *thing.values()], ()
-    if isinstance(thing, list | tuple):
-        return thing, ()
-    if isinstance(thing, set | frozenset):
-        return sorted(ascii(member) for member in thing if isinstance(member, _PLAIN)), ()
-    try:  # Any other object goes by what a copy of it would be made from.
-        state = thing.__reduce_ex__(2)
-        parts = (
-            [list(p) if isinstance(p, Iterator) else p for p in state]
-            if isinstance(state, tuple)
-            else []
-        )
-    except Exception:  # Such as a lock or an open file.
-        parts = []
-    return [type(thing), _wrapped(thing), *parts], ()
+def _source(name: str, path: Path) -> bytes:
+    """As it was first met: editing a file does not change a module that is loaded."""
+    loaded = getattr(sys.modules.get(name), "__spec__", None)
+    if path not in _sources or loaded is None or _sources[path][0] is not loaded:
+        _sources[path] = loaded, path.read_bytes().replace(b"\r\n", b"\n")
+    return _sources[path][1]
 
 
-def _read_by(function: FunctionType) -> list[object]:
-    """The globals that it names, also those of the user's other modules, unless it changes them."""
-    codes, names, changed = [function.__code__], list[str](), set[str]()
-    for code in codes:
-        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-        names += code.co_names
-        steps = list(dis.get_instructions(code))
-        changed |= {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
-        for (first, second), third in zip(pairwise(steps), steps[2:], strict=False):
-            if first.opname == "LOAD_GLOBAL" and (
-                str(second.argval) in _MUTATORS or third.opname == "STORE_SUBSCR"
-            ):
-                changed.add(first.argval)
-    names = [name for name in dict.fromkeys(names) if name not in changed]
-    spaces, found = [function.__globals__], []
-    for space in spaces:
-        found += [space[name] for name in names if name in space]
-        for module in (space.get(name, sys.modules.get(name)) for name in names):
-            is_new = isinstance(module, ModuleType) and all(vars(module) is not s for s in spaces)
-            if is_new and _is_users(module):
-                spaces.append(vars(module))
-    return [value for value in found if not isinstance(value, ModuleType)]
+def _imported_by(node: ast.AST, package: str) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom) and (package or not node.level):
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        return [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return []
 
 
-def _wrapped(thing: object) -> object:
-    """The function inside a decorator's object, such as that of `functools.cache`."""
-    return inspect.getattr_static(thing, "__wrapped__", None)
-
-
-def _is_code(thing: object) -> bool:
-    return isinstance(thing, (*_CODE, cached_property)) or _wrapped(thing) is not None
-
-
-def _is_users(thing: Any) -> bool:
-    """Whether it is not Python's, an installed library's or vqa-cl's."""
-    module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
-    top = module.__name__.partition(".")[0] if module else ""
-    if module is None or top == "__main__":
-        return True
-    path = Path(vars(module).get("__file__") or "site-packages")
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    return not (installed or top == "vqa_cl" or top in sys.stdlib_module_names)
+def _loaded_code(thing: Any, modules: list[str], met: set[int]) -> Iterator[str]:
+    """For code without a file of its own: its functions, and what they name. Adds to `modules`."""
+    thing = inspect.unwrap(thing) if callable(thing) else thing
+    if isinstance(thing, int | float | str):
+        yield repr(thing)
+    elif isinstance(thing, CodeType):
+        yield f"{thing.co_code.hex()} {thing.co_names}"
+        for constant in thing.co_consts:
+            yield from _loaded_code(constant, modules, met)
+    elif inspect.ismodule(thing):
+        modules.append(thing.__name__)
+    elif (inspect.isclass(thing) or inspect.isfunction(thing)) and id(thing) not in met:
+        met.add(id(thing))
+        modules.append(thing.__module__)
+        if thing.__module__ == "__main__" or thing.__module__ not in sys.modules:
+            parts = [value for name, value in vars(thing).items() if name != "__firstlineno__"]
+            if inspect.isfunction(thing):
+                parts += [thing.__code__, *map(thing.__globals__.get, thing.__code__.co_names)]
+            for part in parts:
+                yield from _loaded_code(part, modules, met)

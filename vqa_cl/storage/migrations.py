@@ -21,6 +21,7 @@ _FIELDS = (
     "answer",
     "question_id",
     "prediction",
+    "options",
     "question_type",
     "answer_type",
     "program",
@@ -40,6 +41,7 @@ ADDED: dict[str, Any] = {
         "eval_splits": None,
         "columns": dict.fromkeys(_FIELDS),
         "metric": "auto",
+        "benchmark": "auto",
         "detector": None,
         "detector_size": 384,
     },
@@ -64,6 +66,7 @@ def without_defaults(settings: dict[str, Any]) -> dict[str, Any]:
     kept = _without(_without_unread(_migrated(settings)), _added_to(settings))
     if kept.get("augment", {}).get("as_stored") == []:  # Its folder in a sweep stays its own.
         del kept["augment"]["as_stored"]
+    kept.get("dataset", {}).pop("as_stored", None)
     for objective in _rubi_objectives(kept):
         if objective.get("loss") == "sigmoid":
             del objective["loss"]
@@ -86,12 +89,16 @@ def curriculum_defaults(curriculum: dict[str, Any], augmented: bool) -> dict[str
 def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
     """A run from before `amended` goes on with the pool and the losses that it started with.
 
+    `dataset.as_stored` keeps its prepared questions, its words whole, and a ViT's block.
+
     `augment.as_stored` stands for that pool: TextBlob's singulars and not WordNet's, the rules
     before they were matched to the official code, and those of two former options that it lists.
     """
+    settings = deepcopy(settings)
+    if "dataset" in settings:
+        settings["dataset"].setdefault("as_stored", "benchmark" not in settings["dataset"])
     if "amended" in settings or "model" not in settings:
         return settings
-    settings = deepcopy(settings)
     augment = settings["augment"]
     options = [name for name in ("balance", "mask_targets") if augment.pop(name, False)]
     augment["as_stored"] = options if augment["method"] == "kddaug" else None

@@ -66,6 +66,7 @@ class Progress:
     key: str  # A hash of the stage's inputs.
     seconds: float  # Between saves within an epoch.
     checkpoint: Checkpoint  # Of the network that is being trained.
+    code: str | None = None  # A hash of the user's classes that the stage runs.
     records: list[EpochRecord] = field(default_factory=list)
     epoch: OpenEpoch | None = None
     best: dict[str, Any] | None = None  # The best epoch on the hold-out so far, with its weights.
@@ -83,6 +84,7 @@ class Progress:
             document["progress"] = {
                 "format": FORMAT,
                 "key": self.key,
+                "code": self.code,
                 "optimiser": optimiser.state_dict(),
                 "curriculum": plain_state(curriculum),
                 "records": self.records,
@@ -110,7 +112,14 @@ class Progress:
             raise UserError(f"{self.path} is damaged. Nothing in it was run; {remedy}") from error
         state = document.get("progress", {}) if isinstance(document, dict) else {}
         require_format(state.get("format"), FORMAT, str(self.path))
-        if state["key"] != self.key:
+        if (
+            self.code and "code" not in state and self._fits(document)
+        ):  # Its release hashed bytecode.
+            console.warn(
+                f"An earlier release saved {self.path}, so it cannot be checked that your "
+                "classes and files are unchanged."
+            )
+        elif (state["key"], state.get("code")) != (self.key, self.code):
             raise UserError(
                 f"The run's input files or classes have changed since {self.path} was saved. "
                 f"Put them back as they were, or {remedy}"
@@ -130,6 +139,10 @@ class Progress:
             f"Resuming {label} in epoch {len(self.records) + 1}, after "
             f"{len(self.epoch.losses):,} of {len(self.epoch.plan.order):,} samples"
         )
+
+    def _fits(self, document: dict[str, Any]) -> bool:
+        vocabulary = self.checkpoint.vocabulary
+        return (document["words"], document["answers"]) == (vocabulary.words, vocabulary.answers)
 
 
 def plain_state(curriculum: Curriculum) -> dict[str, Any]:

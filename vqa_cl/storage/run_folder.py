@@ -1,28 +1,39 @@
-"""The folder that a command writes its results into."""
+"""The folder that a command writes its results into. Every file goes through `RunFolder.write`."""
 
+import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
+from vqa_cl.files import parse_json, read_text
 from vqa_cl.storage.writing import whole_file
 
-RESULTS_FILE, BY_IMAGE_FILE = "results.json", "by_image.json"
+RESULTS_FILE, BY_IMAGE_FILE, RUN_FILE = "results.json", "by_image.json", "run.json"
 BY_IMAGE_FORMAT = 1
 
 
 class RunFolder:
-    """Checked when made, and created only at the first write, so a refused run leaves nothing."""
+    """Checked when made, and created only at the first write, so a refused run leaves nothing.
 
-    def __init__(self, path: Path, final_file: str | None = RESULTS_FILE) -> None:
-        """A folder that holds `final_file` is refused."""
-        self.path = path
+    A file is replaced only if the same command wrote it, and nobody has changed it since. A hidden
+    list of hashes, one for each command, tells which those are.
+    """
+
+    def __init__(self, path: Path, command: str, final_file: str | None = RESULTS_FILE) -> None:
+        """A folder that holds `final_file` is refused. Once that is written, the list goes."""
+        self.path, self._final_file = path, final_file
+        self._list = path / f".vqa-cl-{command}.json"
+        self._remedy = "--out DIR" if command == "report" else "another out"
         self.written: list[Path] = []
+        self._adopted: set[str] = set()
         if final_file:
             self.require_unfinished(final_file)
+        if final_file == RESULTS_FILE and (path / RUN_FILE).exists():
+            raise UserError(f"out={path} holds a run that is not finished. Name another folder.")
         self.existing = next(above for above in (path, *path.absolute().parents) if above.exists())
         if not (self.existing.is_dir() and os.access(self.existing, os.W_OK)):
             raise UserError(
@@ -36,10 +47,36 @@ class RunFolder:
                 "Name another folder, or delete that one."
             )
 
+    def adopt(self, names: Iterable[str]) -> None:
+        """Files that this command wrote in a release that kept no list."""
+        self._adopted = set() if self._list.exists() else {*names}
+
+    def is_ours(self, name: str) -> bool:
+        path = self.path / name
+        return path.is_file() and (
+            name in self._adopted or _hash(path) in self._own().get(name, ())
+        )
+
+    def require_free(self, names: Iterable[str]) -> None:
+        """Refuse now, before any work, what `write` would refuse."""
+        for name in names:
+            if os.path.lexists(self.path / name) and not self.is_ours(name):
+                raise UserError(
+                    f"{self.path} already holds a {name} that this command did not write, or that "
+                    f"was changed since. Move it away, or give {self._remedy}."
+                )
+
     def write(self, name: str, save: Callable[[Path], object]) -> None:
         """The file appears under its name only once it is whole."""
+        self.require_free([name])
         with whole_file(self.path / name) as partial:
             save(partial)
+            own = self._own()  # The former hash stays, in case this write gets no further.
+            own[name] = [*own.get(name, [])[-1:], _hash(partial)]
+            with whole_file(self._list) as listing:
+                listing.write_text(json.dumps(own), encoding="utf-8")
+        if name in (self._final_file, RESULTS_FILE):
+            self._list.unlink()
         self.written.append(self.path / name)
 
     def write_text(self, name: str, text: str) -> None:
@@ -47,14 +84,34 @@ class RunFolder:
 
     def write_results(self, results: Results, origin: Mapping[str, object]) -> None:
         """`origin` says what was asked for. `results.json` comes last, to mark the end."""
-        for split, predictions in results.predictions.items():
-            self.write_text(f"predictions/{split}.json", predictions.to_json())
+        texts = {f"predictions/{n}.json": p.to_json() for n, p in results.predictions.items()}
         if results.epochs:
             before = _by_image(results.predictions_before)
             document = {"splits": _by_image(results.predictions), "before_finetune": before}
             document["last_epoch"] = _by_image(results.predictions_last)
-            self.write_text(BY_IMAGE_FILE, json.dumps({"format": BY_IMAGE_FORMAT, **document}))
-        self.write_text(RESULTS_FILE, json.dumps({**results.to_document(), **origin}, indent=1))
+            texts[BY_IMAGE_FILE] = json.dumps({"format": BY_IMAGE_FORMAT, **document})
+        texts[RESULTS_FILE] = json.dumps({**results.to_document(), **origin}, indent=1)
+        self.require_free(texts)
+        for name, text in texts.items():
+            self.write_text(name, text)
+
+    def take_back(self, names: Iterable[str]) -> None:
+        """Delete those of the files that are this command's."""
+        for name in filter(self.is_ours, names):
+            (self.path / name).unlink()
+        if not any(map(self.is_ours, self._own())):
+            self._list.unlink(missing_ok=True)
+
+    def _own(self) -> dict[str, list[str]]:
+        return parse_json(read_text(self._list), str(self._list)) if self._list.exists() else {}
+
+
+def _hash(path: Path) -> str:
+    combined = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            combined.update(block)
+    return combined.hexdigest()
 
 
 def _by_image(splits: Mapping[str, Predictions]) -> dict[str, object]:

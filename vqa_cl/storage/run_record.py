@@ -1,7 +1,7 @@
 """`run.json`: what a training run was asked to do, written before it starts."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,11 +11,11 @@ import yaml
 
 from vqa_cl.errors import UserError
 from vqa_cl.files import read_versioned
-from vqa_cl.storage.run_folder import RunFolder
-from vqa_cl.storage.writing import announced_lock
+from vqa_cl.storage.run_folder import RUN_FILE, RunFolder
+from vqa_cl.storage.writing import announced_lock, partial_of
 
 FORMAT = 1
-FILE_NAME, CONFIG_FILE, LOCK_FILE, PROGRESS = "run.json", "config.yaml", ".lock", "progress"
+FILE_NAME, CONFIG_FILE, LOCK_FILE, PROGRESS = RUN_FILE, "config.yaml", ".lock", "progress"
 LOG_FILE = "vqa-cl.log"
 
 
@@ -50,6 +50,14 @@ def has_progress(folder: Path) -> bool:
     return any((folder / PROGRESS).glob("*.pt"))
 
 
+def clear_progress(folder: Path, stages: Iterable[str]) -> None:
+    for stage in stages:
+        (folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)
+        partial_of(folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)
+    with suppress(OSError):  # It holds something else.
+        (folder / PROGRESS).rmdir()
+
+
 @contextmanager
 def occupied(folder: RunFolder) -> Iterator[None]:
     """Keep other processes out. A new run that is refused before it trains leaves nothing."""
@@ -69,6 +77,7 @@ def _remove(folder: RunFolder, names: list[str]) -> None:
     path = folder.path.absolute()
     for name in names:
         (path / name).unlink(missing_ok=True)
+    folder.take_back([])
     for made in (path / PROGRESS, path, *path.parents):
         if made == folder.existing.absolute():
             return

@@ -16,10 +16,15 @@ class WriteError(UserError):
     """A full disk, most often."""
 
 
+def partial_of(path: Path) -> Path:
+    """A name that no file of the user's has."""
+    return path.with_name(f".{path.name.lstrip('.')}.vqa-cl-partial")
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A path to write to, which becomes `path` if the block ends without an error."""
-    partial = path.with_name(f"{path.name}.partial")
+    partial = partial_of(path)
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)

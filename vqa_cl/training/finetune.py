@@ -10,7 +10,6 @@ import numpy as np
 from vqa_cl.data.samples import Samples, Split
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.storage.code import code_key
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.inference import Evaluator
 from vqa_cl.training.ledger import Ledger
@@ -61,9 +60,11 @@ def finetune(
         student.task(start.network, split),
         Evaluator(data.evaluation if student.evaluated else {}, start.vocabulary, runtime),
     )
-    key = [*inputs, len(pool), *filter(None, [code_key(objective)])]
+    key = [*inputs, len(pool)]
     reseed(stage.seed, stage.name)
     stage = replace(stage, holdout=student.stage.holdout)
-    trained = stage.fit(start, task, samples, evaluator, runtime, tracking, key, replay)
+    trained = stage.fit(
+        start, task, samples, evaluator, runtime, tracking, key, student.model.plugin, replay
+    )
     ledger.record(stage.label, started)
     return trained

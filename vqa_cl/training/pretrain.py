@@ -1,27 +1,25 @@
 """A new network on the original training set: the `train` stage, and a teacher's."""
 
 import json
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from uuid import uuid4
 
-from vqa_cl.curricula.base import Curriculum
+from vqa_cl import console
 from vqa_cl.curricula.none import Everything
 from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.datasets.word_vectors import Glove, start_from_encoder
 from vqa_cl.models.base import ModelTask, Network, own_values
-from vqa_cl.models.own.contract import Model
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.base import Task
-from vqa_cl.plugins import find_class, plugin_of
+from vqa_cl.plugins import plugin_of
 from vqa_cl.storage.cache import Entry, StageCache
 from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint
-from vqa_cl.storage.code import code_key
 from vqa_cl.storage.migrations import without_defaults
 from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.training.calibration import calibrate
@@ -96,7 +94,9 @@ class Pretraining:
             network, vocabulary, data.for_checkpoint(), seen=[data.seen], priors=data.priors
         )
         evaluator = Evaluator(data.evaluation if self.evaluated else {}, vocabulary, runtime)
-        return self.stage.fit(start, task, samples, evaluator, runtime, tracking, inputs)
+        return self.stage.fit(
+            start, task, samples, evaluator, runtime, tracking, inputs, self.model.plugin
+        )
 
     def cached(self, ledger: Ledger, tracking: Tracking) -> Entry:
         """A cache entry with the checkpoint and the record of its epochs."""
@@ -109,23 +109,16 @@ class Pretraining:
 
         label, inputs = self.stage.label, self._inputs(ledger.cache)
         if (curriculum := self.stage.curriculum) != plugin_of(Everything):
-            kind = find_class(self.stage.curriculum_key, curriculum, Curriculum)
-            code, named = code_key(kind, with_values=True), _named_files(curriculum, ledger.cache)
-            inputs["curriculum"] = [curriculum, code, named]
-        inputs |= self.network_code(with_values=True)
+            inputs["curriculum"] = [curriculum, None, _named_files(curriculum, ledger.cache)]
+        if not self.stage.code(self.model.plugin).is_certain:
+            console.say(f"{label}: not taken from the cache, since your code may have changed")
+            inputs["once"] = uuid4().hex
         entry = ledger.entry(label, "train", inputs, build, joint=True)
         if entry.cached:
             with tracking.curves(label) as log:
                 for record in epochs_of(entry):
                     log(record)
         return entry
-
-    def network_code(self, *, with_values: bool = False) -> dict[str, object]:
-        """Empty unless the network is the user's."""
-        if not self.model.plugin:
-            return {}
-        kind = find_class("model.network", self.model.plugin, Model)
-        return {"network": code_key(kind, with_values=with_values)}
 
     def _inputs(self, cache: StageCache) -> dict[str, object]:
         stage, data = self.stage, self.data
@@ -144,7 +137,7 @@ class Pretraining:
             "objective": without_defaults({"train": {"objective": stage.objective}})["train"][
                 "objective"
             ],
-            "code": _objective_code(objective, cache),
+            "code": stage.code(self.model.plugin).key,
             "settings": without_defaults({"train": asdict(settings)})["train"],
             "regularizer": asdict(stage.regularizer),
             "seed": stage.seed,
@@ -157,18 +150,10 @@ class Pretraining:
             inputs["evaluated"] = False
         named = own_values(self.model.kind.Settings, vars(self.model))
         if plugin := self.model.plugin:
-            inputs |= self.network_code() | {"pictures": data.picture_keys}
+            inputs["pictures"] = data.picture_keys
         if files := _named_files(plugin or named, cache):
             inputs["files"] = files
         return inputs
-
-
-def _objective_code(kind: type, cache: StageCache) -> str | None:
-    """A user's objective goes by its file if it has one, as the keys of release 0.1 do."""
-    path = Path(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
-    if path.is_file() and not kind.__module__.startswith("vqa_cl."):
-        return cache.fingerprint([path])
-    return code_key(kind, with_values=True)
 
 
 def _named_files(settings: Mapping[str, object], cache: StageCache) -> dict[str, str]:

@@ -21,6 +21,7 @@ from vqa_cl.models.base import Network
 from vqa_cl.objectives.base import NEEDS, Objective, Task
 from vqa_cl.plugins import Plugin, build_plugin, find_class
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.storage.code import Code, code_of
 from vqa_cl.storage.progress import EpochRecord, Progress
 from vqa_cl.training.feed import Feed
 from vqa_cl.training.holdout import Holdout
@@ -75,6 +76,12 @@ class Stage:
     def objective_type(self) -> type[Objective]:
         return find_class(self.objective_key, self.objective, Objective)
 
+    def code(self, network: Plugin | None) -> Code:
+        """Of its objective and curriculum, and of a `network` of the user's."""
+        curriculum = find_class(self.curriculum_key, self.curriculum, Curriculum)
+        own = [find_class("model.network", network, object)] if network else []
+        return code_of([self.objective_type(), curriculum, *own])
+
     def check(self, network: Network, task: Task, why_no_labels: str) -> None:
         """Refuse, or warn of, what does not fit the network and the data."""
         kind, key = self.objective_type(), self.objective_key
@@ -120,6 +127,7 @@ class Stage:
         runtime: Runtime,
         tracking: Tracking,
         inputs: object,
+        network: Plugin | None,
         replay: Replay | None = None,
     ) -> Trained:
         """Train `start.network` in place. It goes on from saved progress with the same `inputs`."""
@@ -140,7 +148,7 @@ class Stage:
         schedule = partial(lr_factor, warmup=settings.warmup, decay=settings.decay)
         path = tracking.progress and tracking.progress / f"{self.label}.pt"
         key = digest(json.dumps(inputs, sort_keys=True))
-        progress = Progress(path, key, tracking.save_seconds, start)
+        progress = Progress(path, key, tracking.save_seconds, start, self.code(network).key)
         loop = Loop(
             trainer,
             curriculum,

@@ -69,6 +69,15 @@ def read_instances(paths: Sequence[Path], names: list[str]) -> Iterator[ImageReg
             ) from error
 
 
+def ids_by_file_name(paths: Sequence[Path]) -> dict[str, str]:
+    """For files that `read_instances` has read. An image without a file name goes by its id."""
+    return {
+        _key(image.get("file_name") or image["id"], where): _key(image["id"], where)
+        for document, where in _documents(paths)
+        for image in document["images"]
+    }
+
+
 def _regions(
     key: str, size: tuple[int, int], rows: list[list[float]], classes: int
 ) -> ImageRegions:

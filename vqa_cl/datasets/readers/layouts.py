@@ -11,19 +11,18 @@ from vqa_cl.datasets.readers.clevr import read_clevr
 from vqa_cl.datasets.readers.clevr_files import find_question_files
 from vqa_cl.datasets.readers.clevr_iep import read_iep_questions
 from vqa_cl.datasets.readers.easy_vqa import read_easy_vqa
-from vqa_cl.datasets.readers.records.containers import kind_of
-from vqa_cl.datasets.readers.records.fields import Columns
-from vqa_cl.datasets.readers.records.finding import find_splits
-from vqa_cl.datasets.readers.records.questions import read_questions
-from vqa_cl.datasets.readers.rows import read_csv, read_json_lines
+from vqa_cl.datasets.readers.records.benchmarks import Naming, shipped
+from vqa_cl.datasets.readers.records.finding import (
+    declared_splits,
+    find_splits,
+    without_annotations,
+)
+from vqa_cl.datasets.readers.records.questions import Reading, read_questions
 from vqa_cl.datasets.readers.split_names import TRAIN as TRAIN
-from vqa_cl.datasets.readers.split_names import evaluation_splits
-from vqa_cl.datasets.readers.truth import open_truth
 from vqa_cl.datasets.readers.vqa_json import read_vqa
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import files_by_name
 
-_TABLE_READERS = {"csv": read_csv, "jsonl": read_json_lines}
 _CLEVR_READERS = (read_clevr, read_iep_questions)
 _CONDITION = re.compile(r"(?:train|val|test)[ab]")
 
@@ -32,14 +31,16 @@ _CONDITION = re.compile(r"(?:train|val|test)[ab]")
 class SplitFiles:
     reader: Callable[..., Questions]
     paths: tuple[Path, ...]
-    columns: Columns | None = None  # Only a user's own files have them.
-    part: str = ""  # The split to take, where one table has them all.
+    naming: Naming | None = None  # Only a user's own files have one.
+    part: str = ""  # The split to take, where one table has several.
 
-    def read(self, with_programs: bool = False) -> Questions:
+    def read(self) -> Questions:
+        return self.reader(*self.paths)
+
+    def reading(self, programs: bool) -> Reading:
         """A table's `program` column is read only on request: it may mean something else."""
-        if self.columns is None:
-            return self.reader(*self.paths)
-        return read_questions(self.paths, self.columns, with_programs, self.part).questions
+        paths = without_annotations(self.paths)
+        return read_questions(paths, self.naming, programs, self.part, *self.paths[len(paths) :])
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,14 @@ class Layout:
     find: Callable[[Path], dict[str, SplitFiles]]
     evaluation_splits: tuple[str, ...] | None  # None is every split but `train`.
     expected: str
+    fields: str = "image from image_id, question from question, answer from answers"
 
     def split_files(self, root: Path | None, names: Sequence[str]) -> dict[str, SplitFiles]:
         found = self._find(root)
         if missing := [name for name in names if name.lower() not in found]:
             others = f"; it has {some(self.names(root))}" if found else ""
+            if any(files.part for files in found.values()):
+                others += ", by a column of splits, which dataset.columns.split=none would ignore"
             if root and not found and (files := files_by_name(root)):
                 others = f"; no split was recognised in {some([p.name for p in files.values()])}"
             raise UserError(
@@ -68,9 +72,6 @@ class Layout:
             for name, files in self._find(root).items()
         ]
 
-    def default_splits(self, root: Path | None) -> list[str]:
-        return evaluation_splits(self.names(root), TRAIN, self.evaluation_splits)
-
     def _find(self, root: Path | None) -> dict[str, SplitFiles]:
         if root is None:
             raise UserError(f"Set dataset.root to the folder of questions. {self.expected}")
@@ -79,54 +80,18 @@ class Layout:
         return self.find(root)
 
 
-def layout_for(name: str, columns: Columns, asked: Sequence[str]) -> Layout:
+def layout_for(name: str, naming: Naming, asked: Sequence[str]) -> Layout:
     """`asked` are the splits that the user named."""
     if name == "clevr":
         return replace(LAYOUTS[name], find=partial(_find_clevr, asked=asked))
     if name != "custom":
         return LAYOUTS[name]
-    return replace(LAYOUTS[name], find=cache(partial(_find_custom, columns=columns, asked=asked)))
+    return replace(LAYOUTS[name], find=cache(partial(_find_custom, naming=naming, asked=asked)))
 
 
-def read_ground_truth(path: Path) -> Questions:
-    """The answers in any file of annotations or questions."""
-    return open_truth(path).questions
-
-
-def _named(files: dict[str, Path], name: str) -> Path | None:
-    return files.get(name.lower()) or files.get(f"{name.lower()}.gz")
-
-
-def _official(root: Path, names: dict[str, tuple[str, ...]]) -> dict[str, SplitFiles]:
-    """The splits whose files are all there."""
-    files = files_by_name(root)
-    splits = {}
-    for split, wanted in names.items():
-        paths = tuple(path for name in wanted if (path := _named(files, name)))
-        if len(paths) == len(wanted):
-            splits[split] = SplitFiles(read_vqa, paths)
-    return splits
-
-
-def _find_vqa_v2(root: Path) -> dict[str, SplitFiles]:
-    questions, annotations = (
-        "v2_OpenEnded_mscoco_{}_questions.json",
-        "v2_mscoco_{}_annotations.json",
-    )
-    names: dict[str, tuple[str, ...]] = {}
-    for split in ("train", "val"):
-        names[split] = (questions.format(f"{split}2014"), annotations.format(f"{split}2014"))
-    for split in ("test", "test-dev"):
-        names[split] = (questions.format(f"{split}2015"),)
-    return _official(root, names)
-
-
-def _find_vqacp_v2(root: Path) -> dict[str, SplitFiles]:
-    names: dict[str, tuple[str, ...]] = {
-        split: (f"vqacp_v2_{split}_questions.json", f"vqacp_v2_{split}_annotations.json")
-        for split in ("train", "test")
-    }
-    return _official(root, names)
+def _find_declared(benchmark: str, root: Path) -> dict[str, SplitFiles]:
+    found = declared_splits(root, shipped()[benchmark])
+    return {split: SplitFiles(read_vqa, paths) for split, paths in found.items()}
 
 
 def _find_easy_vqa(root: Path) -> dict[str, SplitFiles]:
@@ -135,13 +100,11 @@ def _find_easy_vqa(root: Path) -> dict[str, SplitFiles]:
 
 
 def _find_custom(
-    root: Path, columns: Columns | None = None, asked: Sequence[str] = ()
+    root: Path, naming: Naming | None = None, asked: Sequence[str] = ()
 ) -> dict[str, SplitFiles]:
-    columns = columns or Columns()
-    return {
-        split: SplitFiles(_TABLE_READERS.get(kind_of(paths[0]), read_vqa), paths, columns, part)
-        for split, (paths, part) in find_splits(root, columns, asked).items()
-    }
+    naming = naming or Naming()
+    found = find_splits(root, naming, asked).items()
+    return {split: SplitFiles(read_vqa, paths, naming, part) for split, (paths, part) in found}
 
 
 def _find_clevr(root: Path, asked: Sequence[str] = ()) -> dict[str, SplitFiles]:
@@ -153,7 +116,7 @@ def _find_clevr(root: Path, asked: Sequence[str] = ()) -> dict[str, SplitFiles]:
 
 LAYOUTS = {
     "vqa_v2": Layout(
-        _find_vqa_v2,
+        partial(_find_declared, "vqa_v2"),
         ("val",),
         "Expected v2_OpenEnded_mscoco_{train,val}2014_questions.json and "
         "v2_mscoco_{train,val}2014_annotations.json, unzipped from "
@@ -161,7 +124,7 @@ LAYOUTS = {
         "v2_{Questions,Annotations}_{Train,Val}_mscoco.zip",
     ),
     "vqacp_v2": Layout(
-        _find_vqacp_v2,
+        partial(_find_declared, "vqacp_v2"),
         ("test",),
         "Expected vqacp_v2_{train,test}_questions.json and vqacp_v2_{train,test}_annotations.json, "
         "from a lab's copy or the authors: the downloads of "
@@ -173,6 +136,7 @@ LAYOUTS = {
         ("test",),
         "Expected {train,test}/questions.json and {train,test}/images/, as in the data folder of "
         "the easy-vqa package. Leave dataset.root out to use the installed package.",
+        "question, answer and image from each row, in that order",
     ),
     "clevr": Layout(
         _find_clevr,
@@ -181,6 +145,7 @@ LAYOUTS = {
         "from https://dl.fbaipublicfiles.com/clevr/CLEVR_v1.0.zip, or clevr-iep's "
         "{train,val}_questions.h5 with vocab.json and {train,val}_features.h5. "
         "dataset.train_split and dataset.eval_splits name other splits.",
+        "image, question, answer and program from CLEVR's own",
     ),
     "custom": Layout(
         _find_custom,

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,13 +20,14 @@ from vqa_cl.errors import UserError, import_extra, require_number
 from vqa_cl.files import files_below, read_text
 from vqa_cl.hub import without_tf32
 
+STAGES, _DEEP_MODES = 4, ("I", "F")
 INDEX_FILE = "unpacked_pictures.json"  # The keys of the numbered pictures in a cache entry.
 
 
 @dataclass
 class ExtractorSettings:
     backbone: str = "resnet101.tv_in1k"
-    stage: int = 4  # timm's feature level: a ResNet's stem is 0 and its last stage 4.
+    stage: int = 4  # A ResNet's stem is 0 and its last stage 4. See `feature_level`.
     size: int = 224  # Pictures are resized to this square.
 
     def __post_init__(self) -> None:
@@ -86,6 +88,20 @@ class Extractor:
         return maps.cpu().numpy(), list(sizes)
 
 
+def feature_level(settings: ExtractorSettings) -> int:
+    """timm's index for the stage. A ViT has only blocks, so a stage is a quarter of them."""
+    timm = import_extra("timm", "images", "Extracting features from pictures")
+    try:
+        with torch.device("meta"):
+            levels = timm.create_model(settings.backbone).feature_info
+        is_flat = len({level["reduction"] for level in levels}) == 1
+    except (OSError, RuntimeError, ValueError, AssertionError, AttributeError, TypeError):
+        return settings.stage  # Loading it says what is wrong, if anything is.
+    if not is_flat or settings.stage > STAGES:  # A ConvNeXt or a Swin has no level for its stem.
+        return settings.stage - (settings.stage == STAGES == len(levels))
+    return max(round(len(levels) * settings.stage / STAGES) - 1, 0)
+
+
 def _load_backbone(
     settings: ExtractorSettings,
 ) -> tuple[Any, torch.Tensor, torch.Tensor]:
@@ -112,9 +128,29 @@ def open_picture(path: Path) -> Any:
     operations = import_extra("PIL.ImageOps", "images", "Reading pictures")
     try:
         with image.open(path) as stored:
-            return operations.exif_transpose(stored).convert("RGB")
+            picture = operations.exif_transpose(stored)
+            if picture.mode.startswith(_DEEP_MODES):
+                picture = image.fromarray(_in_8_bits(np.asarray(picture)))
+            return picture.convert("RGB")
     except (OSError, image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the picture {path}: {error}. Replace it.") from error
+
+
+def is_deep(path: Path) -> bool:
+    """Whether it has over 8 bits a pixel."""
+    with suppress(Exception), import_extra("PIL.Image", "images", "").open(path) as stored:
+        return stored.mode.startswith(_DEEP_MODES)
+    return False
+
+
+def _in_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """White is 1 for fractions, 4,095 for a scanner's 12 bits stored in 16, or else 65,535."""
+    whites = (1, 255) * (values.dtype.kind == "f") + (2**12 - 1, 2**16 - 1)
+    values = np.nan_to_num(values.astype(np.float64))
+    low, high = values.min(), values.max()
+    if low >= 0 and high <= whites[-1]:  # Any other picture spans its own range.
+        low, high = 0, next(white for white in whites if high <= white)
+    return (255 * (values - low) / max(high - low, 1e-9)).round().astype(np.uint8)
 
 
 def load_picture(path: Path, size: int) -> tuple[NDArray[np.uint8], tuple[int, int]]:

@@ -1,5 +1,6 @@
 """The checks on values that every question format shares."""
 
+import reprlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -32,7 +33,7 @@ def tidy_keys(entry: object, where: str) -> dict[str, Any]:
     """A JSON object with its keys spelled as the official files spell them."""
     if not isinstance(entry, dict):
         raise UserError(f"{where} should be a JSON object, not {entry!r:.60}.")
-    return {column_name(key): value for key, value in entry.items()}
+    return {column_name(str(key)): value for key, value in entry.items()}
 
 
 @lru_cache(maxsize=256)
@@ -47,7 +48,7 @@ def text_value(value: object, what: str, where: str) -> str:
     if value is None or value != value or not (text := str(value).strip()):
         raise UserError(f"{where} has no {what}. Fill it in, or remove the entry.")
     if not isinstance(value, str | int | float):
-        raise UserError(f"{where}: the {what} should be text, not {value!r:.60}.")
+        raise UserError(f"{where}: the {what} should be text, not {reprlib.repr(value):.60}.")
     if len(text) > MAX_TEXT_LENGTH:
         raise UserError(
             f"{where}: the {what} has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}."
@@ -77,7 +78,7 @@ def question_text(value: object, where: str) -> str:
 def answer_list(value: object, where: str) -> list[str]:
     """One answer or a list of them, each a value or VQA's `{"answer": ...}`.
 
-    Several people's texts stay as written, even an empty one, as the metric counts them.
+    Texts stay as written. Among several, even an empty one does, as VQA's metric counts it.
     """
     given = (value or [None]) if isinstance(value, list) else [value]
     if len(given) > MAX_ANSWERS:
@@ -85,7 +86,7 @@ def answer_list(value: object, where: str) -> list[str]:
     plain = [tidy_keys(one, where).get("answer") if isinstance(one, dict) else one for one in given]
     return [
         one
-        if len(plain) > 1 and type(one) is str and len(one) <= MAX_TEXT_LENGTH
+        if type(one) is str and (len(plain) > 1 or one.strip()) and len(one) <= MAX_TEXT_LENGTH
         else text_value(one, "answer", where)
         for one in plain
     ]

@@ -1,4 +1,4 @@
-"""VQA's JSON files: questions, annotations and results.
+"""VQA's JSON files: questions and annotations.
 
 VQA v2 wraps each list in an object with a header; VQA-CP has bare lists.
 """
@@ -7,24 +7,13 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from vqa_cl.data.questions import QuestionId, Questions, Record
-from vqa_cl.datasets.readers.records.fields import Fields
-from vqa_cl.datasets.readers.records.predictions import Guesses
-from vqa_cl.datasets.readers.records.questions import read_questions, read_truth
+from vqa_cl.data.questions import Questions, Record
+from vqa_cl.datasets.readers.records.questions import read_questions
 
 
 def read_vqa(questions: Path, annotations: Path | None = None) -> Questions:
     """Questions joined to their annotations by id."""
-    return read_questions([questions, annotations] if annotations else [questions]).questions
-
-
-def read_annotations(path: Path) -> Questions:
-    """Annotations alone, which are all that scoring needs."""
-    return read_truth(Fields([path], "annotations")).questions
-
-
-def read_results(path: Path) -> dict[QuestionId, str]:
-    return Guesses(path).by_id()
+    return read_questions([questions], annotations=annotations).questions
 
 
 def write_vqa(

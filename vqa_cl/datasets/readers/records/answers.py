@@ -2,14 +2,14 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from string import ascii_uppercase
 from typing import Any
 
+from vqa_cl.data.conventions import metric_for
 from vqa_cl.data.questions import VQA_PEOPLE
 from vqa_cl.datasets.readers import values
 from vqa_cl.datasets.readers.records.fields import Fields
-from vqa_cl.datasets.readers.records.table import squashed
+from vqa_cl.datasets.readers.records.table import is_filled, squashed
 from vqa_cl.errors import UserError
 
 _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -22,18 +22,66 @@ _OF_OTHERS = re.compile(r"\[\s*-?[\d.]+\s*\]|\[[^\[\]]*,[^\[\]]*\]|\[[\d\s.-]*\]
 _JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
 
 
-def each_unpacked(fields: Fields) -> Iterator[Any]:
-    """The cells of the answers. Under a name in the plural, more texts count as lists."""
-    name, typed = fields.taken.get("answer", ""), fields.table.typed
+def cells_of(fields: Fields) -> list[Any]:
+    """Each row's answers, or None. Under a name in the plural, more texts count as lists."""
+    names, typed = (
+        {squashed(n).rpartition(".")[2]: n for n in fields.candidates("answer")},
+        fields.table.typed,
+    )
+    if names.keys() == {"answer", "answers"} and _are_votes(fields, names["answers"]):
+        fields.named["answer"] = names["answers"]  # The other is then their majority.
+    name = fields.find("answer") or ""
     plural = squashed(name).endswith("answers")
-    separator = _separator(fields, name, plural) if name else ""
+    separator = fields.benchmark.separator or (name and _separator(fields, name, plural))
+    found = []
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
-            yield unpacked(f"[{cell.strip()[1:-1]}]", where, typed=False)
-            continue
-        found = unpacked(cell, where, typed and not plural)
-        is_joined = separator and isinstance(found, str) and separator in found
-        yield [part.strip() for part in found.split(separator)] if is_joined else found
+            cell = f"[{cell.strip()[1:-1]}]"
+        cell = unpacked(cell, where, typed and not plural)
+        if separator and isinstance(cell, str) and separator in cell:
+            cell = [part.strip() for part in cell.split(separator)]
+        found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)
+    # How test splits hide their answers. The last is Hugging Face's way.
+    hidden = ["nan", "[None]", "{}", "?", *["-1"] * (squashed(name) == "label")]
+    is_hidden = all(cell is None or str(cell) in hidden for cell in found)
+    return [None] * len(found) if is_hidden else found
+
+
+def _are_votes(fields: Fields, name: str) -> bool:
+    lists = [
+        unpacked(cell, fields.table.place(row), typed=False)
+        for row, cell in enumerate(fields.head(name))
+    ]
+    return (
+        all(isinstance(cell, list) and len(cell) > 1 for cell in lists)
+        and metric_for([[*filter(str.strip, listed(cell, name))] for cell in lists]) == "vqa"
+    )
+
+
+def _has_no_scores(cell: object) -> bool:
+    """LXMERT's question whose answers are all outside its list."""
+    return isinstance(cell, dict) and not any(cell.values()) and "answer" not in cell
+
+
+def options_of(fields: Fields) -> list[list[str]]:
+    """From a list, from a mapping by letter, or from the columns A, B, C and so on."""
+    cells = fields.cells("options") if fields.find("options") else None
+    if cells is None and fields.table.spelled("A") and fields.table.spelled("B"):
+        names = [*filter(None, map(fields.table.spelled, ascii_uppercase[:10]))]
+        fields.taken["options"] = ", ".join(names)
+        cells = ([*row] for row in zip(*map(fields.table.cells, names), strict=True))
+    found = []
+    for cell, where in zip(cells or fields.cells("options"), fields.places(), strict=True):
+        if isinstance(cell, str) and _OF_TEXTS.match(cell.strip()):
+            cell = unpacked(cell, where, typed=False)
+        elif isinstance(cell, str):
+            cell = cell.split("|") if "|" in cell else cell.strip("[] ").split(",")
+        listed = (
+            [*cell.values()] if isinstance(cell, dict) else cell if isinstance(cell, list) else []
+        )
+        texts = [str(one).strip() if is_filled(one) else "" for one in listed]
+        found.append(texts if sum(map(bool, texts)) > 1 else [])
+    return found
 
 
 def _separator(fields: Fields, name: str, plural: bool) -> str:
@@ -45,20 +93,6 @@ def _separator(fields: Fields, name: str, plural: bool) -> str:
         if 2 * sum(len(row) >= max(len({*row}) + 1, least) for row in rows) > len(rows):
             return separator
     return "|" if plural else ""
-
-
-def are_by_people(fields: Fields) -> bool:
-    """Whether the `answers` beside an `answer` mostly repeat it, as options do not."""
-    one = fields.candidate("answer", vague=False)
-    several = one and fields.spelled(f"{one}s")
-    repeats = []
-    pairs = zip(fields.head(one), fields.head(several), strict=True) if one and several else ()
-    for answer, cell in pairs:
-        with suppress(UserError):
-            given = [*filter(str.strip, listed(unpacked(cell, "", typed=False), ""))]
-            is_among = str(answer) in given
-            repeats.append(given.count(str(answer)) > 1 if is_among else len({*given}) < len(given))
-    return 2 * sum(repeats) > len(repeats)
 
 
 def unpacked(cell: Any, where: str, typed: bool) -> Any:

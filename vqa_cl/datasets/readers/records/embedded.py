@@ -11,6 +11,7 @@ _PRINTED = ("{'bytes'", '{"bytes"', "<PIL.")  # What saving such a table as CSV 
 
 
 def is_picture(cell: object) -> bool:
+    cell = _only(cell)
     if isinstance(cell, str):
         return cell.startswith(_BASE64 + _PRINTED)
     return isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell)
@@ -18,6 +19,7 @@ def is_picture(cell: object) -> bool:
 
 def content_of(cell: object, where: str) -> bytes:
     """Empty if the cell has none."""
+    cell = _only(cell)
     content = cell.get("bytes") if isinstance(cell, dict) else cell
     if isinstance(content, str) and content.startswith(_BASE64):
         try:
@@ -27,9 +29,17 @@ def content_of(cell: object, where: str) -> bytes:
     return content if isinstance(content, bytes) else b""
 
 
-def name_of(cell: object, where: str) -> str:
+def name_of(cell: object, where: str) -> object:
     """Different pictures may share a file name, so a hash of the content is its folder."""
+    if not is_picture(cell := _only(cell)):
+        return cell
     path = str(cell.get("path") or "") if isinstance(cell, dict) else ""
     if not (content := content_of(cell, where)):
         return path
     return f"p{hashlib.sha256(content).hexdigest()[:20]}/{PurePosixPath(path).name}".rstrip("/")
+
+
+def _only(cell: object) -> object:
+    """Chats list their images even if there is one, and may give it as a data URL."""
+    cell = next(iter(cell), None) if isinstance(cell, list) and len(cell) < 2 else cell
+    return cell.partition(",")[2] if isinstance(cell, str) and cell.startswith("data:") else cell

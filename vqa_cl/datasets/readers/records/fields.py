@@ -1,69 +1,64 @@
-"""What a table's columns mean: the known names, and the user's under `dataset.columns`."""
+"""What a table's columns mean.
+
+A field is the column that the user or the benchmark names, or else the single one with a known
+name. If there are several, or none, the file is refused with the setting to type.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from copy import copy
 from itertools import islice, product, repeat
 from pathlib import Path
 from typing import Any
 
-from vqa_cl.datasets.readers.records.containers import open_table
+from vqa_cl.datasets.readers.records.benchmarks import Naming, recognised, shipped
+from vqa_cl.datasets.readers.records.containers import kind_of, open_table
 from vqa_cl.datasets.readers.records.embedded import is_picture
-from vqa_cl.datasets.readers.records.table import KEY, VALUE, squashed
+from vqa_cl.datasets.readers.records.nested import one_question_a_row
+from vqa_cl.datasets.readers.records.table import KEY, VALUE, Picked, is_filled, squashed
 from vqa_cl.errors import UserError, some
 
-
-@dataclass
-class Columns:
-    """The files' own name for each field. A dot reaches into a nested one."""
-
-    image: str | None = None
-    question: str | None = None
-    answer: str | None = None
-    question_id: str | None = None
-    prediction: str | None = None
-    question_type: str | None = None
-    answer_type: str | None = None
-    program: str | None = None
-    split: str | None = None
-
-    @property
-    def named(self) -> dict[str, str]:
-        return {field: name for field, name in asdict(self).items() if name}
-
-
-# Each field's names in ranks. The first rank that a table has counts; two names of it are a tie.
+NONE = "none"  # As a column's name: the file has no such field.
+RESULTS = "results"  # What a file of predictions holds.
+# Each field's names, in ranks. The first rank that a table has counts.
 KNOWN: dict[str, tuple[str, ...]] = {
-    "question_id": ("question_id", "qid,ques_id,qa_id", KEY),
+    "question_id": ("question_id", "qid,ques_id,qa_id"),
     "image": (
-        "image",
-        "image_id",
-        "img,img_id,image_name,img_name,image_path,img_path,image_file,image_filename,file_name",
+        "image,image_id,img,image_name,img_name,image_path,img_path,image_file,image_filename,"
+        "file_name,images,img_id",
     ),
-    "question": ("question", "sent,question_text,question_str,query"),
-    "answer": ("answer", "answers", "direct_answers,gt_answer,gt_answers,ground_truth,gt"),
+    "question": ("question", "questions,sent,question_text,question_str,query"),
+    "answer": ("answer,answers,gt_answer,gt_answers,ground_truth,gt,true_answer,y_true",),
     "prediction": (
-        "prediction",
-        "predictions,pred,preds,predicted,predicted_answer,pred_answer,model_answer,"
-        "model_prediction,generated_answer,direct_answer,filtered_resps",
+        "prediction,predictions,pred,preds,predicted,predicted_answer,pred_answer,model_answer,"
+        "model_prediction,generated_answer,direct_answer,filtered_resps,y_hat,y_pred,parsed_pred,"
+        "parsed_answer,extracted_answer",
     ),
+    "options": ("options,choices",),
     "question_type": ("question_type",),
     "answer_type": ("answer_type",),
     "program": ("program",),
-    "split": ("split", "set_name,phrase_type"),
+    "split": ("split,set_name,data_split,partition",),
     "majority": ("multiple_choice_answer",),
     "row": ("doc_id",),  # lmms-eval's place of a question in its data set.
     "prompt": ("input,prompt",),
 }
 # Names that may mean something else. They count only if no name above is there, even nested.
 VAGUE: dict[str, tuple[str, ...]] = {
-    "question_id": ("id", "index"),
-    "question": ("text,prompt",),
-    "answer": ("label,labels,target,multiple_choice_answer", VALUE),
-    "prediction": ("answer", f"text,response,output,model_output,generated_text,{VALUE}"),
+    "question_id": (f"{KEY},id", "index"),
+    "question": ("text,prompt,user",),
+    "answer": ("label,labels,target,multiple_choice_answer,y,truth,reference,assistant", VALUE),
+    "prediction": (
+        f"answer,text,response,model_response,output,model_output,generated_text,{VALUE}",
+    ),
 }
-_ALSO = {"image": "imageid", "answer": "answers"}  # Joined files may change between these.
-_NOT_NESTED = ("label", "labels", "answer", "answers")  # Their keys are answers.
+_NOT_NESTED = (
+    "label",
+    "labels",
+    "answer",
+    "answers",
+    "options",
+    "choices",
+)  # Their keys are answers.
 _MEANINGS = {
     squashed(name): field
     for ranks in (VAGUE, dict(reversed(KNOWN.items())))
@@ -72,69 +67,94 @@ _MEANINGS = {
 }
 
 
-def meanings(names: Iterable[str], named: Mapping[str, str]) -> set[str]:
+def meanings(names: Iterable[str], naming: Naming) -> set[str]:
     """The fields that these names could stand for."""
-    own = {squashed(name): field for field, name in named.items()}
+    declared = naming.benchmark.fields if naming.benchmark else {}
+    own = {squashed(name): field for field, given in declared.items() for name in given}
+    own |= {squashed(name): field for field, name in naming.columns.items()}
     return {own.get(key) or _MEANINGS.get(key, "") for key in map(squashed, names)} - {""}
 
 
-def is_filled(value: object) -> bool:
-    if isinstance(value, dict) and "answer" in value:
-        return is_filled(value["answer"])
-    if isinstance(value, list | dict):
-        return any(map(is_filled, value.values() if isinstance(value, dict) else value))
-    if isinstance(value, str):
-        return value.strip() not in ("", "[]")
-    return value is not None and value == value  # NaN is how pandas writes an empty cell.
+def is_vague(field: str, name: str) -> bool:
+    return _last(name) in map(squashed, ",".join(VAGUE[field]).split(","))
 
 
 class Fields:
     """A table read by meaning. `taken` records which column stood for each field asked for."""
 
-    def __init__(self, paths: Sequence[Path], holds: str, columns: Columns | None = None) -> None:
-        self.named = columns.named if columns else {}
-        self.table = open_table(paths, holds, lambda names: len(meanings(names, self.named)))
-        self.taken: dict[str, str] = {}
+    def __init__(self, paths: Sequence[Path], holds: str, naming: Naming | None = None) -> None:
+        self.naming = naming = naming or Naming()
+        self.named, self.taken = dict(naming.columns), dict[str, str]()
+        self._also: dict[str, list[str]] = {}  # Joined files may spell a field in two ways.
+        # Plain text without a header is how VQA-Med comes.
+        bare = naming.benchmark or (kind_of(paths[0]) == "txt" and shipped()["vqa_med"])
+        headers = (
+            [h for h in bare.headers if ("prediction" in h) == (holds == RESULTS)] if bare else []
+        )
+        self.table = open_table(paths, holds, lambda names: len(meanings(names, naming)), headers)
+        is_bare = bare and self.table.names in headers
+        self.benchmark = naming.benchmark or (bare if bare and is_bare else recognised(self.names))
+        self.table = one_question_a_row(self.table, self._names_for)
+        self.rows: Sequence[int] = range(len(self.table))  # Their numbers in the whole file.
         if not len(self.table):
             raise UserError(f"{self.table.path} holds no {holds}.")
 
-    @cached_property
-    def nested(self) -> list[str]:
-        outer = (name for name in self.table.names if squashed(name) not in _NOT_NESTED)
-        return [inner for name in outer for inner in self.table.nested_names(name)]
+    def only(self, rows: Sequence[int]) -> "Fields":
+        part = copy(self)
+        part.table, part.taken = Picked(self.table, rows), dict(self.taken)
+        part.rows = [self.rows[row] for row in rows]
+        return part
 
-    @cached_property
+    @property
+    def names(self) -> list[str]:
+        """The nested ones come last."""
+        outer = (name for name in self.table.names if squashed(name) not in _NOT_NESTED)
+        return [*self.table.names, *(n for name in outer for n in self.table.nested_names(name))]
+
+    @property
     def pictures(self) -> str | None:
         """The column of the pictures themselves, if there is one."""
-        wanted = [self.named.get("image", ""), *KNOWN["image"], "picture,photo,image_bytes"]
-        names = (name for rank in wanted for name in self._among(self.table.names, rank))
-        return next((name for name in names if any(map(is_picture, self.head(name)))), None)
+        names = map(
+            self.table.spelled, [*self._names_for("image"), "picture", "photo", "image_bytes"]
+        )
+        return next((n for n in names if n and any(map(is_picture, self.head(n)))), None)
 
     def head(self, name: str) -> Iterator[Any]:
         """The first cells, which tell what kind of column it is."""
         return islice(self.table.cells(name), 100)
 
-    def spelled(self, name: str) -> str | None:
-        """`name` as the table spells it, if it has it."""
-        found = [own for own in self.table.names if squashed(own) == squashed(name)]
-        if not found and (outer := "." in name and self.spelled(name.rpartition(".")[0])):
-            found = [
-                own for own in self.table.nested_names(outer) if squashed(own) == squashed(name)
-            ]
-        return next(iter(found), None)
+    def declared(self, field: str) -> str | None:
+        """The column that the user or the benchmark names."""
+        names = [self.named.get(field), *self.benchmark.fields.get(field, ())]
+        return next(filter(None, (name and self.table.spelled(name) for name in names)), None)
 
-    def find(self, field: str, *, vague: bool = True, first: str = "") -> str | None:
-        """The column for `field`, noted in `taken`. `first` goes before the known names."""
-        if name := self.candidate(field, vague=vague, first=first):
-            self.taken[field] = name
-        return name
+    def candidates(self, field: str, *, vague: bool = True) -> list[str]:
+        if name := self.declared(field):
+            return [name]
+        if self.named.get(field, "").lower() == NONE:
+            return []
+        used = {squashed(n) for f, n in (*self.named.items(), *self.taken.items()) if f != field}
+        free = [name for name in self.names if squashed(name) not in used]
+        levels = [[n for n in free if (n in self.table.names) == top] for top in (True, False)]
+        for ranks in (KNOWN[field], VAGUE.get(field, ()) if vague else ()):
+            for names, rank in product(levels, ranks):
+                wanted = map(squashed, rank.split(","))
+                found = [
+                    n for w in wanted for n in names if _last(n) == w and self._suits(field, n)
+                ]
+                if found:
+                    return found
+        return []
 
-    def candidate(
-        self, field: str, *, vague: bool = True, first: str = "", but: str = ""
-    ) -> str | None:
-        name = self.spelled(self.named[field]) if field in self.named else None
-        ranks = [(first, *KNOWN[field]), VAGUE.get(field, ()) if vague else ()]
-        return name or self._known(field, ranks, but)
+    def find(self, field: str, *, vague: bool = True) -> str | None:
+        """Columns that say the same are one, and an empty one gives way to a filled one."""
+        if not (found := self.candidates(field, vague=vague)):
+            return None
+        first, *others = [n for n in found if any(map(is_filled, self.table.cells(n)))] or found
+        if not all(self._agree(field, first, other) for other in others):
+            raise self.tie(field, [first, *others])
+        self.taken[field], self._also[field] = first, others
+        return first
 
     def require(self, field: str) -> str:
         if not (name := self.find(field)):
@@ -148,64 +168,58 @@ class Fields:
             f"Name the right one with dataset.columns.{field}=NAME."
         )
 
-    def tie(self, field: str, names: Sequence[str]) -> UserError:
+    def tie(self, field: str, names: Sequence[str], why: str = "") -> UserError:
         return UserError(
-            f"In {self.table.path}, {' and '.join(names)} could each be the {field}. It has "
-            f"{self.listed}. Choose with dataset.columns.{field}=NAME."
+            f"In {self.table.path}, {' and '.join(names[:10])} could each be the {field}{why}. "
+            f"Choose with dataset.columns.{field}=NAME."
         )
 
     @property
     def listed(self) -> str:
-        return some([f"{name:.40}" for name in (*self.table.names, *self.nested)], 30)
+        return some([f"{name:.40}" for name in self.names], 30)
 
     def cells(self, field: str) -> Iterator[Any]:
         """Those of a field that was found, and None for each row of one that was not."""
         if not (name := self.taken.get(field)):
             return repeat(None, len(self.table))
-        other = field not in self.named and field == squashed(name) and _ALSO.get(field)
-        if other := other and self.spelled(other):
-            pairs = zip(self.table.cells(name), self.table.cells(other), strict=True)
-            return (second if first is None else first for first, second in pairs)
-        return self.table.cells(name)
+        if not (others := self._also.get(field)):
+            return self.table.cells(name)
+        rows = zip(*map(self.table.cells, [name, *others]), strict=True)
+        return (next(filter(is_filled, cells), None) for cells in rows)
 
     def places(self) -> Iterator[str]:
         return map(self.table.place, range(len(self.table)))
 
-    def _known(self, field: str, ranks: Sequence[Sequence[str]], but: str) -> str | None:
-        """An empty column gives way to a filled one, unless that has a vague name."""
-        others = {squashed(but), *(squashed(n) for key, n in self.named.items() if key != field)}
-        empty = None
-        for group in ranks:
-            for names, rank in product((self.table.names, self.nested), group):
-                found = [name for name in self._among(names, rank) if squashed(name) not in others]
-                found = [name for name in found if not self._is_decoy(field, name)]
-                filled = [name for name in found if any(map(is_filled, self.table.cells(name)))]
-                if filled and all(map(partial(self.are_equal, filled[0]), filled[1:])):
-                    return filled[0]
-                if filled and field in vars(Columns()):
-                    raise self.tie(field, filled)
-                empty = empty or next(iter(found), None)
-            if empty:
-                break
-        return empty
+    def _names_for(self, field: str) -> list[str]:
+        declared = [*filter(None, [self.named.get(field)]), *self.benchmark.fields.get(field, ())]
+        return [*declared, *",".join(KNOWN[field]).split(",")]
 
-    def _is_decoy(self, field: str, name: str) -> bool:
-        """lmms-eval's `submission` holds the guess, and its `target` may be a field's name."""
-        if field == "answer" and name == "target":
-            return all(cell in ("answer", "answers") for cell in self.head(name))
-        if field == "answer":
-            return name.startswith("submission.")
-        return field == "image" and name == self.pictures
+    def _suits(self, field: str, name: str) -> bool:
+        if field == "question_id":  # Under another name it may be an image's or a patient's.
+            cells = [*self.table.cells(name)]
+            distinct = {str(cell) for cell in cells if is_filled(cell)}
+            return _last(name) == "questionid" or len(distinct) == len(cells)
+        if field == "answer":  # lmms-eval's `submission` is the guess, and `target` may be a name.
+            is_name = name == "target" and all(c in ("answer", "answers") for c in self.head(name))
+            return not (is_name or name.startswith("submission."))
+        if field == "image":
+            return name != self.pictures
+        is_text = not any(isinstance(cell, list | dict) for cell in self.head(name))
+        return is_text or field in ("prediction", "options", "program")
 
-    @staticmethod
-    def _among(names: Sequence[str], rank: str) -> list[str]:
-        wanted = {*map(squashed, rank.split(","))}
-        return [name for name in names if squashed(name).rpartition(".")[2] in wanted - {""}]
-
-    def are_equal(self, first: str, second: str) -> bool:
-        pairs = zip(self.table.cells(first), self.table.cells(second), strict=True)
-        return all(str(one) == str(other) for one, other in pairs)
+    def _agree(self, field: str, first: str, second: str) -> bool:
+        """An image's number and its file's name agree if they go one to one."""
+        rows = zip(self.table.cells(first), self.table.cells(second), strict=True)
+        pairs = {(str(a), str(b)) for a, b in rows if is_filled(a) and is_filled(b)}
+        if field == "image":
+            return len(pairs) == len(dict(pairs)) == len({b for _, b in pairs})
+        return all(a == b for a, b in pairs)
 
 
-def describe(path: Path, taken: Mapping[str, str]) -> str:
-    return f"{path.name}: " + ", ".join(f"{field} from {name}" for field, name in taken.items())
+def describe(path: Path, benchmark: str, taken: Mapping[str, str]) -> str:
+    found = ", ".join(f"{field} from {name}" for field, name in taken.items())
+    return f"{path.name}{f' ({benchmark})' * bool(benchmark)}: {found}"
+
+
+def _last(name: str) -> str:
+    return squashed(name).rpartition(".")[2]

@@ -27,6 +27,8 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
         return Rows(path, document)
     if not isinstance(document, dict):
         raise UserError(f"{path} should hold a list of {key}, not {document!r:.60}.")
+    if isinstance(document.get(key), dict) and key == "results":  # As ScienceQA's are.
+        document = document[key]
     values = list(document.values())
     lists = {squashed(name): value for name, value in document.items() if _is_records(value)}
     if key in lists:
@@ -35,7 +37,7 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
         with suppress(TypeError, ValueError):
             names = [*map(str, document["columns"])]
             return Rows(path, [dict(zip(names, row, strict=True)) for row in document["data"]])
-    if recognise(document) < 2:
+    if recognise(document) < 2 and not {"conversations", "messages"} & lists.keys():
         if not lists:
             _require_distinct_keys(text, path)
         return Rows(path, _listed_or_keyed(document, lists, path, key))

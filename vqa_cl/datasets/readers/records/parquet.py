@@ -1,7 +1,7 @@
-"""Records in Parquet shards. A column is read in pieces, so pictures never fill the memory."""
+"""Records in Parquet. A column is read in pieces, so pictures never fill the memory."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,54 +17,49 @@ from vqa_cl.files import reading
 ROWS_AT_ONCE = 256
 
 
-class Shards(Table):
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.path = paths[0]
-        self._sizes: dict[Path, int] = {}
-        self._names: dict[Path, list[str]] = {}
-        for path in paths:
-            with _opened(path) as file:
-                self._sizes[path] = file.metadata.num_rows
-                self._names[path] = file.schema_arrow.names
-        self.names = list(dict.fromkeys(name for names in self._names.values() for name in names))
+class Parquet(Table):
+    def __init__(self, path: Path) -> None:
+        self.path, self._features = path, {}
+        with _opened(path) as file:
+            self._size, schema = file.metadata.num_rows, file.schema_arrow
+        self.names = schema.names
+        with suppress(KeyError, TypeError, ValueError):
+            self._features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
 
     def __len__(self) -> int:
-        return sum(self._sizes.values())
+        return self._size
 
     def column(self, name: str) -> Iterator[Any]:
-        for path, size in self._sizes.items():
-            if name not in self._names[path]:
-                yield from [None] * size
-                continue
-            with _opened(path) as file:
-                classes = _class_names(file, name)
-                for batch in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
-                    yield from _values(batch.column(0), classes)
+        with _opened(self.path) as file:
+            for batch in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
+                yield from (_named(v, self._features.get(name)) for v in _values(batch.column(0)))
 
     def place(self, row: int) -> str:
-        for path, size in self._sizes.items():
-            if row < size:
-                return f"{path}, row {row + 1}"
-            row -= size
-        raise IndexError(row)
+        return f"{self.path}, row {row + 1}"
 
 
-def _class_names(file: Any, name: str) -> dict[int, str]:
-    """Hugging Face stores a `ClassLabel` as a number, and the names in the file's metadata."""
-    with suppress(KeyError, TypeError, ValueError):
-        features = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]
-        return dict(enumerate(features[name]["names"]))
-    return {}
+def _named(value: Any, feature: Any) -> Any:
+    """Hugging Face stores a `ClassLabel` as a number, and its names in the `feature`."""
+    feature = feature[0] if feature and isinstance(feature, list) else feature
+    if not isinstance(feature, dict) or "dtype" in feature:
+        return value
+    feature = feature.get("feature", feature) if "names" not in feature else feature
+    if isinstance(value, list):
+        return [_named(inner, feature) for inner in value]
+    if isinstance(value, dict):
+        return {key: _named(inner, feature.get(key)) for key, inner in value.items()}
+    if type(value) is int and isinstance(names := feature.get("names"), list):
+        return names[value] if 0 <= value < len(names) else None
+    return value
 
 
-def _values(column: Any, classes: dict[int, str]) -> list[Any]:
+def _values(column: Any) -> list[Any]:
     rows: list[Any] = column.to_pylist()
     if pyarrow.types.is_map(column.type):
         return [row and dict(row) for row in rows]
     if pyarrow.types.is_float32(column.type):  # Or 2.1 would be 2.0999999046325684.
         return [row and float(str(np.float32(row))) for row in rows]
-    is_class = classes and pyarrow.types.is_integer(column.type)
-    return [classes.get(row) for row in rows] if is_class else rows
+    return rows
 
 
 @contextmanager

@@ -4,29 +4,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
+from string import Template
+from typing import Any
 
-from vqa_cl.data.conventions import Conventions
+from vqa_cl.data.conventions import AUTO, Conventions, metric_for
 from vqa_cl.data.ids import QuestionId, matched
-from vqa_cl.data.questions import VQA_PEOPLE, Questions, Record, require_unique
+from vqa_cl.data.image_keys import PICTURE_SUFFIXES
+from vqa_cl.data.options import named_options
+from vqa_cl.data.questions import Questions, Record, require_unique
 from vqa_cl.datasets.readers import values
 from vqa_cl.datasets.readers.program_values import bad_program, program_of
 from vqa_cl.datasets.readers.records import answers, embedded
-from vqa_cl.datasets.readers.records.containers import kind_of
-from vqa_cl.datasets.readers.records.fields import Columns, Fields, is_filled
-from vqa_cl.datasets.readers.records.table import KEY, squashed
+from vqa_cl.datasets.readers.records.agreement import require_agreement
+from vqa_cl.datasets.readers.records.benchmarks import Naming
+from vqa_cl.datasets.readers.records.fields import Fields
+from vqa_cl.datasets.readers.records.table import is_filled
 from vqa_cl.errors import UserError, some
-
-# A field that only one benchmark spells so, and that benchmark's name and metric.
-BENCHMARKS = {
-    "direct_answers": ("A-OKVQA", "aokvqa"),
-    "isBalanced": ("GQA", "exact"),
-    "fullAnswer": ("GQA", "exact"),
-    "image_classes": ("TextVQA", "vqa_normalised"),
-}
-# A benchmark's own evaluation leaves out the questions that have this value.
-UNSCORED = {"difficult_direct_answer": ("true", "1"), "isBalanced": ("false", "0")}
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class Reading:
     files: list[Fields]
     conventions: Conventions
     scores: dict[QuestionId, dict[str, float]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def questions(self) -> Questions:
@@ -45,95 +40,86 @@ class Reading:
 
 
 def read_questions(
-    paths: Sequence[Path], columns: Columns | None = None, programs: bool = False, part: str = ""
+    paths: Sequence[Path],
+    naming: Naming | None = None,
+    programs: bool = False,
+    part: str = "",
+    annotations: Path | None = None,
 ) -> Reading:
-    """From one table, or from one of questions and one of annotations, which are joined by id.
-
-    `part` keeps the rows of one split. The programs are read only on request.
-    """
-    apart = len(paths) == 2 and kind_of(paths[0]) != "parquet"
-    fields = Fields(paths[:1] if apart else paths, "questions", columns)
-    ids = question_ids(fields, vague=not is_numbered_by_habit(fields))
+    """`annotations` are joined by id. `part` keeps one split. Programs are read on request."""
+    fields = Fields(paths, "questions", naming)
     fields.require("question")
-    asked = zip(ids, image_names(fields), fields.cells("question"), fields.places(), strict=True)
+    fields, notes = parts_of(fields)[part] if part else fields, []
+    ids, images = question_ids(fields), image_names(fields)
+    asked = zip(ids, images, fields.cells("question"), fields.places(), strict=True)
     records = [Record(key, image, values.question_text(text, at)) for key, image, text, at in asked]
     if programs and fields.find("program") and any(fields.cells("program")):
         records = [*map(_with_program, records, fields.cells("program"), fields.places())]
-    if apart:
-        reading = _joined(records, fields, read_truth(Fields(paths[1:], "annotations", columns)))
+    if annotations:
+        truth = read_truth(Fields([annotations], "annotations", naming))
+        reading = _joined(records, fields, truth, whole=not part)
     else:
-        reading = _answered(records, fields, splits_of(fields, part))
+        reading = _answered(records, fields)
+    if lacking := images.count(""):
+        notes = [f"{lacking:,} questions of {paths[0].name} have no picture, and are left out."]
     written = fields.table.typed and all(isinstance(k, str) for k in fields.cells("question_id"))
-    text_ids = written or (not fields.table.typed and any(isinstance(key, str) for key in ids))
-    return replace(reading, conventions=replace(reading.conventions, text_ids=text_ids))
+    rules = replace(
+        reading.conventions,
+        text_ids=written or (not fields.table.typed and any(isinstance(key, str) for key in ids)),
+        file_names=any(name.lower().endswith(PICTURE_SUFFIXES) for name in images),
+    )
+    kept = [record for record in reading.records if record.image]
+    return replace(reading, records=kept, conventions=rules, warnings=reading.warnings + notes)
 
 
-def read_truth(fields: Fields, vague_ids: bool = True, part: str = "") -> Reading:
+def read_truth(fields: Fields) -> Reading:
     """The answers alone, which are all that scoring needs. Images and questions may be absent."""
-    ids = question_ids(fields, vague=vague_ids)
-    records = [Record(key, "", "") for key in ids]
-    if fields.find("question", vague=False):
-        texts = (text if isinstance(text, str) else "" for text in fields.cells("question"))
-        records = [Record(key, "", text) for key, text in zip(ids, texts, strict=True)]
-    kept = splits_of(fields, part)
-    require_unique([*compress(ids, kept)], fields.table.path)
-    return _answered(records, fields, kept, is_vqas=kind_of(fields.table.path) == "json")
+    ids = question_ids(fields)
+    require_unique(ids, fields.table.path)
+    if len(fields.candidates("question")) == 1:
+        fields.find("question")
+    texts = (text if isinstance(text, str) else "" for text in fields.cells("question"))
+    return _answered([Record(key, "", text) for key, text in zip(ids, texts, strict=True)], fields)
 
 
-def is_numbered_by_habit(fields: Fields) -> bool:
-    """Stored predictions for a plain CSV or JSON Lines file go by row, even if it has an `id`."""
-    names = {values.column_name(name) for name in fields.table.names}
-    is_plain = "question" in names and bool(names & {"image", "image_id"})
-    return is_plain and kind_of(fields.table.path) in ("csv", "jsonl")
-
-
-def question_ids(fields: Fields, vague: bool) -> list[QuestionId]:
-    """Rows without ids are numbered from 0. A column such as `id` counts only if none repeats."""
-    name = fields.find("question_id", vague=False)
-    inner = fields.spelled("id")
-    if name == KEY and inner and _are_ids(fields, inner) and not fields.are_equal(KEY, inner):
-        raise fields.tie("question_id", [KEY, inner])
-    is_doubtful = name and squashed(name) == "qid" and is_numbered_by_habit(fields)
-    certain = name and not (is_doubtful and "question_id" not in fields.named)
-    if name := name or (fields.find("question_id") if vague else None):
-        if certain or (vague and _are_ids(fields, name)):
-            return [*map(values.question_id, fields.cells("question_id"), fields.places())]
-        del fields.taken["question_id"]
-    return list(range(len(fields.table)))
-
-
-def _are_ids(fields: Fields, name: str) -> bool:
-    cells = list(fields.table.cells(name))
-    return all(map(is_filled, cells)) and len({*map(str, cells)}) == len(cells)
+def question_ids(fields: Fields) -> list[QuestionId]:
+    """Rows without ids are numbered from 0."""
+    if not fields.find("question_id"):
+        return [*fields.rows]
+    return [*map(values.question_id, fields.cells("question_id"), fields.places())]
 
 
 def image_names(fields: Fields) -> list[str]:
-    if not fields.find("image") and fields.pictures:
-        fields.taken["image"] = fields.pictures
+    """Empty for a question without a picture, if the benchmark has such."""
+    pictures, benchmark = fields.pictures, fields.benchmark
+    if not fields.find("image") and pictures:
+        fields.taken["image"] = pictures
     if "image" not in fields.taken:
         raise fields.lacks("image")
-    names = [
-        values.text_value(embedded.name_of(c, at) if embedded.is_picture(c) else c, "image", at)
-        for c, at in zip(fields.cells("image"), fields.places(), strict=True)
-    ]
-    if fields.taken["image"] == fields.pictures and (index := fields.spelled("index")):
+    read = values.optional_text if benchmark.skips_text_only else values.text_value
+    cells = zip(fields.cells("image"), fields.places(), strict=True)
+    names = [read(embedded.name_of(cell, at), "image", at) for cell, at in cells]
+    if fields.taken["image"] != pictures and benchmark.image_path:
+        fill, ids = Template(benchmark.image_path).safe_substitute, question_ids(fields)
+        return [n and fill(image=n, question_id=key) for n, key in zip(names, ids, strict=True)]
+    if fields.taken["image"] == pictures and (index := fields.table.spelled("index")):
         # VLMEvalKit stores a picture once. Other rows give the index of the row that has it.
         by_index = dict(zip(map(str, fields.table.cells(index)), names, strict=True))
         return [by_index.get(name, name) for name in names]
     return names
 
 
-def split_names(fields: Fields) -> list[str]:
-    """Each row's split. VQA-RAD marks its test questions in `phrase_type`."""
-    is_phrase = squashed(fields.require("split")) == "phrasetype"
-    cells = zip(fields.cells("split"), fields.places(), strict=True)
-    names = [values.text_value(cell, "split", where).lower() for cell, where in cells]
-    names = [re.sub(r"[^\w+-]+", "_", name) for name in names]  # They become names of files.
-    return ["test" if n.startswith("test") else "train" for n in names] if is_phrase else names
-
-
-def splits_of(fields: Fields, part: str) -> list[bool]:
-    return [name == part for name in split_names(fields)] if part else [True] * len(fields.table)
+def parts_of(fields: Fields) -> dict[str, Fields]:
+    """The rows of each split, for a table whose rows name theirs."""
+    if not (fields.find("split") and any(map(is_filled, fields.cells("split")))):
+        return {}
+    renamed = {value.lower(): name for value, (name, *_) in fields.benchmark.split_values.items()}
+    rows: dict[str, list[int]] = {}
+    for row, (cell, where) in enumerate(zip(fields.cells("split"), fields.places(), strict=True)):
+        name = values.text_value(cell, "split", where).lower()
+        name = re.sub(r"[^\w+-]+", "_", renamed.get(name, name))  # It becomes a file's name.
+        rows.setdefault(name, []).append(row)
+    return {name: fields.only(own) for name, own in rows.items()}
 
 
 def _with_program(record: Record, cell: object, where: str) -> Record:
@@ -143,86 +129,90 @@ def _with_program(record: Record, cell: object, where: str) -> Record:
         raise bad_program(where, record.id, record.question, error) from error
 
 
-def _answered(
-    asked: list[Record], fields: Fields, kept: list[bool], is_vqas: bool = False
-) -> Reading:
-    name = fields.find("answer", first="answers" * answers.are_by_people(fields))
-    # How test splits hide their answers. The last is Hugging Face's way.
-    hidden = ["nan", "[None]", *["-1"] * (squashed(name or "") == "label")]
-    given_cells = compress(answers.each_unpacked(fields), kept)
-    annotated = any(is_filled(cell) and str(cell) not in hidden for cell in given_cells)
-    stated = [n for n in ("majority", "question_type", "answer_type") if _states(fields, n)]
-    cells = answers.each_unpacked(fields), *map(fields.cells, stated)
-    records, scores = [], {}
-    for record, keep, where, cell, *more in zip(asked, kept, fields.places(), *cells, strict=True):
-        if not keep:
-            continue
-        found = {n: values.optional_text(v, n, where) for n, v in zip(stated, more, strict=True)}
+def _answered(asked: list[Record], fields: Fields) -> Reading:
+    """A row without an answer is left out, unless none has one."""
+    cells, benchmark = answers.cells_of(fields), fields.benchmark
+    annotated = any(cell is not None for cell in cells)
+    stated = [n for n in ("majority", "question_type", "answer_type") if fields.find(n)]
+    records, scores, options, blank = [], {}, dict[str, list[str]](), []
+    columns = cells, answers.options_of(fields), *map(fields.cells, stated)
+    for record, where, cell, offered, *more in zip(asked, fields.places(), *columns, strict=True):
+        found: dict[str, Any] = {
+            n: values.optional_text(v, n, where) for n, v in zip(stated, more, strict=True)
+        }
         given: Sequence[str] = ()
-        if annotated:
-            if (labels := answers.scored(cell, where)) is None:
-                given = answers.listed(cell, where)
-            else:
-                scores[record.id] = labels
-        if len(given) == 1 and not is_vqas:  # Beside one answer it may be an option's letter.
-            found.pop("majority", None)
-        records.append(
-            Record(record.id, record.image, record.question, given, program=record.program, **found)
-        )
+        if annotated and cell is None:
+            blank.append(where)
+            continue
+        if (labels := answers.scored(cell, where)) is not None:
+            scores[record.id] = labels
+        elif annotated:
+            given = answers.listed(cell, where)
+        if len(given) == 1:
+            found.pop("majority", None)  # Beside one answer it may be an option's letter.
+            options |= {str(record.id): offered} if offered else {}
+        records.append(record._replace(answers=given, **found))
     if scores and len(scores) < len(records):
         raise UserError(f"{fields.table.path} gives scores for some questions' answers only.")
-    return Reading(records, [fields], _conventions(fields, asked, records, bool(scores)), scores)
-
-
-def _states(fields: Fields, optional: str) -> bool:
-    """A nested field of that name counts only if it holds text."""
-    name = fields.candidate(optional)
-    if name in fields.nested and any(isinstance(c, list | dict) for c in fields.head(name)):
-        return False
-    return bool(fields.find(optional))
-
-
-def _conventions(
-    fields: Fields, every: list[Record], records: list[Record], scored: bool
-) -> Conventions:
-    names = {n.rpartition(".")[2]: n for n in (*fields.nested, *fields.table.names)}
-    marks = [found for name, found in BENCHMARKS.items() if name in names]
-    benchmark, metric = marks[0] if marks else ("", "vqa")
-    by_ten = all(len(record.answers) == VQA_PEOPLE for record in records)
+    records, options = _with_option_texts(records, options, fields)
     unscored = [
         record.id
-        for name, marked in UNSCORED.items()
-        if name in names
-        for record, cell in zip(every, fields.table.cells(names[name]), strict=True)
-        if str(cell).lower() in marked
+        for name, marked in benchmark.unscored.items()
+        for column in [n for n in fields.names if f".{n}".endswith(f".{name}")][:1]
+        for record, cell in zip(asked, fields.table.cells(column), strict=True)
+        if str(cell).lower() in map(str.lower, marked)
     ]
-    is_vqa = by_ten and bool({*map(squashed, names)} & {"multiplechoiceanswer", "answerable"})
-    return Conventions(metric, benchmark, bool(marks or scored or is_vqa), unscored=unscored)
+    metric = benchmark.metric
+    if metric == AUTO:
+        metric = "choice" if options else metric_for([record.answers for record in records])
+    official = benchmark.official or bool(scores)
+    rules = Conventions(metric, benchmark.name, official, unscored=unscored, options=options)
+    note = f"{len(blank):,} questions have no answer, and are left out: {some(blank, 3)}."
+    return Reading(records, [fields], rules, scores, [note] * bool(blank))
 
 
-def _joined(asked: list[Record], fields: Fields, truth: Reading) -> Reading:
-    questions, annotations = fields.table.path, truth.files[0].table.path
-    for side in (fields, *truth.files):
+def _with_option_texts(
+    records: list[Record], options: dict[str, list[str]], fields: Fields
+) -> tuple[list[Record], dict[str, list[str]]]:
+    """Letters and indices become the options' texts. Options that the answers do not name go."""
+    chosen = [record for record in records if str(record.id) in options]
+    named = named_options([record.answers[0] for record in chosen], [*options.values()])
+    texts = {r.id: text for r, text in zip(chosen, named, strict=True) if text is not None}
+    if 2 * len(texts) <= len(chosen):
+        fields.taken.pop("options", None)
+        return records, {}
+    return [r._replace(answers=[texts[r.id]]) if r.id in texts else r for r in records], options
+
+
+def _joined(asked: list[Record], fields: Fields, truth: Reading, whole: bool) -> Reading:
+    theirs = truth.files[0]
+    questions, annotations = fields.table.path, theirs.table.path
+    for side in (fields, theirs):
         side.require("question_id")
-    truth.files[0].require("answer")
+    theirs.require("answer")
     if not (truth.scores or truth.records[0].answers):
-        raise UserError(f"{truth.files[0].table.place(0)} has no answer, nor has any other.")
-    answered = {record.id: record for record in truth.records}
-    other = matched([record.id for record in asked], answered)
+        raise UserError(f"{theirs.table.place(0)} has no answer, nor has any other.")
+    answered, every = {record.id: record for record in truth.records}, question_ids(theirs)
+    other = matched([record.id for record in asked], {*every})
     for lacking, path, ids in (
         ("annotation", annotations, [record.id for record in asked if record.id not in other]),
-        ("question", questions, sorted(answered.keys() - other.values(), key=str)),
+        ("question", questions, sorted({*every} - {*other.values()}, key=str) * whole),
     ):
         if ids:
             raise UserError(
                 f"{path} has no {lacking} for {len(ids):,} question ids: {some(ids)}. "
                 f"{questions.name} and {annotations.name} must be of the same split."
             )
+    ours_at, theirs_at = (
+        {key: row for row, key in enumerate(s)} for s in (question_ids(fields), every)
+    )
+    require_agreement(fields, theirs, {theirs_at[t]: ours_at[o] for o, t in other.items()})
     records = [
         answered[other[r.id]]._replace(
             id=r.id, image=r.image, question=r.question, program=r.program
         )
         for r in asked
+        if other[r.id] in answered
     ]
-    scores = {key: truth.scores[theirs] for key, theirs in other.items() if truth.scores}
-    return Reading(records, [fields, *truth.files], truth.conventions, scores)
+    scores = {r.id: truth.scores[other[r.id]] for r in records if truth.scores}
+    return replace(truth, records=records, files=[fields, theirs], scores=scores)

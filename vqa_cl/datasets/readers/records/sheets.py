@@ -23,6 +23,10 @@ _NUMBER_FORMAT = re.compile(r"([$€£]?)(?:#,##)?(0+)(?:\.(0+))?(%?)(?:$|;)")
 # Padding, quotes, and all of a currency such as `[$€-407]` but its sign.
 _LAYOUT = re.compile(r'[_*].|["\\]|\[\$|-\w+\]')
 
+# What a failed formula leaves, and how the format escapes a character such as a carriage return.
+_ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+_ESCAPE = re.compile(r"_x(00[0-9A-F]{2})_")
+
 Line = tuple[int, Sequence[Any]]  # Its number and its cells.
 
 
@@ -51,7 +55,7 @@ class Sheet(Rows):
                     f"{path}, {unit} {number} has {len(cells)} values and the header {width}.{hint}"
                 )
             named = zip(header, cells, strict=False)
-            rows.append(blank | {n: v for n, v in named if n})
+            rows.append(blank | {n: _cleaned(v) for n, v in named if n})
             numbers.append(number)
         super().__init__(path, rows, numbers, unit)
 
@@ -61,7 +65,8 @@ class Sheet(Rows):
         return super().column(name)
 
 
-def read_delimited(path: Path, recognise: Recognise) -> Sheet:
+def read_delimited(path: Path, recognise: Recognise, headers: Sequence[Sequence[str]]) -> Sheet:
+    """A file with no header gets the one of `headers` that is as wide."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     lines = [f"{line}\n" for line in read_joined_text(path).split("\n")]
     try:
@@ -71,10 +76,26 @@ def read_delimited(path: Path, recognise: Recognise) -> Sheet:
             for separator in SEPARATORS
         ]
         start, separator = max(candidates, key=lambda found: _fit(found[1], recognise))[0]
+        if not any(recognise(cells) > 1 for _, cells in candidates) and (
+            bare := _bare(path, lines, headers)
+        ):
+            return bare
         hint = f" Put quotes around a value that holds {separator!r}."
         return Sheet(path, _split(path, lines, start, separator), "line", hint)
     except csv.Error as error:
         raise UserError(f"{path} cannot be read as CSV: {error}.") from error
+
+
+def _bare(path: Path, lines: list[str], headers: Sequence[Sequence[str]]) -> Sheet | None:
+    """Quotes mean nothing here. The first value of a row is an image or an id, so has no space."""
+    separator = max(SEPARATORS[::-1], key=lambda mark: sum(mark in line for line in lines))
+    rows = [
+        (n, line.strip().split(separator)) for n, line in enumerate(lines, 1) if separator in line
+    ]
+    for header in headers:
+        if rows and len(header) == len(rows[0][1]) and " " not in rows[0][1][0].strip():
+            return Sheet(path, [(0, header), *rows], "line")
+    return None
 
 
 def read_workbook(path: Path, recognise: Recognise) -> Sheet:
@@ -173,8 +194,14 @@ def _fit(cells: Sequence[Any], recognise: Recognise) -> tuple[int, int]:
     return known, 0 if known else len(names)
 
 
+def _cleaned(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    return "" if cell in _ERRORS else _ESCAPE.sub(lambda found: chr(int(found[1], 16)), cell)
+
+
 def _texts(cells: Sequence[Any]) -> list[str]:
-    return [str(cell).strip() for cell in cells]
+    return [str(_cleaned(cell)).strip() for cell in cells]
 
 
 def _starts_with(texts: list[str], header: list[str]) -> bool:

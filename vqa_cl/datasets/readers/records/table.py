@@ -2,8 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,16 @@ Recognise = Callable[[Iterable[str]], int]
 def squashed(name: str) -> str:
     """`Question ID`, `questionId` and `question_id` are one name."""
     return re.sub(r"[\s_-]", "", name.lower())
+
+
+def is_filled(value: object, depth: int = 3) -> bool:
+    if isinstance(value, dict):
+        value = [value["answer"]] if "answer" in value else [*value.values()]
+    if isinstance(value, list):
+        return not depth or any(is_filled(inner, depth - 1) for inner in value)
+    if isinstance(value, str):
+        return value.strip() not in ("", "[]")
+    return value is not None and value == value  # NaN is how pandas writes an empty cell.
 
 
 class Table(ABC):
@@ -35,6 +47,13 @@ class Table(ABC):
     @abstractmethod
     def place(self, row: int) -> str:
         """Where a row is, for messages."""
+
+    def spelled(self, name: str) -> str | None:
+        """`name` as the table spells it, if it has it."""
+        names = self.names
+        if outer := "." in name and self.spelled(name.rpartition(".")[0]):
+            names = [*names, *self.nested_names(outer)]
+        return next((own for own in names if squashed(own) == squashed(name)), None)
 
     def cells(self, name: str) -> Iterator[Any]:
         """Also of a nested field, such as `doc.question_id`."""
@@ -76,3 +95,48 @@ class Rows(Table):
         if self._lines:
             return f"{self.path}, {self._unit} {self._lines[row]}"
         return f"{self.path}, entry {row + 1}"
+
+
+class Joined(Table):
+    """The rows of several files, one after another."""
+
+    def __init__(self, parts: Sequence[Table]) -> None:
+        self.path, self.typed, self._parts = parts[0].path, parts[0].typed, parts
+        self.names = [*{squashed(name): name for part in parts for name in part.names}.values()]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._parts))
+
+    def column(self, name: str) -> Iterator[Any]:
+        for part in self._parts:
+            yield from part.column(own) if (own := part.spelled(name)) else repeat(None, len(part))
+
+    def place(self, row: int) -> str:
+        for part in self._parts:
+            if row < len(part):
+                break
+            row -= len(part)
+        return part.place(row)
+
+
+class Picked(Table):
+    """The `rows` of another table, which rise and may repeat. `own` columns replace its own."""
+
+    def __init__(
+        self, table: Table, rows: Sequence[int], own: Mapping[str, Sequence[Any]] | None = None
+    ) -> None:
+        self.path, self.typed, self._table, self._rows = table.path, table.typed, table, rows
+        self._own = own or {}
+        self.names = [*{squashed(name): name for name in (*table.names, *self._own)}.values()]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def column(self, name: str) -> Iterator[Any]:
+        if name in self._own:
+            return iter(self._own[name])
+        times, cells = Counter(self._rows), enumerate(self._table.column(name))
+        return (cell for row, cell in cells for _ in range(times[row]))
+
+    def place(self, row: int) -> str:
+        return self._table.place(self._rows[row])

@@ -1,0 +1,7 @@
+# Schwenk et al., 2022: the direct answers.
+name: A-OKVQA
+known_by: [[direct_answers]]
+fields: {answer: direct_answers}
+metric: aokvqa
+unscored: {difficult_direct_answer: ["true", "1"]}
+official: true

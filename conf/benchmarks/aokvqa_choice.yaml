@@ -1,0 +1,4 @@
+# Schwenk et al., 2022: multiple choice.
+name: A-OKVQA (multiple choice)
+fields: {answer: correct_choice_idx, prediction: multiple_choice}
+metric: choice

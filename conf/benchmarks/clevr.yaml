@@ -1,0 +1,4 @@
+# Johnson et al., 2017, and its relatives. dataset=clevr finds their splits.
+name: CLEVR
+known_by: [[image_index, question_index], [image_index, image_filename], [image_index, program]]
+fields: {question_id: question_index}

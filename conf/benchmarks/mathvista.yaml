@@ -1,0 +1,8 @@
+# Lu et al., 2024.
+name: MathVista
+known_by: [[pid, choices, precision]]
+fields:
+  question_id: pid
+  image: [decoded_image, image]
+  prediction: [prediction, extraction]
+metric: choice

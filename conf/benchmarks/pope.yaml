@@ -1,0 +1,9 @@
+# Li et al., 2023.
+name: POPE
+known_by: [[question_id, image, text, label], [image_source, category, answer]]
+fields: {answer: label}
+metric: pope
+splits:
+  random: [coco_pope_random.json]
+  popular: [coco_pope_popular.json]
+  adversarial: [coco_pope_adversarial.json]

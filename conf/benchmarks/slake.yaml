@@ -1,0 +1,4 @@
+# Liu et al., 2021, in English and Chinese.
+name: SLAKE
+known_by: [[q_lang]]
+fields: {image: [img_name, image_name]}

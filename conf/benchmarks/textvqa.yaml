@@ -1,0 +1,5 @@
+# Singh et al., 2019.
+name: TextVQA
+known_by: [[image_classes]]
+metric: vqa_normalised
+official: true

@@ -1,0 +1,5 @@
+# Lau et al., 2018. One table holds both splits.
+name: VQA-RAD
+known_by: [[phrase_type]]
+fields: {split: phrase_type}
+split_values: {freeform: train, para: train, test_freeform: test, test_para: test}

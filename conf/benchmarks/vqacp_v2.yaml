@@ -1,0 +1,7 @@
+# Agrawal et al., 2018.
+name: VQA-CP v2
+fields: {answer: answers}
+official: true
+splits:
+  train: [vqacp_v2_train_questions.json, vqacp_v2_train_annotations.json]
+  test: [vqacp_v2_test_questions.json, vqacp_v2_test_annotations.json]

@@ -1,0 +1,71 @@
+"""Metrics that look into a prediction. Each scores it against one answer, from 0 to 1."""
+
+import re
+from functools import lru_cache
+
+LEAST_SIMILARITY, TOLERANCE = 0.5, 0.05
+_CUES = ("could be ", "so ", "is ", "thus ", "therefore ", "final ", "answer ", "result ")
+_NUMBER = re.compile(
+    r"-?\b\d{1,3}(?:,\d{3})+\b|-?\d+(?:\.\d+)?e[+-]?\d+|-?(?:\d*\.\d+|\d+\b)(?![,\d])"
+)
+
+
+@lru_cache(maxsize=2**16)
+def anls(answer: str, said: str) -> float:
+    """Normalised Levenshtein similarity (Biten et al., 2019), as DocVQA's server computes it."""
+    first, second = (" ".join(text.lower().split()) for text in (answer, said))
+    length = max(len(answer), len(said), 1)
+    if abs(len(first) - len(second)) > length * LEAST_SIMILARITY:
+        return 0
+    distances = list(range(len(second) + 1))  # From the letters of `first` so far to each prefix.
+    for count, letter in enumerate(first, start=1):
+        diagonal, distances[0] = distances[0], count
+        for at, other in enumerate(second, start=1):
+            least = min(diagonal + (letter != other), distances[at] + 1, distances[at - 1] + 1)
+            diagonal, distances[at] = distances[at], least
+    similarity = 1 - distances[-1] / length
+    return similarity if similarity >= LEAST_SIMILARITY else 0
+
+
+def relaxed(answer: str, said: str) -> float:
+    """ChartQA's (Masry et al., 2022), in Pix2Struct's form: 50% is 0.5, and 0 counts as text."""
+    true, guess = (_number(t[:-1], 100) if t.endswith("%") else _number(t) for t in (answer, said))
+    if true and guess is not None:
+        return abs(guess - true) / abs(true) <= TOLERANCE
+    return answer.lower() == said.lower()
+
+
+def pope(answer: str, said: str) -> float:
+    """Li et al. (2023): a reply is "no" if its first sentence has "No", "no" or "not"."""
+    words = said.partition(".")[0].replace(",", "").split(" ")
+    heard = "no" if {"No", "no", "not"} & {*words} else "yes"
+    return answer.lower() == (heard if answer.lower() in ("yes", "no") else said.lower())
+
+
+def mmmu_open(answer: str, said: str) -> float:
+    """Yue et al. (2024): the reply's conclusion has the answer, a number to two places."""
+    lines = said.strip(".").lower().split("\n")
+    cues = [*[_CUES] * (len(lines) - 1), (*_CUES, "=")]
+    ends = (
+        min(
+            (end for cue in own if cue in line and (end := line.rpartition(cue)[2].strip())),
+            key=len,
+            default="",
+        )
+        for line, own in zip(lines, cues, strict=True)
+    )
+    conclusions = [end for end in ends if end.strip(":,.!?;'")] or ["\n".join(lines)]
+    if (true := _number(answer.replace(",", ""))) is not None:
+        found = (_number(n.replace(",", "")) for text in conclusions for n in _NUMBER.findall(text))
+        return any(n is not None and round(n, 2) == round(true, 2) for n in found)
+    wanted = answer.lower()
+    if len(wanted) == 1:  # A letter must start or end a word.
+        return any(t == wanted or f" {wanted}" in t or f"{wanted} " in t for t in conclusions)
+    return any(wanted in text for text in conclusions)
+
+
+def _number(text: str, unit: float = 1) -> float | None:
+    try:
+        return float(text) / unit
+    except ValueError:
+        return None
