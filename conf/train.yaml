@@ -31,7 +31,8 @@ hydra:
         {train,finetune}.decay=none|linear|cosine|late
         {model.network,dataset.reader,augment.method}._target_=module.Class names a class of yours
         recipe=auto|paper|robust
-        metric=auto|vqa|vqa_normalised|aokvqa|exact
+        metric=auto|vqa|vqa_normalised|aokvqa|exact|accepted|anls|relaxed|choice|mmmu|pope
+        benchmark=auto|none|NAME|FILE.yaml (see docs/benchmarks.md)
         select=auto|last|accuracy|balanced chooses an epoch on holdout=auto|SHARE of the training set
         preset=NAME takes the model size, teacher and schedule of another data set
         preset=objects is for COCO's instances_*.json as dataset.features

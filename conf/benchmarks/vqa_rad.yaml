@@ -2,4 +2,4 @@
 name: VQA-RAD
 known_by: [[phrase_type]]
 fields: {split: phrase_type}
-split_values: {freeform: train, para: train, test_freeform: test, test_para: test}
+split_values: {freeform: train, para: train, frame: train, test_freeform: test, test_para: test}

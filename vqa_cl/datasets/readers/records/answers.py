@@ -80,6 +80,9 @@ def options_of(fields: Fields) -> list[list[str]]:
             [*cell.values()] if isinstance(cell, dict) else cell if isinstance(cell, list) else []
         )
         texts = [str(one).strip() if is_filled(one) else "" for one in listed]
+        texts = [
+            f"{t} (option {at + 1})" if t and t in texts[:at] else t for at, t in enumerate(texts)
+        ]
         found.append(texts if sum(map(bool, texts)) > 1 else [])
     return found
 

@@ -24,7 +24,8 @@ _USUAL = re.compile(
 )
 _NOT_QUESTIONS = re.compile(r"annotations$|ans2|2ans|pred|result|submission|scenes|scene.?graphs")
 _NAME = re.compile(r'"([^"\n]{1,40})"\s*:|([^\t\n"]{1,40})(?=\t)|(?<=\t)([^\t\n"]{1,40})')
-_MARKS = {"conversations": "question", "messages": "question", "phrase_type": "split"}
+_CHAT = {"question", "image"}
+_MARKS = {"conversations": _CHAT, "messages": _CHAT, "phrase_type": {"split"}}
 
 
 class Source(NamedTuple):
@@ -34,26 +35,24 @@ class Source(NamedTuple):
 
 def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[str, Source]:
     """Those that a benchmark declares, or else by the files' names. Any file is one if `asked`."""
-    declaring = [naming.benchmark] if naming.benchmark else shipped().values()
-    folder = root if _by_name(root, naming) or not (root / "data").is_dir() else root / "data"
-    splits = _by_name(folder, naming)
-    for declared in (declared_splits(root, benchmark) for benchmark in declaring):
-        if declared and (naming.benchmark or not _are_named_for(splits, declared)):
+    # VQA v2 and VQA-CP are chosen by `dataset`, since one folder may hold both.
+    declaring = (
+        [naming.benchmark]
+        if naming.benchmark
+        else [b for b in shipped().values() if not b.official]
+    )
+    folder, splits = root, _by_name(root, naming)
+    if not (splits or _divided({}, _tables(root), naming)) and (root / "data").is_dir():
+        folder, splits = root / "data", _by_name(root / "data", naming)
+    for declared in filter(None, (declared_splits(root, benchmark) for benchmark in declaring)):
+        own = splits.get(training_split([*splits]))
+        if naming.benchmark or not own or own.paths in declared.values():
             splits = {name: Source(paths) for name, paths in declared.items()}
     splits = _divided(splits, _tables(folder), naming)
     for stem, paths in _tables(folder):
         for name in {stem, paths[0].name.lower()} & {name.lower() for name in asked}:
             splits.setdefault(name, Source(paths))
     return splits
-
-
-def _are_named_for(splits: dict[str, Source], declared: dict[str, tuple[Path, ...]]) -> bool:
-    """Whether the folder has splits besides the benchmark's files, or has all of those anyway."""
-    found, wanted = (
-        {p for paths in s for p in paths}
-        for s in ([s.paths for s in splits.values()], declared.values())
-    )
-    return bool(found - wanted) or (found == wanted and len(splits) == len(declared))
 
 
 def declared_splits(root: Path, benchmark: Benchmark) -> dict[str, tuple[Path, ...]]:
@@ -104,7 +103,9 @@ def _by_name(root: Path, naming: Naming) -> dict[str, Source]:
             stems = stem, stem.replace("openended_", "")  # VQA and OK-VQA leave that out.
             beside = (files.get(f"{s}_annotations.json{end}") for s in stems for end in ("", ".gz"))
             paths = (*paths, *filter(None, beside))[:2]
-        elif not (_USUAL.fullmatch(stem) or "question" in _fields_of(paths[0], naming, True)):
+        elif not (
+            _USUAL.fullmatch(stem) or {"question", "image"} <= _fields_of(paths[0], naming, True)
+        ):
             continue
         require_one(plain.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
     # Beside a whole set of plain splits, files with longer names may be what it was made from.
@@ -200,11 +201,13 @@ def _fields_of(path: Path, naming: Naming, if_unreadable: bool = False) -> set[s
         try:
             names = {*Fields([path], "questions", naming).names}
         except UserError:
-            return {"question"} if if_unreadable else set()  # Reading it will say what is wrong.
+            return (
+                {"question", "image"} if if_unreadable else set()
+            )  # Reading it will say what is wrong.
     else:
         opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
         with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
     if "answer" not in meanings(names, naming):  # The `text` of a file of captions is no question.
         names = {n for n in names if n in naming.columns.values() or not is_vague("question", n)}
-    return meanings(names, naming) | {field for name, field in _MARKS.items() if name in names}
+    return meanings(names, naming).union(*(_MARKS[name] for name in names & _MARKS.keys()))
