@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from vqa_cl.api import Augmentation, Curriculum, Model, Objective, Output, Plan, Reader, Record
+from vqa_cl.api import Augmentation, Curriculum, Model, Objective, Output, Plan
 
 SEEN = {}  # What the classes below were given last.
 
@@ -114,13 +114,6 @@ class WithReplacement(Curriculum):
     def plan(self, epoch):
         size = len(epoch.pool)
         return Plan(epoch.rng.integers(size, size=round(self.times * size)))
-
-
-class Bars(Reader):
-    def read(self, root, split):
-        for number, line in enumerate((root / f"{split}.txt").read_text().splitlines()):
-            image, question, answer = line.split("|")
-            yield Record(np.int64(number), image, question, answer)
 
 
 class Changed(Augmentation):

@@ -50,8 +50,20 @@ def test_worked_examples(score, metric, truth, said, expected):
     ("said", "expected"),
     [
         *((right, 100) for right in ("B", "(b)", 1, "Red fox.", "B. red fox", "Answer: **B**")),
-        *((right, 100) for right in ("A red fox, I think", "Not (A). The answer is (B).")),
-        *((wrong, 0) for wrong in ("C", 2, "fox", "12", "E", "A guess? An owl or a red fox")),
+        *(
+            (right, 100)
+            for right in (
+                "A red fox, I think",
+                "Not (A). The answer is (B).",
+                "The answer is B because A is wrong",
+                "answer: b",
+                "答案是B",
+            )
+        ),
+        *(
+            (wrong, 0)
+            for wrong in ("C", 2, "fox", "12", "E", "A, B, C, D", "A guess? An owl or a red fox")
+        ),
     ],
 )
 def test_an_option_goes_by_letter_index_or_text(score, truth, said, expected):
@@ -64,6 +76,9 @@ def test_an_option_goes_by_letter_index_or_text(score, truth, said, expected):
     [
         {"options": str(ANIMALS)},
         {"options": "|".join(ANIMALS)},
+        {"options": ";".join(f"{x}. {a}" for x, a in zip("ABCD", ANIMALS, strict=True))},
+        {"options": str({"D": "12", "C": "fox", "B": "red fox", "A": "owl"})},
+        {f"choice_{x}": a for x, a in zip("abcd", ANIMALS, strict=True)},
         dict(zip("ABCD", ANIMALS, strict=True)),
     ],
 )
@@ -77,6 +92,13 @@ def test_options_that_look_like_letters_or_indices(score):
     assert score(("2", "1", "0"), rows) == 100
     rows = [row | {"options": ["x", "y", "z"]} for row in single(1, 2, 3)]
     assert score(("A", "B", "C"), rows) == 100
+    assert [score((1, 2, 1), rows), score((0, 1, "unknown"), rows)] == [200 / 3] * 2
+
+
+def test_files_that_only_resemble_a_benchmarks_keep_the_usual_metric(score):
+    rows = [{"question_id": 0, "image": 1, "text": "How many?", "label": "2"}]
+    assert (score(("Two.",), rows), score.metric) == (100, "vqa")
+    assert score(("5",), [{"answers": ["-5"], "answerable": 1}]) == 0
 
 
 def test_each_accepted_answer_is_a_full_target(tmp_path):

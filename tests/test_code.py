@@ -86,8 +86,14 @@ def test_the_key_follows_every_file_that_a_class_imports(write, start):
 
 
 def test_it_is_unsure_of_code_that_reads_files_or_was_edited_while_loaded(write, tmp_path):
-    write(edited=NETWORK.format("def later(): return open('size.txt')"))
-    assert not code_of([import_module("edited").Edited]).is_certain
+    for line in (
+        "open('a')",
+        "numpy.genfromtxt('a')",
+        "from json import load as x",
+        "import edited_bad",
+    ):
+        write(edited=NETWORK.format(f"def later(): {line}"), edited_bad="print 1")
+        assert not code_of([import_module("edited").Edited]).is_certain
     write(edited=NETWORK.format(""))
     key, _ = code_of([kind := import_module("edited").Edited])
     (tmp_path / "edited.py").write_text(NETWORK.format("BY = 2"))

@@ -128,7 +128,7 @@ def test_a_small_sets_hold_out_is_not_lost_and_the_refit_resumes(cli, tmp_path, 
 
 
 def test_training_lasts_while_the_curve_rises():
-    assert [least_epochs(size, 128) for size in (30, 3000, 12_800, 10**6)] == [24, 21, 5, 4]
+    assert [least_epochs(size, 128) for size in (30, 3000, 12_800, 10**6)] == [24, 21, 7, 7]
     assert planned_epochs([], 6) == planned_epochs([50] * 8, 6) == 8
     assert planned_epochs(range(9), 6) == 14  # It still rises, so a tenth epoch is at full rate.
     assert planned_epochs([*range(9), 8, 8, 8, 30, 40], 6) == 15  # The decay's rise adds none.

@@ -29,7 +29,7 @@ def test_a_guess_with_a_known_name_is_scored_beside_a_copy_of_the_truth(score, n
 
 
 @pytest.mark.parametrize(
-    "name", ["response", "model_response", "text", "llava", "label", "pred_id"]
+    "name", ["response", "model_response", "text", "llava", "label", "pred_id", "model", "hybrid"]
 )
 def test_the_truth_is_never_scored_as_the_guess(score, name):
     with pytest.raises(UserError, match=f"answer and {name} could each be the prediction"):
@@ -54,7 +54,10 @@ def test_fields_about_a_guess_are_no_rivals(score):
     [
         (RESULTS, None, "add annotations=FILE"),
         ([row | {"pred": ""} for row in RESULTS], ROWS, "Every prediction in pred"),
-        (("3", "1"), single("red", "blue"), "is a whole number, and no answer is"),
+        (("3", "1"), single("red", "blue"), "whole numbers on one side only"),
+        (("red", "blue"), single(3, 1), "whole numbers on one side only"),
+        (("no",), single(["yes", "yes", "no"]), "too few for VQA's metric"),
+        ([{"pred": "a", "answer": "a", "set": s} for s in ("train", "test")], None, "split=NAME"),
         ([{"pred": "a", "y_pred": "b", "answer": "a"}], None, "pred and y_pred could each"),
     ],
 )
@@ -171,6 +174,8 @@ def test_a_training_table_is_divided_by_its_column_of_splits(tmp_path, kind):
     marked = [row | {"split": mark} for row, mark in zip(BARE, marks, strict=True)]
     save(tmp_path / f"a/train.{kind}", marked)
     assert sizes() == {"train": 3, "val": 1, "test": 1}
+    save(tmp_path / f"b/data.{kind}", marked)
+    assert len(splits_in(tmp_path / "b", train_split="data")["train"]) == 3
     save(tmp_path / f"a/val.{kind}", BARE[:2])
     assert sizes() == {"train": 3, "val": 2, "train_val": 1, "test": 1}
     save(tmp_path / f"a/val.{kind}", marked[2:])  # Both were cut anew from data with these marks.
@@ -268,3 +273,27 @@ def test_a_log_that_carries_its_questions_needs_no_order(score):
         lambda r, a: {"doc_id": GUESSES.index(a), "input": r["question"], "filtered_resps": [a]}
     )
     assert score(log, ROWS[::-1]) == VQA
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [("Is there a car?", "Is there a carrot?"), ("Is x > 5?", "Is x < 5?"), ("कौन है", "कान हो")],
+)
+def test_questions_that_nearly_agree_do_not(score, texts):
+    given, truth = ([{"question_id": 1, "question": text, "answer": "no"}] for text in texts)
+    with pytest.raises(UserError, match="The question differs"):
+        score(given, truth)
+
+
+def test_shuffled_options_do_not_agree(score):
+    given, truth = ([{"id": 1, "options": o, "answer": "A"}] for o in (TRUE, TRUE[::-1]))
+    with pytest.raises(UserError, match="The options differ"):
+        score(given, truth)
+
+
+def test_a_chats_reply_hides_no_column(score):
+    turns = chat("role", "content", [("Which?", "red")])
+    assert score([{"messages": turns, "answer": "blue"}], None, prediction="answer") == 0
+    table = [{"messages": turns, "response": "red", "labels": "blue"}]
+    with pytest.raises(UserError, match="labels and assistant could each be the answer"):
+        score(table, None, prediction="response")

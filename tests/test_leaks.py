@@ -4,6 +4,7 @@ import pytest
 from helpers import BLIND, questions_of, write_csv
 from records import picture, save
 
+from vqa_cl.datasets.twins import twins_of
 from vqa_cl.evaluation.leaks import is_leaked, marks_of
 
 
@@ -50,3 +51,24 @@ def test_a_copy_of_a_picture_is_the_same_image(cli, tmp_path):
         (tmp_path / f"a/{name}.png").write_bytes(picture(colour))
     run = cli("train", *BLIND, f"dataset.root={tmp_path / 'a'}", f"dataset.images={tmp_path / 'a'}")
     assert run.results["leaks"] == {"val": {"model": 1}}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "expected"),
+    [("/home/a/images", "data/images", 2), ("test/images", "train/images", 0)],
+)
+def test_without_pictures_a_files_name_tells_unless_each_split_has_a_folder(ours, theirs, expected):
+    assert (
+        len(twins_of([f"{ours}/a", f"{ours}/b"], [f"{theirs}/a", f"{theirs}/b"], None)) == expected
+    )
+
+
+def test_pictures_in_tables_go_by_their_bytes(cli, tmp_path):
+    for split in ("train", "val"):
+        image = {"bytes": picture("red"), "path": f"{split}.png"}
+        save(
+            tmp_path / f"a/{split}.parquet", [{"image": image, "question": "Which?", "answer": "x"}]
+        )
+    assert (
+        cli("train", *BLIND, f"dataset.root={tmp_path / 'a'}").results["leaks"]["val"]["model"] == 1
+    )

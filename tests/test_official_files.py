@@ -169,19 +169,18 @@ def test_questions_that_the_model_or_its_teacher_trained_on_are_counted(
     write_split(tmp_path / "cp", "train", [0, 1, 5, 6, 7])
     cp = write_split(tmp_path / "cp", "test", [2, 3, 4, 8, 9])
     clean = cli("train", *data, v2, *TINY_MODEL, "model=lmh", "augment=none", "curriculum=none")
-    assert (clean.results["leaks"], "LEAK" in clean.stderr) == ({"val": {"model": 0}}, False)
-    assert "1 of the 5 questions of split val were also asked" in clean.stderr
+    assert clean.results["leaks"] == {"val": {"model": 1}}
 
     crossed = cli("eval", f"checkpoint={clean.out}", cp)
-    assert crossed.results["leaks"] == {"test": {"model": 3}}
-    assert "LEAK: the model was trained on 3 of the 5 questions" in crossed.stderr
+    assert crossed.results["leaks"] == {"test": {"model": 4}}
+    assert "LEAK: the model was trained on 4 of the 5 questions" in crossed.stderr
     taught = cli("train", *data, cp, *TINY_MODEL, f"augment.teacher.checkpoint={clean.out}")
-    assert taught.results["leaks"] == {"test": {"model": 0, "teacher": 3}}
+    assert taught.results["leaks"] == {"test": {"model": 1, "teacher": 4}}
     assert cli("eval", f"checkpoint={taught.out}").results["leaks"] == taught.results["leaks"]
 
     stated = f"official.train_questions={tmp_path}/v2/train_questions.json"
     assert cli("eval", f"checkpoint={official}", *data, cp, stated).results["leaks"] == {
-        "test": {"model": 3}
+        "test": {"model": 4}
     }
     both = (f"model.checkpoint={official}", f"augment.teacher.checkpoint={official}")
     apart = (
@@ -189,7 +188,7 @@ def test_questions_that_the_model_or_its_teacher_trained_on_are_counted(
         stated.replace("train_q", "teacher_q", 1),
     )
     leaks = cli("train", *data, cp, *TINY_MODEL, *both, *apart).results["leaks"]
-    assert leaks == {"test": {"model": 0, "teacher": 3}}
+    assert leaks == {"test": {"model": 1, "teacher": 4}}
     write_csv(
         tmp_path / "rows/test.csv",
         [

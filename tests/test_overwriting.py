@@ -88,3 +88,8 @@ def test_a_report_of_an_earlier_release_is_replaced_unless_it_was_edited(cli, se
 def test_a_folder_of_the_users_does_not_become_a_cache(cli, tmp_path, settings):
     save(tmp_path / "cache/questions/mine.txt", "Mine")
     assert cli("train", *settings).refused("holds a folder questions of yours")
+
+
+def test_a_sweep_keeps_a_multirun_yaml_of_the_users(cli, tmp_path, settings):
+    mine = save(tmp_path / "out/multirun.yaml", "Mine")
+    assert (cli("train", "-m", *settings, out=mine.parent).status, mine.read_text()) == (2, "Mine")

@@ -13,7 +13,7 @@ from vqa_cl.reporting.finished import find_runs
 from vqa_cl.reporting.groups import group_runs
 
 BARS, CHANGED = (
-    "dataset.reader._target_=own_classes.Bars",
+    "dataset.reader._target_=own_reader.Bars",
     "augment.method._target_=own_classes.Changed",
 )
 

@@ -136,7 +136,7 @@ def test_what_it_does_not_ask_for_is_not_prepared(cli, tmp_path):
         (["model=css", "model.network._target_=own_classes.Open"], "only the UpDn network"),
         (["model.objective._target_=own_classes.ReadsJoint"], "reads output.joint"),
         (["model.network._target_=own_classes.Misshapen"], "(2, 17), and it returned (2, 3)"),
-        (["model.network._target_=own_classes.Bars"], "must extend"),
+        (["model.network._target_=own_reader.Bars"], "must extend"),
         (["model.objective._target_=own_classes.Mean"], "one loss for each of the 256 samples"),
         (["model.objective._target_=own_classes.Returns"], "must yield"),
         (

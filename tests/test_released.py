@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import TINY, TINY_CLEVR, assert_same_run, results_in, weights_in
+from helpers import BLIND, TINY, TINY_CLEVR, assert_same_run, results_in, weights_in
 from own_classes import SEEN
+from records import save, single
 
 from vqa_cl.cli import main
 from vqa_cl.datasets.synthetic.world import COLORS, OBJECTS
@@ -171,6 +172,37 @@ def test_runs_with_the_options_and_losses_of_41edcd2_go_on(tmp_path, monkeypatch
     assert main(["report", "whole", "stopped"]) == 0
 
 
+def test_runs_of_41edcd2_on_tables_that_now_read_otherwise_go_on(tmp_path, monkeypatch, capsys):
+    changes = {
+        "plain": lambda n: {},
+        "ids": lambda n: {"id": 99 - n},
+        "lists": lambda n: {"answer": ["red", f"shade {n % 3}"]},
+        "options": lambda n: {"answer": "AB"[n % 2], "options": ["red", "blue"]},
+        "ties": lambda n: {"ground_truth": "x", "image_id": 1},
+        "parts": lambda n: {"split": ["train", "test"][n % 2]},
+        "chinese": lambda n: {"question": "这是什么" + "杯叶"[n % 2]},
+    }
+    monkeypatch.chdir(checked_out("41edcd2", tmp_path))
+    runs = {}
+    for name, change in changes.items():
+        rows = [row | change(n) for n, row in enumerate(single(*["red", "blue"] * 10))]
+        for split in ("train", "val"):
+            save(
+                tmp_path / name / f"{split}.jsonl",
+                [{k: v for k, v in r.items() if k != "question_id"} for r in rows],
+            )
+        runs[name] = (*BLIND, f"dataset.root={name}", "train.batch_size=4", *STEPS[2:]), 7
+    store(tmp_path, runs, None)
+    for name in runs:
+        assert main(["train", f"resume=stopped/{name}", "cache=empty"]) == 0
+        assert "Resuming" in capsys.readouterr().out
+        assert_same_run(tmp_path / "whole" / name, tmp_path / "stopped" / name)
+        assert main(["train", f"resume=whole/{name}", "cache=empty"]) == 0
+        assert main(["eval", f"checkpoint=whole/{name}", f"out=scored/{name}"]) == 0
+        scores = [results_in(tmp_path / at / name)["metrics"] for at in ("whole", "scored")]
+        assert (scores[0] == scores[1]) == (name != "lists")
+
+
 def test_every_released_module_imports_and_the_public_ones_have_all_their_names(release):
     public = (
         "vqa_cl.api",
@@ -178,14 +210,18 @@ def test_every_released_module_imports_and_the_public_ones_have_all_their_names(
         "vqa_cl.objectives",
         "vqa_cl.models",
         "vqa_cl.data.",
-        "vqa_cl.readers",
     )
     lacking = []
     for path in (release / "site").rglob("*.py"):
         name = ".".join(path.relative_to(release / "site").with_suffix("").parts).removesuffix(
             ".__init__"
         )
-        if name in ("vqa_cl.__main__", "vqa_cl.pipeline.context", "vqa_cl.pipeline.fitting"):
+        if name in (
+            "vqa_cl.readers.tables",
+            "vqa_cl.__main__",
+            "vqa_cl.pipeline.context",
+            "vqa_cl.pipeline.fitting",
+        ):
             continue  # The last two were `Context` and its loop, which no user could reach.
         module = import_module(name)
         defined = [

@@ -1,16 +1,19 @@
 """Classes that the settings name by a `_target_`."""
 
 import sys
+import time
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Any
 
+from vqa_cl import IMPORTED_AT
 from vqa_cl.errors import UserError, nearest
 
 Plugin = dict[str, Any]  # `_target_`, the dotted name of a class, and that class's arguments.
 TARGET = "_target_"
+_imports: dict[str, float] = {}  # When `find_class` imported each module.
 
 
 def plugin_of(kind: type, **settings: object) -> Plugin:
@@ -34,7 +37,9 @@ def find_class(key: str, plugin: Plugin, base: type) -> Any:
     module, _, name = target.rpartition(".")
     try:
         _reach(module.partition(".")[0])
+        now, before = time.time(), {*sys.modules}
         found = getattr(import_module(module), name)
+        _imports.update(dict.fromkeys(sys.modules.keys() - before, now))
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise UserError(
             f"Cannot import {key}._target_={target}: {error}. It takes module.Class, with the "
@@ -54,6 +59,11 @@ def find_class(key: str, plugin: Plugin, base: type) -> Any:
             f"'{unknown[0]}'.{hint}"
         )
     return found
+
+
+def imported_at(module: str) -> float:
+    """A time at which its code was not yet loaded, as far as can be known."""
+    return _imports.get(module, IMPORTED_AT) if module in sys.modules else time.time()
 
 
 def build_plugin(key: str, plugin: Plugin, base: type, *given: object) -> Any:

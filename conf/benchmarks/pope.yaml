@@ -3,6 +3,7 @@ name: POPE
 known_by: [[question_id, image, text, label], [image_source, category, answer]]
 fields: {answer: label}
 metric: pope
+answers: [yes, no]
 splits:
   random: [coco_pope_random.json]
   popular: [coco_pope_popular.json]

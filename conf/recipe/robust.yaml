@@ -5,13 +5,10 @@ defaults:
   - /schedule/auto
   - _self_
   - override /model: matching
-  - override /augment/teacher: auto
+  - override /augment/teacher: ensemble
   - override /curriculum: none
 
 model:
   word_vectors: sentence-transformers/all-MiniLM-L6-v2
-augment:
-  teacher:
-    members: 5
 finetune:
   epochs: 2

@@ -119,6 +119,10 @@ def _check_choices(command: str, arguments: Sequence[str]) -> None:
             "torchrun runs a single `vqa-cl train`. Start other commands without it, and give a "
             "sweep's jobs a GPU each with hydra/launcher=submitit_slurm."
         )
+    listing = Path(typed.get("out", "")).expanduser() / "multirun.yaml"  # Hydra writes this.
+    is_there = "out" in typed and is_sweep(arguments) and listing.is_file()
+    if is_there and not listing.read_bytes().startswith(b"hydra:"):
+        raise UserError(f"A sweep would replace {listing}. Move it away, or give another out.")
     for launcher in ("joblib", "submitit"):
         if typed.get("hydra/launcher", "").startswith(launcher):
             import_extra(f"hydra_plugins.hydra_{launcher}_launcher", launcher, "This launcher")

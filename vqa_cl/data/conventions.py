@@ -38,6 +38,7 @@ class Conventions:
     text_ids: bool = False  # Whether the file has its ids as text, even those that are numbers.
     unscored: list[QuestionId] = field(default_factory=list)  # Left out by the benchmark's rules.
     options: dict[str, list[str]] = field(default_factory=dict)  # By the text of a question's id.
+    from_one: bool = False  # Whether the file gave options by indices that count from 1.
     file_names: bool = False  # Whether its images go by the names of picture files.
 
     def written(self, answer: str) -> str:

@@ -4,33 +4,50 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-Options = Sequence[str]
+Options = Sequence[str]  # An empty text keeps the place of a letter that has no option.
 _LETTER = re.compile(r"\W*([A-Za-z])\W*")
-_INDEX = re.compile(r"-?\d{1,3}(?:\.0+)?")
+_LETTERED = re.compile(r"\(?([A-Z])[.):]\s*(.+)", re.DOTALL)
+_INDEX = re.compile(r"\d{1,2}(?:\.0+)?")
 # Where a reply in full puts its letter, the surest place first. The last one found counts.
 _PLACES = [
     re.compile(pattern)
     for pattern in (
-        r"(?i:answer|option|choice)(?: is)?[\s:*$(\[]+([A-Z])(?![\w']| [a-z]{3})",
+        r"(?i:answer)(?: is)?[\s:*$(\[]+([A-Z](?![A-Za-z'])|[a-z](?=\W*$))",
         r"^[\s*(]*([A-Z])[.):]",
         r"\(([A-Z])\)",
     )
 ]
-_LONE_LETTER = re.compile(r"(?<![\w'])(?![AI] [a-z])([A-Z])(?![\w'])")
+_LONE_LETTER = re.compile(r"(?<![A-Za-z\d'])(?![AI] [a-z])([A-Z])(?![A-Za-z\d'])")
 
 
-def named_options(answers: Sequence[str], options: Sequence[Options]) -> list[str | None]:
-    """The text of the option that each answer names, or None.
+def tidy_options(texts: Sequence[str]) -> list[str]:
+    """Without their own letters in front, and all different. Under two are none."""
+    lettered = [found for found in map(_LETTERED.fullmatch, texts) if found]
+    if "".join(found[1] for found in lettered) == ascii_uppercase[: len(texts)]:
+        texts = [found[2] for found in lettered]
+    texts = [f"{t} (option {at + 1})" if t and t in texts[:at] else t for at, t in enumerate(texts)]
+    return texts if sum(map(bool, texts)) > 1 else []
 
-    "2" and "B" may be an option's text too, so the form that fits most answers goes first.
+
+def named_options(
+    answers: Sequence[str], options: Sequence[Options], from_one: bool = False
+) -> tuple[list[str | None], bool]:
+    """The text of the option that each answer names, or None; and whether indices count from 1.
+
+    "2" and "B" may be an option's text too, so the form that fits most answers goes first. Indices
+    count from 1 if none is 0, and they would not fit otherwise or the truth's are `from_one`.
     """
     rows = list(zip((answer.strip() for answer in answers), options, strict=True))
-    forms = [[_by_text(*row) for row in rows], [_by_letter(*row) for row in rows], _by_index(rows)]
+    numbers = [int(float(answer)) if _INDEX.fullmatch(answer) else -1 for answer, _ in rows]
+    sized = list(zip(numbers, options, strict=True))
+    from_one = 0 not in numbers and (from_one or any(n == len(own) for n, own in sized))
+    by_index = [_at(number - from_one, own) for number, own in sized]
+    forms = [[_by_text(*row) for row in rows], [_by_letter(*row) for row in rows]]
     forms.sort(key=lambda found: found.count(None))
-    return [
-        next((text for text in found if text is not None), None) or _in_reply(*row)
-        for row, *found in zip(rows, *forms, strict=True)
-    ]
+    are_indices = by_index.count(None) < forms[0].count(None)
+    columns = zip(rows, *[by_index] * are_indices, *forms, strict=True)
+    named = [next(filter(None, found), None) or _in_reply(*row) for row, *found in columns]
+    return named, are_indices and from_one
 
 
 def _by_text(answer: str, options: Options) -> str | None:
@@ -43,40 +60,20 @@ def _by_letter(answer: str, options: Options) -> str | None:
     return _at(ascii_uppercase.index(found[1].upper()), options) if found else None
 
 
-def _by_index(rows: Sequence[tuple[str, Options]]) -> list[str | None]:
-    """Only if all answers are indices. They count from 1 if they cannot count from 0."""
-    numbers = [int(float(answer)) if _INDEX.fullmatch(answer) else None for answer, _ in rows]
-    given = [
-        (n, len(o)) for n, (a, o) in zip(numbers, rows, strict=True) if any(map(str.isalnum, a))
-    ]
-    if any(n is None or n > size for n, size in given):
-        return [None] * len(rows)
-    first = 0 not in numbers and any(n == size for n, size in given)
-    return [
-        None if n is None else _at(n - first, o) for n, (_, o) in zip(numbers, rows, strict=True)
-    ]
-
-
 def _in_reply(reply: str, options: Options) -> str | None:
-    """A letter in a telling place, or else the only option quoted, or else a letter by itself."""
+    """A letter in a telling place, or else the only option quoted, or else the only lone letter."""
 
-    def lettered(pattern: re.Pattern[str]) -> str | None:
-        found = (_at(ascii_uppercase.index(letter), options) for letter in pattern.findall(reply))
-        return [None, *filter(None, found)][-1]
+    def lettered(pattern: re.Pattern[str]) -> list[str]:
+        return [*filter(None, (_by_letter(letter, options) for letter in pattern.findall(reply)))]
 
-    plain = _plain(reply)
-    quoted = {
-        o
-        for o in options
-        if len(o) > 1
-        and _plain(o) in plain
-        and re.search(rf"(?<![\w.]){re.escape(_plain(o))}(?!\w|\.\d)", plain)
-    }
-    longest = [
-        o for o in quoted if not any(o != other and _plain(o) in _plain(other) for other in quoted)
-    ]
-    only = longest[0] if len(longest) == 1 else None
-    return next(filter(None, map(lettered, _PLACES)), None) or only or lettered(_LONE_LETTER)
+    def holds(text: str, option: str) -> bool:
+        whole = rf"(?<![\w.]){re.escape(_plain(option))}(?!\w|\.\d)"
+        return _plain(option) in _plain(text) and bool(re.search(whole, _plain(text)))
+
+    quoted = {option for option in options if len(option) > 1 and holds(reply, option)}
+    longest = {one for one in quoted if not any(holds(other, one) for other in quoted - {one})}
+    found = [*(lettered(place)[-1:] for place in _PLACES), longest, {*lettered(_LONE_LETTER)}]
+    return next((text for texts in found if len(texts) == 1 for text in texts), None)
 
 
 def _at(index: int, options: Options) -> str | None:

@@ -40,7 +40,8 @@ def first_to_read_alike(reading: Reading) -> int | None:
         if ids != sorted(ids, key=lambda key: (isinstance(key, str), key)):
             return None  # These rows were numbered, and so kept their order.
         del taken[0]["question_id"]
-    if reading.conventions.metric not in BY_VOTES or fields.naming.benchmark:
+    metric = reading.conventions.metric
+    if (metric not in BY_VOTES and not fields.naming.as_stored) or fields.naming.benchmark:
         return None
     names = {name for file in taken for name in file.values()}
     if len(taken) == 2:
@@ -49,7 +50,7 @@ def first_to_read_alike(reading: Reading) -> int | None:
         cells = (c.strip() for c in fields.cells("answer") if isinstance(c, str) and c.strip())
         texts = [r.answers[0].strip() for r in records if len(r.answers) == 1]
         plain = kind in ("csv", "jsonl") and names <= _PLAIN_NAMES and {*cells} <= {*texts}
-    simple = not (fields.named or reading.scores) and reading.conventions.metric == "vqa"
+    simple = not (fields.named or reading.scores) and metric not in BY_VOTES[1:]
     return 0 if plain and simple and are_as_at_first(records, reading.conventions) else 1
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from vqa_cl import console
@@ -19,7 +19,6 @@ from vqa_cl.datasets.readers.records.finding import require_all_shards, without_
 from vqa_cl.datasets.readers.records.questions import image_names
 from vqa_cl.errors import UserError
 from vqa_cl.storage.cache import Entry, StageCache
-from vqa_cl.storage.manifest import is_whole
 
 VERSION = 5
 NOTES_FILE = "reading.json"
@@ -64,20 +63,6 @@ def cached_reading(
     return entry, key, notes
 
 
-def stored_reading(
-    files: SplitFiles, inputs: Mapping[str, object], cache: StageCache
-) -> tuple[Entry, str, Notes] | None:
-    """The same as an earlier release left it in the cache, for a run that it started."""
-    first, second = (
-        Entry(cache.root / "questions" / key, True) for key in former_keys(files, inputs)
-    )
-    if is_whole(second.path):
-        old = json.loads((second.path / NOTES_FILE).read_bytes())
-        notes = Notes(old["taken"], old["listed"], old["has_pictures"], "", [], None)
-        return second, (first if old["as_in_version_1"] else second).key, notes
-    return (first, first.key, Notes([{}], "", False, "", [], 0)) if is_whole(first.path) else None
-
-
 def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
     """A folder that `find_pictures` reads. Its files are numbered, whatever the images' names."""
     tables = list({files.paths: files for files in splits}.values())
@@ -107,5 +92,5 @@ def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
 
 
 def _how_read(files: SplitFiles) -> dict[str, object]:
-    naming = asdict(files.naming or Naming())
+    naming = asdict(replace(files.naming or Naming(), train_split=None))
     return {"reading": VERSION, "kind": kind_of(files.paths[0]), "part": files.part, **naming}

@@ -1,7 +1,6 @@
 """A split's pictures for a network that reads pixels: resized once, and kept in the cache."""
 
-import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -53,22 +52,6 @@ def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:
     return key + " deep" * bool(
         may_be and cache.fact({"deep": key}, lambda: any(map(is_deep, may_be)))
     )
-
-
-def same_pictures(ours: Mapping[str, Path], theirs: Mapping[str, Path]) -> dict[str, str]:
-    """For each of our images whose file has the bytes of one of theirs, that image."""
-    sizes = {path: path.stat().st_size for side in (ours, theirs) for path in side.values()}
-    shared = {sizes[p] for p in ours.values()} & {sizes[p] for p in theirs.values()}
-    mine, other = (
-        {
-            name: hashlib.sha256(p.read_bytes()).digest()
-            for name, p in side.items()
-            if sizes[p] in shared
-        }
-        for side in (ours, theirs)
-    )
-    known = {content: name for name, content in other.items()}
-    return {name: known[content] for name, content in mine.items() if content in known}
 
 
 def _write(paths: Sequence[Path], side: int, folder: Path) -> None:

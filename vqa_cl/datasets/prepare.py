@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache as once
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 
 from vqa_cl import console
-from vqa_cl.data.conventions import AUTO
+from vqa_cl.data.conventions import AUTO, BY_VOTES
 from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
@@ -22,13 +21,12 @@ from vqa_cl.data.store import FeatureStore
 from vqa_cl.datasets import conversion
 from vqa_cl.datasets.detector import DetectorLabels, find_labels
 from vqa_cl.datasets.own_tables import unpacked_pictures
-from vqa_cl.datasets.pixels import Pictures, same_pictures
+from vqa_cl.datasets.pixels import Pictures
 from vqa_cl.datasets.question_tables import read_tables
 from vqa_cl.datasets.readers import clevr_scenes, coco
 from vqa_cl.datasets.readers.clevr_scenes import scene_files
 from vqa_cl.datasets.readers.coco import instance_files
 from vqa_cl.datasets.readers.layouts import TRAIN
-from vqa_cl.datasets.readers.pictures import find_pictures
 from vqa_cl.datasets.settings import DatasetSettings
 from vqa_cl.datasets.sources import clevr_grids, feature_stores, with_default_folders
 from vqa_cl.datasets.splits import (
@@ -39,10 +37,11 @@ from vqa_cl.datasets.splits import (
     stratified_subset,
     unit_to_hold_out,
 )
+from vqa_cl.datasets.twins import twins_of
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.leaks import Seen, marks_of
-from vqa_cl.evaluation.metric import counted, warn_of_few_answers
+from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_answers
 from vqa_cl.files import digest
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.writing import WriteError
@@ -103,18 +102,7 @@ class Prepared:
         """By evaluation split: the training image that has the same picture under another name."""
         train = (self.whole or self.train).questions.image.names
         asked = {name: split.questions.image.names for name, split in self.evaluation.items()}
-        every = [*dict.fromkeys(chain(train, *asked.values()))]
-        try:
-            found = find_pictures(self.found.images, every) if self.found.images else []
-        except UserError:  # A blind model runs without them.
-            found = []
-        if not (paths := dict(zip(every, found, strict=False))):
-            return {}
-        known = {name: paths[name] for name in train}
-        return {
-            split: same_pictures({n: paths[n] for n in names if n not in known}, known)
-            for split, names in asked.items()
-        }
+        return {name: twins_of(names, train, self.found.images) for name, names in asked.items()}
 
     @cached_property
     def priors(self) -> Priors:
@@ -213,6 +201,10 @@ def prepare_questions(
     questions = {name: table.questions for name, table in tables.items()}
     keys = {name: table.key for name, table in tables.items()}
     for name, table in questions.items():
+        if settings.as_stored and with_train and table.conventions.metric not in BY_VOTES:
+            questions[name] = table = table.scored_by("vqa")  # Its release had no other for it.
+        if settings.metric == AUTO and not (with_train and name == TRAIN):
+            require_clear_metric(table, f"split {name}")
         if settings.metric not in (AUTO, table.conventions.metric):
             questions[name] = table.scored_by(settings.metric)
             keys[name] = digest(f"{keys[name]} {settings.metric}")

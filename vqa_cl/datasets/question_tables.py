@@ -10,7 +10,7 @@ from vqa_cl import console
 from vqa_cl.data.conventions import Conventions, metric_for
 from vqa_cl.data.questions import WRITTEN_FILE, Questions
 from vqa_cl.datasets.former_keys import are_as_at_first
-from vqa_cl.datasets.own_tables import Notes, cached_reading, stored_reading
+from vqa_cl.datasets.own_tables import Notes, cached_reading
 from vqa_cl.datasets.readers.layouts import Layout, SplitFiles, layout_for
 from vqa_cl.datasets.readers.own import Reader, checked_records
 from vqa_cl.datasets.readers.records.fields import NONE
@@ -47,7 +47,7 @@ def read_tables(
 ) -> dict[str, QuestionTable]:
     """The training split is returned as `train`, whatever its files are called."""
     asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
-    naming, as_stored = settings.naming, settings.as_stored and with_train
+    naming = settings.naming
     root, layout = settings.root, layout_for(settings.layout, naming, asked)
     reader = build_plugin("dataset.reader", settings.reader, Reader) if settings.reader else None
     expected = "See the reader's `splits` and `read`." if reader else layout.expected
@@ -61,7 +61,7 @@ def read_tables(
         if generated:
             files = {name: replace(found, naming=None) for name, found in files.items()}
         tables = {
-            name: _from_files(source, files[source], cache, written, programs, as_stored)
+            name: _from_files(source, files[source], cache, written, programs)
             for name, source in sources.items()
         }
         if not any(found.naming for found in files.values()):
@@ -153,7 +153,7 @@ def _sources(
 
 
 def _from_files(
-    name: str, files: SplitFiles, cache: StageCache, written: bool, programs: bool, as_stored: bool
+    name: str, files: SplitFiles, cache: StageCache, written: bool, programs: bool
 ) -> QuestionTable:
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
@@ -167,8 +167,7 @@ def _from_files(
     }
     if files.naming:
         inputs |= {"programs": True} if programs else {}
-        stored = as_stored and stored_reading(files, inputs, cache)
-        entry, key, notes = stored or cached_reading(files, inputs, programs, cache)
+        entry, key, notes = cached_reading(files, inputs, programs, cache)
         return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
     entry = source = cache.entry("questions", inputs, build)
     # An entry that lacks what this run needs keeps its key, since later stages are cached under it.

@@ -85,7 +85,7 @@ class DatasetSettings:
     @property
     def naming(self) -> Naming:
         named = {field: name for field, name in asdict(self.columns).items() if name}
-        return Naming(named, benchmark_named(self.benchmark))
+        return Naming(named, benchmark_named(self.benchmark), self.train_split, self.as_stored)
 
     @property
     def detection(self) -> DetectorSettings | None:

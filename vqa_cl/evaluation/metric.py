@@ -18,6 +18,7 @@ from vqa_cl.data.text import (
     without_spreadsheet_zero,
 )
 from vqa_cl.data.types import ANSWER_TYPES
+from vqa_cl.errors import UserError
 from vqa_cl.evaluation import scorers
 
 Metrics = dict[str, float | None]
@@ -98,7 +99,8 @@ def _by_option(questions: Questions, predictions: Sequence[str]) -> NDArray[np.f
         each = _best(questions, predictions, scorers.mmmu_open)
     else:
         each = np.asarray(_matches(questions, predictions, forgiving=False).any(axis=1), np.float64)
-    named = named_options([rules.written(predictions[row]) for row in options], [*options.values()])
+    said = [rules.written(predictions[row]) for row in options]
+    named, _ = named_options(said, [*options.values()], rules.from_one)
     each[[*options]] = [text == truths[row] for row, text in zip(options, named, strict=True)]
     return each
 
@@ -163,6 +165,19 @@ def counted(questions: Questions, source: str) -> Questions:
         f"{questions.conventions.benchmark}'s own evaluation leaves them out"
     )
     return questions.select(rows)
+
+
+def require_clear_metric(questions: Questions, source: str) -> None:
+    """For `metric=auto`. Two or three people who disagree fit no metric for certain."""
+    if questions.conventions.metric == "accepted":
+        rows = [[code for code in row if code >= 0] for row in questions.answers.codes.tolist()]
+        repeating = [row for row in rows if len({*row}) < len(row)]
+        if 2 * len(repeating) > len(rows) and any(len({*row}) > 1 for row in repeating):
+            raise UserError(
+                f"The answers of {source} repeat as people's votes do, but are too few for VQA's "
+                "metric. Set metric=accepted to take any of them, or metric=aokvqa to give each "
+                "vote a third."
+            )
 
 
 def warn_of_few_answers(questions: Questions, source: str) -> None:

@@ -8,20 +8,29 @@ import numpy as np
 from vqa_cl import console
 from vqa_cl.data.conventions import AUTO, NO_PREDICTION
 from vqa_cl.data.questions import Questions
+from vqa_cl.data.text import normalise_answer
 from vqa_cl.datasets.readers.clevr import clevr_records
 from vqa_cl.datasets.readers.records import answers
 from vqa_cl.datasets.readers.records.benchmarks import Naming
 from vqa_cl.datasets.readers.records.containers import kind_of
-from vqa_cl.datasets.readers.records.fields import NONE, RESULTS, Fields, describe
+from vqa_cl.datasets.readers.records.fields import NONE, RESULTS, Fields, describe, meanings
 from vqa_cl.datasets.readers.records.pairing import pair_rows, pair_with_split
 from vqa_cl.datasets.readers.records.predictions import find_prediction, read_predictions
 from vqa_cl.datasets.readers.records.questions import parts_of, question_ids, read_truth
+from vqa_cl.datasets.readers.split_names import TRAIN
 from vqa_cl.errors import UserError, require_choice, some
-from vqa_cl.evaluation.metric import counted, question_accuracy, warn_of_few_answers, warn_of_form
+from vqa_cl.evaluation.metric import (
+    counted,
+    question_accuracy,
+    require_clear_metric,
+    warn_of_few_answers,
+    warn_of_form,
+)
 from vqa_cl.evaluation.predictions import Predictions
 from vqa_cl.evaluation.results import Results
 
 SPLIT = "predictions"  # What results.json calls them.
+MANY = 10  # From so many questions, a perfect score is odd.
 
 
 def evaluate_file(
@@ -39,6 +48,8 @@ def evaluate_file(
     with console.collected_warnings() as warnings:
         ours, theirs, pairs = _paired(predictions, annotations, naming or Naming(), split)
         questions = _truth(theirs)
+        if metric == AUTO:
+            require_clear_metric(questions, str(theirs.table.path))
         questions = questions if metric == AUTO else questions.scored_by(metric)
         questions = counted(questions, theirs.table.path.name)
         rows = {key: pairs.get(row) for row, key in enumerate(question_ids(theirs))}
@@ -74,6 +85,11 @@ def _paired(
         table = Fields([predictions], RESULTS, naming)
         _require_named([table])
         find_prediction(table, alone=True)
+        if not split and TRAIN in (parts := parts_of(table)) and len(parts) > 1:
+            raise UserError(
+                f"The rows of {predictions} name the splits {some([*parts])}. Choose with "
+                "split=NAME, or set dataset.columns.split=none to score them all."
+            )
         table = _part(table, split) if split else table
         return table, table, {row: row for row in range(len(table.table))}
     shards = [] if annotations.exists() else sorted(annotations.parent.glob(annotations.name))
@@ -87,6 +103,10 @@ def _paired(
     }
     ours = Fields([predictions], RESULTS, replace(naming, columns=own))
     _require_named([theirs, ours])
+    if ids := theirs.benchmark.fields.get("question_id"):
+        ours.benchmark = replace(
+            ours.benchmark, fields=ours.benchmark.fields | {"question_id": ids}
+        )
     find_prediction(ours, alone=False)
     if split:
         theirs = _part(theirs, split)
@@ -135,33 +155,55 @@ def _check_the_field(
         raise UserError(f"Every prediction in {name} of {ours.table.path} is empty. {advice}")
     if "prediction" in ours.named:
         return
-    given = [said for said in found.answers if said.strip(NO_PREDICTION)]
-    takes_numbers = questions.conventions.metric in ("choice", "mmmu")
-    if all(map(str.isdecimal, given)) and not (
-        takes_numbers
-        or any(c.isdecimal() for a in questions.answers.names for c in a)
-        or (questions.kind == "number").any()
-    ):
-        raise UserError(
-            f"Every prediction in {name} of {ours.table.path} is a whole number, and no answer is. "
-            "If they are the numbers of classes, write the classes' names."
-        )
-    if (
-        alone
-        or not (other := ours.table.spelled("answer"))
-        or other == name
-        or ours.declared("prediction")
-    ):
+    if questions.conventions.metric not in ("choice", "mmmu"):
+        given = {said for said in found.answers if said.strip(NO_PREDICTION)}
+        true = {*questions.answers.names}
+        for numbers, words in ((given, true), (true, given)):
+            if all(map(str.isdecimal, numbers)) and not any(map(_has_a_number, words)):
+                raise UserError(
+                    f"The predictions ({some(sorted(given), 3)}) and the answers "
+                    f"({some(sorted(true), 3)}) are whole numbers on one side only. If those "
+                    f"stand for classes, write the classes' names. {advice}"
+                )
+    if alone or ours.declared("prediction"):
         return
-    ours.named["answer"] = other  # Beside the guess, it must be a copy of the truth.
-    cells = [*zip(answers.cells_of(ours), ours.places(), strict=True)]
-    del ours.taken["answer"]
-    copied = [
-        None if at is None or cells[at][0] is None else answers.listed(*cells[at])[0]
-        for at in order
-    ]
-    earned = question_accuracy(questions, [text or "" for text in copied], forgiving=True)
+    if (other := ours.table.spelled("answer")) == name:
+        _require_no_other_guess(ours, found)
+    elif other:
+        _require_the_truth(ours, other, questions, order)
+
+
+def _has_a_number(text: str) -> bool:
+    return any(map(str.isdecimal, normalise_answer(text)))
+
+
+def _require_no_other_guess(ours: Fields, found: Predictions) -> None:
+    """`answer` was taken for the guess, and no other column may be full of answers."""
+    name, known = ours.taken["prediction"], {*map(normalise_answer, found.questions.answers.names)}
+    for other in ours.names:
+        said = [normalise_answer(cell) for cell in ours.head(other) if isinstance(cell, str)]
+        is_free = not meanings([other.rpartition(".")[2]], ours.naming) - {"prediction"}
+        if (
+            other != name
+            and is_free
+            and len({*said}) > 1
+            and 2 * sum(s in known for s in said) > len(said)
+        ):
+            raise ours.tie("prediction", [name, other])
+    if len(found.answers) >= MANY and question_accuracy(found.questions, found.answers).all():
+        console.warn(f"Every prediction earns points. Is {name} in {ours.table.path} the truth?")
+
+
+def _require_the_truth(
+    ours: Fields, other: str, questions: Questions, order: list[int | None]
+) -> None:
+    """Beside the guess, an `answer` must be a copy of the truth."""
+    copy = ours.only(range(len(ours.table)))
+    copy.named = {"answer": other}
+    cells = zip(answers.cells_of(copy), copy.places(), strict=True)
+    firsts = ["" if cell is None else answers.listed(cell, where)[0] for cell, where in cells]
+    copied = ["" if at is None else firsts[at] for at in order]
+    earned = question_accuracy(questions, copied, forgiving=True)
     if odd := sum(bool(text) and not points for text, points in zip(copied, earned, strict=True)):
-        raise ours.tie(
-            "prediction", [name, other], f", since {other} is not the truth in {odd:,} rows"
-        )
+        why = f", since {other} is not the truth in {odd:,} rows"
+        raise ours.tie("prediction", [ours.taken["prediction"], other], why)

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
@@ -10,13 +11,15 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
-from vqa_cl import IMPORTED_AT
 from vqa_cl.files import digest
+from vqa_cl.plugins import imported_at
 
 # Code that uses one of these names may depend on more than its source.
-_READS = {"open", "load", "loadtxt", "safe_load", "fromfile", "read", "read_text", "read_bytes"}
-_READS |= {"read_csv", "read_json", "read_parquet", "load_file", "environ", "getenv", "argv"}
-_READS |= {"exec", "__import__", "import_module", "exec_module", "run_path", "parse_args"}
+_READS = re.compile(
+    r"(?!load_state_dict)(\w+_|im|url)?(open|load|read|glob)(txt|lines?|_\w+)?|\w*from_?(file|txt)"
+    r"|File|connect|environ|getenv|argv|parse_args"
+    r"|exec|exec_module|__import__|import_module|run_path"
+)
 _sources: dict[Path, tuple[object, bytes]] = {}  # Each with the import that it belongs to.
 
 
@@ -39,12 +42,23 @@ def code_of(kinds: Iterable[type]) -> Code:
             continue
         source = _source(name, path)
         texts.append(source.hex())
-        certain = certain and path.stat().st_mtime < IMPORTED_AT  # Or Python may run an older one.
+        if path.stat().st_mtime >= imported_at(name):  # Python may be running an older version.
+            certain = False
         package = name if path.stem == "__init__" else name.rpartition(".")[0]
         waiting.append(name.rpartition(".")[0])
-        for node in ast.walk(ast.parse(source)) if path.suffix == ".py" else ():
+        try:
+            nodes = [*ast.walk(ast.parse(source))]
+        except (SyntaxError, ValueError):  # It is compiled, or is broken and never runs.
+            nodes, certain = [], False
+        for node in nodes:
             waiting += _imported_by(node, package)
-            certain = certain and not {getattr(node, "id", ""), getattr(node, "attr", "")} & _READS
+            used = getattr(node, "name" if isinstance(node, ast.alias) else "attr", None)
+            used = (
+                node.func.id
+                if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+                else used
+            )
+            certain = certain and not _READS.fullmatch(used or "")
     return Code(digest(" ".join(texts)) if texts else None, certain)
 
 

@@ -89,7 +89,7 @@ def curriculum_defaults(curriculum: dict[str, Any], augmented: bool) -> dict[str
 def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
     """A run from before `amended` goes on with the pool and the losses that it started with.
 
-    `dataset.as_stored` keeps its prepared questions, its words whole, and a ViT's block.
+    `dataset.as_stored` keeps how its tables were read, its words whole, and a ViT's block.
 
     `augment.as_stored` stands for that pool: TextBlob's singulars and not WordNet's, the rules
     before they were matched to the official code, and those of two former options that it lists.

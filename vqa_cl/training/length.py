@@ -7,7 +7,7 @@ of it. In the last quarter, `decay=late` lowers the rate to 0.
 import math
 from collections.abc import Sequence
 
-LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 500, 9, 90  # At the full rate.
+LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 500, 7, 90  # At the full rate.
 TINY_SET_EPOCHS = 24  # A set of a few batches does not need LEAST_STEPS.
 LEAST_RISE = 0.5  # In points.
 

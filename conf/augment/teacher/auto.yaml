@@ -1,10 +1,8 @@
-# Two matching networks and an UpDn, with prior-adjusted logits, averaged.
+# Matching networks with prior-adjusted logits, averaged.
 defaults:
   - /objective: adjusted
   - _self_
 method: auto
-members: 3
-objective:
-  softmax: true
+members: 2
 optimiser: adamw
 lr: 0.002

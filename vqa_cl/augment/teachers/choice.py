@@ -53,7 +53,10 @@ class TeacherChoice:
             entries = [member.cached(ledger, tracking) for member in self._new]
             members, keys = [Checkpoint.load(e.path) for e in entries], [e.key for e in entries]
             is_auto = self.settings.method == "auto"
-            name = "auto" if is_auto else class_name(self.settings.objective).lower()
+            networks = dict.fromkeys(member.network.name for member in members)
+            name = (
+                " and ".join(networks) if is_auto else class_name(self.settings.objective).lower()
+            )
         else:
             return own_teacher(student, runtime)
         for member in members:
@@ -90,7 +93,7 @@ class TeacherChoice:
         model = replace(student.model, network=(Matching if is_matching else UpDn).name)
         if is_auto:
             model = replace(model, calibrate=True)
-        if settings.members > 1 and 2 * number < settings.members:
+        if number < settings.members // 2:
             model = replace(model, word_vectors=None)
         member = replace(student, stage=stage, model=model, sees_images=True, evaluated=not is_auto)
         if not number:

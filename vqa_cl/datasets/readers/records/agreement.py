@@ -1,22 +1,24 @@
 """Whether rows of two files are about the same question on the same image."""
 
 import re
-import unicodedata
 from collections.abc import Mapping
 from functools import cache
 
 from vqa_cl.data.image_keys import could_be_one, image_key
-from vqa_cl.datasets.readers.records import embedded
+from vqa_cl.data.text import question_characters
+from vqa_cl.datasets.readers.records import answers, embedded
 from vqa_cl.datasets.readers.records.fields import Fields
 from vqa_cl.datasets.readers.records.table import is_filled, squashed
 from vqa_cl.errors import UserError
 
-_NOT_WORDS = re.compile(r"<image[^>]*>|[\W_]")
+_NOT_WORDS = re.compile(r"<image[^>]*>|[?!.,:;]")
 
 
 def require_agreement(ours: Fields, theirs: Fields, pairs: Mapping[int, int]) -> bool:
     """`pairs` leads from their rows to ours. Returns whether there was anything to compare."""
     columns = {"question": question_columns(ours, theirs), "image": image_columns(ours, theirs)}
+    if (mine := ours.candidates("options")) and (other := theirs.candidates("options")):
+        columns["options"] = mine[0], other[0]
     compared = False
     for field, names in columns.items():
         if not names:
@@ -33,9 +35,9 @@ def require_agreement(ours: Fields, theirs: Fields, pairs: Mapping[int, int]) ->
                 for (side, name), row in zip(sides, odd[0], strict=True)
             ]
             raise UserError(
-                f"The {field} differs in {len(odd):,} of the {len(pairs):,} rows that the files "
-                f"pair by id or position: {shown[0]}, and {shown[1]}. Use files of the same "
-                "split and subset."
+                f"The {field} differ{'s' * (field != 'options')} in {len(odd):,} of the "
+                f"{len(pairs):,} rows that the files pair by id or position: {shown[0]}, and "
+                f"{shown[1]}. Use files of the same split and subset."
             )
     return compared
 
@@ -63,13 +65,15 @@ def image_columns(ours: Fields, theirs: Fields) -> tuple[str, str] | None:
 def keys_of(fields: Fields, field: str, name: str) -> list[str]:
     """Each row's image or question, in a form that does not depend on how it was typed."""
     cells = fields.table.cells(name)
+    if field == "options":
+        return [" | ".join(options) for options in answers.options_of(fields)]
     if field == "image":
         key = cache(lambda text: image_key(text.removesuffix(".0")))
         return [key(str(embedded.name_of(c, name))) if is_filled(c) else "" for c in cells]
-    texts = (unicodedata.normalize("NFKC", str(cell)) if is_filled(cell) else "" for cell in cells)
-    return [_NOT_WORDS.sub("", text.casefold()) for text in texts]
+    words = cache(lambda text: " ".join(question_characters(_NOT_WORDS.sub(" ", text))))
+    return [words(str(cell)) if is_filled(cell) else "" for cell in cells]
 
 
 def _holds(first: str, second: str) -> bool:
     """Either may have instructions around it."""
-    return first in second or second in first
+    return f" {first} " in f" {second} " or f" {second} " in f" {first} "

@@ -2,10 +2,10 @@
 
 import ast
 import re
-from string import ascii_uppercase
 from typing import Any
 
 from vqa_cl.data.conventions import metric_for
+from vqa_cl.data.options import tidy_options
 from vqa_cl.data.questions import VQA_PEOPLE
 from vqa_cl.datasets.readers import values
 from vqa_cl.datasets.readers.records.fields import Fields
@@ -19,15 +19,13 @@ _OF_TEXTS = re.compile(
 )
 _TUPLE = re.compile(r"\([\d\s.-]+(?:,[\d\s.-]+){2,}\)")
 _OF_OTHERS = re.compile(r"\[\s*-?[\d.]+\s*\]|\[[^\[\]]*,[^\[\]]*\]|\[[\d\s.-]*\]|\{\}")
+_OPTION = re.compile(r"(option|choice)?[a-j]|(option|choice)\d")
 _JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
 
 
 def cells_of(fields: Fields) -> list[Any]:
     """Each row's answers, or None. Under a name in the plural, more texts count as lists."""
-    names, typed = (
-        {squashed(n).rpartition(".")[2]: n for n in fields.candidates("answer")},
-        fields.table.typed,
-    )
+    names = {squashed(name).rpartition(".")[2]: name for name in fields.candidates("answer")}
     if names.keys() == {"answer", "answers"} and _are_votes(fields, names["answers"]):
         fields.named["answer"] = names["answers"]  # The other is then their majority.
     name = fields.find("answer") or ""
@@ -37,7 +35,7 @@ def cells_of(fields: Fields) -> list[Any]:
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             cell = f"[{cell.strip()[1:-1]}]"
-        cell = unpacked(cell, where, typed and not plural)
+        cell = unpacked(cell, where, fields.table.typed and not plural)
         if separator and isinstance(cell, str) and separator in cell:
             cell = [part.strip() for part in cell.split(separator)]
         found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)
@@ -48,14 +46,9 @@ def cells_of(fields: Fields) -> list[Any]:
 
 
 def _are_votes(fields: Fields, name: str) -> bool:
-    lists = [
-        unpacked(cell, fields.table.place(row), typed=False)
-        for row, cell in enumerate(fields.head(name))
-    ]
-    return (
-        all(isinstance(cell, list) and len(cell) > 1 for cell in lists)
-        and metric_for([[*filter(str.strip, listed(cell, name))] for cell in lists]) == "vqa"
-    )
+    cells = [unpacked(cell, str(fields.table.path), typed=False) for cell in fields.head(name)]
+    lists = [[*filter(str.strip, listed(cell, name))] for cell in cells if isinstance(cell, list)]
+    return any(len(given) > 1 for given in lists) and metric_for(lists) == "vqa"
 
 
 def _has_no_scores(cell: object) -> bool:
@@ -64,26 +57,26 @@ def _has_no_scores(cell: object) -> bool:
 
 
 def options_of(fields: Fields) -> list[list[str]]:
-    """From a list, from a mapping by letter, or from the columns A, B, C and so on."""
-    cells = fields.cells("options") if fields.find("options") else None
-    if cells is None and fields.table.spelled("A") and fields.table.spelled("B"):
-        names = [*filter(None, map(fields.table.spelled, ascii_uppercase[:10]))]
-        fields.taken["options"] = ", ".join(names)
-        cells = ([*row] for row in zip(*map(fields.table.cells, names), strict=True))
-    found = []
-    for cell, where in zip(cells or fields.cells("options"), fields.places(), strict=True):
+    """From a list, from a mapping by letter, or from columns such as A, B or option_1, option_2."""
+    names = sorted((n for n in fields.table.names if _OPTION.fullmatch(squashed(n))), key=squashed)
+    if fields.naming.as_stored or not (fields.find("options") or len(names) > 1):
+        return [[]] * len(fields.table)
+    cells, found = fields.cells("options"), []
+    if "options" not in fields.taken:
+        fields.taken["options"] = " ".join(names)
+        cells = map(list, zip(*map(fields.table.cells, names), strict=True))
+    for cell, where in zip(cells, fields.places(), strict=True):
         if isinstance(cell, str) and _OF_TEXTS.match(cell.strip()):
             cell = unpacked(cell, where, typed=False)
         elif isinstance(cell, str):
-            cell = cell.split("|") if "|" in cell else cell.strip("[] ").split(",")
-        listed = (
-            [*cell.values()] if isinstance(cell, dict) else cell if isinstance(cell, list) else []
+            cell = cell.strip("[] ").split(next((mark for mark in "|\n;" if mark in cell), ","))
+        cell = [cell[key] for key in sorted(cell, key=str)] if isinstance(cell, dict) else cell
+        texts = (
+            (str(one).strip() if is_filled(one) else "" for one in cell)
+            if isinstance(cell, list)
+            else ()
         )
-        texts = [str(one).strip() if is_filled(one) else "" for one in listed]
-        texts = [
-            f"{t} (option {at + 1})" if t and t in texts[:at] else t for at, t in enumerate(texts)
-        ]
-        found.append(texts if sum(map(bool, texts)) > 1 else [])
+        found.append(tidy_options([*texts]))
     return found
 
 

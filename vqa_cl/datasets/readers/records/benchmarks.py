@@ -43,6 +43,7 @@ class Benchmark:
     split_values: dict[str, list[str]] = field(default_factory=dict)
     unscored: dict[str, list[str]] = field(default_factory=dict)
     metric: str = AUTO
+    answers: list[list[str]] = field(default_factory=list)
     separator: str = ""
     image_path: str = ""
     skips_text_only: bool = False
@@ -55,6 +56,10 @@ class Naming:
 
     columns: Mapping[str, str] = field(default_factory=dict)
     benchmark: Benchmark | None = None  # None goes by each file's fields.
+    train_split: str | None = None
+    # For what an earlier release stored: the first of two columns counts, a plain table's `id` and
+    # `options` do not, and a training table is not divided.
+    as_stored: bool = False
 
 
 @cache

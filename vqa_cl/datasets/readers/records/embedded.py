@@ -29,10 +29,10 @@ def content_of(cell: object, where: str) -> bytes:
     return content if isinstance(content, bytes) else b""
 
 
-def name_of(cell: object, where: str) -> object:
+def name_of(cell: object, where: str, one_only: bool = False) -> object:
     """Different pictures may share a file name, so a hash of the content is its folder."""
     if not is_picture(cell := _only(cell)):
-        return cell
+        return None if one_only and isinstance(cell, list) else cell
     path = str(cell.get("path") or "") if isinstance(cell, dict) else ""
     if not (content := content_of(cell, where)):
         return path

@@ -46,9 +46,10 @@ KNOWN: dict[str, tuple[str, ...]] = {
 VAGUE: dict[str, tuple[str, ...]] = {
     "question_id": (f"{KEY},id", "index"),
     "question": ("text,prompt,user",),
+    "split": ("set,subset,fold,mode,phase",),
     "answer": ("label,labels,target,multiple_choice_answer,y,truth,reference,assistant", VALUE),
     "prediction": (
-        f"answer,text,response,model_response,output,model_output,generated_text,{VALUE}",
+        f"answer,text,response,model_response,output,model_output,generated_text,assistant,{VALUE}",
     ),
 }
 _NOT_NESTED = (
@@ -151,7 +152,7 @@ class Fields:
         if not (found := self.candidates(field, vague=vague)):
             return None
         first, *others = [n for n in found if any(map(is_filled, self.table.cells(n)))] or found
-        if not all(self._agree(field, first, other) for other in others):
+        if not (self.naming.as_stored or all(self._agree(field, first, o) for o in others)):
             raise self.tie(field, [first, *others])
         self.taken[field], self._also[field] = first, others
         return first
@@ -198,10 +199,13 @@ class Fields:
         if field == "question_id":  # Under another name it may be an image's or a patient's.
             cells = [*self.table.cells(name)]
             distinct = {str(cell) for cell in cells if is_filled(cell)}
-            return _last(name) == "questionid" or len(distinct) == len(cells)
+            is_plain = self.naming.as_stored and kind_of(self.table.path) in ("csv", "jsonl")
+            return _last(name) == "questionid" or (len(distinct) == len(cells) and not is_plain)
         if field == "answer":  # lmms-eval's `submission` is the guess, and `target` may be a name.
             is_name = name == "target" and all(c in ("answer", "answers") for c in self.head(name))
             return not (is_name or name.startswith("submission."))
+        if field == "split" and is_vague(field, name):
+            return any(str(cell).lower().startswith("train") for cell in self.table.cells(name))
         if field == "image":
             return name != self.pictures
         is_text = not any(isinstance(cell, list | dict) for cell in self.head(name))

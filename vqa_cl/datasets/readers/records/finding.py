@@ -16,7 +16,7 @@ from vqa_cl.errors import UserError
 from vqa_cl.files import files_by_name, reading
 
 HEAD_BYTES = 2**16
-_PLAIN = re.compile(r"(.*?)(?:_questions\.json|\.csv|\.jsonl)(?:\.gz)?")
+_PLAIN = re.compile(r".*(_questions\.json|\.csv|\.jsonl)(\.gz)?", re.IGNORECASE)
 _SHARD = re.compile(r"-\d+-of-(\d+)(?:-[0-9a-f]+)?$")
 _USUAL = re.compile(
     r"(?<![a-z])(?:(train|val|test)(?:set|ing)|(test[-_]?dev|testmini|(?:no)?mini(?:val|train)"
@@ -24,8 +24,9 @@ _USUAL = re.compile(
 )
 _NOT_QUESTIONS = re.compile(r"annotations$|ans2|2ans|pred|result|submission|scenes|scene.?graphs")
 _NAME = re.compile(r'"([^"\n]{1,40})"\s*:|([^\t\n"]{1,40})(?=\t)|(?<=\t)([^\t\n"]{1,40})')
-_CHAT = {"question", "image"}
-_MARKS = {"conversations": _CHAT, "messages": _CHAT, "phrase_type": {"split"}}
+_ASKED = {"question", "image"}
+_MARKS = {"conversations": _ASKED, "messages": _ASKED, "phrase_type": {"split"}}
+Tables = list[tuple[str, tuple[Path, ...]]]  # Each one's name and files.
 
 
 class Source(NamedTuple):
@@ -35,52 +36,40 @@ class Source(NamedTuple):
 
 def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[str, Source]:
     """Those that a benchmark declares, or else by the files' names. Any file is one if `asked`."""
-    # VQA v2 and VQA-CP are chosen by `dataset`, since one folder may hold both.
-    declaring = (
-        [naming.benchmark]
-        if naming.benchmark
-        else [b for b in shipped().values() if not b.official]
-    )
-    folder, splits = root, _by_name(root, naming)
-    if not (splits or _divided({}, _tables(root), naming)) and (root / "data").is_dir():
-        folder, splits = root / "data", _by_name(root / "data", naming)
-    for declared in filter(None, (declared_splits(root, benchmark) for benchmark in declaring)):
-        own = splits.get(training_split([*splits]))
-        if naming.benchmark or not own or own.paths in declared.values():
-            splits = {name: Source(paths) for name, paths in declared.items()}
-    splits = _divided(splits, _tables(folder), naming)
-    for stem, paths in _tables(folder):
-        for name in {stem, paths[0].name.lower()} & {name.lower() for name in asked}:
-            splits.setdefault(name, Source(paths))
+    for folder in (root, root / "data"):
+        tables = [table for table in _tables(folder) if not _NOT_QUESTIONS.search(table[0])]
+        splits = _by_name(tables, naming)
+        # VQA v2 and VQA-CP are chosen by `dataset`, since one folder may hold both.
+        others = [benchmark for benchmark in shipped().values() if not benchmark.official]
+        for benchmark in [naming.benchmark] if naming.benchmark else others:
+            own, declared = splits.get(training_split([*splits])), declared_splits(root, benchmark)
+            if declared and (naming.benchmark or not own or own.paths in declared.values()):
+                splits = {name: Source(paths) for name, paths in declared.items()}
+        for stem, paths in _tables(folder):
+            for name in {stem, paths[0].name.lower()} & {name.lower() for name in asked}:
+                splits.setdefault(name, Source(paths))
+        if splits := _divided(splits, tables, naming):
+            break
     return splits
 
 
 def declared_splits(root: Path, benchmark: Benchmark) -> dict[str, tuple[Path, ...]]:
     """Those whose files are all in `root`, or in folders just below it."""
-    files, splits = files_by_name(root), {}
-    for split, names in benchmark.splits.items():
-        paths = tuple(
-            path
-            for name in names
-            for path in (
-                [*filter(None, map(files.get, (name.lower(), f"{name.lower()}.gz")))]
-                or [at / name for at in (root, *sorted(root.iterdir())) if (at / name).is_file()]
-            )[:1]
-        )
-        if len(paths) == len(names):
-            splits[split.lower()] = paths
-    return splits
+
+    def find(name: str) -> Path | None:
+        below = (at / name for at in (root, *sorted(root.iterdir())) if (at / name).is_file())
+        return files.get(name.lower()) or files.get(f"{name.lower()}.gz") or next(below, None)
+
+    files, splits = files_by_name(root), benchmark.splits.items()
+    found = {split: tuple(filter(None, map(find, names))) for split, names in splits}
+    return {split.lower(): found[split] for split, n in splits if len(found[split]) == len(n)}
 
 
 def unread_tables(root: Path, naming: Naming, read: Collection[Path]) -> list[str]:
     """The names of the files beside those `read` that may hold questions too."""
-    return [
-        paths[0].name
-        for stem, paths in _tables(root)
-        if paths[0] not in read and not _NOT_QUESTIONS.search(stem)
-        if kind_of(paths[0]) in ("csv", "jsonl", "xlsx")
-        or "question" in _fields_of(paths[0], naming)
-    ]
+    firsts = (paths[0] for stem, paths in _tables(root) if not _NOT_QUESTIONS.search(stem))
+    unread = [path for path in firsts if path not in read]
+    return [p.name for p in unread if _PLAIN.fullmatch(p.name) or "question" in _fields(p, naming)]
 
 
 def require_all_shards(paths: Sequence[Path]) -> None:
@@ -91,35 +80,31 @@ def require_all_shards(paths: Sequence[Path]) -> None:
         )
 
 
-def _by_name(root: Path, naming: Naming) -> dict[str, Source]:
+def without_annotations(paths: Sequence[Path]) -> Sequence[Path]:
+    return paths[:-1] if len(paths) > 1 and _stem(paths[-1]).endswith("annotations") else paths
+
+
+def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
     """Every CSV and JSON Lines file of questions is a split. Others are if their name says so."""
-    files, plain, named = files_by_name(root), dict[str, Source](), dict[str, Source]()
-    tables = [(stem, paths) for stem, paths in _tables(root) if not _NOT_QUESTIONS.search(stem)]
-    for stem, paths in tables:
-        if not _PLAIN.fullmatch(paths[0].name.lower()):
-            continue
+    plain, named = dict[str, Source](), dict[str, Source]()
+    for stem, paths in (table for table in tables if _PLAIN.fullmatch(table[1][0].name)):
         if kind_of(paths[0]) == "json":
-            stem = stem.removesuffix("_questions")
-            stems = stem, stem.replace("openended_", "")  # VQA and OK-VQA leave that out.
-            beside = (files.get(f"{s}_annotations.json{end}") for s in stems for end in ("", ".gz"))
+            stem, files = stem.removesuffix("_questions"), files_by_name(paths[0].parent)
+            alike = stem, stem.replace("openended_", "")  # VQA and OK-VQA leave that out.
+            beside = (files.get(f"{s}_annotations.json{end}") for s in alike for end in ("", ".gz"))
             paths = (*paths, *filter(None, beside))[:2]
-        elif not (
-            _USUAL.fullmatch(stem) or {"question", "image"} <= _fields_of(paths[0], naming, True)
-        ):
+        elif not (_USUAL.fullmatch(stem) or _fields(paths[0], naming) >= _ASKED):
             continue
         require_one(plain.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
     # Beside a whole set of plain splits, files with longer names may be what it was made from.
-    is_whole = len(plain) > 1 and training_split([*plain]) in plain
-    for stem, paths in tables:
-        is_usual = _USUAL.fullmatch(stem) or (_usual_name(stem) and not is_whole)
-        if is_usual and stem not in plain and not _PLAIN.fullmatch(paths[0].name.lower()):
-            # One that is all that there is gets read, which says what it lacks.
+    is_whole, stems = len(plain) > 1 and training_split([*plain]) in plain, [s for s, _ in tables]
+    for stem, paths in (table for table in tables if not _PLAIN.fullmatch(table[1][0].name)):
+        is_exact = _USUAL.fullmatch(stem)
+        if stem not in plain and (is_exact or (_usual_name(stem) and not is_whole)):
             is_sole = (
-                not plain and _USUAL.fullmatch(stem) and [s for s, _ in tables].count(stem) == 1
-            )
-            if is_sole or "question" in _fields_of(
-                paths[0], naming, not is_whole and kind_of(paths[0]) != "txt"
-            ):
+                is_exact and not plain and stems.count(stem) == 1
+            )  # Reading says what it lacks.
+            if is_sole or "question" in _fields(paths[0], naming, doubt=not is_whole):
                 require_one(named.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
     short = [*map(_usual_name, named), *plain]
     return plain | {
@@ -128,56 +113,44 @@ def _by_name(root: Path, naming: Naming) -> dict[str, Source]:
     }
 
 
-def _divided(
-    splits: dict[str, Source], tables: list[tuple[str, tuple[Path, ...]]], naming: Naming
-) -> dict[str, Source]:
-    """The training table is divided into the splits that it names. Without one, another may."""
-    trained_on = training_split([*splits])
-    others = [
-        paths
-        for stem, paths in tables
-        if not (_USUAL.fullmatch(stem) or _NOT_QUESTIONS.search(stem))
-    ]
+def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[str, Source]:
+    """The training table is divided into the splits that it names. Without one, another may be."""
+    name = (naming.train_split or training_split([*splits])).lower()
+    others = [paths for stem, paths in tables if not _USUAL.fullmatch(stem)]
     others.sort(key=lambda paths: KINDS.index(kind_of(paths[0])))
-    for paths in [splits[trained_on].paths] if trained_on in splits else others:
+    for paths in others if name not in splits else [splits[name].paths] * (not naming.as_stored):
         parts, stem = _parts_in(paths, naming), _stem(paths[0])
-        has_training = training_split(parts) in parts
-        rest = {name: source for name, source in splits.items() if _stem(source.paths[0]) != stem}
-        if trained_on not in splits:
+        rest = {other: source for other, source in splits.items() if _stem(source.paths[0]) != stem}
+        has_training = (own := training_split(parts)) in parts
+        if name not in splits:
             divides = has_training or (len(parts) > 1 and not _usual_name(stem))
-        elif divides := len(parts) > 1 or (any(map(_usual_name, parts)) and not has_training):
-            # If rows of another file say `train` too, the data was split anew since.
-            theirs = (_parts_in(source.paths, naming) for source in rest.values())
-            divides = not any(training_split(names) in names for names in theirs)
-            if not divides:
-                console.say(
-                    f"Files besides {paths[0].name} have rows marked for training, so the column "
-                    "of splits is ignored"
-                )
+        else:
+            divides = len(parts) > 1 or (any(map(_usual_name, parts)) and not has_training)
+        theirs = (_parts_in(source.paths, naming) for source in rest.values())
+        if divides and name in splits and any(training_split(names) in names for names in theirs):
+            console.say("Several files mark rows for training, so that column is ignored")
+            break  # The data was split anew since it was marked.
         if divides:
-            return rest | {f"{stem}_{p}" if p in rest else p: Source(paths, p) for p in parts}
+            names = {p: f"{stem}_{p}" if p in rest else p for p in parts}
+            names |= {own: name} if name in splits and has_training else {}
+            return rest | {split: Source(paths, part) for part, split in names.items()}
     return splits
 
 
 def _parts_in(paths: Sequence[Path], naming: Naming) -> list[str]:
-    if not {"question", "split"} <= _fields_of(paths[0], naming):
-        return []
-    return [*parts_of(Fields(without_annotations(paths), "questions", naming))]
+    has_column = {"question", "split"} <= _fields(paths[0], naming, doubt=False)
+    return (
+        [*parts_of(Fields(without_annotations(paths), "questions", naming))] if has_column else []
+    )
 
 
-def without_annotations(paths: Sequence[Path]) -> Sequence[Path]:
-    return paths[:-1] if len(paths) > 1 and _stem(paths[-1]).endswith("annotations") else paths
-
-
-def _tables(root: Path) -> list[tuple[str, tuple[Path, ...]]]:
-    """Each table's name and files. It may come in shards, or in a folder named for its split."""
+def _tables(root: Path) -> Tables:
+    """A table may come in shards, or in a folder named for its split."""
     found: dict[tuple[str, str], list[Path]] = {}
     for name, path in files_by_name(root).items():
         if kind_of(path) in KINDS and not name.startswith((".", "~")):
             stem = _SHARD.sub("", _stem(path))
-            found.setdefault((stem, kind_of(path) if stem != _stem(path) else name), []).append(
-                path
-            )
+            found.setdefault((stem, name if stem == _stem(path) else "shards"), []).append(path)
     for folder in sorted(root.glob("*")):
         if _USUAL.fullmatch(name := folder.name.lower()) and all(name != stem for stem, _ in found):
             inside = sorted(folder.glob("*.parquet")) or sorted(folder.glob("metadata.*"))[:1]
@@ -195,15 +168,13 @@ def _usual_name(stem: str) -> str:
     return found[1] or found[2] if found else ""
 
 
-def _fields_of(path: Path, naming: Naming, if_unreadable: bool = False) -> set[str]:
-    """By its first field names. Features and scenes come as TSV and JSON too, and are large."""
+def _fields(path: Path, naming: Naming, doubt: bool = True) -> set[str]:
+    """By its first names, since features come as TSV too. `doubt` counts an unreadable table."""
     if kind_of(path) in ("csv", "parquet", "xlsx", "txt"):
         try:
             names = {*Fields([path], "questions", naming).names}
         except UserError:
-            return (
-                {"question", "image"} if if_unreadable else set()
-            )  # Reading it will say what is wrong.
+            return _ASKED if doubt and kind_of(path) != "txt" else set()
     else:
         opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
         with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:

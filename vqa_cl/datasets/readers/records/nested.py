@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 from vqa_cl.datasets.readers.records.table import Picked, Rows, Table, squashed
@@ -43,13 +43,13 @@ def _spread(table: Table, records: Iterator[Parts]) -> Table:
     rows = [row for row, _ in pairs]
     inner = Rows(table.path, [part for _, part in pairs], [row + 1 for row in rows], "record")
     own = {name: [*inner.column(name)] for name in inner.names}
-    if (key := table.spelled("id")) and not inner.spelled("id") and len({*rows}) < len(rows):
-        ids = [*Picked(table, rows).column(key)]  # A record's later questions are 7-2, 7-3, ...
-        first = {row: at for at, row in reversed([*enumerate(rows)])}
-        own[key] = [
-            f"{ids[at]}-{at - first[r] + 1}" if at > first[r] else ids[at]
-            for at, r in enumerate(rows)
-        ]
+    counts = [count for _, same in groupby(rows) for count, _ in enumerate(same, start=1)]
+    for name in filter(None, map(table.spelled, ("id", "question_id", "qid"))):
+        if not inner.spelled(name) and len({*rows}) < len(
+            rows
+        ):  # Those of record 7 are 7, 7-2, ...
+            ids = zip(Picked(table, rows).column(name), counts, strict=True)
+            own[name] = [key if count == 1 else f"{key}-{count}" for key, count in ids]
     return Picked(table, rows, own)
 
 
@@ -80,5 +80,5 @@ def _exchanges(turns: Any) -> Parts:
         if role in _ASKING:
             found.append({"question": text, **picture})
         elif role in _ANSWERING and found:
-            found[-1].setdefault("answer", text)
+            found[-1].setdefault("assistant", text)
     return found

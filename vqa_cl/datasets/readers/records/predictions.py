@@ -10,11 +10,12 @@ from vqa_cl.datasets.readers.records.table import is_filled, squashed
 from vqa_cl.errors import UserError
 
 _PRINTED = re.compile(r"""\[+(["'].*["'])\]+|\((["'].*["']),\)""", re.DOTALL)  # A list of texts.
-# The endings of names that describe a question or a guess, and are not one.
+# Names whose last word is one of these describe a question or a guess, and are not one.
 _ABOUT = re.compile(
-    r"(?!pred|guess).*(id|type|category|subject|topic|task|difficulty|level|source|lang|language"
-    r"|hint|confidence|conf|scores?|probs?|probability|logits|time|seconds|latency|tokens|seed"
-    r"|epoch|correct|accuracy|acc|hit|meta|metadata|dataset|url|path)|model(name)?|[a-j]"
+    r"(?!pred|guess)(.*[\W_])?(id|type|category|subject|topic|difficulty|level|source|lang|language"
+    r"|hint|confidence|conf|scores?|probs?|probability|logits|time|seconds|latency|seed|epoch|error"
+    r"|correct|accuracy|acc|hit|meta|metadata|dataset|url|path)|model(_name)?|[a-j]",
+    re.IGNORECASE,
 )
 
 
@@ -41,7 +42,7 @@ def find_prediction(fields: Fields, alone: bool) -> str:
         for name in fields.table.names
         if name not in found
         and (not meanings([name], fields.naming) or (is_vague("answer", name) and not alone))
-        and not _ABOUT.fullmatch(squashed(name))
+        and not _ABOUT.fullmatch(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))
         and name not in fields.candidates("question_id")
     ]
     if len(found) + len(others) > 1:

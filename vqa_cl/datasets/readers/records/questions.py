@@ -12,7 +12,7 @@ from vqa_cl.data.conventions import AUTO, Conventions, metric_for
 from vqa_cl.data.ids import QuestionId, matched
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES
 from vqa_cl.data.options import named_options
-from vqa_cl.data.questions import Questions, Record, require_unique
+from vqa_cl.data.questions import VQA_PEOPLE, Questions, Record, require_unique
 from vqa_cl.datasets.readers import values
 from vqa_cl.datasets.readers.program_values import bad_program, program_of
 from vqa_cl.datasets.readers.records import answers, embedded
@@ -61,7 +61,11 @@ def read_questions(
     else:
         reading = _answered(records, fields)
     if lacking := images.count(""):
-        notes = [f"{lacking:,} questions of {paths[0].name} have no picture, and are left out."]
+        notes = [
+            f"{lacking:,} questions of {paths[0].name} lack a single picture, and are left out."
+        ]
+        if lacking == len(images):
+            raise UserError(f"No question of {paths[0]} has a single picture.")
     written = fields.table.typed and all(isinstance(k, str) for k in fields.cells("question_id"))
     rules = replace(
         reading.conventions,
@@ -98,7 +102,10 @@ def image_names(fields: Fields) -> list[str]:
         raise fields.lacks("image")
     read = values.optional_text if benchmark.skips_text_only else values.text_value
     cells = zip(fields.cells("image"), fields.places(), strict=True)
-    names = [read(embedded.name_of(cell, at), "image", at) for cell, at in cells]
+    names = [
+        read(embedded.name_of(cell, at, benchmark.skips_text_only), "image", at)
+        for cell, at in cells
+    ]
     if fields.taken["image"] != pictures and benchmark.image_path:
         fill, ids = Template(benchmark.image_path).safe_substitute, question_ids(fields)
         return [n and fill(image=n, question_id=key) for n, key in zip(names, ids, strict=True)]
@@ -154,7 +161,15 @@ def _answered(asked: list[Record], fields: Fields) -> Reading:
         records.append(record._replace(answers=given, **found))
     if scores and len(scores) < len(records):
         raise UserError(f"{fields.table.path} gives scores for some questions' answers only.")
-    records, options = _with_option_texts(records, options, fields)
+    # Letters and indices become the options' texts. Options that the answers do not name go.
+    chosen = [row for row, record in enumerate(records) if str(record.id) in options]
+    named, from_one = named_options(
+        [records[row].answers[0] for row in chosen], [*options.values()]
+    )
+    if 2 * named.count(None) >= len(named):
+        options, _ = {}, fields.taken.pop("options", None)
+    for row, text in zip(chosen, named, strict=True) if options else ():
+        records[row] = records[row]._replace(answers=[text or records[row].answers[0]])
     unscored = [
         record.id
         for name, marked in benchmark.unscored.items()
@@ -162,26 +177,16 @@ def _answered(asked: list[Record], fields: Fields) -> Reading:
         for record, cell in zip(asked, fields.table.cells(column), strict=True)
         if str(cell).lower() in map(str.lower, marked)
     ]
-    metric = benchmark.metric
-    if metric == AUTO:
-        metric = "choice" if options else metric_for([record.answers for record in records])
-    official = benchmark.official or bool(scores)
-    rules = Conventions(metric, benchmark.name, official, unscored=unscored, options=options)
+    lists, metric = [record.answers for record in records], benchmark.metric
+    # A benchmark that is known by common names must show its kind of answers too.
+    is_vqas = metric != AUTO or all(len(given) in (0, VQA_PEOPLE) for given in lists)
+    known = not benchmark.answers or all([a.lower()] in benchmark.answers for g in lists for a in g)
+    if metric == AUTO or not known:
+        metric = "choice" if options else metric_for(lists)
+    official = (benchmark.official and is_vqas) or bool(scores)
+    rules = Conventions(metric, benchmark.name, official, False, unscored, options, from_one)
     note = f"{len(blank):,} questions have no answer, and are left out: {some(blank, 3)}."
     return Reading(records, [fields], rules, scores, [note] * bool(blank))
-
-
-def _with_option_texts(
-    records: list[Record], options: dict[str, list[str]], fields: Fields
-) -> tuple[list[Record], dict[str, list[str]]]:
-    """Letters and indices become the options' texts. Options that the answers do not name go."""
-    chosen = [record for record in records if str(record.id) in options]
-    named = named_options([record.answers[0] for record in chosen], [*options.values()])
-    texts = {r.id: text for r, text in zip(chosen, named, strict=True) if text is not None}
-    if 2 * len(texts) <= len(chosen):
-        fields.taken.pop("options", None)
-        return records, {}
-    return [r._replace(answers=[texts[r.id]]) if r.id in texts else r for r in records], options
 
 
 def _joined(asked: list[Record], fields: Fields, truth: Reading, whole: bool) -> Reading:
