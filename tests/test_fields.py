@@ -297,3 +297,23 @@ def test_a_chats_reply_hides_no_column(score):
     table = [{"messages": turns, "response": "red", "labels": "blue"}]
     with pytest.raises(UserError, match="labels and assistant could each be the answer"):
         score(table, None, prediction="response")
+
+
+@pytest.mark.parametrize("line", ["red|why so?|p1", "p1|why so?|red|checked"])
+def test_text_without_a_header_in_another_order_is_refused(tmp_path, line):
+    save(tmp_path / "a/train.txt", "".join(f"{line.replace('1', n)}\n" for n in "123"))
+    with pytest.raises(UserError, match="no field for the question"):
+        splits_in(tmp_path / "a")
+
+
+def test_a_turn_of_an_unknown_role_is_refused(score):
+    with pytest.raises(UserError, match=r"role=usr .* Did you mean user"):
+        score(truth=[{"messages": [{"role": "usr", "content": "Which?"}]}])
+
+
+@pytest.mark.parametrize("form", ["{}", "All pairs, by image||\n\n{}", "sep=|\n{}"])
+@pytest.mark.parametrize("end", ["\n", "|\n", "\r\n\r\n"])
+def test_text_without_a_header_as_people_save_it(tmp_path, form, end):
+    save(tmp_path / "a/train.txt", form.format("".join(f"p{n}|why {n}?|x{end}" for n in range(3))))
+    found = splits_in(tmp_path / "a")["train"].records()
+    assert [r[1:4] for r in found] == [(f"p{n}", f"why {n}?", ["x"]) for n in range(3)]

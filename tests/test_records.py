@@ -192,6 +192,7 @@ def test_scored_answers_are_the_targets_and_the_metric(score, tmp_path):
         ("\u22125", "-5", 100),
         (["5.00"] * 10, "5.00", 100),
         ("1,000", "1000", 100),
+        ("CT", "\uff23\uff34", 100),
         ("T-shirt", "t shirt.", 100),
         ("A", "(a)", 100),
         ("-5", "5", 0),

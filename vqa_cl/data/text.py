@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from string import ascii_lowercase, digits
 
 # Applied in this order, as the UpDn code base does.
 _QUESTION_EDITS = (
@@ -119,6 +120,7 @@ _MEANINGFUL = re.compile(
 )
 _PRIVATE = 0xF0000  # Unicode's private characters stand in for them meanwhile.
 _RESTORED = {_PRIVATE + code: code for code in range(128)}
+_NARROW = {ord(sign) + 0xFEE0: sign for sign in ascii_lowercase + digits}  # From full width.
 _PLAIN_MARKS = _STRAIGHT_QUOTES | str.maketrans("\u02bc\u2212\u2013\u00a0", "'-- ")
 
 
@@ -133,7 +135,7 @@ def _with_signs_hidden(text: str) -> str:
 
 def own_answer_class(answer: str) -> str:
     """As `answer_class`, but "-5" is not "5", and "C++" is not "C"."""
-    text = trim_answer(unified(answer)).lower()
+    text = trim_answer(unified(answer)).lower().translate(_NARROW)
     return answer_class(_with_signs_hidden(text)).translate(_RESTORED)
 
 

@@ -98,7 +98,8 @@ def _read(path: Path) -> Benchmark:
         found[key] = _shaped(value, getattr(Benchmark(), key), f"{path}: {key}")
     for name in found.get("fields", ()):
         require_choice(f"In {path}, field", name, vars(Columns()))
-    require_choice(f"In {path}, metric", found.get("metric", AUTO), (AUTO, *METRICS))
+    found["metric"] = found.get("metric", AUTO).lower()
+    require_choice(f"In {path}, metric", found["metric"], (AUTO, *METRICS))
     return Benchmark(**found)
 
 

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from vqa_cl.datasets.readers.records.table import Picked, Rows, Table, squashed
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, require_choice
 
 _CHATS = ("conversations", "conversation", "messages")
 _ASKING, _ANSWERING = ("human", "user"), ("gpt", "assistant", "model")
@@ -32,7 +32,9 @@ def one_question_a_row(table: Table, columns: Callable[[str], Sequence[str]]) ->
         lists = (cell for cell in islice(table.cells(name), 100) if isinstance(cell, list))
         first = next((cell[0] for cell in lists if cell and isinstance(cell[0], dict)), {})
         if first and squashed(name) in _CHATS:
-            return _spread(table, map(_exchanges, table.cells(name)))
+            return _spread(
+                table, map(_exchanges, table.cells(name), map(table.place, range(len(table))))
+            )
         if wanted & {*map(squashed, first)} or {"user", "assistant"} <= first.keys():
             return _spread(table, (c if isinstance(c, list) else [] for c in table.cells(name)))
     return table
@@ -62,12 +64,15 @@ def _zipped(table: Table, names: Sequence[str]) -> Iterator[Parts]:
         yield [dict(zip(names, values, strict=True)) for values in zip(*cells, strict=True)]
 
 
-def _exchanges(turns: Any) -> Parts:
+def _exchanges(turns: Any, where: str) -> Parts:
     """Each turn of the user's with its reply. A picture holds for the turns that follow it."""
     found: Parts = []
     picture = {}
     for turn in (t for t in turns if isinstance(t, dict)) if isinstance(turns, list) else ():
-        role = str(turn.get("role") or turn.get("from")).lower()
+        role = str(turn.get("role") or turn.get("from")).strip().lower()
+        require_choice(
+            f"{where}: role", role, (*_ASKING, *_ANSWERING, "system", "developer", "tool")
+        )
         content = turn.get("content", turn.get("value"))
         texts = []
         for piece in content if isinstance(content, list) else [content]:

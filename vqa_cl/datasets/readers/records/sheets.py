@@ -87,15 +87,27 @@ def read_delimited(path: Path, recognise: Recognise, headers: Sequence[Sequence[
 
 
 def _bare(path: Path, lines: list[str], headers: Sequence[Sequence[str]]) -> Sheet | None:
-    """Quotes mean nothing here. The first value of a row is an image or an id, so has no space."""
+    """Under the one of `headers` that its rows fit, after any title. Quotes divide nothing."""
     separator = max(SEPARATORS[::-1], key=lambda mark: sum(mark in line for line in lines))
     rows = [
-        (n, line.strip().split(separator)) for n, line in enumerate(lines, 1) if separator in line
+        (number, [re.sub(r'^"([^"]*)"$', r"\1", cell.strip()) for cell in line.split(separator)])
+        for number, line in enumerate(lines, start=1)
+        if line.strip()
     ]
     for header in headers:
-        if rows and len(header) == len(rows[0][1]) and " " not in rows[0][1][0].strip():
-            return Sheet(path, [(0, header), *rows], "line")
+        fitting = [at for at, (_, cells) in enumerate(rows) if _fits(cells, header)]
+        if 2 * len(fitting) > len(rows):
+            first = next(at for at, (_, cells) in enumerate(rows) if not {" ", "="} & {*cells[0]})
+            return Sheet(path, [(0, header), *rows[first:]], "line")
     return None
+
+
+def _fits(cells: list[str], header: Sequence[str]) -> bool:
+    """An image's name has a digit and no space, and a question is more than a word of English."""
+    row = dict(zip(header, cells, strict=False))
+    is_named = re.fullmatch(r"\S*\d\S*", row.get("image", "0"))
+    is_asked = not re.fullmatch(r"[A-Za-z]*", row.get("question", "?"))
+    return len([*filter(None, cells)]) == len(header) and bool(is_named) and is_asked
 
 
 def read_workbook(path: Path, recognise: Recognise) -> Sheet:
