@@ -3,14 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PINS := pyproject.toml constraints.txt
 INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint install
+.PHONY: demo test test-quick lint install
 
 demo: .venv/has-core
 	$(BIN)/vqa-cl train curriculum=ecl model=updn
 
 test: .venv/has-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
+
+test-quick: .venv/has-dev
+	$(PYTEST) -m "not slow" tests/unit
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

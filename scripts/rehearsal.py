@@ -21,10 +21,10 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.questions import Record
 from vqa_cl.data.store import ImageRegions, Labels
-from vqa_cl.datasets.readers.label_names import FILE_NAMES
-from vqa_cl.datasets.readers.region_tsv import format_row
-from vqa_cl.datasets.readers.vqa_json import write_vqa
-from vqa_cl.datasets.synthetic.world import COLORS
+from vqa_cl.formats.benchmarks.layouts import write_vqa
+from vqa_cl.formats.features.labels import LABEL_FILES
+from vqa_cl.formats.features.regions import format_row
+from vqa_cl.synthetic.world import COLORS
 
 SPLITS = {"train2014": (82_783, 443_757), "val2014": (40_504, 214_354)}  # Images and questions.
 POOL, REGIONS, WIDTH, OBJECTS, TSV_BYTES = 4_000_000, 36, 16, 1600, 5e9
@@ -78,7 +78,7 @@ def write_data(folder: Path, scale: float, width: int = WIDTH) -> None:
                 records += questions(seen, own, rng)
         names = f"v2_OpenEnded_mscoco_{split}_questions.json", f"v2_mscoco_{split}_annotations.json"
         write_vqa(records, folder / names[0], folder / names[1], "Generated for a rehearsal.")
-    for name, labels in zip(FILE_NAMES, (NAMES, COLORS), strict=True):
+    for name, labels in zip(LABEL_FILES, (NAMES, COLORS), strict=True):
         (folder / name).write_text("\n".join(labels), encoding="utf-8")
 
 

@@ -12,11 +12,16 @@ from hypothesis import settings
 from records import RESULTS, ROWS, save
 
 from vqa_cl.cli import main
-from vqa_cl.datasets.readers.records.benchmarks import Naming, benchmark_named
-from vqa_cl.pipeline.scoring import evaluate_file
+from vqa_cl.formats.benchmarks.declared import Naming, benchmark_named
+from vqa_cl.pipeline.evaluate import evaluate_file
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if item.path.parent.name == "e2e":
+        item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

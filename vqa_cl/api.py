@@ -14,17 +14,19 @@ from vqa_cl.curricula.none import Everything
 from vqa_cl.curricula.random import RandomSubset
 from vqa_cl.curricula.superloss import SuperLoss
 from vqa_cl.data.questions import Record
-from vqa_cl.datasets.readers.own import Reader
 from vqa_cl.errors import UserError, import_extra
+from vqa_cl.formats.own import Reader
 from vqa_cl.integrations.folder import Control
 from vqa_cl.integrations.sampler import CurriculumSampler
 from vqa_cl.integrations.scores import judge_answers, judge_tokens
-from vqa_cl.models.base import ModelTask, Output
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.batches import Batch
+from vqa_cl.models.classifier import Output
 from vqa_cl.models.own import Inputs, Model
-from vqa_cl.objectives.base import Objective
+from vqa_cl.objectives.base import Objective, ObjectiveTask
 
 if TYPE_CHECKING:
-    from vqa_cl.commands.calls import evaluate, report, sweep, train
+    from vqa_cl.cli.calls import evaluate, report, sweep, train
     from vqa_cl.integrations.huggingface import CurriculumTrainer as CurriculumTrainer
 
 AnswerH, HardEx = AnswerHierarchy, HardExamples  # The paper's names.
@@ -36,6 +38,7 @@ __all__ = [
     "AnswerH",
     "AnswerHierarchy",
     "Augmentation",
+    "Batch",
     "Control",
     "Curriculum",
     "CurriculumSampler",
@@ -49,6 +52,7 @@ __all__ = [
     "Model",
     "ModelTask",
     "Objective",
+    "ObjectiveTask",
     "Output",
     "Plan",
     "RandomSubset",
@@ -68,7 +72,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """These load on first use, so that a curriculum needs neither Hydra nor transformers."""
     if name in ("evaluate", "report", "sweep", "train"):
-        return getattr(import_module("vqa_cl.commands.calls"), name)
+        return getattr(import_module("vqa_cl.cli.calls"), name)
     if name == "CurriculumTrainer":
         for module in ("transformers", "accelerate"):
             import_extra(module, "trainer", name)

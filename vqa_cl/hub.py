@@ -1,10 +1,6 @@
 """Loading and running pretrained models."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
-
-import torch
 
 from vqa_cl.errors import UserError, import_extra
 
@@ -23,13 +19,3 @@ def load_pretrained(loader: str, name: str, key: str, to_go_without: str) -> Any
             f"Cannot load {key}={name}: {str(error).splitlines()[0]} Name a model on "
             f"huggingface.co or a folder that holds one, or set {to_go_without}."
         ) from error
-
-
-@contextmanager
-def without_tf32() -> Iterator[None]:
-    """For outputs that are cached, and so must not depend on whether training turned TF32 on."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before

@@ -8,8 +8,8 @@ from vqa_cl.augment.base import Augmentation
 from vqa_cl.augment.kddaug.clip import ClipSettings
 from vqa_cl.augment.kddaug.paraphrases import ParaphraseSettings
 from vqa_cl.data.nouns import TAGGERS
-from vqa_cl.datasets.readers.feature_files import listed_sources
 from vqa_cl.errors import UserError, require_choice, require_number
+from vqa_cl.formats.features.files import listed_sources
 from vqa_cl.plugins import Plugin, find_class
 
 
@@ -19,6 +19,7 @@ class TeacherSettings:
 
     method: str = "lmh"  # The paper's UpDn with two branches; `auto`, our best; or `self`.
     members: int = 1  # So many are trained, and averaged.
+    networks: list[str] = field(default_factory=lambda: ["updn"])  # The members take these in turn.
     objective: Plugin = field(default_factory=dict)
     epochs: int | None = None  # None is the value under `train`, here and in the next two.
     lr: float | None = None
@@ -29,6 +30,7 @@ class TeacherSettings:
     def __post_init__(self) -> None:
         require_choice("augment.teacher.method", self.method, ("lmh", "auto", "self"))
         require_number("augment.teacher.members", self.members, 1, 100)
+        require_number("The number of augment.teacher.networks", len(self.networks), 1)
         if self.epochs is not None:
             require_number("augment.teacher.epochs", self.epochs, 1)
         if self.checkpoint and self.method == "self":

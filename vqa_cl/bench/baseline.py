@@ -10,11 +10,11 @@ from torch import Tensor
 
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.data.programs import MODULES, to_nodes
-from vqa_cl.models.base import Network, Regions
-from vqa_cl.models.engine import ExecutionEngine
+from vqa_cl.models.base import Network
+from vqa_cl.models.batches import Batch, Regions
+from vqa_cl.models.criteria import bce
+from vqa_cl.models.engine.network import ExecutionEngine
 from vqa_cl.models.updn import UpDn
-from vqa_cl.objectives.base import Batch
-from vqa_cl.objectives.criteria import bce, criterion_of
 from vqa_cl.training.optimiser import OPTIMISERS, TrainSettings
 
 
@@ -43,7 +43,7 @@ def plain_engine_logits(network: ExecutionEngine, programs: Tensor, features: Te
 class PlainTrainer:
     def __init__(self, network: Network, settings: TrainSettings) -> None:
         self.network, self.settings = network.to(memory_format=torch.contiguous_format), settings
-        kinds = OPTIMISERS | {"adam": torch.optim.Adam, "adamax": torch.optim.Adamax}
+        kinds = OPTIMISERS | {"adam": torch.optim.Adam}
         self.optimiser = kinds[settings.optimiser](network.parameters(), lr=settings.lr)
 
     def laid_out(self, batch: Batch) -> Batch:
@@ -60,7 +60,7 @@ class PlainTrainer:
         else:
             assert isinstance(network, UpDn)
             logits = plain_logits(network, batch.tokens, features.detach().requires_grad_())
-        loss = criterion_of(network)(logits, batch.targets).mean()
+        loss = batch.criterion(logits, batch.targets).mean()
         self.optimiser.zero_grad()
         loss.backward()
         if self.settings.max_grad_norm is not None:

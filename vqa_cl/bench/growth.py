@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from vqa_cl import console
+from vqa_cl.augment.kddaug.covering import pair_without_labels
 from vqa_cl.augment.kddaug.originals import Original
 from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.kddaug.search import UNLABELLED_PAIRS_PER_QUESTION
-from vqa_cl.augment.kddaug.unlabelled import pair_without_labels
 from vqa_cl.augment.teachers.two_branch import label_pairs
 from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, Timed, median_rates
 from vqa_cl.bench.workload import TARGETS_PER_SAMPLE, WorkloadSettings, random_pool
@@ -24,14 +24,12 @@ from vqa_cl.data.nouns import Noun
 from vqa_cl.data.questions import Column
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.models.base import ModelTask
-from vqa_cl.models.updn.network import UpDn
-from vqa_cl.objectives.base import Task
+from vqa_cl.models.updn import UpDn
+from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.objectives.lmh import LMH
 from vqa_cl.objectives.plain import Plain
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.inference import score
+from vqa_cl.runtime.device import Runtime
 from vqa_cl.training.optimiser import TrainSettings
-from vqa_cl.training.runtime import Runtime
 from vqa_cl.training.steps import Trainer
 
 GROWTH = "growth"
@@ -66,8 +64,8 @@ def _passes(
     answers = [str(number) for number in range(workload.answers)]
     task = ModelTask(answers, [""] * workload.words, WIDTH)
     network = UpDn(task, hidden=2 * WIDTH, word_dim=WIDTH).to(runtime.device)
-    teaching = Task(network.architecture, Vocabulary([], answers), pool.as_split(answers))
-    ensemble, feed = LMH(teaching, 0).to(runtime.device), Feed(pool, network, runtime)
+    teaching = ObjectiveTask(network.joint_width, Vocabulary([], answers), pool.as_split(answers))
+    ensemble, feed = LMH(teaching, 0).to(runtime.device), network.feed(pool, runtime)
     trainer = Trainer(network, Plain(), feed, TrainSettings(batch_size=batch_size))
     originals, has_initial = _random_questions(size, rng), np.ones(size, bool)
 
@@ -75,7 +73,7 @@ def _passes(
         label_pairs(feed, has_initial, network, ensemble, TARGETS_PER_SAMPLE)
 
     def ecl_epoch() -> None:
-        epoch = Epoch(1, 1, pool, rng, partial(score, network, feed), None, answers)
+        epoch = Epoch(1, 1, pool, rng, partial(network.score, feed), None, answers)
         trainer.train_on(ECL(q=0).plan(epoch), "Training")
 
     def pair() -> None:

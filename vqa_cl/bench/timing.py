@@ -3,7 +3,7 @@
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from vqa_cl import console
 from vqa_cl.bench.baseline import PlainTrainer, plain_scores
-from vqa_cl.bench.workload import WorkloadSettings, random_pool, random_programs
+from vqa_cl.bench.workload import WorkloadSettings, random_pool, random_program, random_programs
 from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
+from vqa_cl.data.programs import MODULES
 from vqa_cl.data.samples import Samples
-from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import Batch
+from vqa_cl.data.vocabulary import ProgramVocabulary
+from vqa_cl.models.base import Feed, Network
+from vqa_cl.models.batches import Batch, Regions
 from vqa_cl.objectives.plain import Plain
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.inference import score
+from vqa_cl.runtime.device import Runtime, reseed
 from vqa_cl.training.optimiser import TrainSettings
-from vqa_cl.training.runtime import Runtime, reseed
 from vqa_cl.training.steps import Trainer
 
 JOBS = ("updn_train", "ecl_scoring", "engine_train")
@@ -35,6 +36,7 @@ BATCHES = {
     "cpu": {"updn_train": (2, 1), "ecl_scoring": (20, 1), "engine_train": (2, 1)},
     "cuda": {"updn_train": (40, 10), "ecl_scoring": (500, 10), "engine_train": (20, 4)},
 }
+COUNTED_BATCHES = 3
 
 
 class Timed(NamedTuple):
@@ -88,13 +90,13 @@ def median_rates(sides: Mapping[str, Timed], repeats: int) -> dict[str, float]:
 
 
 def _set_up(network: Network, pool: Samples, runtime: Runtime) -> tuple[Network, Feed]:
-    return network.to(runtime.device), Feed(pool, network, runtime)
+    return network.to(runtime.device), network.feed(pool, runtime)
 
 
 def _ours(network: Network, feed: Feed, train: TrainSettings, trains: bool) -> Timed:
     size = len(feed.samples)
     if not trains:
-        return Timed(lambda: score(network, feed, softmax_entropy), size)
+        return Timed(lambda: network.score(feed, softmax_entropy), size)
     trainer, rng = Trainer(network, Plain(), feed, train), np.random.default_rng(0)
     # A new order each time, since a shape that was seen before can be cheaper than a new one.
     return Timed(lambda: trainer.train_on(Plan(rng.permutation(size)), "Training"), size)
@@ -112,3 +114,31 @@ def _baseline(network: Network, feed: Feed, train: TrainSettings, trains: bool, 
                 work(batch)
 
     return Timed(run, size)
+
+
+class _Counting(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts = {"operations": 0, "views": 0}
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        self.counts["views" if func.is_view else "operations"] += 1
+        return func(*args, **kwargs or {})
+
+
+def count_operations(new_network: Callable[[], Network], batch_size: int) -> dict[str, int]:
+    """The most in a few batches' forward and backward passes. A view starts no work on a GPU."""
+    with torch.device("meta"):  # It has shapes and no values, and takes the path of a GPU.
+        network = new_network()
+    task, rng, found = network.task, np.random.default_rng(0), []
+    regions = Regions(torch.empty(batch_size, task.grid**2, task.feature_width, device="meta"))
+    for _ in range(COUNTED_BATCHES):
+        programs = [random_program(rng) for _ in range(batch_size)]
+        tokens = torch.from_numpy(ProgramVocabulary(list(MODULES), []).tokenise(programs))
+        network.zero_grad()
+        with _Counting() as counting:
+            network(tokens, regions).logits.log_softmax(dim=1).mean().backward()
+        found.append(counting.counts)
+    return max(found, key=lambda counts: counts["operations"])

@@ -89,10 +89,10 @@ class Curriculum(ABC):
         vars(made)["_arguments"] = given, named  # A run folder records them as its settings.
         return made
 
-    def begin(self, epochs: int, pretrained: bool) -> None:  # noqa: B027
+    def begin(self, epochs: int, pretrained: bool) -> None:
         """Called first. `pretrained` is false if the stage starts from a new network."""
 
-    def check(self, answers: Sequence[str], epochs: int) -> None:  # noqa: B027
+    def check(self, answers: Sequence[str], epochs: int) -> None:
         """Called before any training, to refuse or warn of settings that do not fit the run."""
 
     @abstractmethod
@@ -103,14 +103,14 @@ class Curriculum(ABC):
         """Weights that depend on a step's own losses, (samples,). They multiply `Plan.weights`."""
         return torch.ones_like(losses)
 
-    def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:  # noqa: B027
+    def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:
         """Called after the epoch with the unweighted loss of each sample in `plan.order`."""
 
     def state_dict(self) -> dict[str, Any]:
         """What the curriculum remembers between epochs, as plain data and tensors."""
         return {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore what `state_dict` gave."""
 
 

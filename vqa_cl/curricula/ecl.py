@@ -123,7 +123,7 @@ class ECL(Curriculum):
         return {"warm_epochs": self.warm_epochs}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.warm_epochs = state.get("warm_epochs", 0)  # Release 0.1 had no warm-up.
+        self.warm_epochs = state.get("warm_epochs", self.warm_epochs)
 
 
 class CL(ECL):

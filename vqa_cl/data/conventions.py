@@ -1,9 +1,10 @@
-"""How a split's answers are compared and scored, and how its ids are written."""
+"""How a split's ids and answers are compared: its metric, and multiple-choice options."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from string import ascii_uppercase
 
-from vqa_cl.data.ids import QuestionId
 from vqa_cl.data.text import (
     answer_class,
     own_answer_class,
@@ -28,6 +29,21 @@ METRICS = {
 BY_VOTES = ("vqa", "vqa_normalised", "aokvqa", "exact")  # Under the rest, any answer is as good.
 NO_PREDICTION = "\ufffe"  # Unicode keeps this from being a character, so no answer equals it.
 LEAST_VOTERS = 4  # VQA's metric gives full marks only from here.
+QuestionId = int | str
+Options = Sequence[str]  # An empty text keeps the place of a letter that has no option.
+_LETTER = re.compile(r"\W*([A-Za-z])\W*")
+_LETTERED = re.compile(r"\(?([A-Z])[.):]\s*(.+)", re.DOTALL)
+_INDEX = re.compile(r"\d{1,2}(?:\.0+)?")
+# Where a reply in full puts its letter, the surest place first. The last one found counts.
+_PLACES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?i:answer)(?: is)?[\s:*$(\[]+([A-Z](?![A-Za-z'])|[a-z](?=\W*$))",
+        r"^[\s*(]*([A-Z])[.):]",
+        r"\(([A-Z])\)",
+    )
+]
+_LONE_LETTER = re.compile(r"(?<![A-Za-z\d'])(?![AI] [a-z])([A-Z])(?![A-Za-z\d'])")
 
 
 @dataclass(frozen=True)
@@ -55,3 +71,84 @@ def metric_for(answers: Sequence[Sequence[str]]) -> str:
     lists = [given for given in answers if len(given) > 1]
     votes = sum(len(given) >= max(LEAST_VOTERS, len({*given}) + 1) for given in lists)
     return "vqa" if 2 * votes >= len(lists) else "accepted"
+
+
+def without_zeros(key: QuestionId) -> QuestionId:
+    return int(key) if isinstance(key, str) and key.isdecimal() else key
+
+
+def matched(
+    ours: Collection[QuestionId], theirs: Collection[QuestionId]
+) -> dict[QuestionId, QuestionId]:
+    """Their id for each of ours that they have.
+
+    One side may have lost its leading zeros, as long as that makes no two ids the same.
+    """
+    bare = {without_zeros(key): key for key in theirs}
+    if len(bare) < len(theirs) or len({*map(without_zeros, ours)}) < len(ours):
+        return {key: key for key in ours if key in theirs}
+    return {key: bare[found] for key in ours if (found := without_zeros(key)) in bare}
+
+
+def tidy_options(texts: Sequence[str]) -> list[str]:
+    """Without their own letters in front, and all different. Under two are none."""
+    lettered = [found for found in map(_LETTERED.fullmatch, texts) if found]
+    if "".join(found[1] for found in lettered) == ascii_uppercase[: len(texts)]:
+        texts = [found[2] for found in lettered]
+    texts = [f"{t} (option {at + 1})" if t and t in texts[:at] else t for at, t in enumerate(texts)]
+    return texts if sum(map(bool, texts)) > 1 else []
+
+
+def named_options(
+    answers: Sequence[str], options: Sequence[Options], from_one: bool = False
+) -> tuple[list[str | None], bool]:
+    """The text of the option that each answer names, or None; and whether indices count from 1.
+
+    "2" and "B" may be an option's text too, so the form that fits most answers goes first. Indices
+    count from 1 if none is 0, and they would not fit otherwise or the truth's are `from_one`.
+    """
+    rows = list(zip((answer.strip() for answer in answers), options, strict=True))
+    numbers = [int(float(answer)) if _INDEX.fullmatch(answer) else -1 for answer, _ in rows]
+    sized = list(zip(numbers, options, strict=True))
+    from_one = 0 not in numbers and (from_one or any(n == len(own) for n, own in sized))
+    by_index = [_at(number - from_one, own) for number, own in sized]
+    forms = [[_by_text(*row) for row in rows], [_by_letter(*row) for row in rows]]
+    forms.sort(key=lambda found: found.count(None))
+    are_indices = by_index.count(None) < forms[0].count(None)
+    columns = zip(rows, *[by_index] * are_indices, *forms, strict=True)
+    named = [next(filter(None, found), None) or _in_reply(*row) for row, *found in columns]
+    return named, are_indices and from_one
+
+
+def _by_text(answer: str, options: Options) -> str | None:
+    alike = (option for option in options if option and _plain(option) == _plain(answer))
+    return answer if answer and answer in options else next(alike, None)
+
+
+def _by_letter(answer: str, options: Options) -> str | None:
+    found = _LETTER.fullmatch(answer)
+    return _at(ascii_uppercase.index(found[1].upper()), options) if found else None
+
+
+def _in_reply(reply: str, options: Options) -> str | None:
+    """A letter in a telling place, or else the only option quoted, or else the only lone letter."""
+
+    def lettered(pattern: re.Pattern[str]) -> list[str]:
+        return [*filter(None, (_by_letter(letter, options) for letter in pattern.findall(reply)))]
+
+    def holds(text: str, option: str) -> bool:
+        whole = rf"(?<![\w.]){re.escape(_plain(option))}(?!\w|\.\d)"
+        return _plain(option) in _plain(text) and bool(re.search(whole, _plain(text)))
+
+    quoted = {option for option in options if len(option) > 1 and holds(reply, option)}
+    longest = {one for one in quoted if not any(holds(other, one) for other in quoted - {one})}
+    found = [*(lettered(place)[-1:] for place in _PLACES), longest, {*lettered(_LONE_LETTER)}]
+    return next((text for texts in found if len(texts) == 1 for text in texts), None)
+
+
+def _at(index: int, options: Options) -> str | None:
+    return options[index] or None if 0 <= index < len(options) else None
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split()).rstrip(".").removesuffix(".0")

@@ -12,17 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.data.conventions import Conventions
-from vqa_cl.data.ids import QuestionId as QuestionId
+from vqa_cl.data.conventions import Conventions, QuestionId
 from vqa_cl.data.image_keys import image_key
-from vqa_cl.data.text import question_words
-from vqa_cl.data.types import ANSWER_TYPES, derive_answer_type, derive_question_type
+from vqa_cl.data.text import ANSWER_TYPES, derive_answer_type, derive_question_type, question_words
 from vqa_cl.errors import UserError, require_format, some
 
 FORMAT = 1
 NO_ANSWER = -1
 VQA_PEOPLE, SCORE_PER_VOTE = 10, 0.3
-WRITTEN_FILE = "written.json"  # The entries of release 0.1 lack it.
+WRITTEN_FILE = "written.json"
 _COLUMNS = (
     "image",
     "text",

@@ -1,4 +1,4 @@
-"""How questions are split into words and how answers are normalised."""
+"""How questions are split into words, how answers are normalised, and the types of both."""
 
 import re
 import unicodedata
@@ -17,40 +17,16 @@ _QUESTION_EDITS = (
     ("$", " dollar "),
 )
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-
-
-def question_words(question: str) -> list[str]:
-    text = question.lower().translate(_STRAIGHT_QUOTES)
-    for old, new in _QUESTION_EDITS:
-        text = text.replace(old, new)
-    return text.split()
-
-
 # Chinese, Japanese, Thai, Lao, Tibetan, Burmese and Khmer put no spaces between words.
 UNSPACED = re.compile(
     r"([\u0e00-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f])"
 )
-
-
-def question_characters(question: str) -> list[str]:
-    """Its words, but in a script without spaces each letter with its marks."""
-    pieces: list[str] = []
-    for piece in question_words(UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", question))):
-        kind = unicodedata.category(piece[0])[0] if len(piece) == 1 else "L"
-        if kind == "M" and pieces:
-            pieces[-1] += piece
-        elif kind != "P":
-            pieces.append(piece)
-    return pieces
-
-
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGIT_GROUP = re.compile(r"\d,\d")
 _FULL_STOP = re.compile(r"\.(?!\d)")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _ARTICLES = frozenset({"a", "an", "the"})
 _NUMBER_NAMES = "zero one two three four five six seven eight nine ten"
-
 # The contractions that the official metric restores, as ending -> words that take it.
 _CONTRACTED = {
     "n't": "ai are ca could did does do had has have is might must need ought sha should were was "
@@ -64,6 +40,64 @@ _CONTRACTED = {
     "'s": "he how somebody someone that there what when where who why",
     "": "ma'am o'clock 'ow's'at 'twas y'all",
 }
+# What the official form drops, but that tells a user's answers apart.
+_MEANINGFUL = re.compile(
+    r"""[+<>=@]
+      | (?<![\w-])-(?=[$€£.]?\d) | (?<=\w)-(?![\w-])(?!\s+\w)  # -5 and B-
+      | (?<=\d)(?:[-/]|,(?!\d{3}(?!\d)))(?=\d)  # 1-2, 1/2 and 1,5
+      | (?<![\w'])a(?=[.!?)\]\s"]*$)  # Vitamin A""",
+    re.VERBOSE,
+)
+_PRIVATE = 0xF0000  # Unicode's private characters stand in for them meanwhile.
+_RESTORED = {_PRIVATE + code: code for code in range(128)}
+_NARROW = {ord(sign) + 0xFEE0: sign for sign in ascii_lowercase + digits}  # From full width.
+_PLAIN_MARKS = _STRAIGHT_QUOTES | str.maketrans("\u02bc\u2212\u2013\u00a0", "'-- ")
+ANSWER_TYPES = ("yes/no", "number", "other")
+UNTYPED = "none of the above"
+# VQA's 64 typed openings (Antol et al., 2015), as first words -> what may follow them.
+_OPENINGS = {
+    "are": ("", "the", "there", "there any", "these", "they"),
+    "do": ("", "you"),
+    "does": ("the", "this"),
+    "how": ("", "many", "many people are", "many people are in"),
+    "is": ("", "he", "it", "that a", "there", "there a"),
+    "is the": ("", "man", "person", "woman"),
+    "is this": ("", "a", "an", "person"),
+    "what": ("", "animal is", "brand", "does the", "kind of", "time", "type of"),
+    "what are": ("", "the"),
+    "what color": ("", "are the", "is", "is the"),
+    "what is": ("", "in the", "on the", "this"),
+    "what is the": ("", "color of the", "man", "name", "person", "woman"),
+    "where": ("are the", "is the"),
+    "why": ("", "is the"),
+    "": ("can you", "could", "has", "was", "which", "who is"),
+    "what number": ("is",),
+    "what room": ("is",),
+    "what sport": ("is",),
+}
+QUESTION_TYPES = frozenset(
+    f"{start} {rest}".strip() for start, rests in _OPENINGS.items() for rest in rests
+)
+_LONGEST = max(len(opening.split()) for opening in QUESTION_TYPES)
+
+
+def question_words(question: str) -> list[str]:
+    text = question.lower().translate(_STRAIGHT_QUOTES)
+    for old, new in _QUESTION_EDITS:
+        text = text.replace(old, new)
+    return text.split()
+
+
+def question_characters(question: str) -> list[str]:
+    """Its words, but in a script without spaces each letter with its marks."""
+    pieces: list[str] = []
+    for piece in question_words(UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", question))):
+        kind = unicodedata.category(piece[0])[0] if len(piece) == 1 else "L"
+        if kind == "M" and pieces:
+            pieces[-1] += piece
+        elif kind != "P":
+            pieces.append(piece)
+    return pieces
 
 
 def _misspellings() -> Iterator[tuple[str, str]]:
@@ -110,20 +144,6 @@ def answer_class(answer: str) -> str:
     return normalise_answer(answer) or answer.lower()
 
 
-# What the official form drops, but that tells a user's answers apart.
-_MEANINGFUL = re.compile(
-    r"""[+<>=@]
-      | (?<![\w-])-(?=[$€£.]?\d) | (?<=\w)-(?![\w-])(?!\s+\w)  # -5 and B-
-      | (?<=\d)(?:[-/]|,(?!\d{3}(?!\d)))(?=\d)  # 1-2, 1/2 and 1,5
-      | (?<![\w'])a(?=[.!?)\]\s"]*$)  # Vitamin A""",
-    re.VERBOSE,
-)
-_PRIVATE = 0xF0000  # Unicode's private characters stand in for them meanwhile.
-_RESTORED = {_PRIVATE + code: code for code in range(128)}
-_NARROW = {ord(sign) + 0xFEE0: sign for sign in ascii_lowercase + digits}  # From full width.
-_PLAIN_MARKS = _STRAIGHT_QUOTES | str.maketrans("\u02bc\u2212\u2013\u00a0", "'-- ")
-
-
 def unified(answer: str) -> str:
     """One spelling for characters that look the same: accents, apostrophes and dashes."""
     return unicodedata.normalize("NFC", answer).translate(_PLAIN_MARKS)
@@ -159,3 +179,17 @@ def as_written(texts: Sequence[str], known: Mapping[str, str]) -> list[str]:
         known.get(text) or (text.capitalize() if capital else text).replace(" 's", "'s") + mark
         for text in texts
     ]
+
+
+def derive_question_type(question: str) -> str:
+    """The longest of VQA's openings that the question starts with."""
+    words = question_words(question)
+    openings = (" ".join(words[:count]) for count in range(_LONGEST, 0, -1))
+    return next((opening for opening in openings if opening in QUESTION_TYPES), UNTYPED)
+
+
+def derive_answer_type(answer: str) -> str:
+    normal = normalise_answer(answer)
+    if normal in ("yes", "no"):
+        return "yes/no"
+    return "number" if re.fullmatch(r"\d+(\.\d+)?", normal) else "other"

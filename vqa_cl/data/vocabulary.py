@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.program_text import from_text
-from vqa_cl.data.programs import MODULES, arity, name_and_arity
+from vqa_cl.data.programs import MODULES, arity, from_text, name_and_arity
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.text import UNSPACED, question_characters, question_words
 from vqa_cl.errors import UserError, some

@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.conventions import BY_VOTES, METRICS, NO_PREDICTION, Conventions
-from vqa_cl.data.options import named_options
+from vqa_cl.data.conventions import BY_VOTES, METRICS, NO_PREDICTION, Conventions, named_options
 from vqa_cl.data.programs import CATEGORIES, CATEGORY_OF, last_step
 from vqa_cl.data.questions import NO_ANSWER, VQA_PEOPLE, Column, Questions
 from vqa_cl.data.text import (
+    ANSWER_TYPES,
     normalise_answer,
     without_capitals_or_punctuation,
     without_spreadsheet_zero,
 )
-from vqa_cl.data.types import ANSWER_TYPES
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation import scorers
 

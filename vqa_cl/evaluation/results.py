@@ -1,17 +1,58 @@
-"""What a run found, and its form in results.json."""
+"""What a run found: its predictions, their form in results.json, and what to warn of."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl import console
+from vqa_cl.data.conventions import NO_PREDICTION
+from vqa_cl.data.questions import Questions
+from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import harmonic, shifted_pair
-from vqa_cl.evaluation.metric import Metrics
-from vqa_cl.evaluation.predictions import Predictions, metrics_of
+from vqa_cl.evaluation.metric import Accuracy, Metrics, accuracy, warn_of_form
 
-FORMAT = 1
+RESULTS_FORMAT = 1
+LEAST_QUESTIONS, NEARLY_EMPTY_SHARE = 20, 0.02
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One answer for each row of `questions`."""
+
+    questions: Questions
+    answers: list[str]
+
+    @cached_property
+    def missing(self) -> list[int]:
+        return [
+            row for row, said in enumerate(self.answers) if not said.strip().strip(NO_PREDICTION)
+        ]
+
+    def without(self, rows: NDArray[np.bool_]) -> "Predictions":
+        kept = np.flatnonzero(~rows)
+        return Predictions(self.questions.select(kept), [self.answers[row] for row in kept])
+
+    @cached_property
+    def accuracy(self) -> Accuracy | None:
+        """None for a split without annotations."""
+        return accuracy(self.questions, self.answers) if self.questions.annotated else None
+
+    def to_json(self) -> str:
+        """The official results format, which the evaluation server takes."""
+        ids, as_text = self.questions.ids, self.questions.conventions.text_ids
+        answers = (None if said == NO_PREDICTION else said for said in self.answers)
+        pairs = zip(map(str, ids) if as_text else ids, answers, strict=True)
+        return json.dumps([{"question_id": key, "answer": answer} for key, answer in pairs])
+
+
+def metrics_of(splits: Mapping[str, Predictions]) -> dict[str, Metrics]:
+    """The metrics of the splits that have annotations."""
+    return {name: split.accuracy.metrics for name, split in splits.items() if split.accuracy}
 
 
 def last_stage(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -104,7 +145,7 @@ class Results:
     def to_document(self) -> dict[str, Any]:
         splits = self.predictions.items()
         return {
-            "format": FORMAT,
+            "format": RESULTS_FORMAT,
             "metrics": self.metrics,
             "metric": {name: p.questions.conventions.metric for name, p in splits if p.accuracy},
             "before_finetune": self.before_finetune,
@@ -129,3 +170,61 @@ class Results:
             "epochs": self.epochs,
             "question_types": {name: p.accuracy.question_types for name, p in splits if p.accuracy},
         }
+
+
+def warn_of_findings(results: Results) -> None:
+    if not results.selected:
+        _warn_of_harm(results)
+    _warn_of_empty_epochs(results.epochs)
+    warn_of_forms(results.predictions)
+
+
+def warn_of_forms(splits: Mapping[str, Predictions]) -> None:
+    for name, found in splits.items():
+        if found.questions.annotated:
+            warn_of_form(found.questions, found.answers, name)
+
+
+def warn_of_answer_order(splits: Mapping[str, Predictions]) -> None:
+    """For official weights, which do not say which answer each output stands for."""
+    given = [
+        answer in ("yes", "no")
+        for found in splits.values()
+        for answer, kind in zip(found.answers, found.questions.kind[:], strict=True)
+        if kind == "yes/no"
+    ]
+    if len(given) >= LEAST_QUESTIONS and sum(given) < len(given) / 2:
+        console.warn(
+            f"The checkpoint says yes or no to only {sum(given):,} of {len(given):,} yes/no "
+            "questions. Check that official.answers is the list that it was trained with: one in "
+            "another order has this effect.",
+            "answer_order",
+        )
+
+
+def _warn_of_harm(results: Results) -> None:
+    """For a run that keeps its last epoch unchecked, as the papers do."""
+    before, after = results.before_finetune, results.metrics
+    changes = {split: (before[split]["all"] or 0, after[split]["all"] or 0) for split in before}
+    moves = [
+        f"{name} from {old:.2f} to {new:.2f}" for name, (old, new) in changes.items() if new < old
+    ]
+    if moves:
+        console.warn(
+            f"Fine-tuning lowered {' and '.join(moves)}. The model before it is in "
+            "before_finetune.pt.",
+            "finetune_harmed",
+        )
+
+
+def _warn_of_empty_epochs(every: list[dict[str, Any]]) -> None:
+    for stage in dict.fromkeys(epoch["stage"] for epoch in every):
+        epochs = [epoch for epoch in every if epoch["stage"] == stage]
+        size = epochs[0]["pool"]
+        if small := [e for e in epochs if e["trained_on"] < NEARLY_EMPTY_SHARE * size]:
+            counts = some([f"{e['trained_on']:,} in epoch {e['epoch']}" for e in small])
+            console.warn(
+                f"The curriculum of {stage} kept almost none of the {size:,} samples: {counts}. "
+                "Under ECL, lower curriculum.q or raise curriculum.p.",
+                "epoch_nearly_empty",
+            )

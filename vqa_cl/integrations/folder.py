@@ -15,7 +15,13 @@ from vqa_cl.curricula.random import RandomSubset
 from vqa_cl.curricula.registry import CURRICULA
 from vqa_cl.errors import UserError, require_number
 from vqa_cl.evaluation.metric import Metrics
-from vqa_cl.evaluation.results import FORMAT, Results, best_epochs, curriculum_code, last_stage
+from vqa_cl.evaluation.results import (
+    RESULTS_FORMAT,
+    Results,
+    best_epochs,
+    curriculum_code,
+    last_stage,
+)
 from vqa_cl.files import read_versioned
 from vqa_cl.plugins import Plugin, class_name, plugin_of
 from vqa_cl.storage.code import code_of
@@ -27,7 +33,7 @@ class Control(RandomSubset):
     """Random samples, in each epoch as many as the finished run in `folder` trained on."""
 
     def __init__(self, folder: Path | str) -> None:
-        results = read_versioned(Path(folder).expanduser() / RESULTS_FILE, FORMAT)
+        results = read_versioned(Path(folder).expanduser() / RESULTS_FILE, RESULTS_FORMAT)
         if not results.get("epochs"):
             raise UserError(f"{folder} holds no training run.")
         super().__init__(0, [epoch["trained_on"] for epoch in last_stage(results["epochs"])])

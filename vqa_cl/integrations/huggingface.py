@@ -20,9 +20,9 @@ from vqa_cl.curricula.base import Curriculum
 from vqa_cl.errors import UserError
 from vqa_cl.integrations.sampler import CurriculumSampler
 from vqa_cl.integrations.scores import Judged, judge_answers, judge_tokens
+from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.checkpoint import read_plain, write_plain
 from vqa_cl.storage.writing import whole_file
-from vqa_cl.training.runtime import reseed
 
 STATE_FILE = "curriculum.pt"
 

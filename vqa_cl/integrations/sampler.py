@@ -16,17 +16,27 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed
 from torch.utils.data import Sampler
 
-from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Plan, defines, step_weights
+from vqa_cl.curricula.base import (
+    Answers,
+    Curriculum,
+    Epoch,
+    Plan,
+    Scores,
+    Statistic,
+    defines,
+    step_weights,
+)
+from vqa_cl.curricula.ecl import ECL, ENTROPIES
+from vqa_cl.data.questions import Column
 from vqa_cl.data.text import own_answer_class
 from vqa_cl.errors import Caution, UserError, require_choice, require_format, require_number
-from vqa_cl.integrations.columns import OwnPool
 from vqa_cl.integrations.folder import as_metrics, describe_curriculum, write_run
 from vqa_cl.integrations.scores import judge_answers
+from vqa_cl.runtime.device import generator
+from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, plain_state
-from vqa_cl.training import schedule
-from vqa_cl.training.ranks import Ranks
-from vqa_cl.training.runtime import generator
-from vqa_cl.training.selection import plan_epoch
+from vqa_cl.training.optimiser import DECAYS, lr_factor, planned_factor
+from vqa_cl.training.rounds import plan_epoch
 
 FORMAT = 1
 STAGE = "train"
@@ -111,9 +121,9 @@ class CurriculumSampler(Sampler[int]):
     def lr_factor(self, warmup: float = 0.0, decay: str = "none") -> float:
         """For the next step: the curriculum's factor, times a warm-up and decay by `progress`."""
         require_number("warmup", warmup, 0, 1)
-        require_choice("decay", decay, schedule.DECAYS)
-        own = schedule.planned_factor(self.plan, self.position)
-        return own * schedule.lr_factor(self.progress, warmup, decay)
+        require_choice("decay", decay, DECAYS)
+        own = planned_factor(self.plan, self.position)
+        return own * lr_factor(self.progress, warmup, decay)
 
     def losses(self, logits: Tensor, labels: Tensor) -> Tensor:
         """A classifier's per-sample losses, over the groups of answers that AnswerH has set."""
@@ -230,3 +240,62 @@ class CurriculumSampler(Sampler[int]):
             self._begin(planned)
             return planned
         return self._open
+
+
+class OwnPool:
+    program = targets = store = None
+
+    def __init__(
+        self,
+        size: int,
+        text: Sequence[str] | None,
+        kinds: Sequence[str] | None,
+        score: Callable[[], Any] | None,
+        embed: Callable[[], Any] | None,
+    ) -> None:
+        self._size, self._score, self._embed, self.embeds = size, score, embed, embed is not None
+        self.text, self.kind = self._column("text", text), self._column("kinds", kinds)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def score(self, curriculum: Curriculum, statistic: Statistic | None = None) -> Scores:
+        """The user's uncertainty stands in for either of ECL's entropies."""
+        name = type(curriculum).__name__
+        if self._score is None:
+            raise UserError(f"{name} ranks the samples, so give the sampler `score=`.")
+        if statistic is not None and statistic not in ENTROPIES.values():
+            raise UserError(
+                f"{name} asks for a statistic of the logits, which `score` cannot give."
+            )
+        with torch.no_grad():
+            found = self._score()
+        if isinstance(found, tuple):
+            return Scores(self._values("score", found[0], 1), self._values("score", found[1], 1))
+        if statistic and not (isinstance(curriculum, ECL) and curriculum.q == 0):
+            raise UserError(f"{name} needs `score` to return (losses, uncertainties).")
+        return Scores(self._values("score", found, 1), np.zeros(self._size, np.float32))
+
+    def embed(self, width: int) -> NDArray[np.float32]:
+        assert self._embed is not None
+        with torch.no_grad():
+            features = self._values("embed", self._embed(), 2)
+        shape = features.shape[1], width
+        return features @ np.random.default_rng(0).standard_normal(shape, np.float32)
+
+    def _values(self, source: str, given: Any, dimensions: int) -> NDArray[np.float32]:
+        values = torch.as_tensor(given).detach().float().cpu().numpy()
+        if values.ndim != dimensions or len(values) != self._size:
+            each = "one value" if dimensions == 1 else "a row"
+            raise UserError(
+                f"`{source}` must give {each} for each of the {self._size:,} samples, and gave "
+                f"shape {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise UserError(f"`{source}` gave values that are not finite.")
+        return values
+
+    def _column(self, name: str, values: Sequence[str] | None) -> Column | None:
+        if values is not None and len(values) != self._size:
+            raise UserError(f"`{name}` has {len(values):,} entries for {self._size:,} samples.")
+        return None if values is None else Column.of(map(str, values))

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.errors import UserError
-from vqa_cl.objectives.criteria import Criterion, bce, coarsened, cross_entropy
+from vqa_cl.models.criteria import Criterion, bce, coarsened, cross_entropy
 
 IGNORED_LABEL = -100  # As in Hugging Face's collators.
 

@@ -1,1 +1,1 @@
-"""Networks. Each has a package with its own settings."""
+"""Networks. Each is one module, with its own settings; `registry` finds them."""

@@ -1,8 +1,10 @@
-"""Layers that UpDn and the blind baseline share."""
+"""Layers that several networks share."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,7 +67,7 @@ class FC(NormedLinear):
         return super().forward(inputs).relu_()
 
 
-class Classifier(nn.Module):
+class AnswerHead(nn.Module):
     def __init__(self, hidden: int, answers: int, dropout: float) -> None:
         super().__init__()
         self.hidden = FC(hidden, 2 * hidden)
@@ -75,10 +77,8 @@ class Classifier(nn.Module):
     def forward(self, joint: Tensor) -> Tensor:
         if not (joint.is_cpu and self.training):
             return self.output(self.dropout(self.hidden(joint)))
-        hidden, share = (
-            functional.linear(joint, self.hidden.weight, self.hidden.bias),
-            self.dropout.p,
-        )
+        hidden = functional.linear(joint, self.hidden.weight, self.hidden.bias)
+        share = self.dropout.p
         return self.output(relu_with_dropout_(hidden, share) / (1 - share or 1))
 
 
@@ -143,8 +143,9 @@ def _gru_step(from_word: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
     return torch.lerp(new, state, torch.sigmoid(word_update + state_update))
 
 
-def require_sizes(settings: object, *names: str) -> None:
-    """Each named setting is a size from 1, or a share if it is a dropout."""
-    for name in names:
-        bounds = (0, 1) if name.endswith("dropout") else (1, math.inf)
-        require_number(f"model.{name}", getattr(settings, name), *bounds)
+def require_sizes(settings: Any) -> None:
+    """Each whole number of the dataclass is a size from 1, and each dropout a share."""
+    for field in fields(settings):
+        if field.type is int or field.name.endswith("dropout"):
+            bounds = (1, math.inf) if field.type is int else (0, 1)
+            require_number(f"model.{field.name}", getattr(settings, field.name), *bounds)

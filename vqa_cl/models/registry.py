@@ -1,53 +1,46 @@
-"""Networks by name, and the settings that choose one."""
+"""Finds the networks of this package, and holds the settings that choose one."""
 
-from dataclasses import asdict, dataclass, field
+import pkgutil
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, make_dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from vqa_cl.compat import Architecture
+from vqa_cl import models
 from vqa_cl.errors import require_choice
 from vqa_cl.models.base import ModelTask, Network, own_values
-from vqa_cl.models.blind.network import Blind
-from vqa_cl.models.engine.network import EngineSettings, ExecutionEngine
-from vqa_cl.models.matching.network import Matching
-from vqa_cl.models.own.adapter import Adapter
-from vqa_cl.models.own.contract import Model
-from vqa_cl.models.transformer.network import Transformer, TransformerSettings
-from vqa_cl.models.updn.network import UpDn, UpDnSettings
+from vqa_cl.models.own import Adapter, Model
 from vqa_cl.plugins import Plugin, find_class
 
-NETWORKS: dict[str, type[Network]] = {
-    kind.name: kind for kind in (UpDn, Blind, Matching, ExecutionEngine, Transformer)
-}
+
+def _shipped_networks() -> dict[str, Any]:
+    """Every class with a `name` in this package's modules, but for the adapter of users' own."""
+    modules = pkgutil.walk_packages(models.__path__, f"{models.__name__}.")
+    things = [thing for module in modules for thing in vars(import_module(module.name)).values()]
+    kinds = [thing for thing in things if Network in getattr(thing, "__mro__", ())]
+    return {kind.name: kind for kind in kinds if kind.name not in ("", Adapter.name)}
+
+
+NETWORKS: dict[str, type[Network]] = _shipped_networks()
 
 
 @dataclass
-class NetworkSettings(UpDnSettings, EngineSettings):
-    """The settings of all networks, which share the section `model`. Each takes its own."""
+class ModelSettings:
+    """The keys under `model` that do not belong to one network."""
 
-    def __post_init__(self) -> None:
-        UpDnSettings.__post_init__(self)
-        EngineSettings.__post_init__(self)
-
-
-@dataclass
-class ModelSettings(NetworkSettings, TransformerSettings):
     network: Any = "updn"  # A name, or the `_target_` and settings of a class of the user's.
     objective: Plugin = field(default_factory=dict)
-    calibrate: bool = False  # UpDn and the blind model start from scales that suit the data.
-    null_region: bool = False  # UpDn may attend to nothing, which lets it count.
-    synonyms: bool = False  # For the matching network, "man" and the like name a person.
     glove: Path | None = None
     word_vectors: str | None = None  # A text encoder to start them from, where there is no GloVe.
     checkpoint: Path | None = None  # Fine-tune this in place of pretraining.
 
     def __post_init__(self) -> None:
-        NetworkSettings.__post_init__(self)
-        TransformerSettings.__post_init__(self)
         if self.plugin:
             find_class("model.network", self.plugin, Model)
         else:
             require_choice("model.network", str(self.network), NETWORKS)
+        self.kind.Settings(**self.own)  # Its checks refuse bad values.
 
     @property
     def plugin(self) -> Plugin:
@@ -58,30 +51,25 @@ class ModelSettings(NetworkSettings, TransformerSettings):
     def kind(self) -> type[Network]:
         return Adapter if self.plugin else NETWORKS[self.network]
 
+    @property
+    def own(self) -> dict[str, Any]:
+        """The chosen network's settings."""
+        return own_values(self.kind.Settings, vars(self))
+
     def build(self, task: ModelTask) -> Network:
-        return self.kind(task, **vars(self))
-
-    def key(self, task: ModelTask) -> dict[str, Any]:
-        """What a trained network is cached under: format 1's record, and its own settings."""
-        counts = {"words": len(task.words), "answers": len(task.answers)}
-        key = own_values(Architecture, vars(self) | vars(task) | counts)
-        key |= own_values(self.kind.Settings, vars(self))
-        key.pop("init", None)  # Format 1 leaves it out, and only the uncached engine has it.
-        amendments = ("calibrate", "null_region", "synonyms")
-        return key | {name: True for name in amendments if getattr(self, name)}
+        return self.kind(task, **self.own)
 
 
-def restore_network(
-    sizes: Architecture, stored: dict[str, Any], task: ModelTask, named: Plugin
-) -> Network:
-    """A file chooses only among our own networks. A user's class must be `named` again."""
-    if sizes.network != Adapter.name:
-        require_choice("The checkpoint's network", sizes.network, NETWORKS)
-    kind = NETWORKS.get(sizes.network, Adapter)
-    return kind.restored(task, asdict(sizes) | stored, named)
+def section_for(name: str, kinds: Iterable[type[Network]], *bases: type) -> Any:
+    """A dataclass with the settings of all `kinds`, which the command line has under one key.
+
+    Where two share a setting, the first one's default counts.
+    """
+    found: dict[str, Any] = {}
+    for setting in (setting for kind in kinds for setting in fields(kind.Settings)):
+        found.setdefault(setting.name, (setting.name, setting.type, setting.default))
+    return make_dataclass(name, found.values(), bases=bases, namespace={"__module__": __name__})
 
 
-def build_network(architecture: Architecture) -> Network:
-    """A new network from format 1's record alone."""
-    require_choice("model.network", architecture.network, NETWORKS)
-    return NETWORKS[architecture.network](architecture)
+ModelSection = section_for("ModelSection", NETWORKS.values(), ModelSettings)
+NETWORK_KEYS = {setting.name for kind in NETWORKS.values() for setting in fields(kind.Settings)}

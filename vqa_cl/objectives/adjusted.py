@@ -7,7 +7,8 @@ from torch import Tensor
 
 from vqa_cl.errors import require_number
 from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import Batch, Objective, Task
+from vqa_cl.models.batches import Batch
+from vqa_cl.objectives.base import Objective, ObjectiveTask
 
 
 class Adjusted(Objective):
@@ -22,7 +23,9 @@ class Adjusted(Objective):
 
     offsets: Tensor  # (question types, answers)
 
-    def __init__(self, task: Task, strength: float, floor: float, softmax: bool = False) -> None:
+    def __init__(
+        self, task: ObjectiveTask, strength: float, floor: float, softmax: bool = False
+    ) -> None:
         super().__init__()
         require_number("objective.strength", strength, 0)
         require_number("objective.floor", floor, 1e-9, 1)

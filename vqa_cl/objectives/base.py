@@ -4,22 +4,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from vqa_cl.compat import Architecture
 from vqa_cl.data.samples import Split, answer_prior
 from vqa_cl.data.store import LabelNames
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.models.base import HOW_TO_OFFER, Extras, Network, Regions
-from vqa_cl.objectives.criteria import Criterion, bce
+from vqa_cl.models.base import Network
+from vqa_cl.models.batches import Batch
+from vqa_cl.models.classifier import HOW_TO_OFFER
 
 WordVectors = Callable[[Collection[str]], Mapping[str, NDArray[np.float32]]]
 
 NEEDS = {
+    "logits": "logits over a fixed list of answers.",
     "joint": f"the features before the classifier. {HOW_TO_OFFER}",
     "question": f"features of the question alone. {HOW_TO_OFFER}",
     "contributions": "each word's and region's contribution, which only the UpDn network gives.",
@@ -30,21 +31,15 @@ def no_vectors(words: Collection[str]) -> Mapping[str, NDArray[np.float32]]:
     return {}
 
 
-class Batch(NamedTuple):
-    tokens: Tensor  # (samples, length)
-    regions: Regions | None
-    question_type: Tensor  # (samples,)
-    targets: Tensor  # (samples, answers), from 0 to 1.
-    samples: Tensor  # (samples,): their rows in the set that is trained on.
-    criterion: Criterion = bce  # The network's loss, at the granularity that the curriculum set.
-    extras: Extras | None = None
-
-
 @dataclass(frozen=True)
-class Task:
-    """What an objective is built from, besides its own settings."""
+class ObjectiveTask:
+    """What an objective is built from, besides its own settings.
 
-    architecture: Architecture  # The network's sizes, such as `hidden` and `answers`.
+    Example:
+        self.head = nn.Linear(task.hidden, len(task.vocabulary.answers))
+    """
+
+    hidden: int  # The width of the network's `joint` and `question` features.
     vocabulary: Vocabulary
     train: Split  # What the stage trains on. In fine-tuning, the pool with its top targets.
     label_names: LabelNames | None = None  # None unless every training image has labels.
@@ -57,14 +52,23 @@ class Task:
 
 
 class Objective(nn.Module, ABC):
-    """Its parameters are trained with the network's, and dropped at the end of the stage."""
+    """The base of your own loss. Name the class in `train.objective._target_`.
+
+    Its parameters are trained with the network's, and dropped at the end of the stage.
+
+    Example:
+        class Halved(Objective):
+            def losses(self, network, batch):
+                logits = network(batch.tokens, batch.regions).logits
+                yield batch.criterion(logits / 2, batch.targets)
+    """
 
     uses_labels: ClassVar[bool] = False  # If so, its result is cached under `Task.label_names` too.
     # What it needs of a network besides logits, as keys of NEEDS. Checked before training.
     needs: ClassVar[frozenset[str]] = frozenset()
     single_answer = False  # If so, `Batch.criterion` takes a softmax, whatever the network's is.
 
-    def __init__(self, task: Task | None = None) -> None:
+    def __init__(self, task: ObjectiveTask | None = None) -> None:
         super().__init__()
 
     @abstractmethod

@@ -7,19 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_cl.errors import require_number
-from vqa_cl.models.base import Network, Output
-from vqa_cl.objectives.base import Batch, Objective, Task
+from vqa_cl.models.base import Network
+from vqa_cl.models.batches import Batch
+from vqa_cl.models.classifier import Output
+from vqa_cl.objectives.base import Objective, ObjectiveTask
 
 
 class LMH(Objective):
     needs = frozenset({"joint"})
     prior: Tensor  # (question types, answers)
 
-    def __init__(self, task: Task, entropy_penalty: float) -> None:
+    def __init__(self, task: ObjectiveTask, entropy_penalty: float) -> None:
         super().__init__()
         require_number("objective.entropy_penalty", entropy_penalty, 0)
         self.entropy_penalty = entropy_penalty
-        self.gate = nn.Linear(task.architecture.hidden, 1)
+        self.gate = nn.Linear(task.hidden, 1)
         self.smoothing = nn.Parameter(torch.tensor([-1.0]))
         self.register_buffer("prior", torch.tensor(task.prior), persistent=False)
 

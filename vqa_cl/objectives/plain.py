@@ -1,13 +1,14 @@
-"""The loss without debiasing, and the default of fine-tuning."""
+"""The model's own loss, without debiasing. It works for any kind of model."""
 
 from collections.abc import Iterator
 
 from torch import Tensor
 
 from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import Batch, Objective
+from vqa_cl.models.batches import Batch
+from vqa_cl.objectives.base import Objective
 
 
 class Plain(Objective):
     def losses(self, network: Network, batch: Batch) -> Iterator[Tensor]:
-        yield batch.criterion(network(batch.tokens, batch.regions).logits, batch.targets)
+        yield network.losses(batch)

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from vqa_cl.errors import require_choice
 from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import Batch, Objective, Task
+from vqa_cl.models.batches import Batch
+from vqa_cl.objectives.base import Objective, ObjectiveTask
 
 
 class RUBi(Objective):
@@ -14,11 +15,11 @@ class RUBi(Objective):
 
     needs = frozenset({"question"})
 
-    def __init__(self, task: Task, loss: str = "softmax") -> None:
+    def __init__(self, task: ObjectiveTask, loss: str = "softmax") -> None:
         super().__init__()
         require_choice("objective.loss", loss, ("softmax", "sigmoid"))
         self.single_answer = loss == "softmax"
-        hidden, answers = task.architecture.hidden, task.architecture.answers
+        hidden, answers = task.hidden, len(task.vocabulary.answers)
         self.mask = nn.Sequential(
             nn.Linear(hidden, hidden),
             nn.ReLU(),

@@ -3,29 +3,34 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from vqa_cl import console
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
-from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, box_shares
-from vqa_cl.datasets.conversion import STORE_FILE, import_features, keys_in_store, picture_reader
-from vqa_cl.datasets.detector import find_labels
-from vqa_cl.datasets.readers.clevr_iep import grid_file_of, read_grids
-from vqa_cl.datasets.readers.detection import detector_labels
-from vqa_cl.datasets.readers.pictures import find_pictures, load_picture, open_picture
-from vqa_cl.datasets.settings import DatasetSettings
-from vqa_cl.datasets.sources import clevr_grids, extractor_of, with_default_folders
+from vqa_cl.data.questions import Column
+from vqa_cl.data.samples import Samples, Targets
+from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, write_store
 from vqa_cl.errors import UserError, some
-from vqa_cl.models.base import Extras, Regions
+from vqa_cl.formats.features.clevr import grid_file_of, read_grids
+from vqa_cl.formats.features.labels import find_labels
+from vqa_cl.formats.pictures import find_pictures, load_picture, open_picture
+from vqa_cl.prepare.extraction import STORE_FILE, detector_labels, picture_reader
+from vqa_cl.prepare.features import (
+    clevr_grids,
+    extractor_of,
+    import_features,
+    keys_in_store,
+    with_default_folders,
+)
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.training.feed import as_pixels
-from vqa_cl.training.runtime import Runtime
 
 NEW_PICTURES = "A new picture needs a model that was trained with dataset.images."
 
@@ -119,36 +124,30 @@ def answer_question(
     question: str,
     image: ImageRegions | None,
     runtime: Runtime,
-    picture: Callable[[], Path] | None = None,
+    picture: Callable[[], Path],
 ) -> Answer:
-    """`question` is what `Vocabulary.typed_input` gave."""
+    """`question` is what `Vocabulary.typed_input` gave. It goes the way of any other sample."""
     network, vocabulary = checkpoint.network.to(runtime.device), checkpoint.vocabulary
-    tokens = torch.from_numpy(vocabulary.tokenise([question])).long()
-    tokens, regions = tokens if network.tokens_on_host else tokens.to(runtime.device), None
-    if image:
-        network.require_features(image.features.shape[1], lambda: math.isqrt(len(image.features)))
-        # Training reads features as float16, so these are rounded the same way.
-        regions = Regions(runtime.put(image.features.astype(np.float16))[None].to(runtime.dtype))
-
-    def boxes() -> Tensor:
-        assert image is not None
-        return runtime.put(box_shares(image.boxes, [image.size], [len(image.boxes)]))[None]
-
-    def pixels(side: int) -> Tensor:
-        assert picture is not None
-        return as_pixels(np.stack([load_picture(picture(), side)[0]]), runtime)
-
-    def labels() -> Tensor:
-        if not (image and image.labels):
-            raise UserError("This network reads the regions' labels, and this image has none.")
-        return runtime.put(image.labels.sure_objects(slice(None)))[None]
-
-    network = network.seeing(Extras(lambda: [question], boxes, pixels, labels))
-    with runtime.autocast():
-        attention = network.attention(tokens, regions) if regions else None
-        logits = network(tokens, regions).logits[0].float()
-    logits, order = logits.sort(descending=True, stable=True)
-    scores = logits.softmax(dim=0) if network.single_answer else logits.sigmoid()
-    answers = [vocabulary.spelled_answers[at] for at in order.tolist()]
-    ranked = list(zip(answers, scores.tolist(), strict=True))
+    row, store = np.zeros(1, np.int32), None
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if image:
+            regions, width = image.features.shape
+            network.require_features(width, lambda: math.isqrt(regions))
+            write_store(Path(folder, STORE_FILE), [image], "the given image")
+            store = FeatureStore(Path(folder, STORE_FILE))
+        sample = Samples(
+            image=row.astype(np.int64),
+            question=row,
+            question_type=row,
+            targets=Targets(row[None], np.zeros((1, 1), np.float32)),
+            tokens=vocabulary.tokenise([question]),
+            store=store,
+            written=Column.of([question]),
+            pixels=lambda _, side: np.stack([load_picture(picture(), side)[0]]),
+        )
+        feed = network.feed(sample, runtime)
+        (scores,) = network.answer_scores(feed, "Answering").tolist()
+        with runtime.autocast():
+            attention = network.attention(*feed.batches(sample.image, 1))
+    ranked = sorted(zip(vocabulary.spelled_answers, scores, strict=True), key=lambda a: -a[1])
     return Answer(ranked, None if attention is None else attention[0].cpu().numpy())

@@ -1,21 +1,40 @@
-"""Evaluation of a checkpoint on its own."""
+"""Evaluation on its own: of a checkpoint, or of a file of predictions."""
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
 
 from vqa_cl import console
-from vqa_cl.datasets.prepare import add_features, prepare_questions
-from vqa_cl.datasets.settings import DatasetSettings
+from vqa_cl.data.conventions import AUTO, NO_PREDICTION
+from vqa_cl.data.vocabulary import ProgramVocabulary
+from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import baselines
-from vqa_cl.evaluation.findings import warn_of_answer_order, warn_of_forms
 from vqa_cl.evaluation.leaks import check_leaks
-from vqa_cl.evaluation.results import Results
+from vqa_cl.evaluation.metric import (
+    counted,
+    require_clear_metric,
+    warn_of_few_answers,
+    warn_of_form,
+)
+from vqa_cl.evaluation.results import Predictions, Results, warn_of_answer_order, warn_of_forms
+from vqa_cl.formats.benchmarks.declared import Naming
+from vqa_cl.formats.tables.fields import describe, question_ids
+from vqa_cl.formats.tables.predictions import (
+    check_prediction_field,
+    paired_tables,
+    read_predictions,
+    truth_of,
+)
 from vqa_cl.pipeline.settings import Environment
+from vqa_cl.prepare.dataset import add_features, prepare_questions
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.training.devices import warn_of_idle_gpu
-from vqa_cl.training.inference import Evaluator
-from vqa_cl.training.runtime import Runtime
+
+SPLIT = "predictions"  # What results.json calls them.
 
 
 def evaluate_checkpoint(
@@ -30,14 +49,8 @@ def evaluate_checkpoint(
     network, cache = checkpoint.network.to(runtime.device), StageCache(environment.cache)
     with console.collected_warnings() as warnings:
         warn_of_idle_gpu(environment.device)
-        data = prepare_questions(
-            dataset,
-            cache,
-            splits,
-            with_train=False,
-            written=network.reads_written,
-            programs=network.runs_programs,
-        )
+        programs = network.vocabulary_type is ProgramVocabulary
+        data = prepare_questions(dataset, cache, splits, with_train=False, programs=programs)
         for split in data.splits.values():
             checkpoint.vocabulary.inputs(split.questions)  # Refuses what the network cannot read.
         if network.sees_images:
@@ -52,8 +65,7 @@ def evaluate_checkpoint(
         if dataset.layout == "vqa_v2" and "test-dev" in data.splits:
             console.warn("The evaluation server wants every test question: submit split=test.")
     stages = {"prepare": {"seconds": time.perf_counter() - started, "cached": data.cached}}
-    evaluator = Evaluator(data.splits, checkpoint.vocabulary, runtime, runtime.precision)
-    predictions = evaluator.predict(network)
+    predictions = checkpoint.predict(data.splits, runtime, runtime.precision)
     with console.collected_warnings() as later:
         if not checkpoint.dataset:
             warn_of_answer_order(predictions)
@@ -77,3 +89,47 @@ def evaluate_checkpoint(
         leaked=leaked,
         warnings=warnings + later,
     )
+
+
+def evaluate_file(
+    predictions: Path,
+    annotations: Path | None,
+    naming: Naming | None = None,
+    metric: str = AUTO,
+    split: str | None = None,
+    subset: bool = False,
+) -> Results:
+    """Without `annotations`, the truth is in the table of predictions.
+
+    A question without a prediction counts as wrong, unless only the `subset` with one is scored.
+    """
+    with console.collected_warnings() as warnings:
+        ours, theirs, pairs = paired_tables(predictions, annotations, naming or Naming(), split)
+        questions = truth_of(theirs)
+        if metric == AUTO:
+            require_clear_metric(questions, str(theirs.table.path))
+        questions = questions if metric == AUTO else questions.scored_by(metric)
+        questions = counted(questions, theirs.table.path.name)
+        rows = {key: pairs.get(row) for row, key in enumerate(question_ids(theirs))}
+        order, said = [rows[key] for key in questions.ids], read_predictions(ours)
+        found = Predictions(questions, [NO_PREDICTION if at is None else said[at] for at in order])
+        check_prediction_field(ours, found, order, alone=ours is theirs)
+        for fields in dict.fromkeys((ours, theirs)):
+            console.say(describe(fields.table.path, fields.benchmark.name, fields.taken))
+        if extra := len(said) - len(pairs):
+            console.warn(
+                f"{extra:,} predictions in {predictions} have no annotation and are left out."
+            )
+        if missing := found.missing:
+            fate = "are left out" if subset else "count as wrong; subset=true leaves them out"
+            ids = some([questions.ids[row] for row in missing], 3)
+            console.warn(
+                f"{len(missing):,} of {len(questions):,} predictions are missing or empty "
+                f"({ids}). They {fate}.",
+                "predictions_missing",
+            )
+        if subset:
+            found = found.without(np.isin(np.arange(len(questions)), missing))
+        warn_of_few_answers(found.questions, str(theirs.table.path))
+        warn_of_form(found.questions, found.answers, SPLIT)
+    return Results(predictions={SPLIT: found}, missing={SPLIT: len(missing)}, warnings=warnings)

@@ -6,61 +6,51 @@ from pathlib import Path
 from typing import Any
 
 from vqa_cl import console
-from vqa_cl.augment.base import PoolSource
+from vqa_cl.augment.base import OwnAugmentation, PoolSource
 from vqa_cl.augment.kddaug.labelling import KDDAug
 from vqa_cl.augment.kddaug.search import PairSearch
-from vqa_cl.augment.official.pool import OfficialAugmentation
-from vqa_cl.augment.own import OwnAugmentation
-from vqa_cl.augment.teachers.choice import TeacherChoice
+from vqa_cl.augment.official import OfficialAugmentation
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.datasets.prepare import Prepared
 from vqa_cl.evaluation.baselines import baselines, prior_shift
-from vqa_cl.evaluation.findings import warn_of_findings
 from vqa_cl.evaluation.leaks import check_leaks, may_have_seen, warn_of_seen_holdout
-from vqa_cl.evaluation.results import Results
+from vqa_cl.evaluation.results import Results, warn_of_findings
 from vqa_cl.files import digest
-from vqa_cl.pipeline.given import Given
+from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.pipeline.setup import prepare_run
+from vqa_cl.pipeline.setup import Given, prepare_run
+from vqa_cl.pipeline.teachers import TeacherChoice
 from vqa_cl.pipeline.training import Training
 from vqa_cl.plugins import find_class
+from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.runtime.device import deterministic_algorithms, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache
-from vqa_cl.storage.checkpoint import FILE_NAME, Checkpoint
+from vqa_cl.storage.checkpoint import MODEL_FILE, Checkpoint
 from vqa_cl.storage.code import code_of
-from vqa_cl.training.devices import deterministic_algorithms, warn_of_idle_gpu
-from vqa_cl.training.inference import Evaluator
-from vqa_cl.training.ledger import Ledger
-from vqa_cl.training.pretrain import Pretraining
-from vqa_cl.training.stage import build_curriculum
-from vqa_cl.training.tracking import Tracking
+from vqa_cl.storage.workspace import Workspace
 
 
-def run(
-    settings: RunSettings, tracking: Tracking | None = None
-) -> tuple[dict[str, Checkpoint], Results]:
+def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoint], Results]:
     """Returns the models to save, by file name, and what was found.
 
     The curriculum governs the last stage: `finetune`, or `train` without augmentation.
     """
-    stages, tracking = settings.stages(), tracking or Tracking()
     for stage in settings.stages(unused=True):  # Bad settings are refused before any file is read.
         stage.objective_type()
-        build_curriculum(stage.curriculum, stage.curriculum_key)
-    runtime = settings.runtime()
-    ledger = Ledger(StageCache(settings.cache), runtime)
+        stage.new_curriculum()
+    runtime = workspace.runtime
     with console.collected_warnings() as warnings, deterministic_algorithms(settings.deterministic):
         warn_of_idle_gpu(settings.device)
         with runtime.ranks.first_goes_ahead():
-            student, given = prepare_run(settings, stages, ledger)
+            student, given = prepare_run(settings, workspace)
         data, vocabulary, start = student.data, student.vocabulary, given.start
         with runtime.ranks.first_goes_ahead():
-            source = _pool_source(settings, student, given, ledger, tracking)
-            sources = _source_keys(student, given, settings.augment.file, ledger.cache)
+            source = _pool_source(settings, student, given)
+            sources = _source_keys(student, given, settings.augment.file)
         if source and "key" in source.summary:
             sources["pool"] = source.summary["key"]
         seen = [*(start.seen if start else []), data.seen, *(source.seen if source else [])]
         results = Results(
-            stages=ledger.stages,
+            stages=workspace.stages,
             augment=source.summary if source else {},
             data={**data.describe(), "sources": sources, **_own_inputs(settings, data)},
             runtime=runtime.describe(),
@@ -73,10 +63,11 @@ def run(
         asked = {name: split.questions for name, split in data.evaluation.items()}
         results.leaks, results.leaked = check_leaks(asked, ever_seen, data.twins())
         _measure_data(results, data, vocabulary)
-        training = Training(student, ledger, tracking, results, refits)
-        models = training.in_two(stages[1], source, given, seen) if source else training.in_one()
-        evaluator = Evaluator(data.evaluation, vocabulary, runtime)
-        results.predictions = evaluator.predict(models[FILE_NAME].network)
+        training, last = Training(student, results, refits), settings.stages()[-1]
+        models = (
+            training.with_pool(last, source, given, seen) if source else training.without_pool()
+        )
+        results.predictions = models[MODEL_FILE].predict(data.evaluation, runtime)
         warn_of_findings(results)
     shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
     return {name: replace(model, shifts=shifts) for name, model in models.items()}, results
@@ -84,9 +75,9 @@ def run(
 
 def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str]:
     """What a run would now read differently. `stored` is the `data` of its results."""
-    ledger = Ledger(StageCache(settings.cache), settings.runtime())
-    student, given = prepare_run(settings, settings.stages(), ledger)
-    sources = _source_keys(student, given, settings.augment.file, ledger.cache)
+    workspace = Workspace(StageCache(settings.cache), settings.runtime())
+    student, given = prepare_run(settings, workspace)
+    sources = _source_keys(student, given, settings.augment.file)
     if not settings.augment.file:
         del sources["pool"]  # A class of the user's makes it, later in the run.
     now: dict[str, Any] = student.data.describe() | _own_inputs(settings, student.data)
@@ -118,37 +109,24 @@ def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> N
         console.say(f"The answer priors differ from those of train by {moved}")
 
 
-def _pool_source(
-    settings: RunSettings,
-    student: Pretraining,
-    given: Given,
-    ledger: Ledger,
-    tracking: Tracking,
-) -> PoolSource | None:
+def _pool_source(settings: RunSettings, student: Pretraining, given: Given) -> PoolSource | None:
     augment, data, vocabulary = settings.augment, student.data, student.vocabulary
+    workspace = student.workspace
     if augment.method == "none":
         return None
     if isinstance(augment.method, dict):
-        return OwnAugmentation(augment.method, data.train, vocabulary, settings.seed, ledger)
+        return OwnAugmentation(augment.method, data.train, vocabulary, settings.seed, workspace)
     if augment.method == "official":
-        held = data.holdout.questions.image.names if data.holdout else ()
-        return OfficialAugmentation(
-            augment, settings.official, data.train, vocabulary, ledger, held
-        )
-    search = PairSearch(augment, data, vocabulary, settings.seed, ledger)
+        return OfficialAugmentation(augment, settings.official, data, vocabulary, workspace)
+    search = PairSearch(augment, data, vocabulary, settings.seed, workspace)
     choice = TeacherChoice(augment.teacher, given.teachers, student)
     judge = student.stage.holdout if settings.amended else None
     if judge and given.start and may_have_seen(judge.split.questions, given.start.seen):
         judge = None  # No teacher could beat a student that knows the answers.
-    return KDDAug(search, choice, judge, tracking)
+    return KDDAug(search, choice.teacher, choice.seen, judge)
 
 
-def _source_keys(
-    student: Pretraining,
-    given: Given,
-    pool: Path | None,
-    cache: StageCache,
-) -> dict[str, object]:
+def _source_keys(student: Pretraining, given: Given, pool: Path | None) -> dict[str, object]:
     """Hashes of the inputs besides questions and features."""
     labels, teachers = student.data.labels, [teacher.digest() for teacher in given.teachers]
     return {
@@ -156,5 +134,5 @@ def _source_keys(
         "labels": labels.key if labels.names else None,
         "start": given.start.digest() if given.start else None,
         "teacher": digest(" ".join(teachers)) if len(teachers) > 1 else next(iter(teachers), None),
-        "pool": cache.fingerprint([pool]) if pool else None,
+        "pool": student.workspace.cache.fingerprint([pool]) if pool else None,
     }

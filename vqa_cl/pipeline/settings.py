@@ -1,23 +1,23 @@
 """The settings of a run. The defaults here are the ECL paper's; `conf/` holds what differs."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.curricula.none import Everything
-from vqa_cl.datasets.prepare import Prepared
-from vqa_cl.datasets.readers.official import OfficialSettings
-from vqa_cl.datasets.settings import DatasetSettings
-from vqa_cl.datasets.splits import is_small
 from vqa_cl.errors import UserError, require_choice, require_number
-from vqa_cl.models.registry import ModelSettings
+from vqa_cl.formats.official import OfficialSettings
+from vqa_cl.models.registry import NETWORK_KEYS, NETWORKS, ModelSection, ModelSettings
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.plugins import TARGET, Plugin, overlaid, plugin_of
-from vqa_cl.training.finetune import FinetuneSettings
-from vqa_cl.training.holdout import SELECTIONS
+from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.prepare.splits import is_small
+from vqa_cl.runtime.device import Runtime
+from vqa_cl.storage.migrations import upgraded_settings
 from vqa_cl.training.optimiser import RegularizerSettings
-from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.stage import Stage, StageSettings
+from vqa_cl.training.selection import SELECTIONS
+from vqa_cl.training.stage import FinetuneSettings, Stage, StageSettings
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Environment:
 @dataclass
 class RunSettings(Environment):
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
-    model: ModelSettings = field(default_factory=ModelSettings)
+    model: ModelSettings = field(default_factory=ModelSection)
     augment: AugmentSettings = field(default_factory=AugmentSettings)
     curriculum: Plugin = field(default_factory=dict)
     regularizer: RegularizerSettings = field(default_factory=RegularizerSettings)
@@ -63,7 +63,7 @@ class RunSettings(Environment):
         require_number("seed", self.seed, 0)
         require_number("resident_share", self.resident_share, 0, 1)
         augmented, model = self.augment.method != "none", self.model
-        model.kind.check_run(augmented=augmented, glove=bool(model.glove), init=model.init)
+        model.kind.check_run(augmented=augmented, glove=bool(model.glove))
         if self.dataset.features and self.dataset.images and not model.plugin:
             raise UserError("Set dataset.features or dataset.images, not both.")
         if self.model.checkpoint and self.augment.method == "none":
@@ -118,6 +118,39 @@ class RunSettings(Environment):
                 seed=self.seed,
                 objective_key=f"{name if own.objective or name != 'train' else 'model'}.objective",
                 curriculum_key="curriculum" if is_last else f"{name}.curriculum",
+                network=self.model.plugin,
             )
             stages.append(stage)
         return stages
+
+
+def completed(stored: dict[str, Any]) -> dict[str, Any]:
+    """A run's settings from any release, in a form that can be compared.
+
+    One that it lacks has its default here, which is the papers'. One that nothing reads is dropped.
+    """
+    settings = upgraded_settings(stored)
+    if "model" not in settings:  # It is from a loop of the user's.
+        return settings
+    settings = _filled(settings, asdict(RunSettings()))
+    for key in unread_model_keys(settings):
+        del settings["model"][key]
+    if not settings["holdout"]:
+        settings["holdout_by"] = RunSettings.holdout_by
+    if not settings["augment"]["paraphrase"]["count"]:
+        del settings["augment"]["paraphrase"]["filter"]
+    return settings
+
+
+def unread_model_keys(settings: dict[str, Any]) -> set[str]:
+    """The networks' keys under `model` that neither the student nor a teacher reads."""
+    augment = settings["augment"]
+    teachers = augment["teacher"]["networks"] if augment["method"] == "kddaug" else []
+    kinds = [NETWORKS.get(str(name)) for name in (settings["model"]["network"], *teachers)]
+    return NETWORK_KEYS - {key.name for kind in kinds if kind for key in fields(kind.Settings)}
+
+
+def _filled(given: Any, default: Any) -> Any:
+    if not (isinstance(given, dict) and isinstance(default, dict)):
+        return given
+    return default | {key: _filled(value, default.get(key)) for key, value in given.items()}

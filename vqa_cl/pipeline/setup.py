@@ -1,44 +1,65 @@
 """The `prepare` stage: a run's data, vocabulary and given checkpoints."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 from vqa_cl import console
-from vqa_cl.data.vocabulary import ProgramVocabulary, frequent_answers, warn_of_long_questions
-from vqa_cl.datasets.prepare import add_features, prepare_questions
-from vqa_cl.datasets.readers.glove import EXPECTED
-from vqa_cl.datasets.word_vectors import ENCODER_KEYS, Glove
+from vqa_cl.data.questions import Questions
+from vqa_cl.data.vocabulary import (
+    ProgramVocabulary,
+    Vocabulary,
+    frequent_answers,
+    warn_of_long_questions,
+)
+from vqa_cl.errors import UserError
+from vqa_cl.evaluation.leaks import is_leaked, marks_of, may_have_seen
+from vqa_cl.formats.glove import EXPECTED_GLOVE
 from vqa_cl.hub import load_pretrained
-from vqa_cl.pipeline.given import Given, before_refits, open_given, refuse_leaked_teachers
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.own import Adapter
+from vqa_cl.models.registry import ModelSettings
+from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.training.holdout import Holdout
-from vqa_cl.training.ledger import Ledger
-from vqa_cl.training.pretrain import Pretraining
-from vqa_cl.training.stage import Stage
-from vqa_cl.training.trial import asks_for_features, tried_out
+from vqa_cl.prepare.dataset import Prepared, add_features, prepare_questions
+from vqa_cl.prepare.word_vectors import ENCODER_KEYS, Glove
+from vqa_cl.storage.checkpoint import (
+    BEFORE_REFIT,
+    MODEL_FILE,
+    Checkpoint,
+    open_checkpoint,
+    open_teacher,
+)
+from vqa_cl.storage.workspace import Workspace
+from vqa_cl.training.selection import Holdout
 
 LAYOUTS_WITH_GLOVE_IN_PAPER = ("vqa_v2", "vqacp_v2")
 
 
-def prepare_run(
-    settings: RunSettings, stages: Sequence[Stage], ledger: Ledger
-) -> tuple[Pretraining, Given]:
+class Given(NamedTuple):
+    start: Checkpoint | None
+    teachers: list[Checkpoint]
+    refitted: Checkpoint | None = None  # The file that was named, if `start` is from before it.
+
+    @property
+    def every(self) -> list[Checkpoint]:
+        return [*filter(None, [self.start]), *self.teachers]
+
+
+def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretraining, Given]:
     """The `prepare` stage. Returns the student, and the checkpoints of its start and teachers."""
-    started, model = time.perf_counter(), settings.model
-    cache, runtime = ledger.cache, ledger.runtime
-    glove, kddaug = Glove(model.glove, model.word_dim), settings.augment.method == "kddaug"
+    started, model, stages = time.perf_counter(), settings.model, settings.stages()
+    cache, runtime = workspace.cache, workspace.runtime
+    glove, kddaug = Glove(model.glove, vars(model)["word_dim"]), settings.augment.method == "kddaug"
     given = open_given(settings)
-    networks: list[Any] = [model.kind, *(checkpoint.network for checkpoint in given.every)]
     if model.word_vectors:  # One that cannot be had is refused before any work.
         load_pretrained("AutoConfig", model.word_vectors, *ENCODER_KEYS)
-    written = isinstance(settings.augment.method, dict) or any(n.reads_written for n in networks)
     programs = model.kind.vocabulary_type is ProgramVocabulary
     data = prepare_questions(
         settings.dataset,
         cache,
-        written=written,
         programs=programs,
         holdout=settings.holdout_share,
         holdout_by=settings.holdout_by,
@@ -52,7 +73,7 @@ def prepare_run(
     if uses_glove and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
         console.warn(
             "The paper starts from GloVe word vectors and this run from random ones, so its "
-            f"accuracy is not comparable. Set model.glove. {EXPECTED}"
+            f"accuracy is not comparable. Set model.glove. {EXPECTED_GLOVE}"
         )
     if start:
         vocabulary = start.vocabulary
@@ -63,7 +84,7 @@ def prepare_run(
         known = kind.tokens_beyond_training(train, others, glove.vectors)
         vocabulary = kind.of(train, answers, known)
         vocabulary = vocabulary if settings.dataset.as_stored else vocabulary.for_scripts_of(train)
-    if not (start or model.kind.reads_written or model.kind.tokens_on_host):
+    if not (start or model.kind.reads_written or programs):
         warn_of_long_questions(data.train.questions, vocabulary)
     sees_images = start.network.sees_images if start else asks_for_features(model, data, vocabulary)
     if sees_images or kddaug:
@@ -78,12 +99,57 @@ def prepare_run(
     if data.true_objects:
         console.warn(data.true_objects, "true_objects")
     holdout = Holdout(data.holdout, data.priors, settings.select) if data.holdout else None
-    student = Pretraining(
-        replace(stages[0], holdout=holdout), model, data, vocabulary, glove, sees_images
-    )
+    stage = replace(stages[0], holdout=holdout)
+    student = Pretraining(stage, model, data, vocabulary, glove, workspace, sees_images)
     network = start.network if start else student.new_network()
     for split in data.splits.values():  # What the network cannot read is refused here.
-        tried_out(network, split.samples(vocabulary))
+        network.try_out(split.samples(vocabulary))
     student.check(network, stages[1:] if start else stages)
-    ledger.record("prepare", started, cached=data.cached)
+    workspace.record("prepare", started, cached=data.cached)
     return student, given
+
+
+def asks_for_features(model: ModelSettings, data: Prepared, vocabulary: Vocabulary) -> bool:
+    if not model.plugin:
+        return model.kind.sees_images
+    task, samples = ModelTask(vocabulary.answers, vocabulary.words), data.train.samples(vocabulary)
+    return data.has_images and Adapter.asks_for_features(model.plugin, task, samples)
+
+
+def open_given(settings: RunSettings, choose: Callable[[Path], Path] = Path) -> Given:
+    """`choose` turns a path of the settings into the one to open."""
+    model, teacher, official = settings.model, settings.augment.teacher, settings.official
+    path = model.checkpoint and choose(model.checkpoint)
+    start = open_checkpoint(path, official, model.plugin) if path else None
+    sources = teacher.checkpoints if settings.augment.method == "kddaug" else []
+    named = [teacher.network, model.plugin]
+    return Given(start, [open_teacher(choose(s), official.of_teacher(), named) for s in sources])
+
+
+def before_refits(given: Given, settings: RunSettings, held: Questions) -> Given:
+    """A refitted model has seen the hold-out, so the one from before its refit stands in."""
+    start, swaps = settings.model.checkpoint, dict[Path, Path]()
+    paths = [*filter(None, [start]), *settings.augment.teacher.checkpoints]
+    for path, checkpoint in zip(paths, given.every, strict=False):
+        earlier = (path.parent if path.name == MODEL_FILE else path) / BEFORE_REFIT
+        if earlier.is_file() and may_have_seen(held, checkpoint.seen):
+            console.say(f"Using {earlier}, since {MODEL_FILE} there has trained on the hold-out")
+            swaps[path] = earlier
+    if not swaps:
+        return given
+    reopened = open_given(settings, lambda path: swaps.get(path, path))
+    return reopened._replace(refitted=given.start if start in swaps else None)
+
+
+def refuse_leaked_teachers(teachers: list[Checkpoint], data: Prepared) -> None:
+    """Questions that the training set has too are the data's leak, and get a warning elsewhere."""
+    known = [marks for teacher in teachers for _, marks in teacher.seen if marks is not None]
+    for name, split in data.evaluation.items() if known else ():
+        asked = split.questions
+        unseen = ~is_leaked(asked, marks_of((data.whole or data.train).questions))
+        if count := max(int((is_leaked(asked, marks) & unseen).sum()) for marks in known):
+            raise UserError(
+                f"augment.teacher.checkpoint was trained on {count:,} of the {len(asked):,} "
+                f"questions of split {name}, and would pass their answers on. Use a teacher that "
+                "was trained on this training set."
+            )

@@ -4,29 +4,28 @@ import time
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from vqa_cl.augment.base import PoolSource
 from vqa_cl.data.samples import Samples, Split
-from vqa_cl.evaluation.findings import warn_of_answer_order
 from vqa_cl.evaluation.leaks import Seen
-from vqa_cl.evaluation.predictions import metrics_of
-from vqa_cl.evaluation.results import Results, selected_epoch
-from vqa_cl.pipeline.given import Given
+from vqa_cl.evaluation.results import Results, metrics_of, selected_epoch, warn_of_answer_order
+from vqa_cl.objectives.plain import Plain
+from vqa_cl.pipeline.pretrain import Pretraining, epochs_of
+from vqa_cl.pipeline.setup import Given
+from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.checkpoint import (
     BEFORE_FINETUNE,
     BEFORE_REFIT,
-    FILE_NAME,
     LAST_EPOCH,
+    MODEL_FILE,
     Checkpoint,
 )
 from vqa_cl.storage.progress import EpochRecord
-from vqa_cl.training.finetune import finetune
-from vqa_cl.training.inference import Evaluator
-from vqa_cl.training.ledger import Ledger
-from vqa_cl.training.pretrain import Pretraining, epochs_of
-from vqa_cl.training.stage import Stage, Trained
-from vqa_cl.training.tracking import Tracking
-from vqa_cl.training.trial import tried_out
+from vqa_cl.training.rounds import Replay
+from vqa_cl.training.stage import FinetuneSettings, Stage, Trained
 
+HELD_REPEATS = 3  # How often a refit of fine-tuning repeats the hold-out in each epoch.
 Models = dict[str, Checkpoint]  # By file name.
 
 
@@ -39,66 +38,53 @@ class Training:
     """
 
     student: Pretraining
-    ledger: Ledger
-    tracking: Tracking
     results: Results
     refits: bool
 
-    def in_one(self) -> Models:
-        """Without augmentation."""
-        student = self.student.with_length(self.ledger, self.tracking)
-        started = time.perf_counter()
-        trained = student.run(self.ledger, self.tracking)
-        self.ledger.record("train", started)
+    def without_pool(self) -> Models:
+        student, started = self.student.with_length(), time.perf_counter()
+        trained = student.run()
+        student.workspace.record("train", started)
         self._note(trained)
         return self._pretrained_again(trained.checkpoint, trained.epochs)
 
-    def in_two(self, stage: Stage, source: PoolSource, given: Given, seen: list[Seen]) -> Models:
+    def with_pool(self, stage: Stage, source: PoolSource, given: Given, seen: list[Seen]) -> Models:
         """Pretraining, unless a model is `given`, and then the fine-tuning of `stage`."""
         before, pretraining = self._before(given.start, seen), list(self.results.epochs)
         models = {BEFORE_FINETUNE: before}
         if source.summary["pool"]:
             pool = source.pool(before)
-            trained = self._finetuned(stage, before, pool, self.student)
+            trained = self._finetune(stage, before, pool, self.student)
             self._note(trained)
             epochs = _kept_epoch(trained.epochs)
             if epochs < len(trained.epochs):
                 models[LAST_EPOCH] = trained.last_checkpoint
             if epochs and self.refits:
-                student = self._with_holdout(epochs)
+                student, held = self._with_holdout(epochs), self.student.data.holdout
                 start = replace(before, seen=[*seen, student.data.seen])
-                held = self.student.data.holdout
-                again = self._finetuned(_as_refit(stage, epochs), start, pool, student, held)
+                again = self._finetune(_as_refit(stage, epochs), start, pool, student, held)
                 return models | self._refitted(trained.checkpoint, again.checkpoint)
             if epochs:
-                return models | {FILE_NAME: trained.checkpoint}
-        if named := given.refitted:
-            network = tried_out(named.network, self.student.data.train.samples(named.vocabulary))
-            again_seen = [*seen, *named.seen]
-            network = network.to(self.ledger.runtime.device)
-            return models | self._refitted(
-                before, replace(before, network=network, seen=again_seen)
-            )
+                return models | {MODEL_FILE: trained.checkpoint}
+        if named := given.refitted:  # Fine-tuning did not help, and the given refit exists already.
+            refit = replace(before, network=self.student.ready(named), seen=[*seen, *named.seen])
+            return models | self._refitted(before, refit)
         return models | self._pretrained_again(before, pretraining)
 
     def _before(self, start: Checkpoint | None, seen: list[Seen]) -> Checkpoint:
-        student, results, runtime = self.student, self.results, self.ledger.runtime
-        data, vocabulary = student.data, student.vocabulary
+        student, results, data = self.student, self.results, self.student.data
         if start is None:
-            timed = student.with_length(self.ledger, self.tracking)
-            entry = timed.cached(self.ledger, self.tracking)
+            entry = student.with_length().cached()
             start = Checkpoint.load(entry.path, student.model.plugin)
             results.epochs = epochs_of(entry)
-        network = tried_out(start.network, data.train.samples(vocabulary)).to(runtime.device)
-        results.predictions_before = Evaluator(data.evaluation, vocabulary, runtime).predict(
-            network
-        )
+        network, dataset = student.ready(start), data.for_checkpoint()
+        results.predictions_before = start.predict(data.evaluation, student.workspace.runtime)
         results.before_finetune = metrics_of(results.predictions_before)
         if not start.dataset:
             warn_of_answer_order(results.predictions_before)
-        return Checkpoint(network, vocabulary, data.for_checkpoint(), {}, seen, data.priors)
+        return Checkpoint(network, student.vocabulary, dataset, {}, seen, data.priors)
 
-    def _finetuned(
+    def _finetune(
         self,
         stage: Stage,
         start: Checkpoint,
@@ -106,10 +92,28 @@ class Training:
         student: Pretraining,
         held: Split | None = None,
     ) -> Trained:
-        """`start` stays as it is."""
-        inputs = [student.data.describe(), self.results.data["sources"]]
-        start = replace(start, network=deepcopy(start.network))
-        return finetune(stage, start, pool, student, self.ledger, self.tracking, inputs, held)
+        """Trains a copy of `start`. `held` is a hold-out to mix into each epoch, in a refit."""
+        assert isinstance(stage.settings, FinetuneSettings)
+        started, workspace, data = time.perf_counter(), student.workspace, student.data
+        start, samples, replay = replace(start, network=deepcopy(start.network)), pool, None
+        if (share := stage.settings.replay) or held:
+            originals = data.train.samples(start.vocabulary)
+            if held and share < 1:  # Replaying the rest would only bring the training priors back.
+                ids = set(held.questions.ids)
+                originals = originals[np.array([key in ids for key in data.train.questions.ids])]
+                share = HELD_REPEATS
+            samples = replace(pool.joined(originals), pixels=originals.pixels)
+            replay = Replay(start.network.feed(pool, workspace.runtime), len(originals), share)
+        # The plain loss reads no task, and a pool of millions takes a while to describe.
+        is_plain = stage.objective_type() is Plain
+        split = None if is_plain else samples.as_split(start.vocabulary.answers)
+        task = student.task(start.network, split)
+        inputs = [data.describe(), self.results.data["sources"], len(pool)]
+        reseed(stage.seed, stage.name)
+        stage = replace(stage, holdout=student.stage.holdout)
+        trained = stage.fit(start, task, samples, student.evaluation, workspace, [inputs], replay)
+        workspace.record(stage.label, started)
+        return trained
 
     def _note(self, trained: Trained) -> None:
         holdout, results = self.student.stage.holdout, self.results
@@ -119,10 +123,10 @@ class Training:
 
     def _pretrained_again(self, kept: Checkpoint, epochs: list[EpochRecord]) -> Models:
         if not (self.refits and epochs):
-            return {FILE_NAME: kept}
+            return {MODEL_FILE: kept}
         student, started = self._with_holdout(_kept_epoch(epochs)), time.perf_counter()
-        again = student.run(self.ledger, self.tracking).checkpoint
-        self.ledger.record("refit", started)
+        again = student.run().checkpoint
+        student.workspace.record("refit", started)
         return self._refitted(kept, again)
 
     def _with_holdout(self, epochs: int) -> Pretraining:
@@ -131,7 +135,7 @@ class Training:
 
     def _refitted(self, kept: Checkpoint, again: Checkpoint) -> Models:
         self.results.refitted = True
-        return {BEFORE_REFIT: kept, FILE_NAME: again}
+        return {BEFORE_REFIT: kept, MODEL_FILE: again}
 
 
 def _kept_epoch(epochs: list[EpochRecord]) -> int:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.data.store import ImageRegions, box_shares
-from vqa_cl.datasets.readers.pictures import open_picture
 from vqa_cl.errors import UserError, import_extra
+from vqa_cl.formats.pictures import open_picture
 
 LONGEST_SIDE = 640
 DIMMEST = 0.6  # Bright enough to make out the rest of the picture.

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from vqa_cl.errors import some
 from vqa_cl.reporting.groups import Group
-from vqa_cl.reporting.published import VQA_SETS, published
-from vqa_cl.reporting.tables import harmonic_pairs
+from vqa_cl.reporting.tables import VQA_SETS, harmonic_pairs, published
 
 _STATED = (
     "dataset",
@@ -45,14 +44,8 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
         yield "Published figures are the papers' own, for their settings and features."
     if names & VQA_SETS.keys():
         yield "KDDAug's code, which the ECL paper builds on, reports the best-on-test epoch."
-    if (
-        len(
-            devices := {
-                run.results["runtime"]["device"].replace(" 1 threads", " 1 thread") for run in runs
-            }
-        )
-        > 1
-    ):
+    devices = {run.results["runtime"]["device"].replace(" 1 threads", " 1 thread") for run in runs}
+    if len(devices) > 1:
         yield f"The seconds are from different hardware: {'; '.join(sorted(devices))}."
     versions = defaultdict(set)
     for settings in (group.settings for group in groups):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from vqa_cl.errors import some
-from vqa_cl.reporting.finished import HM, NONE, RANDOM, Run
+from vqa_cl.reporting.runs import HM, NONE, RANDOM, Run
 
 DATA = "data"
 _CHOICES = ("dataset", "model", "augment", "regularizer", "curriculum")

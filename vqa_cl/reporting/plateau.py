@@ -8,9 +8,9 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from vqa_cl.reporting.finished import Run
 from vqa_cl.reporting.groups import Group, collect, differing, label
 from vqa_cl.reporting.plots import PANEL_INCHES, Plot, plot
+from vqa_cl.reporting.runs import Run
 from vqa_cl.reporting.tables import Row, Table, head
 
 ROW_INCHES = 0.22

@@ -1,15 +1,19 @@
 """The report's tables, before they take any format."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
 from statistics import fmean, harmonic_mean, stdev
 from typing import Any, NamedTuple
 
+import yaml
+
 from vqa_cl.reporting.comparisons import compare
-from vqa_cl.reporting.finished import HM
 from vqa_cl.reporting.groups import DATA, Group, collect, differing, frozen, heading, label
-from vqa_cl.reporting.published import VQA_SETS, published
+from vqa_cl.reporting.runs import HM, NONE
 
 PUBLISHED, PUBLISHED_BEFORE = "published (not ours)", "published baseline (not ours)"
+VQA_SETS = {"vqacp_v2": "test", "vqa_v2": "val"}
 
 
 class Spread(NamedTuple):
@@ -248,3 +252,32 @@ def _method(group: Group) -> Hashable:
     teacher = [key for key in group.setup if key.startswith("augment.teacher.")]
     files = ("model.checkpoint", "augment.file", "dataset.labels")
     return frozen(group.settings, "dataset", "dataset.layout", DATA, *teacher, *files)
+
+
+def published(group: Group, split: str, *, before: bool = False) -> float | None:
+    """`split` may be HM. `before` asks for the figure before fine-tuning."""
+    setup, dataset, tables = group.setup, group.setup["dataset"], _published_tables()
+    if not group.first.is_as_in_the_papers or (before and setup["augment"] == NONE):
+        return None
+    if dataset in VQA_SETS and split in (VQA_SETS[dataset], HM):
+        row = tables["ecl"].get(setup["model"], {}).get(_ecl_row(group, before))
+        return row and row[[*VQA_SETS, HM].index(HM if split == HM else dataset)]
+    if (dataset, split, setup["model"]) == ("clevr", "val", "execution_engine"):
+        row = tables["low_data"].get(group.name, {}).get(setup["regularizer"], ())
+        return dict(zip(tables["shares"], row, strict=False)).get(setup["dataset.share"])
+    return None
+
+
+def _ecl_row(group: Group, before: bool) -> str | None:
+    setup, name, pace = group.setup, group.name, _published_tables()["pace"]
+    if setup["dataset.share"] != 1 or setup["regularizer"] != NONE:
+        return None
+    if before or setup["augment"] == NONE:
+        return "baseline" if before or name == NONE else None
+    keys = ("curriculum.p", "curriculum.q") if name == "ecl" else ("curriculum.p",)
+    return name if all(group.curriculum.get(key, pace) == pace for key in keys) else None
+
+
+@cache
+def _published_tables() -> dict[str, Any]:
+    return yaml.safe_load((files("vqa_cl.conf") / "published.yaml").read_text(encoding="utf-8"))

@@ -10,12 +10,17 @@ from rich.table import Table
 
 from vqa_cl import console
 from vqa_cl.data.programs import CATEGORIES
-from vqa_cl.data.types import ANSWER_TYPES
+from vqa_cl.data.text import ANSWER_TYPES
 from vqa_cl.errors import printable
+from vqa_cl.evaluation.baselines import harmonic
 from vqa_cl.evaluation.metric import Metrics, describe_metric
 from vqa_cl.evaluation.results import Results
+from vqa_cl.storage.checkpoint import MODEL_FILE
+from vqa_cl.storage.run_folder import LOG_FILE
 
 LOG_WIDTH = 1000
+BySplit = Mapping[str, dict[str, Any]]
+SAVED = " (saved)"
 
 
 def show_table(
@@ -95,26 +100,6 @@ def show_question_types(results: Results) -> None:
             show_table([f"question type ({split})", "accuracy, %", "questions"], rows, 1)
 
 
-def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
-    rows = []
-    for name, job in jobs.items():
-        rates = [f"{job['samples_per_second'][side]:,.0f}" for side in ("baseline", "ours")]
-        rows.append([name, *rates, f"{job['speedup']:.1f}x", f"{job['speedup_fp32']:.1f}x"])
-    if rows:
-        show_table(["job", "baseline, samples/s", "ours", "speed-up", "in float32"], rows, 1)
-    console.say(f"Measured on {hardware}.")
-    if step := jobs.get("engine_train", {}).get("gpu_step"):
-        console.say(
-            "On a GPU, an engine step is {operations} operations and {views} views.".format(**step)
-        )
-
-
-def show_growth(ratios: Mapping[str, float]) -> None:
-    if ratios:
-        rows = ([name, f"{ratio:.1f}x"] for name, ratio in ratios.items())
-        show_table(["pass", "time at ten times the size"], rows, 1)
-
-
 def show_closing(written: Iterable[Path], notes: Sequence[str] = ()) -> None:
     console.say("")
     for note in notes:
@@ -126,3 +111,59 @@ def show_closing(written: Iterable[Path], notes: Sequence[str] = ()) -> None:
 def _cells(metrics: Metrics, names: Sequence[str]) -> list[str]:
     accuracies = ["-" if metrics.get(name) is None else f"{metrics[name]:.2f}" for name in names]
     return [*accuracies, f"{metrics['questions']:,}"]
+
+
+def show_outcome(results: Results, out: Path) -> None:
+    """A column for each split. The saved model's kinds of question stand below its row."""
+    splits, pair = list(results.metrics), results.shifted_pair
+
+    def row(title: str, found: BySplit, kind: str = "all") -> list[str]:
+        values = [found.get(split, {}).get(kind) for split in splits]
+        values += [harmonic(found, pair) if kind == "all" else None] * bool(pair)
+        return [title, *("" if value is None else f"{value:.2f}" for value in values)]
+
+    rows = []
+    for title, found in _states(results).items():
+        rows.append(row(title, found))
+        if title.endswith(SAVED):
+            rows += [row(f"  {kind}", found, kind) for kind in kinds_of_question(found)[1:]]
+            rows += [row("  unseen questions", unseen)] if (unseen := results.unseen) else []
+    if splits:
+        show_table(["accuracy, %", *splits, *["HM"] * bool(pair)], rows, 1)
+    show_metric(results)
+    console.say(f"Saved in {out / MODEL_FILE}: {_saved(results)}.")
+    console.say(f"Beside it are results.json, predictions/ and {LOG_FILE}, which has every epoch.")
+
+
+def _states(results: Results) -> dict[str, BySplit]:
+    states: dict[str, BySplit] = {}
+    for name in next(iter(results.baselines.values()), {}):
+        found = {split: {"all": values[name]} for split, values in results.baselines.items()}
+        states[name.replace("_", " ") + " (baseline)" * ("prior" in name)] = found
+    augment = results.augment
+    if rejected := augment.get("rejected_teacher"):
+        states[f"teacher: {rejected['name']} (not used)"] = rejected["metrics"]
+    elif "teacher_name" in augment:
+        states[f"teacher: {augment['teacher_name']}"] = augment["teacher"]
+    before, last = "before fine-tuning", "last epoch"
+    if results.before_finetune:
+        states[before], last = results.before_finetune, "after fine-tuning"
+    epoch, final = results.selected.get("epoch"), results.epochs[-1] if results.epochs else {}
+    if final.get("stage") == "finetune" or not results.before_finetune:
+        states[last] = results.last_epoch
+    saved = last if last in states and epoch in (None, final.get("epoch")) else f"epoch {epoch}"
+    saved = "refit" if results.refitted else saved if epoch or saved == last else before
+    states = {title + SAVED * (title == saved): found for title, found in states.items()}
+    return states | {saved + SAVED: results.metrics}
+
+
+def _saved(results: Results) -> str:
+    tuned = any(epoch["stage"] == "finetune" for epoch in results.epochs)
+    epoch = results.selected.get("epoch")
+    if results.before_finetune and (epoch == 0 or not tuned):
+        which = "the model before fine-tuning"
+    else:
+        stage = "fine-tuning" if tuned else "training"
+        which = f"epoch {epoch} of {stage}" if epoch else f"the last epoch of {stage}"
+    chosen = ", chosen on the hold-out" * bool(results.selected)
+    return which + chosen + ", and trained again with the hold-out" * results.refitted

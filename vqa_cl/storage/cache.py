@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
+import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,11 +17,15 @@ from filelock import FileLock, Timeout
 from vqa_cl import console
 from vqa_cl.errors import UserError
 from vqa_cl.files import CACHE_TAG, digest, reading
-from vqa_cl.storage.manifest import BLOCK_BYTES, is_whole, write_manifest
-from vqa_cl.storage.writing import announced_lock, writing
+from vqa_cl.storage.writing import announced_lock, flush, writing
 
 _KEY = re.compile(r"[0-9a-f]{20}")
 TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
+MANIFEST_FORMAT = 1
+MANIFEST_FILE = "manifest.json"
+BLOCK_BYTES = 2**22
+# A larger file is read again only if its date has changed.
+ALWAYS_CHECKED_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -168,3 +175,42 @@ def _hash_contents(paths: Sequence[Path], total_bytes: int) -> str:
                     advance(len(block) / 1e6)
             combined.update(single.digest())
     return combined.hexdigest()
+
+
+def write_manifest(folder: Path) -> None:
+    files = {}
+    for path in sorted(folder.iterdir()):
+        flush(path)
+        stat = path.stat()
+        files[path.name] = [stat.st_size, stat.st_mtime_ns, _checksum(path)]
+    (folder / MANIFEST_FILE).write_text(
+        json.dumps({"format": MANIFEST_FORMAT, "files": files}), "utf-8"
+    )
+
+
+def is_whole(folder: Path) -> bool:
+    try:
+        files = json.loads((folder / MANIFEST_FILE).read_bytes())["files"]
+        return all(_matches(folder / name, *noted) for name, noted in files.items())
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _matches(path: Path, size: int, modified: int, checksum: int) -> bool:
+    stat = path.stat()
+    if stat.st_size == size > ALWAYS_CHECKED_BYTES and stat.st_mtime_ns == modified:
+        return True
+    if stat.st_size != size or _checksum(path) != checksum:
+        return False
+    if stat.st_mtime_ns != modified:  # As in a copied cache, which then need not be read again.
+        with suppress(OSError):
+            os.utime(path, ns=(stat.st_atime_ns, modified))
+    return True
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

@@ -2,31 +2,40 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vqa_cl.compat import Architecture
+from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.errors import UserError, require_format
+from vqa_cl.errors import UserError, require_choice, require_format
 from vqa_cl.evaluation.baselines import Priors
 from vqa_cl.evaluation.leaks import Seen
+from vqa_cl.evaluation.results import Predictions
+from vqa_cl.formats import official
+from vqa_cl.formats.official import EMBEDDING, OfficialSettings, import_updn
 from vqa_cl.models.base import ModelTask, Network
-from vqa_cl.models.registry import restore_network
+from vqa_cl.models.own import Adapter
+from vqa_cl.models.registry import NETWORKS
 from vqa_cl.plugins import TARGET, Plugin
+from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.writing import is_intact_zip
 
 FORMAT = 1
-FILE_NAME, BEFORE_FINETUNE, BEFORE_REFIT = "model.pt", "before_finetune.pt", "before_refit.pt"
+MODEL_FILE, BEFORE_FINETUNE, BEFORE_REFIT = "model.pt", "before_finetune.pt", "before_refit.pt"
 LAST_EPOCH = "last_epoch.pt"
-MODEL_FILES = (FILE_NAME, BEFORE_FINETUNE, BEFORE_REFIT, LAST_EPOCH)
+MODEL_FILES = (MODEL_FILE, BEFORE_FINETUNE, BEFORE_REFIT, LAST_EPOCH)
+WRAPPER = "module."  # DataParallel puts it before each weight's name.
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A network with its vocabulary, and what is known of its training."""
+
     network: Network
     vocabulary: Vocabulary
     dataset: dict[str, Any] = field(default_factory=dict)  # The settings it was trained with.
@@ -35,14 +44,29 @@ class Checkpoint:
     priors: Priors = field(default_factory=dict)  # For the baselines.
     shifts: dict[str, float] = field(default_factory=dict)  # `prior_shift`, by a split's hash.
 
+    def predict(
+        self, splits: Mapping[str, Split], runtime: Runtime, precision: str = "fp32"
+    ) -> dict[str, Predictions]:
+        """In float32, a model's accuracy does not depend on the precision it was trained in."""
+        network, spelled, predictions = self.network, self.vocabulary.spellings, {}
+        for name, split in splits.items():
+            feed = network.feed(
+                split.samples(self.vocabulary), replace(runtime, precision=precision)
+            )
+            said = network.predict(feed, f"Answering {name}")
+            predictions[name] = Predictions(split.questions, [spelled.get(a, a) for a in said])
+        return predictions
+
     def save(self, path: Path) -> None:
         write_plain(self.to_document(), path)
 
     def to_document(self) -> dict[str, Any]:
+        network, task = self.network, self.network.task
+        sizes = {"network": network.name, "feature_width": task.feature_width, "grid": task.grid}
         return {
             "format": FORMAT,
-            "architecture": asdict(self.network.architecture),
-            **({"network": plain} if (plain := self.network.to_plain()) else {}),
+            "architecture": asdict(network.settings) | sizes,
+            "network": network.to_plain(),
             "weights": _on_cpu(self.network.state_dict()),
             "words": self.vocabulary.words,
             "answers": self.vocabulary.answers,
@@ -65,7 +89,7 @@ class Checkpoint:
     @classmethod
     def load(cls, source: Path, named: Plugin | None = None) -> "Checkpoint":
         """From a file, or from the folder of a run. The network is on the CPU, in eval mode."""
-        path = source / FILE_NAME if source.is_dir() else source
+        path = source / MODEL_FILE if source.is_dir() else source
         return cls.from_document(read_plain(path), path, named)
 
     @classmethod
@@ -74,11 +98,7 @@ class Checkpoint:
         number = document.get("format") if isinstance(document, dict) else None
         require_format(number, FORMAT, str(path))
         try:
-            sizes = Architecture(**document["architecture"])
-            task = ModelTask(
-                document["answers"], document["words"], sizes.feature_width, sizes.grid
-            )
-            network = restore_network(sizes, document.get("network", {}), task, named or {})
+            network = _network_of(document, named or {})
             network.load_state_dict(document["weights"])
             kind = network.vocabulary_type
             vocabulary = kind(document["words"], document["answers"], document["spellings"])
@@ -89,6 +109,14 @@ class Checkpoint:
             if named:
                 raise UserError(f"{path} does not fit {named.get(TARGET)}: {error}") from error
             raise UserError(f"{path} is not a whole vqa-cl checkpoint: {error}") from error
+
+
+def _network_of(document: dict[str, Any], named: Plugin) -> Network:
+    """A file chooses only among our own networks. A user's class must be `named` again."""
+    sizes, kinds = document["architecture"], NETWORKS | {Adapter.name: Adapter}
+    require_choice("The checkpoint's network", sizes["network"], kinds)
+    task = ModelTask(document["answers"], document["words"], sizes["feature_width"], sizes["grid"])
+    return kinds[sizes["network"]].restored(task, sizes | document.get("network", {}), named)
 
 
 def write_plain(document: dict[str, Any], path: Path) -> None:
@@ -111,3 +139,49 @@ def read_plain(path: Path) -> Any:
 
 def _on_cpu(state: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: v.cpu() if isinstance(v, Tensor) else v for name, v in state.items()}
+
+
+def open_checkpoint(
+    source: Path, settings: OfficialSettings, named: Plugin | None = None
+) -> Checkpoint:
+    """From a file, or from the folder of a run."""
+    return _from_document(*_read(source), settings, named)
+
+
+def open_teacher(source: Path, settings: OfficialSettings, named: Sequence[Plugin]) -> Checkpoint:
+    """A network of the user's opens if its class is among those that the settings have `named`."""
+    document, path = _read(source)
+    try:
+        target = document["network"]["network"][TARGET]
+    except (KeyError, TypeError, IndexError):  # One of our own networks.
+        return _from_document(document, path, settings, None)
+    if not any(plugin.get(TARGET) == target for plugin in named):
+        raise UserError(
+            f"{path} holds a {target}, and a file alone never makes vqa-cl import code. If you "
+            f"trust that class, add augment.teacher.network._target_={target}."
+        )
+    return _from_document(document, path, settings, {TARGET: target})
+
+
+def _read(source: Path) -> tuple[Any, Path]:
+    paths = (source, source / MODEL_FILE, source / official.OFFICIAL_MODEL)
+    path = next((path for path in paths if path.is_file()), None)
+    if path is None:
+        raise UserError(
+            f"There is no checkpoint at {source}. Name the {MODEL_FILE} that `vqa-cl train` wrote, "
+            f"an official {official.OFFICIAL_MODEL}, or the folder of either."
+        )
+    return read_plain(path), path
+
+
+def _from_document(
+    document: Any, path: Path, settings: OfficialSettings, named: Plugin | None
+) -> Checkpoint:
+    if isinstance(document, dict) and WRAPPER + EMBEDDING in document:
+        document = {str(name).removeprefix(WRAPPER): value for name, value in document.items()}
+    if not (isinstance(document, dict) and EMBEDDING in document):
+        return Checkpoint.from_document(document, path, named)
+    words = official.read_words(settings.side_file("dictionary", path))
+    vocabulary = Vocabulary(words, official.read_answers(settings.side_file("answers", path)))
+    network, lmh = import_updn(document, vocabulary, path)
+    return Checkpoint(network, vocabulary, objective=lmh, seen=[settings.training_set("model")])

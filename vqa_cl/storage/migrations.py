@@ -1,100 +1,39 @@
-"""The settings that format 1 gained after release 0.1.
+"""All that is particular to what the releases c201947 and 41edcd2 stored.
 
-Cache entries and a sweep's folders are named by a hash of their settings. Those names stay the
-same for any run that does not use the new settings, because `without_defaults` leaves them out.
+A new setting needs nothing here, as long as its default in the dataclass changes no result.
 """
 
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
-_STAGE = {
-    "objective": {},
-    "curriculum": {},
-    "warmup": 0,
-    "decay": "none",
-    "weight_decay": None,
-    "dropout": True,
-}
-_FIELDS = (
-    "image",
-    "question",
-    "answer",
-    "question_id",
-    "prediction",
-    "options",
-    "question_type",
-    "answer_type",
-    "program",
-    "split",
-)
-# Each with the value that means what release 0.1 did.
-ADDED: dict[str, Any] = {
-    "train": _STAGE,
-    "finetune": _STAGE | {"replay": 0},
-    "dataset": {
-        "reader": {},
-        "max_questions": None,
-        "shift": "none",
-        "shift_seed": 0,
-        "clevr_world": None,
-        "train_split": None,
-        "eval_splits": None,
-        "columns": dict.fromkeys(_FIELDS),
-        "metric": "auto",
-        "benchmark": "auto",
-        "detector": None,
-        "detector_size": 384,
-    },
-    "model": {"calibrate": False, "null_region": False, "synonyms": False, "word_vectors": None},
-    "augment": {
-        "teacher": {"lr": None, "optimiser": None, "method": "lmh", "members": 1, "network": {}},
-        "paraphrase": {"filter": False},
-        "pool": "paper",
-        "as_stored": None,
-    },
-    "amended": False,
-    "holdout": 0,
-    "holdout_by": "images",
-    "select": "last",
-    "deterministic": False,
-}
-_TRANSFORMERS = ("encoder", "encoder_lr", "layers", "heads", "max_tokens")
+from vqa_cl.data.conventions import BY_VOTES, Conventions
+from vqa_cl.data.questions import Record
+from vqa_cl.data.text import answer_class, trim_answer, without_spreadsheet_zero
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.formats.benchmarks.layouts import SplitFiles
+from vqa_cl.formats.tables.opening import kind_of
+from vqa_cl.formats.tables.questions import Reading
+from vqa_cl.formats.tables.table import squashed
+from vqa_cl.plugins import TARGET, Plugin
+from vqa_cl.storage.cache import key_of
+
+_FORMER_SIZES = ("word_dim", "hidden", "attention_dropout", "classifier_dropout", "module_dim")
+_RUBI, _ECL = "vqa_cl.objectives.rubi.RUBi", "vqa_cl.curricula.ecl.ECL"
+# The only fields that c201947 read.
+_PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
+_PLAIN_NAMES |= {"questiontype", "answertype"}
 
 
-def without_defaults(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings as release 0.1 would have stored them, and those new ones that are in use."""
-    kept = _without(_without_unread(_migrated(settings)), _added_to(settings))
-    if kept.get("augment", {}).get("as_stored") == []:  # Its folder in a sweep stays its own.
-        del kept["augment"]["as_stored"]
-    kept.get("dataset", {}).pop("as_stored", None)
-    for objective in _rubi_objectives(kept):
-        if objective.get("loss") == "sigmoid":
-            del objective["loss"]
-    if kept.get("dataset", {}).get("columns") == {}:
-        del kept["dataset"]["columns"]
-    return kept
-
-
-def with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
-    """Settings of any release, in one form."""
-    return _with(_without_unread(_migrated(settings)), _added_to(settings))
-
-
-def curriculum_defaults(curriculum: dict[str, Any], augmented: bool) -> dict[str, Any]:
-    if curriculum.get("_target_") != "vqa_cl.curricula.ecl.ECL":
-        return {}
-    return {"within_kind": False, "difficulty": "loss", "warm_epochs": None if augmented else 0}
-
-
-def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run from before `amended` goes on with the pool and the losses that it started with.
+def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """Says in today's settings what a stored run did, so that it goes on as it started.
 
     `dataset.as_stored` keeps how its tables were read, its words whole, and a ViT's block.
-
-    `augment.as_stored` stands for that pool: TextBlob's singulars and not WordNet's, the rules
-    before they were matched to the official code, and those of two former options that it lists.
+    `augment.as_stored` keeps its pool: TextBlob's singulars and not WordNet's, the rules before
+    they were matched to the official code, and those of two former options that it lists.
     """
-    settings = deepcopy(settings)
+    settings = deepcopy(stored)
     if "dataset" in settings:
         settings["dataset"].setdefault("as_stored", "benchmark" not in settings["dataset"])
     if "amended" in settings or "model" not in settings:
@@ -102,52 +41,119 @@ def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
     augment = settings["augment"]
     options = [name for name in ("balance", "mask_targets") if augment.pop(name, False)]
     augment["as_stored"] = options if augment["method"] == "kddaug" else None
-    for objective in _rubi_objectives(settings):
-        objective["loss"] = "sigmoid"
+    augment["paraphrase"].setdefault("filter", False)
+    settings["holdout_by"] = "images"
+    settings["curriculum"] = _upgraded_curriculum(settings["curriculum"], augment)
+    for section in ("model", "train", "finetune"):
+        if (objective := settings[section].get("objective", {})).get(TARGET) == _RUBI:
+            objective["loss"] = "sigmoid"
     return settings
 
 
-def _rubi_objectives(settings: dict[str, Any]) -> list[dict[str, Any]]:
-    found = (settings.get(name, {}).get("objective", {}) for name in ("model", "train", "finetune"))
-    return [o for o in found if o.get("_target_") == "vqa_cl.objectives.rubi.RUBi"]
+def _upgraded_curriculum(curriculum: Plugin, augment: dict[str, Any]) -> Plugin:
+    """The ECL of c201947 had no warm-up, which matters only for a new network."""
+    warm_epochs = 0 if augment["method"] == "none" else None
+    added = {"within_kind": False, "difficulty": "loss", "warm_epochs": warm_epochs}
+    return added | curriculum if curriculum.get(TARGET) == _ECL else curriculum
 
 
-def _added_to(settings: dict[str, Any]) -> dict[str, Any]:
-    augmented = settings.get("augment", {}).get("method") != "none"
-    added = curriculum_defaults(settings.get("curriculum", {}), augmented)
-    return ADDED | {"curriculum": added} if added else ADDED
+def upgrade_results(document: dict[str, Any]) -> None:
+    """Brings a training run's results.json to today's form, in place."""
+    document.setdefault("last_epoch", document["epochs"][-1]["metrics"])
+    document["warnings"] = [
+        {"kind": "other", "message": given} if isinstance(given, str) else given
+        for given in document["warnings"]
+    ]
+    data = document["data"]
+    data["code"] = {"model.network": data["sources"].get("network")} | data.get("code", {})
+    if copied := document.get("control_of"):
+        copied["settings"] = _upgraded_curriculum(
+            copied["settings"], document["settings"]["augment"]
+        )
 
 
-def _without_unread(settings: dict[str, Any]) -> dict[str, Any]:
-    """New settings that this run cannot use count as their old value, whatever they are."""
-    settings = deepcopy(settings)
-    if (model := settings.get("model", {})).get("network") != "transformer":
-        for key in _TRANSFORMERS:
-            model.pop(key, None)
-    if not settings.get("holdout"):
-        settings.pop("holdout_by", None)
-    if (paraphrase := settings.get("augment", {}).get("paraphrase", {})).get("count") == 0:
-        paraphrase.pop("filter", None)
-    return settings
-
-
-def _without(settings: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _without(value, added[key]) if _is_section(added.get(key)) else value
-        for key, value in settings.items()
-        if key not in added or _is_section(added[key]) or value != added[key]
+def former_inputs(inputs: dict[str, Any], model: Mapping[str, Any]) -> dict[str, Any]:
+    """What those releases hashed into the progress file of a pretraining with today's `inputs`."""
+    sizes = {name: model[name] for name in (*_FORMER_SIZES, "projection_dim")} | inputs["task"]
+    newer = ("init", "calibrate", "null_region", "synonyms")
+    sizes |= {name: value for name, value in inputs["network"].items() if name not in newer}
+    unused = {"warmup": 0, "decay": "none", "weight_decay": None, "dropout": True}
+    settings = {k: v for k, v in inputs["settings"].items() if v != unused.get(k, {})}
+    objective = dict(inputs["objective"])
+    if objective[TARGET] == _RUBI:
+        objective.pop("loss", None)
+    kept = ("questions", "features", "vocabulary", "labels", "glove", "code", "regularizer", "seed")
+    former = {name: inputs[name] for name in kept}
+    former |= {name: inputs[name] for name in ("select", "files") if inputs[name]}
+    return former | {
+        "version": 1,
+        "architecture": sizes,
+        "objective": objective,
+        "settings": settings,
     }
 
 
-def _with(settings: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
-    filled = dict(settings)
-    for key, default in added.items():
-        if not _is_section(default):
-            filled.setdefault(key, default)
-        elif key in settings or key == "columns":
-            filled[key] = _with(settings.get(key, {}), default)
-    return filled
+def cannot_be_checked(document: dict[str, Any], code: str | None, vocabulary: Vocabulary) -> bool:
+    """Whether a progress file hashed the user's classes by bytecode, and fits in all else."""
+    fits = (document["words"], document["answers"]) == (vocabulary.words, vocabulary.answers)
+    return bool(code) and "code" not in document["progress"] and fits
 
 
-def _is_section(value: object) -> bool:
-    return isinstance(value, dict) and bool(value)
+def unlisted_report_files(page: Path, title: str, names: Sequence[str]) -> list[str]:
+    """Those releases listed no report's files, but wrote them all within a minute of its page."""
+    if not (page.is_file() and f"<title>{title}</title>".encode() in page.read_bytes()):
+        return []
+    paths, last = {name: page.parent / name for name in names}, page.stat().st_mtime
+    return [
+        n for n, path in paths.items() if path.is_file() and 0 <= last - path.stat().st_mtime < 60
+    ]
+
+
+def former_keys(files: SplitFiles, inputs: Mapping[str, object]) -> list[str]:
+    """The keys that the two releases gave to a user's questions. Stored runs are known by them."""
+    kind, columns = kind_of(files.paths[0]), dict(files.naming.columns if files.naming else {})
+    first = {
+        **inputs,
+        "reader": {"csv": "read_csv", "jsonl": "read_json_lines"}.get(kind, "read_vqa"),
+    }
+    second = first | {"reading": 4, "kind": kind, "columns": columns, "part": files.part}
+    return [key_of(first), key_of(second)]
+
+
+def first_to_read_alike(reading: Reading) -> int | None:
+    """A place in `former_keys`, or None if no earlier release read the files so."""
+    fields, records = reading.files[0], reading.records
+    kind, ids = kind_of(fields.table.path), [record.id for record in records]
+    taken = [{f: squashed(n) for f, n in file.taken.items()} for file in reading.files]
+    if kind in ("csv", "jsonl") and taken[0].get("question_id", "questionid") != "questionid":
+        if ids != sorted(ids, key=lambda key: (isinstance(key, str), key)):
+            return None  # These rows were numbered, and so kept their order.
+        del taken[0]["question_id"]
+    metric = reading.conventions.metric
+    if (metric not in BY_VOTES and not fields.naming.as_stored) or fields.naming.benchmark:
+        return None
+    names = {name for file in taken for name in file.values()}
+    if len(taken) == 2:
+        plain = names <= (_PLAIN_NAMES - {"answer"}) | {"multiplechoiceanswer"}
+    else:  # c201947 took a text for one answer.
+        cells = (c.strip() for c in fields.cells("answer") if isinstance(c, str) and c.strip())
+        texts = [r.answers[0].strip() for r in records if len(r.answers) == 1]
+        plain = kind in ("csv", "jsonl") and names <= _PLAIN_NAMES and {*cells} <= {*texts}
+    simple = not (fields.named or reading.scores) and metric not in BY_VOTES[1:]
+    return 0 if plain and simple and are_as_at_first(records, reading.conventions) else 1
+
+
+def are_as_at_first(records: Sequence[Record], rules: Conventions) -> bool:
+    """Whether they read as in c201947, which dropped leading zeros of ids and signs of answers."""
+    several = {a for record in records for a in (*record.answers, "") if len(record.answers) > 1}
+    single = {
+        without_spreadsheet_zero(a.strip()) for r in records for a in (*r.answers, r.majority)
+    }
+    return not any(isinstance(r.id, str) and r.id.isdecimal() for r in records) and (
+        rules.official
+        or all(
+            rules.written(answer) == trim_answer(without_spreadsheet_zero(answer))
+            and rules.answer_class(answer) == answer_class(answer)
+            for answer in several | single
+        )
+    )

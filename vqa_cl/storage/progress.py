@@ -16,6 +16,7 @@ from vqa_cl import console
 from vqa_cl.curricula.base import Curriculum, Plan
 from vqa_cl.errors import UserError, require_format
 from vqa_cl.storage.checkpoint import Checkpoint, read_plain, write_plain
+from vqa_cl.storage.migrations import cannot_be_checked
 from vqa_cl.storage.writing import whole_file
 
 FORMAT = 1
@@ -63,7 +64,7 @@ class Progress:
     """
 
     path: Path | None  # None keeps nothing.
-    key: str  # A hash of the stage's inputs.
+    keys: list[str]  # Hashes of the stage's inputs: today's, and any of earlier releases.
     seconds: float  # Between saves within an epoch.
     checkpoint: Checkpoint  # Of the network that is being trained.
     code: str | None = None  # A hash of the user's classes that the stage runs.
@@ -83,7 +84,7 @@ class Progress:
             document = replace(self.checkpoint, objective=objective.state_dict()).to_document()
             document["progress"] = {
                 "format": FORMAT,
-                "key": self.key,
+                "key": self.keys[0],
                 "code": self.code,
                 "optimiser": optimiser.state_dict(),
                 "curriculum": plain_state(curriculum),
@@ -112,14 +113,12 @@ class Progress:
             raise UserError(f"{self.path} is damaged. Nothing in it was run; {remedy}") from error
         state = document.get("progress", {}) if isinstance(document, dict) else {}
         require_format(state.get("format"), FORMAT, str(self.path))
-        if (
-            self.code and "code" not in state and self._fits(document)
-        ):  # Its release hashed bytecode.
+        if cannot_be_checked(document, self.code, self.checkpoint.vocabulary):
             console.warn(
                 f"An earlier release saved {self.path}, so it cannot be checked that your "
                 "classes and files are unchanged."
             )
-        elif (state["key"], state.get("code")) != (self.key, self.code):
+        elif state["key"] not in self.keys or state.get("code") != self.code:
             raise UserError(
                 f"The run's input files or classes have changed since {self.path} was saved. "
                 f"Put them back as they were, or {remedy}"
@@ -139,10 +138,6 @@ class Progress:
             f"Resuming {label} in epoch {len(self.records) + 1}, after "
             f"{len(self.epoch.losses):,} of {len(self.epoch.plan.order):,} samples"
         )
-
-    def _fits(self, document: dict[str, Any]) -> bool:
-        vocabulary = self.checkpoint.vocabulary
-        return (document["words"], document["answers"]) == (vocabulary.words, vocabulary.answers)
 
 
 def plain_state(curriculum: Curriculum) -> dict[str, Any]:

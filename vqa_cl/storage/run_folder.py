@@ -3,17 +3,24 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.predictions import Predictions
-from vqa_cl.evaluation.results import Results
-from vqa_cl.files import parse_json, read_text
-from vqa_cl.storage.writing import whole_file
+from vqa_cl.evaluation.results import Predictions, Results
+from vqa_cl.files import parse_json, read_text, read_versioned
+from vqa_cl.storage.writing import announced_lock, partial_of, whole_file
 
 RESULTS_FILE, BY_IMAGE_FILE, RUN_FILE = "results.json", "by_image.json", "run.json"
 BY_IMAGE_FORMAT = 1
+RUN_FORMAT = 1
+CONFIG_FILE, LOCK_FILE, PROGRESS = "config.yaml", ".lock", "progress"
+LOG_FILE = "vqa-cl.log"
 
 
 class RunFolder:
@@ -117,3 +124,69 @@ def _hash(path: Path) -> str:
 def _by_image(splits: Mapping[str, Predictions]) -> dict[str, object]:
     scored = {name: split.accuracy for name, split in splits.items() if split.accuracy}
     return {name: found.by_image.round(6).tolist() for name, found in scored.items()}
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    settings: dict[str, Any]
+    choices: dict[str, str]
+    started_in: str  # The folder that relative paths count from.
+    arithmetic: str  # See `Runtime.arithmetic`.
+    control_of: dict[str, Any] | None = None  # The curriculum whose sizes a control run copies.
+
+    @classmethod
+    def load(cls, folder: Path) -> "RunRecord | None":
+        if not (path := folder / RUN_FILE).is_file():
+            return None
+        document = read_versioned(path, RUN_FORMAT)
+        del document["format"]
+        try:
+            return cls(**document)
+        except TypeError as error:
+            raise UserError(f"{path} is not whole. Start the run again in a new folder.") from error
+
+    def save(self, folder: RunFolder) -> None:
+        folder.write_text(RUN_FILE, json.dumps({"format": RUN_FORMAT, **asdict(self)}, indent=1))
+        folder.write_text(
+            CONFIG_FILE, yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True)
+        )
+        folder.written.clear()
+
+
+def has_progress(folder: Path) -> bool:
+    return any((folder / PROGRESS).glob("*.pt"))
+
+
+def clear_progress(folder: Path, stages: Iterable[str]) -> None:
+    for stage in stages:
+        (folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)
+        partial_of(folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)
+    with suppress(OSError):  # It holds something else.
+        (folder / PROGRESS).rmdir()
+
+
+@contextmanager
+def occupied(folder: RunFolder) -> Iterator[None]:
+    """Keep other processes out. A new run that is refused before it trains leaves nothing."""
+    path = folder.path
+    path.mkdir(parents=True, exist_ok=True)
+    with announced_lock(path / LOCK_FILE, path):
+        new = [name for name in (RUN_FILE, CONFIG_FILE, LOG_FILE) if not (path / name).exists()]
+        try:
+            yield
+        except UserError:
+            if RUN_FILE in new and not has_progress(path):
+                _remove(folder, [*new, LOCK_FILE])
+            raise
+
+
+def _remove(folder: RunFolder, names: list[str]) -> None:
+    path = folder.path.absolute()
+    for name in names:
+        (path / name).unlink(missing_ok=True)
+    folder.take_back([])
+    for made in (path / PROGRESS, path, *path.parents):
+        if made == folder.existing.absolute():
+            return
+        with suppress(OSError):  # It holds something else.
+            made.rmdir()

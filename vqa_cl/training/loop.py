@@ -1,28 +1,31 @@
 """The one training loop. The objective decides the loss, and the curriculum the samples."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import nn
 
-from vqa_cl import console, signals
+from vqa_cl import console
 from vqa_cl.curricula.base import Answers, Curriculum, Epoch, defines
+from vqa_cl.data.samples import Split
 from vqa_cl.data.text import class_among
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.predictions import Predictions, metrics_of
-from vqa_cl.objectives.criteria import least_loss
+from vqa_cl.evaluation.results import Predictions, metrics_of
+from vqa_cl.runtime.device import generator, reseed
+from vqa_cl.runtime.process import signals_held
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
-from vqa_cl.training.holdout import Candidate, Holdout, candidate
-from vqa_cl.training.inference import Evaluator, embed, score
-from vqa_cl.training.replay import Replay
-from vqa_cl.training.runtime import generator, reseed
-from vqa_cl.training.selection import plan_epoch
+from vqa_cl.training.optimiser import lr_factor
+from vqa_cl.training.rounds import Replay, plan_epoch
+from vqa_cl.training.selection import Candidate, candidate
 from vqa_cl.training.steps import Trainer
+
+if TYPE_CHECKING:
+    from vqa_cl.training.stage import Stage
 
 # All ranks must stop to save at the same step, so the first rank decides. Asking it takes time.
 STEPS_BETWEEN_VOTES = 8
@@ -30,16 +33,13 @@ STEPS_BETWEEN_VOTES = 8
 
 @dataclass
 class Loop:
+    """Runs one stage: plans each epoch, trains on it, evaluates, and keeps the best."""
+
+    stage: "Stage"
     trainer: Trainer
     curriculum: Curriculum
-    evaluator: Evaluator
+    evaluation: Mapping[str, Split]  # The splits to score after each epoch.
     progress: Progress
-    stage: str  # `train` or `finetune`.
-    seed: int
-    label: str  # What the terminal calls it.
-    length: Callable[[list[EpochRecord]], int]  # From the epochs so far to the number of all.
-    schedule: Callable[[float], float] = lambda _: 1.0  # From the stage's progress to a factor.
-    holdout: Holdout | None = None
     replay: Replay | None = None
     latest: dict[str, Predictions] = field(default_factory=dict)  # After the latest epoch.
     passed_over: list[Any] | None = None  # The last epoch's weights, if another was kept.
@@ -47,16 +47,16 @@ class Loop:
     def fit(self, on_epoch: Callable[[EpochRecord], object]) -> list[EpochRecord]:
         """Train all the epochs, or the rest of them, evaluating after each."""
         progress, started = self.progress, time.perf_counter()
-        if self.stage == "finetune":  # The model before fine-tuning can be the best one.
+        if self.stage.name == "finetune":  # The model before fine-tuning can be the best one.
             self._judge(0)
         start = progress.best
         progress.restore(
-            self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.label
+            self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.stage.label
         )
         with console.one_line() as line:
             number = 0
             while (number := number + 1) <= self._last:
-                title = f"{self.label} {number}/{self._last}"
+                title = f"{self.stage.label} {number}/{self._last}"
                 if number > len(progress.records):
                     epoch = progress.epoch = progress.epoch or self._plan(number)
                     self._train(epoch, title)
@@ -69,26 +69,26 @@ class Loop:
                 on_epoch(record)
         if progress.records and all("skipped" in record for record in progress.records):
             console.warn(
-                f"No epoch of {self.label} had a sample, so it left the network unchanged."
+                f"No epoch of {self.stage.label} had a sample, so it left the network unchanged."
             )
         length = f"{self._last} epoch{'s' * (self._last != 1)}"
         summary = [f"{length} in {time.perf_counter() - started:.0f} s", *self._select(start)]
-        console.say(f"{self.label}: {', '.join(summary)}")
+        console.say(f"{self.stage.label}: {', '.join(summary)}")
         return progress.records
 
     @property
     def _last(self) -> int:
-        return self.length(self.progress.records)
+        return self.stage.length(len(self.trainer.feed.samples), self.progress.records)
 
     @property
     def _parts(self) -> tuple[nn.Module, nn.Module]:
         return self.trainer.network, self.trainer.objective
 
     def _judge(self, epoch: int) -> dict[str, float]:
-        if not (holdout := self.holdout):
+        if not (holdout := self.stage.holdout):
             return {}
         runtime, progress = self.trainer.feed.runtime, self.progress
-        scores = holdout.scores(self.trainer.network, self.evaluator.vocabulary, runtime)
+        scores = holdout.scores(progress.checkpoint, runtime)
         if holdout.select != "last" and holdout.beats(scores, progress.best):
             progress.best = candidate(epoch, scores, *self._parts)
         return scores
@@ -96,10 +96,10 @@ class Loop:
     def _select(self, start: Candidate | None) -> list[str]:
         """Goes back to the epoch that the hold-out chooses, and describes it."""
         records, best = self.progress.records, self.progress.best
-        if not (self.holdout and best and records):
+        if not (self.stage.holdout and best and records):
             return _scores(records[-1]) if records else []
         last = candidate(len(records), records[-1]["holdout"], *self._parts)
-        kept = self.holdout.choose(best, last, start)
+        kept = self.stage.holdout.choose(best, last, start)
         self.passed_over = last["states"] if kept["epoch"] != last["epoch"] else None
         for part, state in zip(self._parts, kept["states"], strict=True):
             part.load_state_dict(state)
@@ -108,7 +108,7 @@ class Loop:
         which = f"epoch {kept['epoch']}" if kept["epoch"] else "the model that it started from"
         return [
             f"keeps {which}",
-            f"hold-out {self.holdout.measure} {self.holdout.merit(kept['scores']):.2f}",
+            f"hold-out {self.stage.holdout.measure} {self.stage.holdout.merit(kept['scores']):.2f}",
         ]
 
     def _plan(self, number: int) -> OpenEpoch:
@@ -117,16 +117,16 @@ class Loop:
             number=number,
             last=self._last,
             pool=feed.samples,
-            rng=reseed(self.seed, self.stage, number),
-            score=partial(score, network, feed),
-            embed=partial(embed, network, feed),
-            answers=Answers(names := self.evaluator.vocabulary.answers, class_among(names)),
-            least_loss=partial(least_loss, network, feed.samples.targets.scores),
+            rng=reseed(self.stage.seed, self.stage.name, number),
+            score=partial(network.score, feed),
+            embed=partial(network.embed, feed),
+            answers=Answers(network.task.answers, class_among(network.task.answers)),
+            least_loss=partial(network.least_loss, feed),
         )
-        planned = plan_epoch(self.curriculum, epoch, self.stage, feed.runtime.ranks)
+        planned = plan_epoch(self.curriculum, epoch, self.stage.name, feed.runtime.ranks)
         if self.replay:
             planned.plan = self.replay.mixed_in(
-                planned.plan, generator(self.seed, "replay", number)
+                planned.plan, generator(self.stage.seed, "replay", number)
             )
             planned.record["replayed"] = len(planned.plan.order) - planned.record["trained_on"]
             planned.record.pop("skipped", None)
@@ -134,15 +134,15 @@ class Loop:
 
     def _train(self, epoch: OpenEpoch, title: str) -> None:
         """The rest of the epoch's steps. Saves at intervals, on a signal, and at the end."""
-        number, last = epoch.record["epoch"], self._last
-        seed = int(reseed(self.seed, f"{self.stage} steps", number).integers(2**31))
+        number, last, settings = epoch.record["epoch"], self._last, self.stage.settings
+        seed = int(reseed(self.stage.seed, f"{self.stage.name} steps", number).integers(2**31))
         weigh = self.curriculum.weigh if defines(self.curriculum, "weigh") else None
 
         def schedule(share: float) -> float:
-            return self.schedule((number - 1 + share) / last)
+            return lr_factor((number - 1 + share) / last, settings.warmup, settings.decay)
 
         while (done := len(epoch.losses)) < len(epoch.plan.order):
-            with signals.held() as caught:
+            with signals_held() as caught:
                 started = time.perf_counter()
                 losses = self.trainer.train_on(
                     epoch.plan, title, seed, done, self._pause(caught), schedule, weigh
@@ -165,7 +165,7 @@ class Loop:
         return pause
 
     def _close(self, epoch: OpenEpoch) -> None:
-        self.latest = self.evaluator.predict(self.trainer.network)
+        self.latest = self.progress.checkpoint.predict(self.evaluation, self.trainer.feed.runtime)
         own = epoch.plan, epoch.losses
         self.curriculum.observe(*(self.replay.left_out(*own) if self.replay else own))
         loss = float(epoch.losses.mean(dtype=np.float64)) if len(epoch.losses) else None
@@ -180,7 +180,7 @@ class Loop:
         if not (np.isfinite(epoch.losses).all() and all(w.isfinite().all() for w in weights)):
             path = self.progress.path
             kept = f" The last good checkpoint is {path}." if path and path.exists() else ""
-            raise UserError(f"The loss in {title} is not finite. Lower {self.stage}.lr.{kept}")
+            raise UserError(f"The loss in {title} is not finite. Lower {self.stage.name}.lr.{kept}")
 
 
 def _scores(record: EpochRecord) -> list[str]:

@@ -1,4 +1,8 @@
-"""The optimiser with its settings and regularizer."""
+"""The optimiser, with its regularizer and the schedule of its learning rate.
+
+A curriculum chooses an epoch's size only when the epoch starts, so the number of steps is not known
+in advance. Each epoch is therefore an equal share of the schedule, however many samples it has.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,19 +10,28 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from vqa_cl.curricula.base import Plan
 from vqa_cl.errors import require_choice, require_number
-from vqa_cl.training.adamax import BlockedAdamax
+
+MAX_LR = 1e30  # A step at a rate much above it overflows float32.
+DECAYS: dict[str, Callable[[float], float]] = {
+    "none": lambda done: 1.0,
+    "linear": lambda done: 1 - done,
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "late": lambda done: min(4 * (1 - done), 1.0),  # Linear, over the last quarter.
+}
+
 
 OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adamax": BlockedAdamax,
+    "adamax": torch.optim.Adamax,
     "adam": partial(torch.optim.Adam, fused=True),
     "adamw": partial(torch.optim.AdamW, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
-MAX_LR = 1e30  # A step at a rate much above it overflows float32.
 
 
 @dataclass
@@ -82,3 +95,16 @@ class Optimiser:
         for group, rate in zip(self.inner.param_groups, self._rates, strict=True):
             group["lr"] = rate * lr_factor
         self.inner.step()
+
+
+def lr_factor(progress: float, warmup: float, decay: str) -> float:
+    """It rises from 0 to 1 over the share `warmup` of the stage, and then decays to 0."""
+    if progress < warmup:
+        return progress / warmup
+    return DECAYS[decay]((progress - warmup) / (1 - warmup or 1))
+
+
+def planned_factor(plan: Plan, position: int) -> float:
+    """The curriculum's own factor, for the step that starts at `plan.order[position]`."""
+    points = np.linspace(0, len(plan.order), len(plan.lr_factors))
+    return float(np.interp(position, points, plan.lr_factors))

@@ -1,107 +1,86 @@
-"""Asks a curriculum for an epoch's plan, checks it, and describes it for results.json."""
+"""What the hold-out decides: how long a stage trains, and which of its epochs is kept.
 
-import time
+Under `epochs=auto`, a stage trains at its full rate for as long as the hold-out's score rises. That
+is three quarters of it. In the last quarter, `decay=late` lowers the rate to 0.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from torch import nn
 
-from vqa_cl.curricula.base import Curriculum, Epoch, Plan
-from vqa_cl.data.questions import Column
-from vqa_cl.errors import UserError
-from vqa_cl.storage.progress import OpenEpoch
-from vqa_cl.training.ranks import Ranks
+from vqa_cl.data.samples import Split
+from vqa_cl.evaluation.baselines import Priors, holdout_scores
+from vqa_cl.runtime.device import Runtime
+from vqa_cl.storage.checkpoint import Checkpoint
 
-KEPT, LEFT_OUT = "kept", "left_out"
-POINTS, EXAMPLES = 300, 3
-
-
-def plan_epoch(curriculum: Curriculum, epoch: Epoch, stage: str, ranks: Ranks) -> OpenEpoch:
-    started, size = time.perf_counter(), len(epoch.pool)
-    plan = curriculum.plan(epoch)
-    order, weights = ranks.from_first(_checked(plan, size))
-    plan = replace(plan, order=order, weights=weights)
-    record = {
-        "stage": stage,
-        "epoch": epoch.number,
-        "pool": size,
-        "trained_on": len(order),
-        "curriculum": {name: np.asarray(value).tolist() for name, value in plan.notes.items()},
-        "planning_seconds": time.perf_counter() - started,
-        "training_seconds": 0.0,
-    }
-    distinct = int(np.count_nonzero(np.bincount(order, minlength=size)))
-    if len(order) and (kinds := epoch.pool.kind):
-        present, counts = (
-            np.bincount(kinds.codes) > 0,
-            np.bincount(kinds.codes[order], minlength=len(kinds.names)),
-        )
-        record["kinds"] = {kinds.names[at]: int(counts[at]) for at in np.flatnonzero(present)}
-    if distinct < len(order):
-        record["distinct"] = distinct
-    if distinct < size:
-        record["selection"] = describe_selection(plan, epoch.pool, epoch.answers)
-    if not len(order):
-        record["skipped"] = plan.why_empty
-    return OpenEpoch(plan, record)
+SELECTIONS = ("auto", "last", "accuracy", "balanced")
+Candidate = dict[str, Any]  # An `epoch`, its `scores`, and the `states` of its weights.
+LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 500, 7, 90  # At the full rate.
+TINY_SET_EPOCHS = 24  # A set of a few batches does not need LEAST_STEPS.
+LEAST_RISE = 0.5  # In points.
 
 
-def _checked(plan: Plan, size: int) -> tuple[NDArray[np.int64], NDArray[np.float32] | None]:
-    if not (isinstance(plan, Plan) and isinstance(plan.notes, Mapping)):
-        raise UserError("A curriculum's plan must return Plan(order), with the rest by keyword.")
-    order = np.asarray(plan.order)
-    whole = order.ndim == 1 and (order.dtype.kind in "iu" or not len(order))
-    if not (whole and ((order >= 0) & (order < size)).all()):
-        raise UserError(f"A curriculum's Plan.order must list sample numbers from 0 to {size - 1}.")
-    if plan.weights is None:
-        return order.astype(np.int64), None
-    weights = np.asarray(plan.weights).astype(np.float32)
-    if weights.shape != order.shape:
-        raise UserError(
-            f"Plan.weights needs one value for each of the {len(order):,} entries of Plan.order, "
-            f"and has shape {weights.shape}. For weights by sample number, give weights[order]."
-        )
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise UserError("Plan.weights must be finite, and not negative.")
-    return order.astype(np.int64), weights
+def candidate(epoch: int, scores: Mapping[str, float], *parts: nn.Module) -> Candidate:
+    states = [deepcopy(part.state_dict()) for part in parts]
+    return {"epoch": epoch, "scores": dict(scores), "states": states}
 
 
-def describe_selection(plan: Plan, pool: Any, answers: Sequence[str]) -> dict[str, Any]:
-    """For each verdict, its count by kind of question and a few questions; and some scores."""
-    names = [KEPT, *plan.reasons, LEFT_OUT]
-    verdicts = np.full(len(pool), len(names) - 1)
-    for code, mask in enumerate(plan.reasons.values(), start=1):
-        verdicts[mask] = code
-    verdicts[plan.order] = 0
-    kinds = pool.kind or Column(np.zeros(len(pool), np.int32), ["all"])
-    counts, examples = {}, {}
-    for code, name in enumerate(names):
-        if len(rows := np.flatnonzero(verdicts == code)):
-            found = np.bincount(kinds.codes[rows]).tolist()
-            counts[name] = {kind: n for kind, n in zip(kinds.names, found, strict=False) if n}
-            examples[name] = [_example(pool, answers, row) for row in _spread(rows, EXAMPLES)]
-    described: dict[str, Any] = {"counts": counts, "examples": examples}
-    if plan.scores:
-        rows = _spread(np.arange(len(pool)), POINTS)
-        scores = {name: [float(f"{v:.4g}") for v in s[rows]] for name, s in plan.scores.items()}
-        described["points"] = {"verdict": [names[code] for code in verdicts[rows]], **scores}
-        described["thresholds"] = {name: float(value) for name, value in plan.thresholds.items()}
-    return described
+@dataclass
+class Holdout:
+    """Training questions that were set aside, to judge epochs and teachers by."""
+
+    split: Split
+    priors: Priors
+    select: str
+
+    def scores(self, model: Checkpoint, runtime: Runtime) -> dict[str, float]:
+        (found,) = model.predict({"hold-out": self.split}, runtime).values()
+        return holdout_scores(found.questions, found.answers, self.priors)
+
+    @property
+    def measure(self) -> str:
+        """The score that counts."""
+        return "accuracy" if self.select == "accuracy" else "balanced"
+
+    def merit(self, scores: Mapping[str, float]) -> float:
+        return scores[self.measure]
+
+    def beats(self, scores: Mapping[str, float], other: Candidate | None, by: float = 0) -> bool:
+        return other is None or self.merit(scores) > self.merit(other["scores"]) + by
+
+    def choose(self, best: Candidate, last: Candidate, start: Candidate | None) -> Candidate:
+        """`start` is the model before fine-tuning, and is among those that `best` is the best of.
+
+        The best of many epochs is partly luck. So `auto` takes the last epoch, or `start` if that
+        is as good, unless `best` is ahead by more than the standard error of a score.
+        """
+        if self.select != "auto":
+            return best
+        plain = start if start and not self.beats(last["scores"], start) else last
+        percent = self.merit(plain["scores"])
+        error = math.sqrt(percent * max(100 - percent, 0) / len(self.split.questions))
+        return best if self.beats(best["scores"], plain, by=error) else plain
 
 
-def _spread(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
-    """The middle row of each of `most` equal parts."""
-    count = min(most, len(rows))
-    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+def least_epochs(samples: int, batch_size: int) -> int:
+    """A network learns the priors first, so its curve says little before this many epochs."""
+    steps = math.ceil(samples / batch_size)
+    return min(max(math.ceil(LEAST_STEPS / steps), LEAST_EPOCHS), TINY_SET_EPOCHS)
 
 
-def _example(pool: Any, answers: Sequence[str], row: int) -> dict[str, str]:
-    targets = pool.targets
-    known = targets is not None and targets.scores[row].any()
-    return {
-        "question": pool.text[row] if pool.text else "",
-        "answer": answers[targets.answers[row, targets.scores[row].argmax()]] if known else "",
-        "image": pool.store.keys[pool.image[row]] if pool.store else "",
-    }
+def planned_epochs(curve: Sequence[float], least: int) -> int:
+    """The stage's length, given the hold-out's score after each epoch so far."""
+    steady = least
+    while steady < MOST_EPOCHS and steady <= len(curve) and _still_rises(curve[:steady]):
+        steady += 1
+    return steady + math.ceil(steady / 3)
+
+
+def _still_rises(curve: Sequence[float]) -> bool:
+    """Whether the last quarter of the curve, and at least two epochs, beat all before."""
+    recent = max(len(curve) // 4, 2)
+    return max(curve[-recent:]) >= max(curve[:-recent]) + LEAST_RISE

@@ -2,38 +2,33 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import nn
 
 from vqa_cl import console
 from vqa_cl.curricula.base import Answers, Curriculum
-from vqa_cl.data.samples import Samples
+from vqa_cl.data.samples import Samples, Split
 from vqa_cl.data.text import class_among
 from vqa_cl.errors import Caution, UserError, require_choice, require_number
-from vqa_cl.evaluation.predictions import Predictions
+from vqa_cl.evaluation.results import Predictions
 from vqa_cl.files import digest
 from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import NEEDS, Objective, Task
+from vqa_cl.objectives.base import NEEDS, Objective, ObjectiveTask
+from vqa_cl.objectives.plain import Plain
 from vqa_cl.plugins import Plugin, build_plugin, find_class
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.code import Code, code_of
 from vqa_cl.storage.progress import EpochRecord, Progress
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.holdout import Holdout
-from vqa_cl.training.inference import Evaluator
-from vqa_cl.training.length import least_epochs, planned_epochs
+from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.loop import Loop
-from vqa_cl.training.optimiser import RegularizerSettings, TrainSettings
-from vqa_cl.training.replay import Replay
-from vqa_cl.training.runtime import Runtime
-from vqa_cl.training.schedule import DECAYS, lr_factor
+from vqa_cl.training.optimiser import DECAYS, RegularizerSettings, TrainSettings
+from vqa_cl.training.rounds import Replay
+from vqa_cl.training.selection import Holdout, least_epochs, planned_epochs
 from vqa_cl.training.steps import Trainer
-from vqa_cl.training.tracking import Tracking
 
 
 @dataclass
@@ -51,6 +46,13 @@ class StageSettings(TrainSettings):
         require_choice(f"{key}.decay", self.decay, DECAYS)
         if self.weight_decay is not None:
             require_number(f"{key}.weight_decay", self.weight_decay, 0)
+
+
+@dataclass
+class FinetuneSettings(StageSettings):
+    epochs: Any = 5
+    lr: float = 2e-4
+    replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
 
 
 class Trained(NamedTuple):
@@ -72,25 +74,27 @@ class Stage:
     objective_key: str = "objective"  # Where the settings have these two, for messages.
     curriculum_key: str = "curriculum"
     holdout: Holdout | None = None
+    network: Plugin | None = None  # If it is a class of the user's.
 
     def objective_type(self) -> type[Objective]:
         return find_class(self.objective_key, self.objective, Objective)
 
-    def code(self, network: Plugin | None) -> Code:
-        """Of its objective and curriculum, and of a `network` of the user's."""
+    def code(self) -> Code:
+        """A hash of the user's classes among its objective, curriculum and network."""
         curriculum = find_class(self.curriculum_key, self.curriculum, Curriculum)
-        own = [find_class("model.network", network, object)] if network else []
+        own = [find_class("model.network", self.network, object)] if self.network else []
         return code_of([self.objective_type(), curriculum, *own])
 
-    def check(self, network: Network, task: Task, why_no_labels: str) -> None:
+    def check(self, network: Network, task: ObjectiveTask, why_no_labels: str) -> None:
         """Refuse, or warn of, what does not fit the network and the data."""
         kind, key = self.objective_type(), self.objective_key
-        if lacking := sorted(kind.needs - network.offers):
+        needs = kind.needs if kind is Plain else kind.needs | {"logits"}
+        if lacking := sorted(needs - network.offers):
             raise UserError(
-                f"{key} ({kind.__name__}) needs more of the network than its logits: "
+                f"{key} ({kind.__name__}) needs more of the network than it offers: "
                 f"{NEEDS.get(lacking[0], lacking[0])}"
             )
-        build_objective(key, self.objective, task)
+        self.new_objective(task)
         if kind.uses_labels and not task.label_names:
             console.warn(
                 f"{key} ({kind.__name__}) has no hint scores, so every region is a candidate: "
@@ -98,7 +102,7 @@ class Stage:
             )
         network.add_dropout(self.regularizer.dropout)
         with console.relayed_cautions():
-            self.new_curriculum(task.vocabulary.answers, len(task.train.questions))
+            self._begun_curriculum(task.vocabulary.answers, len(task.train.questions))
 
     def length(self, samples: int, done: Sequence[EpochRecord] = ()) -> int:
         """Its number of epochs. Under `auto` that grows while the hold-out's score rises."""
@@ -112,8 +116,14 @@ class Stage:
     def lasting(self, epochs: int) -> "Stage":
         return replace(self, settings=replace(self.settings, epochs=epochs))
 
-    def new_curriculum(self, answers: Sequence[str], samples: int) -> Curriculum:
-        curriculum = build_curriculum(self.curriculum, self.curriculum_key)
+    def new_objective(self, task: ObjectiveTask) -> Objective:
+        return build_plugin(self.objective_key, self.objective, Objective, task)
+
+    def new_curriculum(self) -> Curriculum:
+        return build_plugin(self.curriculum_key, self.curriculum, Curriculum)
+
+    def _begun_curriculum(self, answers: Sequence[str], samples: int) -> Curriculum:
+        curriculum = self.new_curriculum()
         curriculum.begin(self.length(samples), pretrained=self.name == "finetune")
         curriculum.check(Answers(answers, class_among(answers)), self.length(samples))
         return curriculum
@@ -121,21 +131,19 @@ class Stage:
     def fit(
         self,
         start: Checkpoint,
-        task: Task,
+        task: ObjectiveTask,
         samples: Samples,
-        evaluator: Evaluator,
-        runtime: Runtime,
-        tracking: Tracking,
-        inputs: object,
-        network: Plugin | None,
+        evaluation: Mapping[str, Split],
+        workspace: Workspace,
+        inputs: Sequence[object],
         replay: Replay | None = None,
     ) -> Trained:
-        """Train `start.network` in place. It goes on from saved progress with the same `inputs`."""
-        objective = build_objective(self.objective_key, self.objective, task)
+        """Train `start.network` in place. Saved progress must have had one of these `inputs`."""
+        objective = self.new_objective(task)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Caution)  # They were shown before any training.
-            curriculum = self.new_curriculum(start.vocabulary.answers, len(samples))
-        feed = Feed(samples, start.network, runtime)
+            curriculum = self._begun_curriculum(start.vocabulary.answers, len(samples))
+        feed = start.network.feed(samples, workspace.runtime)
         settings, regularizer = self.settings, self.regularizer
         if settings.weight_decay is not None:
             regularizer = replace(regularizer, l2=settings.weight_decay)
@@ -145,24 +153,11 @@ class Stage:
                 layer.p = 0
         if regularizer.dropout:
             start.network.add_dropout(regularizer.dropout)
-        schedule = partial(lr_factor, warmup=settings.warmup, decay=settings.decay)
-        path = tracking.progress and tracking.progress / f"{self.label}.pt"
-        key = digest(json.dumps(inputs, sort_keys=True))
-        progress = Progress(path, key, tracking.save_seconds, start, self.code(network).key)
-        loop = Loop(
-            trainer,
-            curriculum,
-            evaluator,
-            progress,
-            self.name,
-            self.seed,
-            self.label,
-            partial(self.length, len(samples)),
-            schedule,
-            self.holdout,
-            replay,
-        )
-        with tracking.curves(self.label) as log:
+        path = workspace.progress and workspace.progress / f"{self.label}.pt"
+        keys = [digest(json.dumps(one, sort_keys=True)) for one in inputs]
+        progress = Progress(path, keys, workspace.save_seconds, start, self.code().key)
+        loop = Loop(self, trainer, curriculum, evaluation, progress, replay)
+        with workspace.curves(self.label) as log:
             epochs = loop.fit(log)
         kept = last = replace(start, objective=objective.state_dict())
         start.network.zero_grad()  # A copy of it would otherwise hold the last gradients too.
@@ -170,11 +165,3 @@ class Stage:
             last = replace(start, network=deepcopy(start.network), objective=states[1])
             last.network.load_state_dict(states[0])
         return Trained(kept, epochs, loop.latest, last)
-
-
-def build_curriculum(plugin: Plugin, key: str = "curriculum") -> Curriculum:
-    return build_plugin(key, plugin, Curriculum)
-
-
-def build_objective(key: str, plugin: Plugin, task: Task) -> Objective:
-    return build_plugin(key, plugin, Objective, task)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +14,9 @@ from torch.nn.parallel import DistributedDataParallel
 from vqa_cl import console
 from vqa_cl.curricula.base import Plan, step_weights
 from vqa_cl.errors import UserError
-from vqa_cl.models.base import Network
-from vqa_cl.objectives.base import Batch, Objective
-from vqa_cl.objectives.criteria import coarsened, criterion_of, cross_entropy
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.optimiser import Optimiser, RegularizerSettings, TrainSettings
-from vqa_cl.training.schedule import planned_factor
+from vqa_cl.models.base import Feed, Network
+from vqa_cl.objectives.base import Objective
+from vqa_cl.training.optimiser import Optimiser, RegularizerSettings, TrainSettings, planned_factor
 
 Losses = NDArray[np.float32]
 
@@ -79,20 +77,15 @@ class Trainer:
         """
         self._learner.train()
         order, size = np.ascontiguousarray(plan.order, dtype=np.int64), self.settings.batch_size
-        criterion = cross_entropy if self.objective.single_answer else criterion_of(self.network)
         runtime = self.feed.runtime
-        if plan.groups is not None:
-            criterion = coarsened(criterion, runtime.put(plan.groups), int(plan.groups.max()) + 1)
         planned = None if plan.weights is None else runtime.put(plan.weights.astype(np.float32))
         spans = [(at, min(at + size, len(order))) for at in range(start, len(order), size)]
-        if (
-            self._needs_pairs
-            and len(spans) > 1
-            and len(order) - spans[-1][0] < 2 * runtime.ranks.count
-        ):
+        ends_small = len(spans) > 1 and len(order) - spans[-1][0] < 2 * runtime.ranks.count
+        if self._needs_pairs and ends_small:
             spans[-2:] = [(spans[-2][0], len(order))]
         shares = [runtime.ranks.share(*span) for span in spans]
-        batches = self.feed.gather(order, [rows for rows, _ in shares])
+        slices = [rows for rows, _ in shares]
+        batches = self.feed.gather(order, slices, plan.groups, self.objective.single_answer)
         losses, end = torch.zeros(len(order), device=runtime.device), start
         with console.progress(label, len(order) - start, "samples") as advance:
             for (at, end), (rows, share), batch in zip(spans, shares, batches, strict=True):
@@ -100,7 +93,7 @@ class Trainer:
                 # The middle of the step counts, so that neither the first nor the last has rate 0.
                 factor = planned_factor(plan, at) * schedule((at + end) / 2 / len(order))
                 weights = None if planned is None else planned[rows]
-                for number, found in enumerate(self._steps(batch._replace(criterion=criterion))):
+                for number, found in enumerate(self._steps(batch, len(order[rows]))):
                     if number == 0 and share:
                         losses[rows] = found.detach()
                     if number == 0 and weigh:  # It sees the whole batch, on every rank.
@@ -114,10 +107,10 @@ class Trainer:
                     break
         return runtime.ranks.total(losses[start:end]).cpu().numpy()
 
-    def _steps(self, batch: Batch) -> Iterator[Tensor]:
+    def _steps(self, batch: Any, size: int) -> Iterator[Tensor]:
         """The objective's per-sample losses for each of its steps on the batch."""
         with self.feed.runtime.autocast():
-            steps = self.objective.losses(self.network.seeing(batch.extras), batch)
+            steps = self.objective.losses(self.network.seeing(batch), batch)
         if not isinstance(steps, Iterator):
             raise UserError(f"{type(self.objective).__name__}.losses must yield, not return.")
         while True:
@@ -126,9 +119,9 @@ class Trainer:
                 losses = self._learner(lambda: next(steps, None))
             if losses is None:
                 return
-            if losses.shape != batch.samples.shape:
+            if losses.shape != (size,):
                 raise UserError(
                     f"{type(self.objective).__name__}.losses must yield one loss for each of the "
-                    f"{len(batch.samples)} samples, and yielded shape {tuple(losses.shape)}."
+                    f"{size} samples, and yielded shape {tuple(losses.shape)}."
                 )
             yield losses

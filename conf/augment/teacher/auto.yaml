@@ -4,5 +4,6 @@ defaults:
   - _self_
 method: auto
 members: 2
+networks: [matching, matching, updn]
 optimiser: adamw
 lr: 0.002

@@ -17,10 +17,10 @@ from vqa_cl.augment.kddaug.pairs import KINDS, Pairs
 from vqa_cl.data.nouns import Noun, Tagger, meaningful_nouns, opening_length
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.datasets.readers.pictures import open_picture
 from vqa_cl.errors import require_number
-from vqa_cl.hub import load_pretrained, without_tf32
-from vqa_cl.training.runtime import Runtime
+from vqa_cl.formats.pictures import open_picture
+from vqa_cl.hub import load_pretrained
+from vqa_cl.runtime.device import Runtime, without_tf32
 
 BATCH_SIZE = 256
 PAIRS_PER_BLOCK = 2**14

@@ -1,5 +1,6 @@
 """The `teacher` and `augment` stages: KDDAug's pairs get their targets."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,18 +12,16 @@ from vqa_cl import console
 from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.stored import describe_kinds, enough_targets, load_targets, save_targets
-from vqa_cl.augment.teachers.base import Labelled, Teacher
-from vqa_cl.augment.teachers.choice import SELF, TeacherChoice, own_teacher
+from vqa_cl.augment.teachers.base import SELF, Labelled, Teacher, own_teacher
 from vqa_cl.augment.teachers.two_branch import TwoBranch
 from vqa_cl.data.questions import NO_ANSWER
 from vqa_cl.data.samples import Samples, soft_targets
 from vqa_cl.evaluation.baselines import holdout_scores
-from vqa_cl.evaluation.findings import warn_of_answer_order
+from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.metric import Metrics
-from vqa_cl.evaluation.predictions import metrics_of
+from vqa_cl.evaluation.results import metrics_of, warn_of_answer_order
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.training.holdout import Holdout
-from vqa_cl.training.tracking import Tracking
+from vqa_cl.training.selection import Holdout
 
 VERSION = 2
 TRIAL_PAIRS = 2000
@@ -32,12 +31,15 @@ class KDDAug:
     """With a `judge`, the teacher labels the pool only if it beats the student there."""
 
     def __init__(
-        self, search: PairSearch, choice: TeacherChoice, judge: Holdout | None, tracking: Tracking
+        self,
+        search: PairSearch,
+        teacher_of: Callable[[Checkpoint], Teacher],
+        seen: list[Seen],
+        judge: Holdout | None,
     ) -> None:
         self._settings, self._data = search.settings, search.data
-        self._vocabulary, self._ledger = search.vocabulary, search.ledger
-        self._choice, self._judge, self._tracking = choice, judge, tracking
-        self.seen = choice.seen
+        self._vocabulary, self._workspace = search.vocabulary, search.workspace
+        self._teacher_of, self.seen, self._judge = teacher_of, seen, judge
         entry, by_labels = search.pairs(), search.by_labels
         self._pairs_key, self._pairs = entry.key, Pairs.load(entry.path)
         self.summary: dict[str, Any] = {
@@ -56,9 +58,7 @@ class KDDAug:
             )
 
     def pool(self, student: Checkpoint) -> Samples:
-        teacher = self._checked(
-            self._choice.teacher(student, self._ledger, self._tracking), student
-        )
+        teacher = self._checked(self._teacher_of(student), student)
         self.summary |= {"teacher_name": teacher.name, "teacher": self._accuracy(teacher)}
         masked = "mask_targets" in (self._settings.as_stored or ())
         if isinstance(teacher, TwoBranch):
@@ -70,7 +70,7 @@ class KDDAug:
             "top_k": self._settings.top_k,
             "masked": masked,
         }
-        entry = self._ledger.entry(
+        entry = self._workspace.entry(
             "augment", "augment", inputs, partial(self._label, teacher), joint=True
         )
         targets, summary = load_targets(entry.path)
@@ -90,7 +90,7 @@ class KDDAug:
             found = one.predict(judge.split)
             return judge.merit(holdout_scores(found.questions, found.answers, judge.priors))
 
-        own = own_teacher(student, self._ledger.runtime)
+        own = own_teacher(student, self._workspace.runtime)
         theirs, ours = merit(teacher), merit(own)
         self.summary["holdout"] = {"teacher": theirs, "student": ours}
         scores = (
@@ -129,5 +129,5 @@ class KDDAug:
             top_k = enough_targets(label(trial, None).targets.scores, len(pairs))
         targets, dropped, moved = label(pairs, top_k)
         summary = {"mass_dropped": dropped, "initial_answers": moved}
-        if self._ledger.runtime.ranks.first:
+        if self._workspace.runtime.ranks.first:
             save_targets(folder, targets, (teacher.answers, ours.answers), summary)

@@ -1,14 +1,16 @@
-"""The training set by distinct question, which is how KDDAug's rules look at it."""
+"""The training set as KDDAug looks at it: distinct questions, and each image's objects."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.data.nouns import Noun, Tagger, meaningful_nouns
 from vqa_cl.data.samples import Split, soft_targets
+from vqa_cl.data.store import LabelNames
 from vqa_cl.data.vocabulary import Vocabulary
 
 Images = NDArray[np.int64]  # Sorted rows of the feature store.
@@ -106,3 +108,26 @@ class ImageIndex:
             return few.compress(self._marks[name].take(few))
         many = self._holders[name]
         return few[many.take(many.searchsorted(few), mode="clip") == few]
+
+
+class Detection(NamedTuple):
+    name: str
+    attribute: str  # Empty if the region has none.
+
+
+Detections = dict[int, list[Detection]]  # By row of the store, in the order of the regions.
+
+
+def confident_detections(train: Split, names: LabelNames, min_confidence: float) -> Detections:
+    assert train.store is not None and train.store.labels is not None
+    labels, offsets, (objects, attributes) = train.store.labels, train.store.offsets, names
+    confident = (labels.objects >= 0) & (labels.object_confidence > min_confidence)
+    detections = {}
+    for image in np.unique(train.rows).tolist():
+        regions = offsets[image] + np.flatnonzero(confident[offsets[image] : offsets[image + 1]])
+        found = zip(labels.objects[regions], labels.attributes[regions], strict=True)
+        detections[image] = [
+            Detection(objects[name], attributes[attribute] if attribute >= 0 else "")
+            for name, attribute in found
+        ]
+    return detections

@@ -14,11 +14,10 @@ from vqa_cl.data.questions import NO_ANSWER, Column
 from vqa_cl.data.samples import Samples, Split, Targets
 from vqa_cl.data.text import as_written
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.errors import require_format
 
-FORMAT = 1
 KINDS = ("yes/no", "number", "color", "other", "paraphrase")
 _COLUMNS = ("image", "question", "question_type", "kind", "initial", "source")
+FEW_PAIRS = 4_000_000  # So many are listed and balanced whole. Of more, a sample is.
 
 
 class Block(NamedTuple):
@@ -96,15 +95,6 @@ class Pairs:
     def count_by_kind(self) -> dict[str, int]:
         return dict(zip(KINDS, np.bincount(self.kind, minlength=len(KINDS)).tolist(), strict=True))
 
-    def capped(self, limit: int, rng: np.random.Generator) -> "Pairs":
-        """At most `limit` pairs, drawn so that no kind crowds out the others."""
-        members = [np.flatnonzero(self.kind == kind) for kind in range(len(KINDS))]
-        quotas = share_out(np.array([len(rows) for rows in members]), limit, rng)
-        drawn = [
-            rng.choice(rows, n, replace=False) for rows, n in zip(members, quotas, strict=True)
-        ]
-        return self.select(np.sort(np.concatenate(drawn)))
-
     def select(self, rows: NDArray[np.int64]) -> "Pairs":
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
@@ -142,15 +132,12 @@ class Pairs:
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "pairs.npz", **{name: getattr(self, name) for name in _COLUMNS})
-        document = {"format": FORMAT, "texts": self.texts}
-        (folder / "texts.json").write_text(json.dumps(document), encoding="utf-8")
+        (folder / "texts.json").write_text(json.dumps(self.texts), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Pairs":
-        document = json.loads((folder / "texts.json").read_bytes())
-        require_format(document.get("format"), FORMAT, str(folder))
         with np.load(folder / "pairs.npz") as columns:
-            return cls(document["texts"], **columns)
+            return cls(json.loads((folder / "texts.json").read_bytes()), **columns)
 
 
 def _parts(blocks: Iterable[Block], wanted: Mapping[str, NDArray[np.int64]]) -> Iterator[Block]:
@@ -175,3 +162,35 @@ def share_out(sizes: NDArray[np.int64], limit: int, rng: np.random.Generator) ->
     quotas = np.minimum(sizes, level)
     quotas[rng.choice(np.flatnonzero(sizes > level), limit - quotas.sum(), replace=False)] += 1
     return quotas
+
+
+def balanced_pairs(
+    blocks: Callable[[], Iterable[Block]],
+    question_types: Sequence[str],
+    limit: int | None,
+    rng: np.random.Generator,
+) -> Pairs:
+    """Equally many yes/no, number and other pairs, and paraphrases if there are any.
+
+    Colour pairs count as other ones, and a repeated pair counts once. A kind that is too scarce
+    keeps what it has, and each of the others still gets a tenth of `limit`, or of all.
+    """
+
+    def candidates(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+        if not limit or sizes.sum() <= FEW_PAIRS:
+            return sizes
+        joined = np.isin(KINDS, ("color", "other"))
+        whole = np.where(joined, sizes[joined].sum(), sizes).clip(min=1)
+        return np.ceil(sizes * np.minimum(2 * limit / whole, 1)).astype(np.int64)
+
+    pairs = Pairs.drawn(blocks, question_types, candidates, rng)
+    cases = pairs.image * len(pairs.texts) + pairs.question
+    firsts = np.sort(np.unique(cases, return_index=True)[1])
+    kinds = np.where(pairs.kind == KINDS.index("color"), KINDS.index("other"), pairs.kind)[firsts]
+    members = [firsts[kinds == kind] for kind in np.unique(kinds)]
+    sizes = np.array([len(rows) for rows in members], np.int64)
+    room = min(limit or len(firsts), len(firsts))
+    level = max(min(sizes, default=0), room // 10)
+    quotas = share_out(np.minimum(sizes, level), room, rng)
+    drawn = [rng.choice(rows, n, replace=False) for rows, n in zip(members, quotas, strict=True)]
+    return pairs.select(np.sort(np.concatenate([firsts[:0], *drawn])))

@@ -1,5 +1,6 @@
 """KDDAug's paraphrases: a sample's image and target under a question that means nearly the same."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,18 +10,27 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vqa_cl import console
-from vqa_cl.augment.kddaug.content import content_of
 from vqa_cl.augment.kddaug.originals import Original
 from vqa_cl.augment.kddaug.pairs import Block
 from vqa_cl.data.questions import Column
 from vqa_cl.errors import require_number
 from vqa_cl.hub import load_pretrained
-from vqa_cl.training.runtime import Runtime
+from vqa_cl.runtime.device import Runtime
 
 TEXTS_PER_BATCH = 256
 SEARCH_BLOCK = 4096
 NO_NEIGHBOR = -1
 NO_MODEL = "none"
+_SCENE = re.compile(
+    r"\b(?:in|on) (?:the|this|that) (?:photo|photograph|picture|image|scene|shot)\b"
+)
+_SEEN = re.compile(
+    r"\b(?:can|do) you see\b|\bcan be seen\b|\b(?:visible|shown|pictured|seen|here)$"
+)
+_FILLERS = frozenset(
+    ["the", "a", "an", "any", "this", "that", "these", "those", "there", "is", "are", "'s"]
+)
+_SAME = {"photo": "picture", "image": "picture", "type": "kind", "sort": "kind", "colour": "color"}
 
 
 @dataclass
@@ -120,3 +130,24 @@ def paraphrase_pairs(
             images[new],
             source=rows[firsts][new],
         )
+
+
+def content_of(text: str) -> str:
+    """`text` is in lower case. "how many dogs are in the photo" gives "how many dogs".
+
+    The order of the words stays, and so do singular and plural.
+    """
+    words = _SEEN.sub("", _SCENE.sub("", text).strip()).split()
+    if not words:
+        return text
+    # "is this an orange" and "is this orange" ask different things, as do "is there a dog" and
+    # "is this a dog". So what follows "is" or "are" counts, but for "the" against "this".
+    opening = words[:1]
+    if words[0] in ("is", "are") and len(words) > 2:
+        opening += ["there" if words[1] == "there" else "the", *["a"] * _is_a(words)]
+    return " ".join([*opening, *(_SAME.get(w, w) for w in words[1:] if w not in _FILLERS)])
+
+
+def _is_a(words: list[str]) -> bool:
+    """Whether it asks what something is, as "is this a cat" does."""
+    return words[1] != "there" and not {"a", "an"}.isdisjoint(words[2:])

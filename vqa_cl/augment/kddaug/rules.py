@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.augment.kddaug.detections import Detection
-from vqa_cl.augment.kddaug.originals import ImageIndex, Images, Original
+from vqa_cl.augment.kddaug.originals import Detection, ImageIndex, Images, Original
 from vqa_cl.augment.kddaug.pairs import Block
 from vqa_cl.data.questions import NO_ANSWER
 from vqa_cl.data.vocabulary import Vocabulary

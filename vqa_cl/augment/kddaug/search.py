@@ -11,12 +11,20 @@ import numpy as np
 import torch
 
 from vqa_cl import console
-from vqa_cl.augment.kddaug.balanced import balanced_pairs
 from vqa_cl.augment.kddaug.clip import Clip, Judge
-from vqa_cl.augment.kddaug.covering import Covering
-from vqa_cl.augment.kddaug.detections import Detections, confident_detections
-from vqa_cl.augment.kddaug.originals import Original, distinct_questions
-from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
+from vqa_cl.augment.kddaug.covering import (
+    Covering,
+    mentioned_objects,
+    pair_by_nouns,
+    pair_without_labels,
+)
+from vqa_cl.augment.kddaug.originals import (
+    Detections,
+    Original,
+    confident_detections,
+    distinct_questions,
+)
+from vqa_cl.augment.kddaug.pairs import Block, Pairs, balanced_pairs, share_out
 from vqa_cl.augment.kddaug.paraphrases import (
     NO_MODEL,
     embed_questions,
@@ -26,21 +34,19 @@ from vqa_cl.augment.kddaug.paraphrases import (
     without_changed_meaning,
 )
 from vqa_cl.augment.kddaug.rules import Rules
-from vqa_cl.augment.kddaug.unlabelled import mentioned_objects, pair_by_nouns, pair_without_labels
 from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.data.nouns import TAGGERS, Tagger
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.datasets.prepare import Prepared
-from vqa_cl.datasets.readers.layouts import TRAIN
-from vqa_cl.datasets.readers.pictures import find_pictures
 from vqa_cl.errors import UserError
+from vqa_cl.formats.pictures import find_pictures
+from vqa_cl.formats.tables.finding import TRAIN
+from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.cache import Entry
-from vqa_cl.storage.migrations import without_defaults
-from vqa_cl.training.ledger import Ledger
-from vqa_cl.training.runtime import reseed
+from vqa_cl.storage.workspace import Workspace
 
 PARAPHRASE_VERSION = CLIP_VERSION = 1
-PAIR_VERSION = 2
+PAIR_VERSION = 3
 UNLABELLED_PAIRS_PER_QUESTION = 10
 COVERING_PAIRS_PER_QUESTION = 8
 
@@ -51,7 +57,7 @@ class PairSearch:
     data: Prepared
     vocabulary: Vocabulary
     seed: int
-    ledger: Ledger
+    workspace: Workspace
 
     @cached_property
     def by_labels(self) -> bool:
@@ -82,7 +88,7 @@ class PairSearch:
             if settings.model == NO_MODEL:
                 found = same_meaning_neighbors(texts, settings.count)
             else:
-                directions = embed_questions(texts, settings.model, self.ledger.runtime)
+                directions = embed_questions(texts, settings.model, self.workspace.runtime)
                 found = nearest_neighbors(directions, settings.count, settings.min_similarity)
                 found = without_changed_meaning(texts, found) if settings.filter else found
             np.save(folder / "neighbors.npy", found)
@@ -90,13 +96,11 @@ class PairSearch:
         inputs = {
             "version": PARAPHRASE_VERSION,
             "questions": self.data.question_keys[TRAIN],
-            **without_defaults({"augment": {"paraphrase": asdict(settings)}})["augment"][
-                "paraphrase"
-            ],
-            "model": self.ledger.cache.model_key(settings.model),
-            "arithmetic": [self.ledger.runtime.device.type, self.ledger.runtime.precision],
+            **asdict(settings),
+            "model": self.workspace.cache.model_key(settings.model),
+            "arithmetic": [self.workspace.runtime.device.type, self.workspace.runtime.precision],
         }
-        return self.ledger.entry("paraphrase", "paraphrase", inputs, build)
+        return self.workspace.entry("paraphrase", "paraphrase", inputs, build)
 
     def _pair(self, by_labels: bool, neighbors: Entry | None) -> Entry:
         settings, train = self.settings, self.data.train
@@ -126,7 +130,7 @@ class PairSearch:
         if by_labels:
             inputs["labels"] = self.data.labels.key
             inputs["thresholds"] = [settings.min_confidence, settings.min_color_count]
-        return self.ledger.entry("pair", "pair", inputs, build)
+        return self.workspace.entry("pair", "pair", inputs, build)
 
     def _covering(
         self,
@@ -190,14 +194,14 @@ class PairSearch:
         settings, train = self.settings, self.data.train
         seen_by = {
             "version": CLIP_VERSION,
-            "pictures": self.ledger.cache.fingerprint(paths),
-            "model": self.ledger.cache.model_key(settings.clip.model),
-            "device": self.ledger.runtime.device.type,
+            "pictures": self.workspace.cache.fingerprint(paths),
+            "model": self.workspace.cache.model_key(settings.clip.model),
+            "device": self.workspace.runtime.device.type,
         }
 
         def build(folder: Path) -> None:
-            clip, name = Clip(settings.clip.model, self.ledger.runtime), "pictures.npy"
-            embedded = self.ledger.cache.entry(
+            clip, name = Clip(settings.clip.model, self.workspace.runtime), "pictures.npy"
+            embedded = self.workspace.cache.entry(
                 "clip_pictures",
                 seen_by,
                 lambda to: np.save(to / name, clip.pictures(paths).numpy()),
@@ -210,4 +214,6 @@ class PairSearch:
             judge.apply(settings.clip).save(folder)
 
         shares = {"keep": settings.clip.keep, "trust": settings.clip.trust}
-        return self.ledger.entry("clip", "clip", {**seen_by, **shares, "pairs": paired.key}, build)
+        return self.workspace.entry(
+            "clip", "clip", {**seen_by, **shares, "pairs": paired.key}, build
+        )

@@ -13,17 +13,14 @@ from torch import Tensor
 from vqa_cl import console
 from vqa_cl.data.samples import Samples, Split, Targets
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.evaluation.predictions import Predictions
-from vqa_cl.models.base import Network
+from vqa_cl.evaluation.results import Predictions
+from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.inference import infer
-from vqa_cl.training.runtime import Runtime
 
 BLOCK_VALUES = 2**25  # Scores that are held at a time.
-
 # The same samples for any network, which reads them in its own vocabulary.
 SamplesFor = Callable[[Vocabulary], Samples]
+SELF = "self"
 
 
 class Labelled(NamedTuple):
@@ -80,18 +77,12 @@ class Teacher:
                 total = torch.zeros(rows.stop - start, len(place))
                 for member, own in zip(self.members, asked, strict=True):
                     columns = torch.tensor([place[a] for a in member.vocabulary.answers])
-                    total.index_add_(1, columns, _scores_of(member.network, own[rows], runtime))
+                    found = member.network.answer_scores(
+                        member.network.feed(own[rows], runtime), label
+                    )
+                    total.index_add_(1, columns, torch.from_numpy(found))
                 yield rows, total / len(self.members)
                 advance(len(total))
-
-
-def _scores_of(network: Network, samples: Samples, runtime: Runtime) -> Tensor:
-    def scores(logits: Tensor) -> Tensor:
-        return logits.softmax(dim=1) if network.single_answer else logits.sigmoid()
-
-    feed = Feed(samples, network, runtime)
-    (found,) = infer(network, feed, "The teacher", lambda out, _: [scores(out.logits.float())])
-    return torch.from_numpy(found)
 
 
 def movement(
@@ -103,3 +94,7 @@ def movement(
         "changed_share": float(changed.mean()) if len(changed) else None,
         "mean_distance": float(distance.mean()) if len(changed) else None,
     }
+
+
+def own_teacher(student: Checkpoint, runtime: Runtime) -> Teacher:
+    return Teacher(SELF, [SELF, student.digest()], [student], runtime)

@@ -10,12 +10,11 @@ from torch import Tensor
 
 from vqa_cl.augment.teachers.base import Labelled, SamplesFor, Teacher, movement
 from vqa_cl.data.samples import Split, Targets
-from vqa_cl.models.base import Network, Output
-from vqa_cl.objectives.base import Task
-from vqa_cl.objectives.criteria import bce
+from vqa_cl.models.batches import RegionFeed
+from vqa_cl.models.classifier import Classifier, Output
+from vqa_cl.models.criteria import bce
+from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.objectives.lmh import LMH
-from vqa_cl.training.feed import Feed
-from vqa_cl.training.inference import infer
 
 FITTING_MASS = 0.99
 
@@ -30,7 +29,7 @@ class TwoBranch(Teacher):
     @cached_property
     def _ensemble(self) -> LMH:
         (member,) = self.members
-        task = Task(member.network.architecture, member.vocabulary, self.train)
+        task = ObjectiveTask(member.network.joint_width, member.vocabulary, self.train)
         ensemble = LMH(task, entropy_penalty=0)
         ensemble.load_state_dict({name: member.objective[name] for name in ensemble.state_dict()})
         return ensemble.to(self.runtime.device)
@@ -40,9 +39,8 @@ class TwoBranch(Teacher):
     ) -> Labelled:
         """Unlike other teachers, it mixes an initial answer with its own."""
         (member,), ensemble = self.members, self._ensemble
-        feed = Feed(
-            replace(pairs(member.vocabulary), targets=initial), member.network, self.runtime
-        )
+        assert isinstance(member.network, Classifier)
+        feed = member.network.feed(replace(pairs(member.vocabulary), targets=initial), self.runtime)
         allowed = fitting_answers(ensemble.prior) if self.masked else None
         return label_pairs(feed, has_initial, member.network, ensemble, top_k, allowed)
 
@@ -62,9 +60,9 @@ def distilled_targets(
 
 
 def label_pairs(
-    feed: Feed,
+    feed: RegionFeed,
     has_initial: NDArray[np.bool_],
-    teacher: Network,
+    teacher: Classifier,
     ensemble: LMH,
     top_k: int | None,
     allowed: Tensor | None = None,
@@ -73,7 +71,7 @@ def label_pairs(
 
     `allowed` is (question types, answers), and false where a target must be 0.
     """
-    answers, given = teacher.architecture.answers, feed.runtime.put(has_initial)
+    answers, given = len(teacher.task.answers), feed.runtime.put(has_initial)
 
     def reduce(output: Output, index: Tensor) -> list[Tensor]:
         initial, question_type = feed.targets(index), feed.question_type[index]
@@ -89,7 +87,7 @@ def label_pairs(
         masses = dense.sum(dim=1), dense.scatter(1, kept, 0).sum(dim=1)
         return [kept.int(), scores, *masses, changed, distance]
 
-    kept, scores, mass, dropped, changed, distance = infer(teacher, feed, "Labelling", reduce)
+    kept, scores, mass, dropped, changed, distance = teacher.infer(feed, "Labelling", reduce)
     moved = movement(changed[has_initial], distance[has_initial])
     return Labelled(Targets(kept, scores), float(dropped.sum() / max(mass.sum(), 1e-9)), moved)
 

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_cl.data.programs import MODULES, arity
+from vqa_cl.data.programs import arity
 from vqa_cl.data.vocabulary import ProgramVocabulary
 from vqa_cl.errors import UserError, require_choice
-from vqa_cl.models.base import Grouping, ModelTask, Network, Output, Regions
-from vqa_cl.models.engine.grouped import Weights, run_levels
-from vqa_cl.models.engine.levels import levels_of
-from vqa_cl.models.engine.schedule import Graph, graph_of, in_few_calls
-from vqa_cl.models.engine.shared_convolutions import SharedConvolutions
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.batches import Grouping, Regions
+from vqa_cl.models.classifier import Classifier, Output
+from vqa_cl.models.engine.by_level import Weights, levels_of, run_levels
+from vqa_cl.models.engine.by_module import Graph, SharedConvolutions, graph_of, in_few_calls
 from vqa_cl.models.layers import require_sizes
 
 TYPICAL_NODES = 12
@@ -50,18 +50,18 @@ class EngineSettings:
     init: str = "default"  # Or `uniform` or `identity`.
 
     def __post_init__(self) -> None:
-        require_sizes(self, "module_dim", "projection_dim", "hidden", "classifier_dropout")
+        require_sizes(self)
         require_choice("model.init", self.init, ("default", "uniform", "identity"))
 
 
-class ExecutionEngine(Network):
+class ExecutionEngine(Classifier):
     name, Settings, vocabulary_type = "execution_engine", EngineSettings, ProgramVocabulary
     needs_grid = single_answer = tokens_on_host = skips_parameters = True
-    offers = frozenset({"joint"})
+    offers, eval_batch_size = frozenset({"logits", "joint"}), None
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
-        sizes, task = self.settings, self.task
+        sizes = self.settings
         width, projected = sizes.module_dim, sizes.projection_dim
         self.stem = nn.Sequential(
             nn.Conv2d(task.feature_width, width, 3, padding=1),
@@ -69,11 +69,10 @@ class ExecutionEngine(Network):
             nn.Conv2d(width, width, 3, padding=1),
             nn.ReLU(inplace=True),
         )
-        modules = task.words if any(task.words) else MODULES  # An `Architecture` has no names.
-        self.arities = [*map(arity, modules)]
+        self.arities = [*map(arity, task.words)]
         # Torch allows no dot in the name of a layer.
         self.blocks = nn.ModuleDict(
-            {quote(m, "[]/").replace(".", "%2E"): Block(width, arity(m)) for m in modules}
+            {quote(m, "[]/").replace(".", "%2E"): Block(width, arity(m)) for m in task.words}
         )
         self.projection = nn.Conv2d(width, projected, 1)
         self.hidden = nn.Linear(projected * (task.grid // 2) ** 2, sizes.hidden)
@@ -86,7 +85,7 @@ class ExecutionEngine(Network):
             self.initialise_as_identity()
 
     @classmethod
-    def check_run(cls, *, augmented: bool, glove: bool, init: str) -> None:
+    def check_run(cls, *, augmented: bool, glove: bool) -> None:
         if glove:
             raise UserError("The execution engine reads no words, so leave model.glove out.")
         if augmented:
@@ -98,10 +97,6 @@ class ExecutionEngine(Network):
     @property
     def _blocks(self) -> list[Block]:
         return [block for block in self.blocks.values() if isinstance(block, Block)]
-
-    @property
-    def last_dropout(self) -> nn.Dropout:
-        return self.dropout
 
     @property
     def values_per_sample(self) -> int:
@@ -136,9 +131,6 @@ class ExecutionEngine(Network):
 
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         return self._execute(tokens, regions, range(len(tokens)))
-
-    def encode(self, tokens: Tensor) -> Tensor:
-        return tokens
 
     def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
         return self._execute(encoded, regions, grouping.image.tolist())

@@ -1,0 +1,224 @@
+"""The command line: help, mistakes, paths and the terminal."""
+
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import BLIND, TINY, TINY_MODEL, write_csv
+from rich.console import Console
+
+from vqa_cl import console
+from vqa_cl.bench.workload import random_program
+from vqa_cl.cli import main
+from vqa_cl.formats.benchmarks.clevr import read_clevr
+from vqa_cl.synthetic.export import write_world
+from vqa_cl.synthetic.world import WorldSettings
+
+
+def python(*arguments, cwd):
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def test_help_answers_without_torch(tmp_path):
+    shown = python("-X", "importtime", "-m", "vqa_cl", "--help", cwd=tmp_path)
+    assert (shown.returncode, "train" in shown.stdout) == (0, True)
+    assert "vqa_cl.cli" in shown.stderr
+    assert "torch" not in shown.stderr
+
+
+def test_a_mistake_exits_with_2_and_one_line(tmp_path):
+    refused = python("-m", "vqa_cl", "train", "curriculum.p=1.5", cwd=tmp_path)
+    assert refused.returncode == 2
+    assert refused.stderr == "Error: curriculum.p must be a number from 0 to 1, not 1.5.\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_by_default_everything_goes_under_outputs(tmp_path):
+    assert python("-m", "vqa_cl", "train", *TINY, "augment=none", cwd=tmp_path).returncode == 0
+    (results,) = tmp_path.glob("outputs/*/results.json")
+    assert [path.name for path in tmp_path.iterdir()] == ["outputs"]
+    assert "hidden: 16" in results.with_name("config.yaml").read_text()
+
+
+@pytest.mark.parametrize("command", ["train", "eval", "predict", "prepare", "bench", "cache"])
+def test_each_command_lists_its_settings(cli, capsys, command):
+    shown = cli(command, "--help")
+    assert shown.status == 0
+    assert f"vqa-cl {command}" in shown.stdout
+    assert ("precision: auto" in shown.stdout) == (command != "cache")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model=updown", "Did you mean updn?"),
+        ("train.epoch=3", "Did you mean train.epochs?"),
+        ("+train.lrr=3", "Did you mean train.lr?"),
+        ("++train.lrr=3", "Did you mean train.lr?"),
+        ("+optimiser=sgd", "Did you mean train.optimiser?"),
+        ("+trian.lr=3", "trian.lr is not a setting. Did you mean train.lr?"),
+        ("+model._target_=mine.Net", "Did you mean model.network._target_?"),
+        ("+augment._target_=mine.Aug", "Did you mean augment.method._target_?"),
+        ("+augment.teacher.epoch=1", "Did you mean augment.teacher.epochs?"),
+        ("+model.objective.penalty=1", "unexpected keyword argument 'penalty'"),
+        ("+curriculum.entrophy=1", "Did you mean curriculum.entropy?"),
+        ("+model.network.width=1", "add model.network._target_="),
+        ("model.network._target_=absent.Net", "No module named 'absent'"),
+        ("finetune.objective=lmhh", "Did you mean lmh?"),
+        ("finetune.decay=cos", "none, linear, cosine"),
+        ("train.warmup=100", "train.warmup must be a number from 0 to 1"),
+        ("sed=3", "Did you mean seed?"),
+        ("curriculum.pp=3", "Did you mean curriculum.p?"),
+        ("train.epochs=many", "train.epochs"),
+        ("finetune.batch_size=0", "finetune.batch_size must be a number of at least 1"),
+        ("curriculum.q=nan", "curriculum.q must be a number from 0 to 1"),
+        ("curriculum.entropy=sofmax", "Did you mean softmax?"),
+        ("+curriculum.r=1", "unexpected keyword argument 'r'"),
+        ("curriculum._target_=pathlib.Path", "must extend"),
+        ("augment.teacher.objective.entropy_penalty=-1", "entropy_penalty"),
+        ("device=gpu", "auto, cpu, cuda"),
+        ("model=null", "needs a name"),
+        ("dataset=custom", "dataset.world need dataset=demo"),
+        ("train.max_grad_norm=0", "train.max_grad_norm"),
+        ("augment.teacher=rubi", "css, css_plus, lmh"),
+        ("seed=-1", "seed"),
+        ("curriculum.p=0.1,0.2", "-m"),
+        ("ecl", "KEY=VALUE"),
+        ("dataset.root=somewhere", "dataset=custom"),
+        ("model.glove=nowhere", "glove.6B.300d.txt"),
+    ],
+)
+def test_mistaken_settings(cli, override, message):
+    assert cli("train", *TINY, override).refused(message)
+
+
+def test_cuda_without_a_gpu_and_an_unknown_command(cli, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert cli("train", "device=cuda").refused("device=cpu")
+    assert cli("trian").refused("Did you mean train?")
+
+
+@pytest.mark.parametrize(
+    ("dataset", "expected"),
+    [
+        ("vqa_v2", ["v2_mscoco_{train,val}2014_annotations.json", "s3.amazonaws.com"]),
+        ("vqacp_v2", ["vqacp_v2_{train,test}_questions.json", "umontreal"]),
+        ("easy_vqa", ["questions.json", "easy-vqa package"]),
+        ("custom", ["CSV", "<split>_questions.json", "dataset.train_split"]),
+    ],
+)
+def test_missing_files_are_named_with_their_source(cli, tmp_path, dataset, expected):
+    assert cli("train", f"dataset={dataset}", f"dataset.root={tmp_path}").refused(*expected)
+
+
+def test_missing_features_and_extras_are_named(cli, tmp_path, monkeypatch):
+    root = f"dataset.root={write_csv(tmp_path / 'train.csv', [(1, 'Is it?', 'no')]).parent}"
+    assert cli("train", "dataset=custom", root).refused("dataset.features", "lxmert")
+    (tmp_path / "1.png").touch()
+    monkeypatch.setitem(sys.modules, "timm", None)
+    assert cli("train", "dataset=custom", root, f"dataset.images={tmp_path}").refused(
+        "'images' extra"
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["lr=0.1", "a b (1) [2]", "what's, this?", "données", "${x}", "a\\b"]
+)
+def test_paths_work_as_typed(cli, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_csv(tmp_path / name / "train.csv", [(1, "Is it?", "no")])
+    run = cli("train", *BLIND, f"dataset.root=~/{name}", out=tmp_path / name / name)
+    assert run.results["epochs"][0]["pool"] == 1
+    assert (
+        cli("eval", f"checkpoint={run.out}", "split=train").results["metrics"]["train"]["all"]
+        == 100
+    )
+
+
+def test_a_finished_run_is_not_overwritten(cli):
+    first = cli("train", *TINY, "augment=none")
+    before = first.results
+    for command in (("train", *TINY), ("eval", f"checkpoint={first.out}")):
+        again = cli(*command, out=first.out)
+        assert (again.status, "already holds a finished run" in again.stderr) == (2, True)
+    assert first.results == before
+    assert cli("train", *TINY, out=first.out / "model.pt" / "x").refused("not a writable folder")
+
+
+def test_prepare_does_the_first_stage_of_train(cli):
+    prepared = cli("prepare", *TINY[:2])
+    assert "12 regions of width 64, with detector labels" in prepared.stdout
+    assert cli("train", *TINY, "augment=none").cached() == {"prepare"}
+
+
+def test_bench_compares_each_job_with_the_baseline(cli):
+    sizes = ("workload.feature_width=8", "workload.answers=9", "model.hidden=8", "batch_size=8")
+    engine = ("workload.grid=2", "workload.grid_width=4", "engine.batch_size=4")
+    run = cli("bench", *sizes, *engine, "model.module_dim=4", "repeats=1", "precision=fp32")
+    found = json.loads((run.out / "bench.json").read_text())
+    for job in (found["updn_train"], found["ecl_scoring"], found["engine_train"]):
+        rates = job["samples_per_second"]
+        assert (job["speedup"], job["precision"]) == (rates["ours"] / rates["baseline"], "fp32")
+    assert list(found["growth"]) == ["labelling", "ecl_epoch", "pairing"]
+    assert all(f"{ratio:.1f}x" in run.stdout for ratio in found["growth"].values())
+
+
+def test_the_benchmarks_programs_have_the_shape_of_clevrs(shared):
+    column = read_clevr(shared / "data/clevr/generated_train_questions.json.gz").program
+    rng, real = np.random.default_rng(0), [column[row] for row in range(3000)]
+    shapes = [
+        np.mean([[len(program.split()), program.count("scene")] for program in programs], axis=0)
+        for programs in (real, [random_program(rng) for _ in real])
+    ]
+    np.testing.assert_allclose(*shapes, rtol=0.03)
+
+
+def test_the_data_folder_is_only_read(cli, tmp_path):
+    root = tmp_path / "data"
+    root.mkdir()
+    write_world(WorldSettings(train_images=40, eval_images=5), root)
+    before = {path: path.stat().st_mtime_ns for path in (root, *root.iterdir())}
+    root.chmod(0o555)
+    run = cli(
+        "train", "dataset=custom", f"dataset.root={root}", f"dataset.features={root}", *TINY_MODEL
+    )
+    root.chmod(0o755)
+    assert run.results["metrics"].keys() == {"val", "test"}
+    assert {path: path.stat().st_mtime_ns for path in (root, *root.iterdir())} == before
+
+
+def test_running_out_of_gpu_memory_says_what_to_lower_and_can_be_resumed(cli, monkeypatch):
+    def step(*_):
+        raise torch.OutOfMemoryError
+
+    with monkeypatch.context() as full:
+        full.setattr("vqa_cl.training.optimiser.Optimiser.step", step)
+        run = cli("train", *TINY)
+    assert run.status == 2
+    assert "resident_share=0" in run.stderr and "lower train.batch_size" in run.stderr
+    assert f"resume={run.out}" in run.stderr
+    assert main(["train", f"resume={run.out}", "resident_share=0"]) == 0
+    assert (run.out / "results.json").exists()
+
+
+@pytest.mark.parametrize(("terminal", "expected"), [(True, "━"), (False, "[x]: 1 of 4 rows")])
+def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(monkeypatch, terminal, expected):
+    screen = io.StringIO()
+    shown = Console(
+        file=screen,
+        force_terminal=terminal,
+        force_interactive=terminal,
+        markup=False,
+        highlight=False,
+    )
+    monkeypatch.setattr(console, "stdout", shown)
+    monkeypatch.setattr(console, "SECONDS_BETWEEN_PLAIN_LINES", 0)
+    with console.progress("[x]", 4, "rows") as advance:
+        advance(1)
+    assert expected in screen.getvalue()
+    assert "/s" in screen.getvalue()
+    assert ("\x1b" in screen.getvalue()) == terminal

@@ -1,0 +1,124 @@
+"""What the releases stored opens today. tests/stored/make.py has made the archives."""
+
+import json
+import tarfile
+
+import pytest
+import yaml
+from helpers import ROOT, results_in
+
+from vqa_cl.cli import main
+from vqa_cl.reporting.groups import group_runs
+from vqa_cl.reporting.runs import find_runs
+
+ARCHIVES = {path.stem: path for path in sorted(ROOT.glob("tests/stored/*.txz"))}
+
+
+def jobs_in(path):
+    with tarfile.open(path) as archive:
+        return json.load(archive.extractfile("runs.json"))
+
+
+JOBS = {release: jobs_in(path) for release, path in ARCHIVES.items()}
+RUNS = [(release, name) for release, (runs, _) in JOBS.items() for name in runs]
+ROUNDING = 1e-4  # Another CPU than the one that stored them rounds in another way.
+
+
+@pytest.fixture
+def folder(release, tmp_path, monkeypatch):
+    """The release's files, in the current folder."""
+    with tarfile.open(ARCHIVES[release]) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def command(settings):
+    """As the changelog says to repeat it."""
+    return ["train", "recipe=paper", *settings.split(), "cache=cache"]
+
+
+def upgrade(path):
+    """The changelog's steps for a copy of the released rubi.py."""
+    text = path.read_text().replace("Task", "ObjectiveTask")
+    text = text.replace("task.architecture.hidden", "task.hidden")
+    path.write_text(text.replace("task.architecture.answers", "len(task.vocabulary.answers)"))
+
+
+def assert_same_course(ours, theirs):
+    ours, theirs = (results_in(folder)["epochs"] for folder in (ours, theirs))
+    for key in ("trained_on", "loss"):
+        assert [e[key] for e in ours] == pytest.approx([e[key] for e in theirs], rel=ROUNDING)
+
+
+@pytest.mark.parametrize(("release", "name"), RUNS)
+def test_a_stopped_run_goes_on_and_a_finished_one_opens(folder, release, name, capsys):
+    whole, stopped, settings = folder / "whole" / name, folder / "stopped" / name, JOBS[release][0]
+    again = ["train", f"resume={stopped}", "cache=empty"]
+    if name == "own":
+        upgrade(folder / "my_rubi.py")
+    if name in ("own", "hardex"):  # A run also goes on by its first command.
+        again = [*command(settings[name][0]), f"out={stopped}"]
+    assert main(again) == 0
+    assert "Resuming" in capsys.readouterr().out
+    assert_same_course(stopped, whole)
+
+    moved = [f"dataset.root={name}"] * (folder / name).exists()
+    assert main(["eval", f"checkpoint={whole}", *moved, "out=scored", "cache=cache"]) == 0
+    scored, stored = (results_in(at)["metrics"] for at in (folder / "scored", whole))
+    assert (scored == stored) == (name != "lists")  # Those are no longer taken for votes.
+    if moved:
+        assert main(["train", f"resume={whole}", "cache=empty"]) == 0
+        assert "finished already" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("release", JOBS)
+def test_a_stopped_run_is_refused_once_its_data_has_changed(folder, capsys):
+    table = folder / "plain/train.jsonl"
+    table.write_text(table.read_text().replace("red", "blue", 1))
+    assert main(["train", "resume=stopped/plain"]) == 2
+    assert "have changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("release", JOBS)
+def test_a_sweep_finds_its_runs_and_its_prepared_data(folder, release, capsys):
+    sweep = command(JOBS[release][1])
+    assert main(sweep) == 0
+    assert capsys.readouterr().out.count("finished already") == 4
+    single = [setting for setting in sweep if setting != "-m" and "," not in setting]
+    assert main([*single, "seed=1", "control=false", "out=sweep/new"]) == 0
+    assert results_in(folder / "sweep/new")["stages"]["prepare"]["cached"]
+    # The new run's pool is found with other nouns, so it is not averaged with the old ones.
+    groups, _ = group_runs(find_runs([folder / "sweep"])[0])
+    names = sorted(group.name for group in groups)
+    assert names == ["cl", "ecl", "ecl", "random as cl", "random as ecl"]
+
+
+@pytest.mark.parametrize("release", JOBS)
+def test_a_new_run_is_averaged_with_an_old_one_of_its_settings(folder, release):
+    name = {"c201947": "css", "41edcd2": "rubi"}[release]
+    for seed in (0, 1):
+        assert main([*command(JOBS[release][0][name][0]), f"seed={seed}", f"out=new{seed}"]) == 0
+    assert_same_course(folder / "new0", folder / "whole" / name)
+    (group,), _ = group_runs(find_runs([folder / "whole" / name, folder / "new1"])[0])
+    assert sorted(group.runs) == [0, 1]
+
+
+@pytest.mark.parametrize("release", ["c201947"])
+def test_every_released_choice_and_key_is_still_there(folder):
+    for path in folder.glob("conf/**/*.yaml"):
+        both = path, ROOT / path.relative_to(folder)
+        before, now = (_leaves(yaml.safe_load(p.read_text()) or {}) for p in both)
+        longer_now = {(".train.epochs", "15")} if path.match("preset/demo.yaml") else set()
+        assert before - longer_now <= now, path
+
+
+def _leaves(value, key=""):
+    if not isinstance(value, dict):
+        return set() if key.endswith(("help.header", ".defaults")) else {(key, _papers(value))}
+    return {leaf for name, inner in value.items() for leaf in _leaves(inner, f"{key}.{name}")}
+
+
+def _papers(value):
+    """Of a value that goes by the recipe, the papers'."""
+    return str(value).removeprefix("${by_recipe:").partition(",auto}")[0].lower()

@@ -1,1 +1,0 @@
-"""Augmented samples that the KDDAug repository made."""

@@ -1,0 +1,112 @@
+"""`vqa-cl bench`"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+import yaml
+from omegaconf import MISSING
+
+from vqa_cl import console
+from vqa_cl.bench.growth import GROWTH, growth_ratios
+from vqa_cl.bench.timing import JOBS, count_operations, run_job
+from vqa_cl.bench.workload import CLEVR_ANSWERS, WorkloadSettings
+from vqa_cl.cli.launch import Job, launch
+from vqa_cl.data.programs import MODULES
+from vqa_cl.errors import require_choice, require_number
+from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.engine.network import ExecutionEngine
+from vqa_cl.models.registry import section_for
+from vqa_cl.models.updn import UpDn
+from vqa_cl.pipeline.settings import Environment
+from vqa_cl.reporting import terminal
+from vqa_cl.reporting.terminal import show_table
+from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
+from vqa_cl.storage.run_folder import RunFolder
+from vqa_cl.training.optimiser import TrainSettings
+
+FORMAT = 1
+FILE_NAME = "bench.json"
+BenchModel = section_for("BenchModel", [UpDn, ExecutionEngine])
+
+
+def _clevr_settings() -> TrainSettings:
+    preset = (files("vqa_cl.conf") / "preset" / "clevr.yaml").read_text(encoding="utf-8")
+    return TrainSettings(**yaml.safe_load(preset)["train"])
+
+
+@dataclass
+class BenchConfig(Environment):
+    workload: WorkloadSettings = field(default_factory=WorkloadSettings)
+    model: Any = field(default_factory=BenchModel)
+    batch_size: int = TrainSettings.batch_size
+    engine: TrainSettings = field(default_factory=_clevr_settings)
+    repeats: int = 7
+    jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH])
+    out: str = MISSING
+
+    def __post_init__(self) -> None:
+        require_number("batch_size", self.batch_size, 1)
+        self.engine.check("engine")
+        require_number("repeats", self.repeats, 1)
+        for name in self.jobs:
+            require_choice("jobs", name, (*JOBS, GROWTH))
+
+
+def bench(job: Job[BenchConfig]) -> None:
+    config, folder = job.settings, RunFolder(job.out, "bench", FILE_NAME)
+    runtime = Runtime.choose(config.device, config.precision)
+    warn_of_idle_gpu(config.device)
+    jobs = {
+        name: run_job(name, *_setting(name, config), config.workload, runtime, config.repeats)
+        for name in config.jobs
+        if name != GROWTH
+    }
+    if engine := jobs.get("engine_train"):
+        new_network, settings = _setting("engine_train", config)
+        engine["gpu_step"] = count_operations(new_network, settings.batch_size)
+    document: dict[str, Any] = {"format": FORMAT, **jobs, "runtime": runtime.describe()}
+    if GROWTH in config.jobs:
+        document[GROWTH] = growth_ratios(
+            config.workload, config.batch_size, runtime, config.repeats
+        )
+    folder.write_text(FILE_NAME, json.dumps(document, indent=1))
+    show_speed(jobs, f"{runtime.device_name}, {runtime.precision}")
+    show_growth(document.get(GROWTH, {}))
+    terminal.show_closing(folder.written)
+
+
+def _setting(name: str, config: BenchConfig) -> tuple[Callable[[], Network], TrainSettings]:
+    model, sizes = vars(config.model), config.workload
+    if name != "engine_train":
+        task = ModelTask([""] * sizes.answers, [""] * sizes.words, sizes.feature_width)
+        return partial(UpDn, task, **model), TrainSettings(batch_size=config.batch_size)
+    task = ModelTask([""] * CLEVR_ANSWERS, MODULES, sizes.grid_width, sizes.grid)
+    return partial(ExecutionEngine, task, **model | {"classifier_dropout": 0}), config.engine
+
+
+def main(arguments: Sequence[str]) -> None:
+    launch("bench", BenchConfig, bench, arguments)
+
+
+def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
+    rows = []
+    for name, job in jobs.items():
+        rates = [f"{job['samples_per_second'][side]:,.0f}" for side in ("baseline", "ours")]
+        rows.append([name, *rates, f"{job['speedup']:.1f}x", f"{job['speedup_fp32']:.1f}x"])
+    if rows:
+        show_table(["job", "baseline, samples/s", "ours", "speed-up", "in float32"], rows, 1)
+    console.say(f"Measured on {hardware}.")
+    if step := jobs.get("engine_train", {}).get("gpu_step"):
+        console.say(
+            "On a GPU, an engine step is {operations} operations and {views} views.".format(**step)
+        )
+
+
+def show_growth(ratios: Mapping[str, float]) -> None:
+    if ratios:
+        rows = ([name, f"{ratio:.1f}x"] for name, ratio in ratios.items())
+        show_table(["pass", "time at ten times the size"], rows, 1)

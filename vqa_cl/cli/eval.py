@@ -1,0 +1,100 @@
+"""`vqa-cl eval`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from omegaconf import MISSING
+
+from vqa_cl.cli.launch import Job, launch
+from vqa_cl.errors import UserError
+from vqa_cl.formats.official import OfficialSettings
+from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
+from vqa_cl.pipeline.settings import Environment
+from vqa_cl.plugins import TARGET, Plugin
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.reporting import terminal
+from vqa_cl.storage.checkpoint import Checkpoint, open_checkpoint
+from vqa_cl.storage.migrations import upgraded_settings
+from vqa_cl.storage.run_folder import RunFolder
+
+
+@dataclass
+class NamedModel:
+    network: Plugin = field(default_factory=dict)  # Names the class of a user's network again.
+
+
+@dataclass
+class TrainedConfig(Environment):
+    checkpoint: Path | None = None
+    model: NamedModel = field(default_factory=NamedModel)
+    official: OfficialSettings = field(default_factory=OfficialSettings)
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+    out: str = MISSING
+
+
+def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
+    """The checkpoint's data set unless `dataset=` names one, under the keys that were typed.
+
+    Pictures go through the checkpoint's extractor or detector in either case.
+    """
+    typed = job.settings.dataset.to_plain()
+    trained = checkpoint.dataset and upgraded_settings({"dataset": checkpoint.dataset})["dataset"]
+    chosen = typed if "dataset" in job.choices or not trained else trained
+    merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
+    merged |= {key: trained[key] for key in ("detector", "detector_size") if key in trained}
+    merged["as_stored"] = trained.get("as_stored", False)
+    merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
+    merged["columns"] = dict(chosen.get("columns", {}))
+    keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]
+    if ["features"] in keys or ["images"] in keys:
+        merged |= {"features": None, "images": None}
+    for *parents, name in (key for key in keys if key[0] != "reader"):
+        _section(merged, parents)[name] = _section(typed, parents)[name]
+    if merged["features"] and ["detector"] not in keys:
+        merged["detector"] = None
+    return DatasetSettings.from_plain(merged)
+
+
+def _section(settings: dict[str, Any], path: Sequence[str]) -> dict[str, Any]:
+    return reduce(dict.__getitem__, path, settings)
+
+
+@dataclass
+class EvalConfig(TrainedConfig):
+    split: str | None = None
+    predictions: Path | None = None
+    annotations: Path | None = None
+    subset: bool = False  # Score only the questions that have a prediction.
+
+
+def evaluate(job: Job[EvalConfig]) -> None:
+    config, folder = job.settings, RunFolder(job.out, "eval")
+    if config.checkpoint and not (config.predictions or config.annotations):
+        checkpoint = open_checkpoint(config.checkpoint, config.official, config.model.network)
+        splits = [config.split.lower()] if config.split else None
+        dataset = dataset_for(job, checkpoint)
+        if dataset.reader and TARGET not in config.dataset.reader:
+            raise UserError(
+                "The checkpoint's data was read by a class of the user's, and a file alone never "
+                "makes vqa-cl import code. If you trust that class, add "
+                f"dataset.reader._target_={dataset.reader.get(TARGET)}."
+            )
+        results = evaluate_checkpoint(checkpoint, dataset, config, splits)
+    elif config.predictions and not config.checkpoint:
+        how = config.dataset.naming, config.dataset.metric, config.split, config.subset
+        results = evaluate_file(config.predictions, config.annotations, *how)
+    else:
+        raise UserError(
+            "Give either checkpoint=FILE_OR_RUN_DIR, or predictions=FILE with annotations=FILE."
+        )
+    folder.write_results(results, {"choices": job.choices, "settings": job.plain})
+    terminal.show_question_types(results)
+    terminal.show_accuracy(results)
+    terminal.show_closing(folder.written)
+
+
+def main(arguments: Sequence[str]) -> None:
+    launch("eval", EvalConfig, evaluate, arguments)

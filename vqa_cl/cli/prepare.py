@@ -1,0 +1,38 @@
+"""`vqa-cl prepare`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from omegaconf import MISSING
+
+from vqa_cl import console
+from vqa_cl.cli.launch import Job, launch
+from vqa_cl.pipeline.settings import Environment
+from vqa_cl.prepare.dataset import prepare
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
+from vqa_cl.storage.cache import StageCache
+
+
+@dataclass
+class PrepareConfig(Environment):
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+    out: str = MISSING  # Accepted as everywhere; only the cache is written.
+
+
+def prepare_dataset(job: Job[PrepareConfig]) -> None:
+    config = job.settings
+    device = Runtime.choose(config.device, config.precision).device
+    warn_of_idle_gpu(config.device)
+    data = prepare(config.dataset, StageCache(config.cache), device)
+    if store := data.train.store:
+        labels = "with" if data.labels.names else "without"
+        regions = f"{'up to ' if store.ragged else ''}{store.max_regions} regions"
+        console.say(f"Features: {regions} of width {store.width}, {labels} detector labels")
+    else:
+        console.say("No features: enough for model=blind augment=none curriculum=none")
+    console.say(f"{'Already prepared' if data.cached else 'Prepared'} in {config.cache}")
+
+
+def main(arguments: Sequence[str]) -> None:
+    launch("prepare", PrepareConfig, prepare_dataset, arguments)

@@ -1,0 +1,295 @@
+"""`vqa-cl train`: brings a run folder to its end, from nothing or from where it stopped."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from omegaconf import MISSING, DictConfig, OmegaConf
+
+from vqa_cl import console
+from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors, launch, to_plain
+from vqa_cl.curricula.random import RandomSubset
+from vqa_cl.errors import UserError, import_extra, require_number, some
+from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_code, last_stage, needs_control
+from vqa_cl.files import digest, read_versioned
+from vqa_cl.pipeline.run import changed_inputs, run
+from vqa_cl.pipeline.settings import RunSettings, completed, unread_model_keys
+from vqa_cl.plugins import plugin_of
+from vqa_cl.reporting.terminal import show_outcome
+from vqa_cl.runtime.device import Runtime, is_out_of_memory
+from vqa_cl.runtime.process import stop_at_once
+from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.checkpoint import MODEL_FILES
+from vqa_cl.storage.migrations import upgraded_settings
+from vqa_cl.storage.run_folder import (
+    BY_IMAGE_FILE,
+    CONFIG_FILE,
+    LOG_FILE,
+    PROGRESS,
+    RESULTS_FILE,
+    RUN_FILE,
+    RunFolder,
+    RunRecord,
+    clear_progress,
+    has_progress,
+    occupied,
+)
+from vqa_cl.storage.workspace import Workspace
+from vqa_cl.storage.writing import WriteError
+
+CONTROL = "control"
+RANDOM = plugin_of(RandomSubset)["_target_"]
+CHANGEABLE = (
+    "cache",
+    "control",
+    "device",
+    "precision",
+    "resident_share",
+    "save_minutes",
+    "tensorboard",
+)
+S = TypeVar("S")
+
+
+@dataclass
+class TrainConfig(RunSettings):
+    out: str = MISSING
+    control: bool = False  # Also train on random subsets of the sizes that the curriculum chose.
+    save_minutes: float = Workspace.save_seconds / 60  # Between saves within an epoch.
+    tensorboard: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("save_minutes", self.save_minutes, 0)
+        if self.tensorboard:
+            import_extra("tensorboard", "tensorboard", "tensorboard=true")
+
+
+def train(job: Job[TrainConfig]) -> None:
+    config = job.settings
+    runtime = config.runtime()
+    console.stdout.quiet = console.stderr.quiet = not runtime.ranks.first
+    job = replace(job, out=runtime.ranks.from_first(_folder_of(job)))
+    if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
+        console.warn("With augment=none there is no fine-tuning: train.* counts, not finetune.*.")
+    if unread := sorted(
+        {f"model.{key}" for key in unread_model_keys(job.plain)} & {*job.overridden}
+    ):
+        hint = " Its own settings are +model.network.NAME=VALUE." * bool(config.model.plugin)
+        console.warn(f"This network does not read {some(unread)}.{hint}")
+    try:
+        with stop_at_once():
+            finish(job, runtime)
+    except (KeyboardInterrupt, WriteError, RuntimeError) as error:
+        passing = not isinstance(error, RuntimeError) or is_out_of_memory(error)
+        if passing and (job.out / RUN_FILE).exists():
+            command = resume_command(job.out, job.plain, runtime.ranks.count)
+            console.stderr.print(f"To go on with this run: {command}")
+        raise
+    runtime.ranks.disconnect_at_exit()
+
+
+def _folder_of(job: Job[TrainConfig]) -> Path:
+    """In a sweep, a folder that holds this run is taken, whichever release hashed its name."""
+    alike = job.out.parent.glob(f"{job.out.name.rpartition('_')[0]}_*") if job.swept else ()
+    records = ((folder, RunRecord.load(folder)) for folder in sorted(alike))
+    return next((at for at, r in records if r and _is_same(r.settings, job.plain)), job.out)
+
+
+def _is_same(*both: dict[str, Any]) -> bool:
+    """Whether two runs were asked for with the same settings, housekeeping aside."""
+    first, second = map(completed, both)
+    for settings in (first, second):
+        settings |= dict.fromkeys(HOUSEKEEPING)
+        settings["dataset"]["as_stored"] = None
+        settings["augment"]["as_stored"] = settings["augment"]["as_stored"] or None
+    return first == second
+
+
+def main(arguments: Sequence[str]) -> None:
+    keys = {argument.partition("=")[0] for argument in arguments}
+    if "resume" in keys:
+        with as_user_errors("train"), resumed_job(TrainConfig, arguments) as job:
+            train(job)
+        return
+    if "out" not in keys and (slurm_job := os.environ.get("SLURM_JOB_ID")):
+        # A requeued job keeps its id, and so finds its folder.
+        out = f"out=outputs/slurm_{slurm_job}_{digest(json.dumps(arguments))[:8]}"
+        arguments = [*arguments, out]
+    launch("train", TrainConfig, train, arguments)
+
+
+def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
+    start = job.settings.model.checkpoint  # The choice of `model` says nothing about its training.
+    choices = job.choices | ({"model": "checkpoint"} if start else {})
+    earlier = RunRecord.load(job.out)
+    copied = earlier.control_of if earlier else None
+    job = _as_stored(job, upgraded_settings(earlier.settings)) if earlier else job
+    record = RunRecord(job.plain, choices, str(Path.cwd()), runtime.arithmetic, copied)
+    _train(job, record, runtime)
+    if job.settings.control:
+        _train_control(job, record, runtime)
+
+
+def _as_stored(job: Job[TrainConfig], earlier: dict[str, Any]) -> Job[TrainConfig]:
+    """The first command of a run from an earlier release goes on with that run's data and pool."""
+    for name, marked in (("augment", []), ("dataset", True)):
+        if earlier[name]["as_stored"] == marked:
+            section: Any = {name: replace(getattr(job.settings, name), as_stored=marked)}
+            plain = job.plain | {name: job.plain[name] | {"as_stored": marked}}
+            job = replace(job, settings=replace(job.settings, **section), plain=plain)
+    return job
+
+
+def _train(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
+    config, folder, ranks = job.settings, RunFolder(job.out, "train", None), runtime.ranks
+    curves = job.out / "tensorboard" if config.tensorboard and ranks.first else None
+    cache, seconds = StageCache(config.cache), 60 * config.save_minutes
+    workspace = Workspace(cache, runtime, job.out / PROGRESS, seconds, curves)
+    with ExitStack() as stack:
+        with ranks.first_goes_ahead():
+            if ranks.first:
+                stack.enter_context(occupied(folder))
+            finished = ranks.first and _is_finished(job, folder, record)
+        if ranks.from_first(finished):
+            console.say(f"{job.out} is finished already")
+            return
+        if ranks.first:
+            stack.enter_context(console.logged_to(job.out / LOG_FILE))
+        models, results = run(config, workspace)
+        if ranks.first:
+            for name, model in models.items():
+                folder.write(name, model.save)
+            origin = ("choices", "settings", "control_of")
+            folder.write_results(results, {key: getattr(record, key) for key in origin})
+            clear_progress(job.out, results.stages)
+        show_outcome(results, job.out)
+
+
+def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) -> bool:
+    """Refuses a folder that is another run's, and records this one in it."""
+    earlier, resumed = RunRecord.load(job.out), "resume" in job.overridden
+    same = earlier and (resumed or _is_same(earlier.settings, record.settings))
+    repeatable = resumed or job.swept or job.settings.control or "SLURM_RESTART_COUNT" in os.environ
+    if same and repeatable and (job.out / RESULTS_FILE).exists():
+        if not record.control_of:  # The run that it controls has just been checked.
+            _require_same_inputs(job)
+        return True
+    folder.require_unfinished()
+    if earlier and not same:
+        raise UserError(
+            f"out={job.out} holds an unfinished run with other settings. Go on with it by "
+            f"resume={job.out}, or name another folder."
+        )
+    if earlier and earlier.arithmetic != record.arithmetic and has_progress(job.out):
+        raise UserError(
+            f"{job.out} was trained with {earlier.arithmetic}, and would now go on with "
+            f"{record.arithmetic}, which gives other numbers. Resume it as it was started."
+        )
+    folder.adopt([RUN_FILE, CONFIG_FILE] if earlier else [])
+    predictions = [f"predictions/{path.name}" for path in job.out.glob("predictions/*.json")]
+    growing = [] if earlier else [PROGRESS, LOG_FILE, *["tensorboard"] * job.settings.tensorboard]
+    folder.require_free([CONFIG_FILE, *MODEL_FILES, BY_IMAGE_FILE, *predictions, *growing])
+    record.save(folder)
+    return False
+
+
+def _require_same_inputs(job: Job[TrainConfig]) -> None:
+    stored = read_versioned(job.out / RESULTS_FILE, RESULTS_FORMAT)["data"]
+    try:
+        changed = changed_inputs(job.settings, stored)
+    except UserError as error:
+        console.warn(f"Cannot tell whether the data of {job.out} has changed since: {error}")
+        return
+    if changed:
+        raise UserError(
+            f"{job.out} is finished, but what it read is no longer the same: {some(changed)}. "
+            "Name another out, or move that folder away to run it again."
+        )
+
+
+def _train_control(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
+    ranks = runtime.ranks
+    results = ranks.from_first((job.out / RESULTS_FILE).read_bytes() if ranks.first else b"")
+    epochs = last_stage((document := json.loads(results))["epochs"])
+    curriculum = {"_target_": RANDOM, "p": 0, "counts": [epoch["trained_on"] for epoch in epochs]}
+    if not needs_control(epochs) or job.settings.curriculum["_target_"] == RANDOM:
+        console.say("No control is needed: the curriculum took random samples, or all of them")
+        return
+    console.say("\nControl: random subsets of the same sizes", style="bold")
+    changes = {"curriculum": curriculum, "control": False}
+    control_of = {"choice": job.choices["curriculum"], "settings": job.plain["curriculum"]}
+    record = replace(
+        record,
+        settings=job.plain | changes,
+        choices=record.choices | {"curriculum": "random"},
+        control_of=control_of | curriculum_code(document),
+    )
+    settings = replace(job.settings, curriculum=curriculum)
+    _train(replace(job, settings=settings, out=job.out / CONTROL), record, runtime)
+
+
+@contextmanager
+def resumed_job(schema: type[S], arguments: Sequence[str]) -> Iterator[Job[S]]:
+    """The block runs in the folder that the run was started in, so relative paths hold."""
+    typed = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
+    out = Path(typed.pop("resume")).expanduser().absolute()
+    if (record := RunRecord.load(out)) is None:
+        raise UserError(
+            f"resume={out} has no {RUN_FILE}, so no run was started there. To go on with a "
+            "sweep, give its command again with the same out."
+        )
+    for key, target in _targets(record.settings):
+        if typed.pop(key, None) != target and not target.startswith("vqa_cl."):
+            raise UserError(
+                f"This run imports {target}, and a run folder alone never makes vqa-cl run code. "
+                f"If you trust it, add {key}={target}."
+            )
+    if fixed := [key for key in typed if key not in CHANGEABLE]:
+        raise UserError(
+            f"A resumed run keeps its settings, so leave {fixed[0]} out. Only "
+            f"{', '.join(CHANGEABLE)} can change."
+        )
+    if "cache" in typed:
+        typed["cache"] = str(Path(typed["cache"]).expanduser().absolute())
+    config = OmegaConf.merge(
+        OmegaConf.structured(schema), _literal(upgraded_settings(record.settings) | typed)
+    )
+    assert isinstance(config, DictConfig)
+    here = Path.cwd()
+    os.chdir(record.started_in if Path(record.started_in).is_dir() else here)
+    try:
+        settings: Any = OmegaConf.to_object(config)
+        yield Job(settings, out, record.choices, ["resume"], to_plain(config))
+    finally:
+        os.chdir(here)
+
+
+def resume_command(out: Path, settings: dict[str, Any], ranks: int) -> str:
+    program = f"torchrun --standalone --nproc-per-node={ranks} -m vqa_cl" if ranks > 1 else "vqa-cl"
+    foreign = [f"{k}={name}" for k, name in _targets(settings) if not name.startswith("vqa_cl.")]
+    arguments = [f"resume={out}", *foreign, *["control=true"] * settings["control"]]
+    return f"{program} train {shlex.join(arguments)}"
+
+
+def _targets(settings: dict[str, Any], above: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _targets(value, f"{above}{key}.")
+        elif key == "_target_":
+            yield f"{above}{key}", str(value)
+
+
+def _literal(value: Any) -> Any:
+    """With `${` escaped, since the stored values are resolved already."""
+    if isinstance(value, dict):
+        return {key: _literal(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_literal(inner) for inner in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

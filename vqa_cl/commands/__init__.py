@@ -1,1 +1,0 @@
-"""One thin file per subcommand. Hydra and OmegaConf go no further down than this package."""

@@ -1,1 +1,0 @@
-"""One file per outside format; no other code knows those formats."""

@@ -1,0 +1,1 @@
+"""Image features that users already hold."""

@@ -1,0 +1,106 @@
+"""Finding and opening pictures, in folders or held by a table's cells."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
+from vqa_cl.errors import UserError, import_extra
+from vqa_cl.files import files_below, read_text
+
+_DEEP_MODES = ("I", "F")  # Pillow's names for pixels of over 8 bits.
+INDEX_FILE = "unpacked_pictures.json"  # The keys of the numbered pictures in a cache entry.
+_BASE64 = ("/9j/", "iVBORw0KGgo", "UklGR", "R0lGOD")  # How JPEG, PNG, WebP and GIF begin.
+_PRINTED = ("{'bytes'", '{"bytes"', "<PIL.")  # What saving such a table as CSV leaves.
+
+
+def find_pictures(folder: Path, keys: Sequence[str]) -> list[Path]:
+    """The picture for each key, anywhere under `folder`."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder of pictures.")
+    if (folder / INDEX_FILE).is_file():
+        held = json.loads(read_text(folder / INDEX_FILE))
+        return [
+            folder / f"{at}.picture" for at in locate_images(keys, held, "the tables' pictures")
+        ]
+    paths = [path for path in files_below(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
+    held = [image_key(path.relative_to(folder).as_posix()) for path in paths]
+    return [paths[at] for at in locate_images(keys, held, str(folder))]
+
+
+def open_picture(path: Path) -> Any:
+    """The picture as an upright RGB image of Pillow's."""
+    image = import_extra("PIL.Image", "images", "Reading pictures")
+    operations = import_extra("PIL.ImageOps", "images", "Reading pictures")
+    try:
+        with image.open(path) as stored:
+            picture = operations.exif_transpose(stored)
+            if picture.mode.startswith(_DEEP_MODES):
+                picture = image.fromarray(_in_8_bits(np.asarray(picture)))
+            return picture.convert("RGB")
+    except (OSError, image.DecompressionBombError) as error:
+        raise UserError(f"Cannot read the picture {path}: {error}. Replace it.") from error
+
+
+def is_deep(path: Path) -> bool:
+    """Whether it has over 8 bits a pixel."""
+    with suppress(Exception), import_extra("PIL.Image", "images", "").open(path) as stored:
+        return stored.mode.startswith(_DEEP_MODES)
+    return False
+
+
+def _in_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """White is 1 for fractions, 4,095 for a scanner's 12 bits stored in 16, or else 65,535."""
+    whites = (1, 255) * (values.dtype.kind == "f") + (2**12 - 1, 2**16 - 1)
+    values = np.nan_to_num(values.astype(np.float64))
+    low, high = values.min(), values.max()
+    if low >= 0 and high <= whites[-1]:  # Any other picture spans its own range.
+        low, high = 0, next(white for white in whites if high <= white)
+    return (255 * (values - low) / max(high - low, 1e-9)).round().astype(np.uint8)
+
+
+def load_picture(path: Path, size: int) -> tuple[NDArray[np.uint8], tuple[int, int]]:
+    picture = open_picture(path)
+    return np.asarray(picture.resize((size, size))), picture.size  # Bicubic, Pillow's default.
+
+
+def is_picture(cell: object) -> bool:
+    cell = _only(cell)
+    if isinstance(cell, str):
+        return cell.startswith(_BASE64 + _PRINTED)
+    return isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell)
+
+
+def picture_bytes(cell: object, where: str) -> bytes:
+    """Empty if the cell has none."""
+    cell = _only(cell)
+    content = cell.get("bytes") if isinstance(cell, dict) else cell
+    if isinstance(content, str) and content.startswith(_BASE64):
+        try:
+            return base64.b64decode(content)
+        except ValueError as error:
+            raise UserError(f"{where}: the picture is not valid base64 ({error}).") from error
+    return content if isinstance(content, bytes) else b""
+
+
+def picture_name(cell: object, where: str, one_only: bool = False) -> object:
+    """Different pictures may share a file name, so a hash of the content is its folder."""
+    if not is_picture(cell := _only(cell)):
+        return None if one_only and isinstance(cell, list) else cell
+    path = str(cell.get("path") or "") if isinstance(cell, dict) else ""
+    if not (content := picture_bytes(cell, where)):
+        return path
+    return f"p{hashlib.sha256(content).hexdigest()[:20]}/{PurePosixPath(path).name}".rstrip("/")
+
+
+def _only(cell: object) -> object:
+    """Chats list their images even if there is one, and may give it as a data URL."""
+    cell = next(iter(cell), None) if isinstance(cell, list) and len(cell) < 2 else cell
+    return cell.partition(",")[2] if isinstance(cell, str) and cell.startswith("data:") else cell

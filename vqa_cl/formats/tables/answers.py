@@ -1,0 +1,143 @@
+"""A cell of answers: one, a list, a list that was printed as text, or answers with scores."""
+
+import ast
+import re
+from typing import Any
+
+from vqa_cl.data.conventions import metric_for, tidy_options
+from vqa_cl.data.questions import VQA_PEOPLE
+from vqa_cl.errors import UserError
+from vqa_cl.formats import values
+from vqa_cl.formats.tables.fields import Fields
+from vqa_cl.formats.tables.table import is_filled, squashed
+
+_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_TOKEN = re.compile(rf"{_STRING}|[\w.+-]+|\S")
+_OF_TEXTS = re.compile(
+    r"""[\[{]\s*(?:\{\s*)?["']|\(\s*(?:\{\s*)?["'].*\)$|\[np\.|array\(\[""", re.DOTALL
+)
+_TUPLE = re.compile(r"\([\d\s.-]+(?:,[\d\s.-]+){2,}\)")
+_OF_OTHERS = re.compile(r"\[\s*-?[\d.]+\s*\]|\[[^\[\]]*,[^\[\]]*\]|\[[\d\s.-]*\]|\{\}")
+_OPTION = re.compile(r"(option|choice)?[a-j]|(option|choice)\d")
+_JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
+
+
+def cells_of(fields: Fields) -> list[Any]:
+    """Each row's answers, or None. Under a name in the plural, more texts count as lists."""
+    names = {squashed(name).rpartition(".")[2]: name for name in fields.candidates("answer")}
+    if names.keys() == {"answer", "answers"} and _are_votes(fields, names["answers"]):
+        fields.named["answer"] = names["answers"]  # The other is then their majority.
+    name = fields.find("answer") or ""
+    plural = squashed(name).endswith("answers")
+    separator = fields.benchmark.separator or (name and _separator(fields, name, plural))
+    found = []
+    for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
+        if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
+            cell = f"[{cell.strip()[1:-1]}]"
+        cell = unpacked(cell, where, fields.table.typed and not plural)
+        if separator and isinstance(cell, str) and separator in cell:
+            cell = [part.strip() for part in cell.split(separator)]
+        found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)
+    # How test splits hide their answers. The last is Hugging Face's way.
+    hidden = ["nan", "[None]", "{}", "?", *["-1"] * (squashed(name) == "label")]
+    is_hidden = all(cell is None or str(cell) in hidden for cell in found)
+    return [None] * len(found) if is_hidden else found
+
+
+def _are_votes(fields: Fields, name: str) -> bool:
+    cells = [unpacked(cell, str(fields.table.path), typed=False) for cell in fields.head(name)]
+    lists = [[*filter(str.strip, listed(cell, name))] for cell in cells if isinstance(cell, list)]
+    return any(len(given) > 1 for given in lists) and metric_for(lists) == "vqa"
+
+
+def _has_no_scores(cell: object) -> bool:
+    """LXMERT's question whose answers are all outside its list."""
+    return isinstance(cell, dict) and not any(cell.values()) and "answer" not in cell
+
+
+def options_of(fields: Fields) -> list[list[str]]:
+    """From a list, from a mapping by letter, or from columns such as A, B or option_1, option_2."""
+    names = sorted((n for n in fields.table.names if _OPTION.fullmatch(squashed(n))), key=squashed)
+    if fields.naming.as_stored or not (fields.find("options") or len(names) > 1):
+        return [[]] * len(fields.table)
+    cells, found = fields.cells("options"), []
+    if "options" not in fields.taken:
+        fields.taken["options"] = " ".join(names)
+        cells = map(list, zip(*map(fields.table.cells, names), strict=True))
+    for cell, where in zip(cells, fields.places(), strict=True):
+        if isinstance(cell, str) and _OF_TEXTS.match(cell.strip()):
+            cell = unpacked(cell, where, typed=False)
+        elif isinstance(cell, str):
+            cell = cell.strip("[] ").split(next((mark for mark in "|\n;" if mark in cell), ","))
+        cell = [cell[key] for key in sorted(cell, key=str)] if isinstance(cell, dict) else cell
+        texts = (
+            (str(one).strip() if is_filled(one) else "" for one in cell)
+            if isinstance(cell, list)
+            else ()
+        )
+        found.append(tidy_options([*texts]))
+    return found
+
+
+def _separator(fields: Fields, name: str, plural: bool) -> str:
+    """That of `red|red|blue`. Commas count only between answers that repeat, as people's do."""
+    texts = [cell for cell in fields.head(name) if isinstance(cell, str) and cell[:1] not in "[({"]
+    least = 3 if plural else VQA_PEOPLE
+    for separator in "|;,":
+        rows = [[part.strip() for part in text.split(separator)] for text in texts]
+        if 2 * sum(len(row) >= max(len({*row}) + 1, least) for row in rows) > len(rows):
+            return separator
+    return "|" if plural else ""
+
+
+def unpacked(cell: Any, where: str, typed: bool) -> Any:
+    """The list or mapping that a text spells. In a `typed` file, `"[0, 1]"` is one answer."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    if not (_OF_TEXTS.match(text) or (not typed and _OF_OTHERS.fullmatch(text))):
+        return cell
+    if len(text) > values.MAX_ANSWERS * values.MAX_TEXT_LENGTH:
+        raise UserError(f"{where} has {len(text):,} characters of answers, which is too many.")
+    try:
+        found = ast.literal_eval(_with_commas(text))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        found = None
+    if not isinstance(found, list | tuple | dict):
+        raise UserError(
+            f"{where} has what looks like a list of answers in one cell, and it cannot be read: "
+            f"""{text:.60}. Write a list as ["red", "blue"], or one such answer as ["[a, b]"]."""
+        )
+    return list(found) if isinstance(found, tuple) else found
+
+
+def _with_commas(text: str) -> str:
+    """NumPy prints a list without them, and Python would join `'a' 'b'` into one string."""
+    tokens = [_JSON_WORDS.get(token, token) for token in _TOKEN.findall(text)]
+    return "".join(
+        f",{token}" if before not in "[({,:" and token not in "])},:" else token
+        for before, token in zip(["[", *tokens], tokens, strict=False)
+    )
+
+
+def scored(cell: Any, where: str) -> dict[str, float] | None:
+    """LXMERT's `{"yes": 0.9}`, or the same as `ids` and `weights`. None for any other cell."""
+    if not isinstance(cell, dict) or isinstance(cell.get("answer"), str | list):
+        return None
+    names, weights = cell.get("ids"), cell.get("weights")
+    if isinstance(names, list) and isinstance(weights, list) and len(names) == len(weights):
+        cell = dict(zip(map(str, names), weights, strict=True))
+    found = {str(name): score for name, score in cell.items() if score is not None}
+    if not all(type(score) in (int, float) and 0 <= score <= 1 for score in found.values()):
+        if "answer" in cell:
+            return None
+        raise UserError(f"{where}: answers should have scores from 0 to 1, not {cell!r:.60}.")
+    values.answer_list([*found] or "none", where)  # For its limits.
+    return found
+
+
+def listed(cell: Any, where: str) -> list[str]:
+    """Hugging Face turns a list of `{"answer": ...}` into one such object of lists."""
+    if isinstance(cell, dict) and isinstance(cell.get("answer"), list):
+        cell = cell["answer"]
+    return values.answer_list(cell, where)

@@ -1,0 +1,251 @@
+"""What a table's columns mean.
+
+A field is the column that the user or the benchmark names, or else the single one with a known
+name. If there are several, or none, the file is refused with the setting to type.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import islice, product, repeat
+from pathlib import Path
+from typing import Any
+
+from vqa_cl.data.conventions import QuestionId
+from vqa_cl.errors import UserError, some
+from vqa_cl.formats import values
+from vqa_cl.formats.benchmarks.declared import Naming, recognised, shipped
+from vqa_cl.formats.pictures import is_picture
+from vqa_cl.formats.tables.opening import kind_of, open_table
+from vqa_cl.formats.tables.table import KEY, VALUE, Picked, is_filled, one_question_a_row, squashed
+
+NONE = "none"  # As a column's name: the file has no such field.
+RESULTS = "results"  # What a file of predictions holds.
+# Each field's names, in ranks. The first rank that a table has counts.
+KNOWN: dict[str, tuple[str, ...]] = {
+    "question_id": ("question_id", "qid,ques_id,qa_id"),
+    "image": (
+        "image,image_id,img,image_name,img_name,image_path,img_path,image_file,image_filename,"
+        "file_name,images,img_id",
+    ),
+    "question": ("question", "questions,sent,question_text,question_str,query"),
+    "answer": ("answer,answers,gt_answer,gt_answers,ground_truth,gt,true_answer,y_true",),
+    "prediction": (
+        "prediction,predictions,pred,preds,predicted,predicted_answer,pred_answer,model_answer,"
+        "model_prediction,generated_answer,direct_answer,filtered_resps,y_hat,y_pred,parsed_pred,"
+        "parsed_answer,extracted_answer",
+    ),
+    "options": ("options,choices",),
+    "question_type": ("question_type",),
+    "answer_type": ("answer_type",),
+    "program": ("program",),
+    "split": ("split,set_name,data_split,partition",),
+    "majority": ("multiple_choice_answer",),
+    "row": ("doc_id",),  # lmms-eval's place of a question in its data set.
+    "prompt": ("input,prompt",),
+}
+# Names that may mean something else. They count only if no name above is there, even nested.
+VAGUE: dict[str, tuple[str, ...]] = {
+    "question_id": (f"{KEY},id", "index"),
+    "question": ("text,prompt,user",),
+    "split": ("set,subset,fold,mode,phase",),
+    "answer": ("label,labels,target,multiple_choice_answer,y,truth,reference,assistant", VALUE),
+    "prediction": (
+        f"answer,text,response,model_response,output,model_output,generated_text,assistant,{VALUE}",
+    ),
+}
+_NOT_NESTED = (
+    "label",
+    "labels",
+    "answer",
+    "answers",
+    "options",
+    "choices",
+)  # Their keys are answers.
+_MEANINGS = {
+    squashed(name): field
+    for ranks in (VAGUE, dict(reversed(KNOWN.items())))
+    for field, names in ranks.items()
+    for name in ",".join(names).split(",")
+}
+
+
+def meanings(names: Iterable[str], naming: Naming) -> set[str]:
+    """The fields that these names could stand for."""
+    declared = naming.benchmark.fields if naming.benchmark else {}
+    own = {squashed(name): field for field, given in declared.items() for name in given}
+    own |= {squashed(name): field for field, name in naming.columns.items()}
+    return {own.get(key) or _MEANINGS.get(key, "") for key in map(squashed, names)} - {""}
+
+
+def is_vague(field: str, name: str) -> bool:
+    return _last(name) in map(squashed, ",".join(VAGUE[field]).split(","))
+
+
+class Fields:
+    """A table read by meaning. `taken` records which column stood for each field asked for."""
+
+    def __init__(self, paths: Sequence[Path], holds: str, naming: Naming | None = None) -> None:
+        self.naming = naming = naming or Naming()
+        self.named, self.taken = dict(naming.columns), dict[str, str]()
+        self._also: dict[str, list[str]] = {}  # Joined files may spell a field in two ways.
+        # Plain text without a header is how VQA-Med comes.
+        bare = naming.benchmark or (kind_of(paths[0]) == "txt" and shipped()["vqa_med"])
+        headers = (
+            [h for h in bare.headers if ("prediction" in h) == (holds == RESULTS)] if bare else []
+        )
+        self.table = open_table(paths, holds, lambda names: len(meanings(names, naming)), headers)
+        is_bare = bare and self.table.names in headers
+        self.benchmark = naming.benchmark or (bare if bare and is_bare else recognised(self.names))
+        self.table = one_question_a_row(self.table, self._names_for)
+        self.rows: Sequence[int] = range(len(self.table))  # Their numbers in the whole file.
+        if not len(self.table):
+            raise UserError(f"{self.table.path} holds no {holds}.")
+
+    def only(self, rows: Sequence[int]) -> "Fields":
+        part = copy(self)
+        part.table, part.taken = Picked(self.table, rows), dict(self.taken)
+        part.rows = [self.rows[row] for row in rows]
+        return part
+
+    @property
+    def names(self) -> list[str]:
+        """The nested ones come last."""
+        outer = (name for name in self.table.names if squashed(name) not in _NOT_NESTED)
+        return [*self.table.names, *(n for name in outer for n in self.table.nested_names(name))]
+
+    @property
+    def pictures(self) -> str | None:
+        """The column of the pictures themselves, if there is one."""
+        names = map(
+            self.table.spelled, [*self._names_for("image"), "picture", "photo", "image_bytes"]
+        )
+        return next((n for n in names if n and any(map(is_picture, self.head(n)))), None)
+
+    def head(self, name: str) -> Iterator[Any]:
+        """The first cells, which tell what kind of column it is."""
+        return islice(self.table.cells(name), 100)
+
+    def declared(self, field: str) -> str | None:
+        """The column that the user or the benchmark names."""
+        names = [self.named.get(field), *self.benchmark.fields.get(field, ())]
+        return next(filter(None, (name and self.table.spelled(name) for name in names)), None)
+
+    def candidates(self, field: str, *, vague: bool = True) -> list[str]:
+        if name := self.declared(field):
+            return [name]
+        if self.named.get(field, "").lower() == NONE:
+            return []
+        used = {squashed(n) for f, n in (*self.named.items(), *self.taken.items()) if f != field}
+        free = [name for name in self.names if squashed(name) not in used]
+        levels = [[n for n in free if (n in self.table.names) == top] for top in (True, False)]
+        for ranks in (KNOWN[field], VAGUE.get(field, ()) if vague else ()):
+            for names, rank in product(levels, ranks):
+                wanted = map(squashed, rank.split(","))
+                found = [
+                    n for w in wanted for n in names if _last(n) == w and self._suits(field, n)
+                ]
+                if found:
+                    return found
+        return []
+
+    def find(self, field: str, *, vague: bool = True) -> str | None:
+        """Columns that say the same are one, and an empty one gives way to a filled one."""
+        if not (found := self.candidates(field, vague=vague)):
+            return None
+        first, *others = [n for n in found if any(map(is_filled, self.table.cells(n)))] or found
+        if not (self.naming.as_stored or all(self._agree(field, first, o) for o in others)):
+            raise self.tie(field, [first, *others])
+        self.taken[field], self._also[field] = first, others
+        return first
+
+    def require(self, field: str) -> str:
+        if not (name := self.find(field)):
+            raise self.lacks(field)
+        return name
+
+    def lacks(self, field: str) -> UserError:
+        wanted = f"called {self.named[field]}" if field in self.named else f"for the {field}"
+        return UserError(
+            f"{self.table.path} has no field {wanted}. It has {self.listed}. "
+            f"Name the right one with dataset.columns.{field}=NAME."
+        )
+
+    def tie(self, field: str, names: Sequence[str], why: str = "") -> UserError:
+        return UserError(
+            f"In {self.table.path}, {' and '.join(names[:10])} could each be the {field}{why}. "
+            f"Choose with dataset.columns.{field}=NAME."
+        )
+
+    @property
+    def listed(self) -> str:
+        return some([f"{name:.40}" for name in self.names], 30)
+
+    def cells(self, field: str) -> Iterator[Any]:
+        """Those of a field that was found, and None for each row of one that was not."""
+        if not (name := self.taken.get(field)):
+            return repeat(None, len(self.table))
+        if not (others := self._also.get(field)):
+            return self.table.cells(name)
+        rows = zip(*map(self.table.cells, [name, *others]), strict=True)
+        return (next(filter(is_filled, cells), None) for cells in rows)
+
+    def places(self) -> Iterator[str]:
+        return map(self.table.place, range(len(self.table)))
+
+    def _names_for(self, field: str) -> list[str]:
+        declared = [*filter(None, [self.named.get(field)]), *self.benchmark.fields.get(field, ())]
+        return [*declared, *",".join(KNOWN[field]).split(",")]
+
+    def _suits(self, field: str, name: str) -> bool:
+        if field == "question_id":  # Under another name it may be an image's or a patient's.
+            cells = [*self.table.cells(name)]
+            distinct = {str(cell) for cell in cells if is_filled(cell)}
+            is_plain = self.naming.as_stored and kind_of(self.table.path) in ("csv", "jsonl")
+            return _last(name) == "questionid" or (len(distinct) == len(cells) and not is_plain)
+        if field == "answer":  # lmms-eval's `submission` is the guess, and `target` may be a name.
+            is_name = name == "target" and all(c in ("answer", "answers") for c in self.head(name))
+            return not (is_name or name.startswith("submission."))
+        if field == "split" and is_vague(field, name):
+            return any(str(cell).lower().startswith("train") for cell in self.table.cells(name))
+        if field == "image":
+            return name != self.pictures
+        is_text = not any(isinstance(cell, list | dict) for cell in self.head(name))
+        return is_text or field in ("prediction", "options", "program")
+
+    def _agree(self, field: str, first: str, second: str) -> bool:
+        """An image's number and its file's name agree if they go one to one."""
+        rows = zip(self.table.cells(first), self.table.cells(second), strict=True)
+        pairs = {(str(a), str(b)) for a, b in rows if is_filled(a) and is_filled(b)}
+        if field == "image":
+            return len(pairs) == len(dict(pairs)) == len({b for _, b in pairs})
+        return all(a == b for a, b in pairs)
+
+
+def describe(path: Path, benchmark: str, taken: Mapping[str, str]) -> str:
+    found = ", ".join(f"{field} from {name}" for field, name in taken.items())
+    return f"{path.name}{f' ({benchmark})' * bool(benchmark)}: {found}"
+
+
+def _last(name: str) -> str:
+    return squashed(name).rpartition(".")[2]
+
+
+def question_ids(fields: Fields) -> list[QuestionId]:
+    """Rows without ids are numbered from 0."""
+    if not fields.find("question_id"):
+        return [*fields.rows]
+    return [*map(values.question_id, fields.cells("question_id"), fields.places())]
+
+
+def parts_of(fields: Fields) -> dict[str, Fields]:
+    """The rows of each split, for a table whose rows name theirs."""
+    if not (fields.find("split") and any(map(is_filled, fields.cells("split")))):
+        return {}
+    renamed = {value.lower(): name for value, (name, *_) in fields.benchmark.split_values.items()}
+    rows: dict[str, list[int]] = {}
+    for row, (cell, where) in enumerate(zip(fields.cells("split"), fields.places(), strict=True)):
+        name = values.text_value(cell, "split", where).lower()
+        name = re.sub(r"[^\w+-]+", "_", renamed.get(name, name))  # It becomes a file's name.
+        rows.setdefault(name, []).append(row)
+    return {name: fields.only(own) for name, own in rows.items()}

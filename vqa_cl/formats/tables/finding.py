@@ -1,0 +1,211 @@
+"""Which files of a user's folder make up each split, and which splits a run takes."""
+
+import gzip
+import re
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vqa_cl import console
+from vqa_cl.errors import UserError
+from vqa_cl.files import files_by_name, reading
+from vqa_cl.formats.benchmarks.declared import Benchmark, Naming, shipped
+from vqa_cl.formats.tables.fields import Fields, is_vague, meanings, parts_of
+from vqa_cl.formats.tables.opening import KINDS, kind_of
+
+HEAD_BYTES = 2**16
+_PLAIN = re.compile(r".*(_questions\.json|\.csv|\.jsonl)(\.gz)?", re.IGNORECASE)
+_SHARD = re.compile(r"-\d+-of-(\d+)(?:-[0-9a-f]+)?$")
+_USUAL = re.compile(
+    r"(?<![a-z])(?:(train|val|test)(?:set|ing)|(test[-_]?dev|testmini|(?:no)?mini(?:val|train)"
+    r"|train|val(?:id|idate|idation)?|test|dev|eval))(?![a-z])"
+)
+_NOT_QUESTIONS = re.compile(r"annotations$|ans2|2ans|pred|result|submission|scenes|scene.?graphs")
+_NAME = re.compile(r'"([^"\n]{1,40})"\s*:|([^\t\n"]{1,40})(?=\t)|(?<=\t)([^\t\n"]{1,40})')
+_ASKED = {"question", "image"}
+_MARKS = {"conversations": _ASKED, "messages": _ASKED, "phrase_type": {"split"}}
+Tables = list[tuple[str, tuple[Path, ...]]]  # Each one's name and files.
+TRAIN = "train"
+
+
+class Source(NamedTuple):
+    paths: tuple[Path, ...]
+    part: str = ""  # The split to take, where one table has several.
+
+
+def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[str, Source]:
+    """Those that a benchmark declares, or else by the files' names. Any file is one if `asked`."""
+    for folder in (root, root / "data"):
+        tables = [table for table in _tables(folder) if not _NOT_QUESTIONS.search(table[0])]
+        splits = _by_name(tables, naming)
+        # VQA v2 and VQA-CP are chosen by `dataset`, since one folder may hold both.
+        others = [benchmark for benchmark in shipped().values() if not benchmark.official]
+        for benchmark in [naming.benchmark] if naming.benchmark else others:
+            own, declared = splits.get(training_split([*splits])), declared_splits(root, benchmark)
+            if declared and (naming.benchmark or not own or own.paths in declared.values()):
+                splits = {name: Source(paths) for name, paths in declared.items()}
+        for stem, paths in _tables(folder):
+            for name in {stem, paths[0].name.lower()} & {name.lower() for name in asked}:
+                splits.setdefault(name, Source(paths))
+        if splits := _divided(splits, tables, naming):
+            break
+    return splits
+
+
+def declared_splits(root: Path, benchmark: Benchmark) -> dict[str, tuple[Path, ...]]:
+    """Those whose files are all in `root`, or in folders just below it."""
+
+    def find(name: str) -> Path | None:
+        below = (at / name for at in (root, *sorted(root.iterdir())) if (at / name).is_file())
+        return files.get(name.lower()) or files.get(f"{name.lower()}.gz") or next(below, None)
+
+    files, splits = files_by_name(root), benchmark.splits.items()
+    found = {split: tuple(filter(None, map(find, names))) for split, names in splits}
+    return {split.lower(): found[split] for split, n in splits if len(found[split]) == len(n)}
+
+
+def unread_tables(root: Path, naming: Naming, read: Collection[Path]) -> list[str]:
+    """The names of the files beside those `read` that may hold questions too."""
+    firsts = (paths[0] for stem, paths in _tables(root) if not _NOT_QUESTIONS.search(stem))
+    unread = [path for path in firsts if path not in read]
+    return [p.name for p in unread if _PLAIN.fullmatch(p.name) or "question" in _fields(p, naming)]
+
+
+def require_all_shards(paths: Sequence[Path]) -> None:
+    if (shard := _SHARD.search(_stem(paths[0]))) and int(shard[1]) != len(paths):
+        raise UserError(
+            f"{paths[0].name} is one of {int(shard[1])} shards, and {paths[0].parent} has "
+            f"{len(paths)}. Fetch those that are missing."
+        )
+
+
+def without_annotations(paths: Sequence[Path]) -> Sequence[Path]:
+    return paths[:-1] if len(paths) > 1 and _stem(paths[-1]).endswith("annotations") else paths
+
+
+def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
+    """Every CSV and JSON Lines file of questions is a split. Others are if their name says so."""
+    plain, named = dict[str, Source](), dict[str, Source]()
+    for stem, paths in (table for table in tables if _PLAIN.fullmatch(table[1][0].name)):
+        if kind_of(paths[0]) == "json":
+            stem, files = stem.removesuffix("_questions"), files_by_name(paths[0].parent)
+            alike = stem, stem.replace("openended_", "")  # VQA and OK-VQA leave that out.
+            beside = (files.get(f"{s}_annotations.json{end}") for s in alike for end in ("", ".gz"))
+            paths = (*paths, *filter(None, beside))[:2]
+        elif not (_USUAL.fullmatch(stem) or _fields(paths[0], naming) >= _ASKED):
+            continue
+        require_one(plain.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
+    # Beside a whole set of plain splits, files with longer names may be what it was made from.
+    is_whole, stems = len(plain) > 1 and training_split([*plain]) in plain, [s for s, _ in tables]
+    for stem, paths in (table for table in tables if not _PLAIN.fullmatch(table[1][0].name)):
+        is_exact = _USUAL.fullmatch(stem)
+        if stem not in plain and (is_exact or (_usual_name(stem) and not is_whole)):
+            is_sole = (
+                is_exact and not plain and stems.count(stem) == 1
+            )  # Reading says what it lacks.
+            if is_sole or "question" in _fields(paths[0], naming, doubt=not is_whole):
+                require_one(named.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
+    short = [*map(_usual_name, named), *plain]
+    return plain | {
+        name if short.count(name := _usual_name(stem)) == 1 else stem: source
+        for stem, source in named.items()
+    }
+
+
+def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[str, Source]:
+    """The training table is divided into the splits that it names. Without one, another may be."""
+    name = (naming.train_split or training_split([*splits])).lower()
+    others = [paths for stem, paths in tables if not _USUAL.fullmatch(stem)]
+    others.sort(key=lambda paths: KINDS.index(kind_of(paths[0])))
+    for paths in others if name not in splits else [splits[name].paths] * (not naming.as_stored):
+        parts, stem = _parts_in(paths, naming), _stem(paths[0])
+        rest = {other: source for other, source in splits.items() if _stem(source.paths[0]) != stem}
+        has_training = (own := training_split(parts)) in parts
+        if name not in splits:
+            divides = has_training or (len(parts) > 1 and not _usual_name(stem))
+        else:
+            divides = len(parts) > 1 or (any(map(_usual_name, parts)) and not has_training)
+        theirs = (_parts_in(source.paths, naming) for source in rest.values())
+        if divides and name in splits and any(training_split(names) in names for names in theirs):
+            console.say("Several files mark rows for training, so that column is ignored")
+            break  # The data was split anew since it was marked.
+        if divides:
+            names = {p: f"{stem}_{p}" if p in rest else p for p in parts}
+            names |= {own: name} if name in splits and has_training else {}
+            return rest | {split: Source(paths, part) for part, split in names.items()}
+    return splits
+
+
+def _parts_in(paths: Sequence[Path], naming: Naming) -> list[str]:
+    has_column = {"question", "split"} <= _fields(paths[0], naming, doubt=False)
+    return (
+        [*parts_of(Fields(without_annotations(paths), "questions", naming))] if has_column else []
+    )
+
+
+def _tables(root: Path) -> Tables:
+    """A table may come in shards, or in a folder named for its split."""
+    found: dict[tuple[str, str], list[Path]] = {}
+    for name, path in files_by_name(root).items():
+        if kind_of(path) in KINDS and not name.startswith((".", "~")):
+            stem = _SHARD.sub("", _stem(path))
+            found.setdefault((stem, name if stem == _stem(path) else "shards"), []).append(path)
+    for folder in sorted(root.glob("*")):
+        if _USUAL.fullmatch(name := folder.name.lower()) and all(name != stem for stem, _ in found):
+            inside = sorted(folder.glob("*.parquet")) or sorted(folder.glob("metadata.*"))[:1]
+            found |= {(name, "folder"): inside} if inside else {}
+    return [(stem, tuple(paths)) for (stem, _), paths in found.items()]
+
+
+def _stem(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[0]
+
+
+def _usual_name(stem: str) -> str:
+    """`val` for `aokvqa_v1p0_val`, and nothing for a name that has no such word."""
+    found = _USUAL.search(stem)
+    return found[1] or found[2] if found else ""
+
+
+def _fields(path: Path, naming: Naming, doubt: bool = True) -> set[str]:
+    """By its first names, since features come as TSV too. `doubt` counts an unreadable table."""
+    if kind_of(path) in ("csv", "parquet", "xlsx", "txt"):
+        try:
+            names = {*Fields([path], "questions", naming).names}
+        except UserError:
+            return _ASKED if doubt and kind_of(path) != "txt" else set()
+    else:
+        opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
+        with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
+    if "answer" not in meanings(names, naming):  # The `text` of a file of captions is no question.
+        names = {n for n in names if n in naming.columns.values() or not is_vague("question", n)}
+    return meanings(names, naming).union(*(_MARKS[name] for name in names & _MARKS.keys()))
+
+
+def training_split(names: Sequence[str]) -> str:
+    """`train`, or else the only split whose name starts so, or else the only one with that word."""
+    alike = [name for name in names if name.lower().startswith(TRAIN)]
+    alike = alike or [name for name in names if TRAIN in re.split(r"[^a-z]", name.lower())]
+    return alike[0] if len(alike) == 1 else TRAIN
+
+
+def evaluation_splits(
+    names: Sequence[str], trained_on: str, usual: Sequence[str] | None
+) -> list[str]:
+    """Each usual one, or else those whose names start so. With no usual ones, all the others."""
+    others = [name for name in names if name.lower() not in (TRAIN, trained_on.lower())]
+    if usual is None:
+        return others
+    alike = {start: [name for name in others if name.startswith(start)] for start in usual}
+    return [
+        name for start in usual for name in ([start] if start in names else alike[start] or [start])
+    ]
+
+
+def require_one(first: Path, second: Path, split: str) -> None:
+    if first != second:
+        raise UserError(
+            f"Both {first.name} and {second.name} in {second.parent} could be split '{split}'. "
+            "Move one of them away."
+        )

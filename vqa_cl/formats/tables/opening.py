@@ -1,0 +1,128 @@
+"""Opens a file of records by its kind.
+
+JSON may hold a list, a list under a key, an object keyed by id, columns, or one record a line.
+"""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from vqa_cl.data.questions import require_unique
+from vqa_cl.errors import UserError, some
+from vqa_cl.files import parse_json, read_joined_text, read_text
+from vqa_cl.formats.tables.sheets import read_delimited, read_workbook
+from vqa_cl.formats.tables.table import KEY, VALUE, Joined, Recognise, Rows, Table, squashed
+
+KINDS = ("json", "jsonl", "ndjson", "csv", "tsv", "parquet", "xlsx", "txt")
+_OTHER_KINDS = ("xls", "ods", "numbers", "arrow", "feather", "pkl", "pickle", "zip", "xml", "h5")
+_HUMAN_ANSWER = frozenset({"answer", "answer_id", "answer_confidence", "raw_answer"})
+_USUAL_KEYS = ("annotations", "questions", "data", "logs", "rows", "samples")
+
+
+def kind_of(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def open_table(
+    paths: Sequence[Path], holds: str, recognise: Recognise, headers: Sequence[Sequence[str]] = ()
+) -> Table:
+    """A file of no known kind is JSON. `headers` are those that a text file may have left out."""
+    if len(paths) > 1:
+        return Joined([open_table([path], holds, recognise, headers) for path in paths])
+    path, kind = paths[0], kind_of(paths[0])
+    if kind == "parquet":
+        from vqa_cl.formats.tables.parquet import Parquet  # PyArrow is slow to import.
+
+        return Parquet(path)
+    if kind in _OTHER_KINDS:
+        raise UserError(f"{path}: {holds} are not read from .{kind}, but from {', '.join(KINDS)}.")
+    if kind == "xlsx":
+        return read_workbook(path, recognise)
+    if kind in ("csv", "tsv", "txt") and not (
+        kind == "txt" and read_text(path).lstrip().startswith(("[", "{"))
+    ):
+        return read_delimited(path, recognise, headers)
+    return read_json(path, holds, recognise)
+
+
+def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
+    """`key` names the list to take if there are several."""
+    text = read_joined_text(path)
+    if _has_a_record_a_line(text):
+        lines = {n: line for n, line in enumerate(text.split("\n"), start=1) if line.strip()}
+        rows = [parse_json(line, f"{path}, line {n}", _shrink) for n, line in lines.items()]
+        return Rows(path, rows, list(lines))
+    document = parse_json(text, str(path), _shrink) if text.strip() else []
+    if isinstance(document, list):
+        return Rows(path, document)
+    if not isinstance(document, dict):
+        raise UserError(f"{path} should hold a list of {key}, not {document!r:.60}.")
+    if isinstance(document.get(key), dict) and key == "results":  # As ScienceQA's are.
+        document = document[key]
+    values = list(document.values())
+    lists = {squashed(name): value for name, value in document.items() if _is_records(value)}
+    if key in lists:
+        return Rows(path, lists[key])
+    if {"columns", "data"} <= document.keys() and not lists:  # From pandas.
+        with suppress(TypeError, ValueError):
+            names = [*map(str, document["columns"])]
+            return Rows(path, [dict(zip(names, row, strict=True)) for row in document["data"]])
+    if recognise(document) < 2 and not {"conversations", "messages"} & lists.keys():
+        if not lists:
+            _require_distinct_keys(text, path)
+        return Rows(path, _listed_or_keyed(document, lists, path, key))
+    if all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
+        rows = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+        return Rows(path, rows)
+    if all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):  # From pandas.
+        return Rows(path, [{name: v[row] for name, v in document.items()} for row in values[0]])
+    return Rows(path, [document], [1])
+
+
+def _has_a_record_a_line(text: str) -> bool:
+    """The name does not tell: many tools call JSON Lines `.json`."""
+    text = text.strip()
+    if not text.startswith("{") or (end := text.find("\n")) < 0:
+        return False
+    try:
+        json.loads(text[:end])
+    except (ValueError, RecursionError):
+        return text[end:].lstrip("\n").startswith("{") and text[:end].rstrip()[-1] != "["
+    return True
+
+
+def _listed_or_keyed(
+    document: dict[str, Any], lists: dict[str, list[Any]], path: Path, key: str
+) -> list[Any]:
+    fitting = [name for name in lists if name in _USUAL_KEYS] or list(lists)
+    if len(fitting) == 1:
+        return lists[fitting[0]]
+    if fitting:
+        raise UserError(
+            f"{path} has lists under {some(fitting)}. Keep the one to read, or call it '{key}'."
+        )
+    if any(squashed(name) == key and not value for name, value in document.items()):
+        return []
+    return [
+        {**value, KEY: name} if isinstance(value, dict) else {KEY: name, VALUE: value}
+        for name, value in document.items()
+    ]
+
+
+def _require_distinct_keys(text: str, path: Path) -> None:
+    """Parsing keeps only the last value of a key that repeats."""
+    require_unique(json.loads(text, object_pairs_hook=lambda pairs: [k for k, _ in pairs]), path)
+
+
+def _is_records(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(entry, dict) for entry in value)
+
+
+def _shrink(entry: dict[str, Any]) -> object:
+    """Keep only the text of a human answer while parsing: VQA v2 has 6.6 million of them."""
+    if "answer_id" in entry and entry.keys() <= _HUMAN_ANSWER and type(entry.get("answer")) is str:
+        return sys.intern(entry["answer"])
+    return entry

@@ -1,0 +1,222 @@
+"""Records under a header row: CSV, TSV and xlsx."""
+
+import csv
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vqa_cl.errors import UserError, some
+from vqa_cl.files import read_joined_text, reading
+from vqa_cl.formats.tables.table import Recognise, Rows, squashed
+
+SEPARATORS = ",;\t|"
+HEADER_SEARCH_LINES = 50
+MAX_CELL, MAX_WORKBOOK = 2**26, 2**30  # In bytes. A cell may hold a picture.
+
+_PLAIN_NUMBER = re.compile(r"General|@|[#,]*0(\.0+)?", re.IGNORECASE)  # Formats that add nothing.
+
+# What a failed formula leaves, and how the format escapes a character such as a carriage return.
+_ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+_ESCAPE = re.compile(r"_x(00[0-9A-F]{2})_")
+
+Line = tuple[int, Sequence[Any]]  # Its number and its cells.
+
+
+@dataclass
+class Formatted:
+    """A cell such as 50%, which a workbook stores as 0.5. It is refused once its text is needed."""
+
+    what: str
+
+    def __str__(self) -> str:
+        raise UserError(
+            f"{self.what}, so its text is not known. Save the sheet as CSV, which has the cells "
+            "as they are shown."
+        )
+
+
+class Sheet(Rows):
+    typed = False
+
+    def __init__(self, path: Path, lines: Iterable[Line], unit: str, hint: str = "") -> None:
+        """The first of `lines` is the header. `hint` follows the message on a row too long."""
+        (_, titles), *body = lines
+        self._header = header = _texts(titles)
+        width = max((at for at, name in enumerate(header, start=1) if name), default=0)
+        rows, numbers, repeat = [], [], [*map(squashed, header[:width])]
+        # A workbook does not store the empty cells at the end of a row.
+        blank = dict.fromkeys(filter(None, header), "" if unit == "row" else None)
+        for number, cells in body:
+            texts = _texts(cells)
+            if not any(texts) or _starts_with(texts, repeat):
+                continue
+            if width > 1 and _starts_with(sorted(texts[:width], key=_short), sorted(repeat)):
+                raise UserError(
+                    f"{path}, {unit} {number} repeats the header in another order. Give the "
+                    "joined files the same order of columns."
+                )
+            if any(texts[width:]):
+                raise UserError(
+                    f"{path}, {unit} {number} has {len(cells)} values and the header {width}.{hint}"
+                )
+            named = zip(header, cells, strict=False)
+            rows.append(blank | {n: _cleaned(v) for n, v in named if n})
+            numbers.append(number)
+        super().__init__(path, rows, numbers, unit)
+
+    def column(self, name: str) -> Iterator[Any]:
+        if [*map(squashed, self._header)].count(squashed(name)) > 1:
+            raise UserError(f"{self.path} has two '{name}' columns. Keep one.")
+        return super().column(name)
+
+
+def read_delimited(path: Path, recognise: Recognise, headers: Sequence[Sequence[str]]) -> Sheet:
+    """A file with no header gets the one of `headers` that is as wide."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    lines = [f"{line}\n" for line in read_joined_text(path).split("\n")]
+    try:
+        candidates = [
+            ((start, separator), next(_reader([line], separator)))
+            for start, line in enumerate(lines[:HEADER_SEARCH_LINES])
+            for separator in SEPARATORS
+        ]
+        start, separator = max(candidates, key=lambda found: _fit(found[1], recognise))[0]
+        if not any(recognise(cells) > 1 for _, cells in candidates) and (
+            bare := _bare(path, lines, headers)
+        ):
+            return bare
+        hint = f" Put quotes around a value that holds {separator!r}."
+        return Sheet(path, _split(path, lines, start, separator), "line", hint)
+    except csv.Error as error:
+        raise UserError(f"{path} cannot be read as CSV: {error}.") from error
+
+
+def _bare(path: Path, lines: list[str], headers: Sequence[Sequence[str]]) -> Sheet | None:
+    """Under the one of `headers` that its rows fit, after any title. Quotes divide nothing."""
+    separator = max(SEPARATORS[::-1], key=lambda mark: sum(mark in line for line in lines))
+    rows = [
+        (number, [re.sub(r'^"([^"]*)"$', r"\1", cell.strip()) for cell in line.split(separator)])
+        for number, line in enumerate(lines, start=1)
+        if line.strip()
+    ]
+    for header in headers:
+        fitting = [at for at, (_, cells) in enumerate(rows) if _fits(cells, header)]
+        if 2 * len(fitting) > len(rows):
+            first = next(at for at, (_, cells) in enumerate(rows) if not {" ", "="} & {*cells[0]})
+            return Sheet(path, [(0, header), *rows[first:]], "line")
+    return None
+
+
+def _fits(cells: list[str], header: Sequence[str]) -> bool:
+    """An image's name has a digit and no space, and a question is more than a word of English."""
+    row = dict(zip(header, cells, strict=False))
+    is_named = re.fullmatch(r"\S*\d\S*", row.get("image", "0"))
+    is_asked = not re.fullmatch(r"[A-Za-z]*", row.get("question", "?"))
+    return len([*filter(None, cells)]) == len(header) and bool(is_named) and is_asked
+
+
+def read_workbook(path: Path, recognise: Recognise) -> Sheet:
+    headers = {}
+    for title, lines in _worksheets(path).items():
+        fits = [_fit(cells, recognise) for _, cells in lines[:HEADER_SEARCH_LINES]]
+        if fits:
+            headers[title] = max(fits), lines[fits.index(max(fits)) :]
+    if len(tables := [title for title, (fit, _) in headers.items() if fit[0] > 1]) > 1:
+        raise UserError(f"{path} has records in the sheets {some(tables)}. Save each by itself.")
+    if not headers:
+        raise UserError(f"{path} is empty.")
+    return Sheet(path, max(headers.values(), key=lambda found: found[0])[1], "row")
+
+
+def _worksheets(path: Path) -> dict[str, list[Line]]:
+    """A formula gives the value that was saved with it, and an empty cell is empty text."""
+    from openpyxl import load_workbook
+
+    with reading(path), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK:
+            raise UserError(f"{path} unpacks to over 1 GiB, which is the limit. Save it as CSV.")
+    found: dict[str, list[Line]] = {}
+    try:
+        with (
+            warnings.catch_warnings(record=True),  # They are about styles.
+            closing(load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
+            for sheet in book:
+                sheet.reset_dimensions()  # Some writers state a wrong size.
+                found[sheet.title] = [
+                    (number, [_value_of(cell, path) for cell in cells])
+                    for number, cells in enumerate(sheet.rows, start=1)
+                ]
+    except (KeyError, ValueError, SyntaxError, OSError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} cannot be read as a workbook: {error}.") from error
+    return found
+
+
+def _value_of(cell: Any, path: Path) -> Any:
+    value = cell.value
+    if value is None or isinstance(value, bool | str):
+        return "" if value is None else str(value)
+    if _PLAIN_NUMBER.fullmatch(cell.number_format):
+        return value
+    return Formatted(f"{path}, cell {cell.coordinate}, holds {value} as {cell.number_format}")
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _split(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Line]:
+    reader, first, width = _reader(lines[start:], separator), start, 0
+    for cells in reader:
+        end, width = start + reader.line_num, width or len(cells)
+        if end - first > 1:
+            _require_closed(lines[first:end], separator, width, f"{path}, line {first + 1}")
+        yield first + 1, cells
+        first = end
+
+
+def _require_closed(lines: list[str], separator: str, width: int, where: str) -> None:
+    """A value may run over several lines, but a stray quote must not swallow rows."""
+    try:
+        next(_reader(lines, separator, strict=True))
+    except csv.Error as error:
+        raise UserError(f"{where} opens a quote that does not close at a value's end.") from error
+    between_values = re.compile(re.escape(separator) + "(?! )")
+    if all(len(between_values.split(line)) == width for line in lines if line.strip()):
+        raise UserError(
+            f"{where} opens a quote over {len(lines)} lines that could each be a row. Remove the "
+            "quote if they are, or else the line breaks."
+        )
+
+
+def _fit(cells: Sequence[Any], recognise: Recognise) -> tuple[int, int]:
+    """The header is the first line with the most known names, or else with the most cells."""
+    names = [name for name in _texts(cells) if name]
+    known = recognise(names) if len(names) > 1 else 0
+    return known, 0 if known else len(names)
+
+
+def _cleaned(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    return "" if cell in _ERRORS else _ESCAPE.sub(lambda found: chr(int(found[1], 16)), cell)
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return [c.what if isinstance(c, Formatted) else str(_cleaned(c)).strip() for c in cells]
+
+
+def _starts_with(texts: list[str], header: list[str]) -> bool:
+    return len(texts) >= len(header) and all(
+        _short(text) == name for text, name in zip(texts, header, strict=False)
+    )
+
+
+def _short(text: str) -> str:
+    """A cell may hold a picture, and is then no name."""
+    return squashed(text[:100])

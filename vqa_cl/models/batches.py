@@ -1,0 +1,257 @@
+"""How a classifier's samples become batches on the device."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from vqa_cl.data.samples import Samples
+from vqa_cl.data.store import FeatureStore
+from vqa_cl.errors import UserError
+from vqa_cl.models.base import Feed
+from vqa_cl.models.criteria import Criterion, bce, coarsened, cross_entropy
+from vqa_cl.runtime.device import Runtime
+
+if TYPE_CHECKING:
+    from vqa_cl.models.classifier import Classifier
+
+UPLOAD_ROWS = 2**16
+COPY_VALUES = 2**20
+READ_AHEAD = 4
+T = TypeVar("T")
+R = TypeVar("R")
+_resident: WeakKeyDictionary[FeatureStore, Tensor | None] = WeakKeyDictionary()
+# Samples and feature values per chunk, about: small enough for a CPU's cache, and large enough
+# to keep a GPU busy.
+CHUNK_SAMPLES = {"cpu": 1024, "cuda": 4096}
+CHUNK_VALUES = {"cpu": 2**22, "cuda": 2**27}
+CHUNK_ACTIVATIONS = {"cpu": 2**26, "cuda": 2**29}
+MAX_GROUP = 256  # Samples of one image that share its projection.
+
+
+class Regions(NamedTuple):
+    features: Tensor  # (images, regions, width)
+    mask: Tensor | None = None  # (images, regions), false where a region is padding.
+
+
+class Grouping(NamedTuple):
+    """Sample `i` asks about image `slot[i] // width`, and no two samples share a slot."""
+
+    slot: Tensor
+    width: int
+    image: NDArray[np.int64]  # `slot // width`, on the host.
+
+
+class Extras(NamedTuple):
+    """What a batch has besides tokens and features. Each is gathered only when it is called."""
+
+    text: Callable[[], list[str]]
+    boxes: Callable[[], Tensor]
+    pixels: Callable[[int], Tensor]  # Takes the side of the square.
+    labels: Callable[[], Tensor]  # Positions in `ModelTask.labels`, or -1.
+
+
+class Batch(NamedTuple):
+    """A classifier's batch, as an objective gets it.
+
+    Example:
+        loss = batch.criterion(network(batch.tokens, batch.regions).logits, batch.targets)
+    """
+
+    tokens: Tensor  # (samples, length)
+    regions: Regions | None
+    question_type: Tensor  # (samples,)
+    targets: Tensor  # (samples, answers), from 0 to 1.
+    samples: Tensor  # (samples,): their rows in the set that is trained on.
+    criterion: Criterion = bce  # The network's loss, over any answer groups of the curriculum.
+    extras: Extras | None = None
+
+
+class RegionFeed(Feed):
+    """Gives a classifier word tokens, region features and dense targets."""
+
+    def __init__(self, samples: Samples, network: "Classifier", runtime: Runtime) -> None:
+        super().__init__(samples, runtime)
+        self.criterion: Criterion = cross_entropy if network.single_answer else bce
+        self.store = samples.store if network.sees_images else None
+        self._token_device = torch.device("cpu") if network.tokens_on_host else runtime.device
+        self.tokens = self.for_tokens(samples.tokens).long()
+        self.question_type = runtime.put(samples.question_type)
+        self._answers = len(network.task.answers)
+        self._target_answers = runtime.put(samples.targets.answers)
+        self._target_scores = runtime.put(samples.targets.scores)
+        self._features = (
+            _keep_on_gpu(self.store, runtime.resident_share)
+            if self.store and runtime.on_gpu
+            else None
+        )
+
+    def gather(
+        self,
+        order: NDArray[np.int64],
+        slices: Sequence[slice],
+        groups: NDArray[np.int64] | None = None,
+        softmax: bool = False,
+    ) -> Iterator[Batch]:
+        criterion = cross_entropy if softmax else self.criterion
+        if groups is not None:
+            criterion = coarsened(criterion, self.runtime.put(groups), int(groups.max()) + 1)
+        on_device, question = self.runtime.put(order), self.for_tokens(self.samples.question[order])
+        images = (self.samples.image[order[rows]] for rows in slices)
+        for rows, regions in zip(slices, self.regions_of(images), strict=True):
+            index = on_device[rows]
+            yield Batch(
+                tokens=self.tokens[question[rows]],
+                regions=regions,
+                question_type=self.question_type[index],
+                targets=self.targets(index),
+                samples=index,
+                criterion=criterion,
+                extras=extras_of(self.samples, order[rows], self.runtime),
+            )
+
+    def for_tokens(self, array: NDArray[Any]) -> Tensor:
+        """The array on the device of the tokens."""
+        return torch.from_numpy(array).to(self._token_device)
+
+    def targets(self, index: Tensor) -> Tensor:
+        """Dense targets, (samples, answers)."""
+        answers, scores = self._target_answers[index].long(), self._target_scores[index]
+        return scores.new_zeros(len(index), self._answers).scatter_add_(1, answers, scores)
+
+    def regions_of(self, batches: Iterable[NDArray[np.int64]]) -> Iterator[Regions | None]:
+        """The regions of each batch of images. Features that a GPU lacks are read ahead."""
+        if self.store is None:
+            yield from (None for _ in batches)
+            return
+        streamed = self.runtime.on_gpu and self._features is None
+        read = self._on_host
+        for values, mask in read_ahead(read, batches) if streamed else map(read, batches):
+            features = self.runtime.send(values)
+            if self._features is not None:
+                features = functional.embedding(features, self._features)
+            yield Regions(
+                features.to(self.runtime.dtype), None if mask is None else self.runtime.send(mask)
+            )
+
+    def _on_host(self, images: NDArray[np.int64]) -> tuple[Tensor, Tensor | None]:
+        """The features, or their rows if the GPU holds them; and the mask."""
+        store, pinned = self.store, self.runtime.on_gpu
+        assert store is not None
+        rows, mask = store.region_rows(images), None
+        if store.ragged:
+            mask = torch.from_numpy(np.arange(store.max_regions) < store.counts[images, None])
+        if self._features is not None:
+            return torch.from_numpy(rows), mask
+        store.will_read(images)
+        dtype = torch.float16 if pinned else self.runtime.dtype
+        if pinned:  # A new thread would otherwise start a context on the first GPU.
+            torch.cuda.set_device(self.question_type.device)
+        features = torch.empty((*rows.shape, store.width), dtype=dtype, pin_memory=pinned)
+        step = max(COPY_VALUES // (store.max_regions * store.width), 1)
+        for at in range(0, len(rows), step):
+            block = torch.from_numpy(store.features[rows[at : at + step]])
+            # Going from float16 to bfloat16 through float32 is faster than going directly.
+            features[at : at + step] = block.float() if dtype == torch.bfloat16 else block
+        return features, mask
+
+
+def extras_of(samples: Samples, rows: NDArray[np.int64], runtime: Runtime) -> Extras:
+    def text() -> list[str]:
+        column = samples.written or samples.text
+        assert column is not None
+        return column[rows].tolist()
+
+    def boxes() -> Tensor:
+        assert samples.store is not None
+        shares = samples.store.box_shares[samples.store.region_rows(samples.image[rows])]
+        return runtime.send(torch.from_numpy(shares))
+
+    def pixels(side: int) -> Tensor:
+        assert samples.pixels is not None
+        pictures = runtime.send(torch.from_numpy(samples.pixels(samples.image[rows], side)))
+        return pictures.permute(0, 3, 1, 2).contiguous() / 255
+
+    def labels() -> Tensor:
+        if samples.store is None or samples.store.labels is None:
+            raise UserError("This network reads the regions' labels, and this image has none.")
+        found = samples.store.labels.sure_objects(samples.store.region_rows(samples.image[rows]))
+        return runtime.send(torch.from_numpy(found))
+
+    return Extras(text, boxes, pixels, labels)
+
+
+def read_ahead(read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, with the next few results being made in threads."""
+    with ThreadPoolExecutor(READ_AHEAD) as threads:
+        waiting: deque[Future[R]] = deque()
+        for item in items:
+            waiting.append(threads.submit(read, item))
+            if len(waiting) > READ_AHEAD:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _keep_on_gpu(store: FeatureStore, share: float) -> Tensor | None:
+    """The store's features on the GPU, uploaded once; None if they do not fit beside the others."""
+    if store not in _resident:
+        features = None
+        torch.cuda.empty_cache()
+        held = sum(kept.nbytes for kept in _resident.values() if kept is not None)
+        if held + store.features.nbytes <= share * (held + torch.cuda.mem_get_info()[0]):
+            features = torch.empty(store.features.shape, dtype=torch.float16, device="cuda")
+            for start in range(0, len(features), UPLOAD_ROWS):
+                rows = slice(start, start + UPLOAD_ROWS)
+                features[rows] = torch.from_numpy(np.array(store.features[rows]))
+        _resident[store] = features
+    return _resident[store]
+
+
+class Chunk(NamedTuple):
+    samples: Tensor
+    questions: Tensor  # Rows of the encoded questions.
+    images: NDArray[np.int64]
+    grouping: Grouping
+
+
+def chunks_by_image(
+    feed: RegionFeed, question: NDArray[np.int64], activations: int
+) -> Iterator[Chunk]:
+    """Group samples by image, and put groups of similar size in a chunk to save padding."""
+    image, device = feed.samples.image, feed.runtime.scale
+    by_image = np.argsort(image, kind="stable")
+    rank = _rank_in_run(np.unique(image, return_counts=True)[1]) % MAX_GROUP
+    starts = np.flatnonzero(rank == 0)
+    sizes = np.diff(starts, append=len(image))
+    by_size = np.argsort(sizes, kind="stable")
+    starts, sizes = starts[by_size], sizes[by_size]
+    group, rank = np.repeat(np.arange(len(sizes)), sizes), _rank_in_run(sizes)
+    order = by_image[starts[group] + rank]
+    index, questions = feed.runtime.put(order), feed.for_tokens(question[order])
+    group_on_device, rank_on_device = feed.runtime.put(group), feed.runtime.put(rank)
+
+    # A chunk is full when its samples or its features reach their limit.
+    values = feed.store.max_regions * feed.store.width if feed.store else 0
+    most = min(CHUNK_SAMPLES[device], CHUNK_ACTIVATIONS[device] / activations)
+    load = np.maximum(sizes / most, values / CHUNK_VALUES[device]).cumsum()
+    firsts = np.unique(np.ceil(load), return_index=True)[1].tolist()
+    ends = np.cumsum([0, *sizes])
+    for first, last in pairwise([*firsts, len(sizes)]):
+        rows, width = slice(ends[first], ends[last]), int(sizes[last - 1])
+        slot = (group_on_device[rows] - first) * width + rank_on_device[rows]
+        images = image[by_image[starts[first:last]]]
+        grouping = Grouping(slot, width, group[rows] - first)
+        yield Chunk(index[rows], questions[rows], images, grouping)
+
+
+def _rank_in_run(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """[2, 3] -> [0, 1, 0, 1, 2]"""
+    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)

@@ -1,0 +1,87 @@
+"""The question-only baseline: UpDn without the image."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vqa_cl.data.samples import Samples
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.batches import Batch, Grouping, Regions
+from vqa_cl.models.classifier import Classifier, Output
+from vqa_cl.models.layers import FC, AnswerHead, QuestionEncoder, require_sizes
+from vqa_cl.runtime.device import ON_CPU
+
+CALIBRATION_SAMPLES, WORD_DEVIATION = 256, 0.3
+
+
+@dataclass
+class BlindSettings:
+    word_dim: int = 300
+    hidden: int = 1024
+    classifier_dropout: float = 0.5
+    calibrate: bool = False  # Start from scales that suit the data.
+
+    def __post_init__(self) -> None:
+        require_sizes(self)
+
+
+class Calibrated(Classifier):
+    """What UpDn and the blind model share: their kinds of layer, and so `model.calibrate`."""
+
+    eval_batch_size = None
+    encoder: QuestionEncoder
+    classifier: AnswerHead
+
+    @torch.no_grad()
+    def calibrate(self, samples: Samples, *, softmax: bool) -> None:
+        """Gives each hidden layer outputs of deviation 1, and each answer its frequency as a bias.
+
+        Under torch's own initialisation the layers give outputs of about 0.1, and training spends
+        many epochs on growing them (Salimans and Kingma, 2016). A softmax loss gets no bias, since
+        RUBi's mask does badly on negative logits.
+        """
+        words = self.encoder.embedding.weight
+        words *= min(WORD_DEVIATION / float(words.std()), 1)
+        if not softmax:
+            targets, bias = samples.targets, self.classifier.output.bias
+            totals = np.bincount(targets.answers.ravel(), targets.scores.ravel(), len(bias))
+            bias.copy_(torch.tensor((totals + 1) / (len(samples) + 2)).logit())
+        rows = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_SAMPLES]
+        self.rescale_layers(*self.feed(samples, ON_CPU).batches(rows, len(rows)))
+
+    def rescale_layers(self, batch: Batch) -> None:
+        hooks = [m.register_forward_pre_hook(rescale) for m in self.modules() if isinstance(m, FC)]
+        self.eval()(batch.tokens, batch.regions)
+        for hook in hooks:
+            hook.remove()
+
+
+def rescale(layer: FC, inputs: tuple[Tensor, ...]) -> None:
+    if (deviation := functional.linear(inputs[0], layer.weight).std()) > 0:
+        layer.gain.div_(deviation)
+
+
+class Blind(Calibrated):
+    name, Settings, sees_images = "blind", BlindSettings, False
+
+    def __init__(self, task: ModelTask, **settings: Any) -> None:
+        super().__init__(task, **settings)
+        sizes, hidden = self.settings, self.settings.hidden
+        self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
+        self.joint_question = FC(hidden, hidden)
+        self.classifier = AnswerHead(hidden, len(task.answers), sizes.classifier_dropout)
+
+    def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
+        question = self.encoder(tokens)
+        joint = self.joint_question(question)
+        return Output(self.classifier(joint), joint, question)
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        return self.joint_question(self.encoder(tokens))
+
+    def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
+        return Output(self.classifier(encoded), encoded)

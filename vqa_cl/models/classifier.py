@@ -1,0 +1,192 @@
+"""The base of every model that scores a fixed list of answers."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from vqa_cl import console
+from vqa_cl.curricula.base import Scores, Statistic
+from vqa_cl.data.samples import Samples
+from vqa_cl.errors import UserError
+from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.batches import (
+    CHUNK_SAMPLES,
+    Batch,
+    Extras,
+    Grouping,
+    RegionFeed,
+    Regions,
+    chunks_by_image,
+)
+from vqa_cl.models.criteria import target_entropy
+from vqa_cl.models.layers import fixed_weights
+from vqa_cl.runtime.device import Runtime
+
+HOW_TO_OFFER = (
+    "A network of your own offers it by returning vqa_cl.api.Output(logits, joint, question), with "
+    "`joint` and `question` of one width."
+)
+
+
+class Output(NamedTuple):
+    """What a network returns if an objective such as LMH or RUBi needs more than its logits.
+
+    Example:
+        return Output(self.output(joint), joint, question)
+    """
+
+    logits: Tensor  # (samples, answers)
+    joint: Tensor  # (samples, hidden): image and question, fused.
+    question: Tensor | None = None  # (samples, hidden): the question alone.
+
+
+class Classifier(Network):
+    """A subclass needs only `forward`.
+
+    It may also split that into `encode` and `answer`, and set `eval_batch_size` to None. Passes
+    without gradients then do the work on each distinct question and image only once.
+    """
+
+    offers = frozenset({"logits", "joint", "question"})
+    single_answer: bool = False  # One softmax over the answers, not a sigmoid for each.
+    tokens_on_host: ClassVar[bool] = False  # Python code reads them, so they stay off a GPU.
+    eval_batch_size: int | None = 512
+    _extras: Extras | None = None
+
+    def __init__(self, task: ModelTask, **settings: Any) -> None:
+        super().__init__(task, **settings)
+        self.joint_width = getattr(self.settings, "hidden", 0)
+
+    @abstractmethod
+    def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
+        """One image for each row of `tokens` (samples, length)."""
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        """Everything that depends on the question alone, one row per question."""
+        return tokens
+
+    def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
+        """Answer rows of `encode`, several of which may ask about the same image."""
+        raise NotImplementedError
+
+    @property
+    def values_per_sample(self) -> int:
+        """About how many activations `answer` holds for each sample."""
+        return 8 * self.joint_width
+
+    @property
+    def last_dropout(self) -> nn.Dropout | None:
+        """The one before the last layer."""
+        layers = [layer for layer in self.modules() if isinstance(layer, nn.Dropout)]
+        return layers[-1] if layers else None
+
+    def add_dropout(self, share: float) -> None:
+        if (layer := self.last_dropout) is None:
+            super().add_dropout(share)
+            return
+        own = vars(self).setdefault("_own_dropout", layer.p)
+        layer.p = own + (1 - own) * share
+
+    def feed(self, samples: Samples, runtime: Runtime) -> RegionFeed:
+        return RegionFeed(samples, self, runtime)
+
+    def seeing(self, batch: Batch) -> "Classifier":
+        """Objectives pass only tokens and regions, so a view of the network holds the rest."""
+        if not (self.reads_written or self.reads_labels):
+            return self
+        view = copy.copy(self)  # It shares the layers, and so their weights.
+        view._extras = batch.extras
+        return view
+
+    def losses(self, batch: Batch) -> Tensor:
+        return batch.criterion(self(batch.tokens, batch.regions).logits, batch.targets)
+
+    def score(self, feed: RegionFeed, statistic: Statistic | None = None) -> Scores:
+        def reduce(output: Output, index: Tensor) -> list[Tensor]:
+            logits = output.logits.float()
+            loss = feed.criterion(logits, feed.targets(index))
+            return [loss, statistic(logits) if statistic else torch.zeros_like(loss)]
+
+        return Scores(*self.infer(feed, "Scoring", reduce))
+
+    def least_loss(self, feed: RegionFeed) -> NDArray[np.float32]:
+        return target_entropy(feed.samples.targets.scores, softmax=self.single_answer)
+
+    def predict(self, feed: RegionFeed, label: str) -> list[str]:
+        (best,) = self.infer(feed, label, lambda output, _: [output.logits.argmax(dim=1)])
+        return [self.task.answers[answer] for answer in best]
+
+    def answer_scores(self, feed: RegionFeed, label: str) -> NDArray[np.float32]:
+        def reduce(output: Output, _: Tensor) -> list[Tensor]:
+            logits = output.logits.float()
+            return [logits.softmax(dim=1) if self.single_answer else logits.sigmoid()]
+
+        return self.infer(feed, label, reduce)[0]
+
+    def embed(self, feed: RegionFeed, width: int) -> NDArray[np.float32]:
+        """`Output.joint`, or else the logits, under a random projection, which keeps angles."""
+
+        @cache
+        def projection(inputs: int) -> Tensor:
+            rng = np.random.default_rng(0)
+            return feed.runtime.put(rng.standard_normal((inputs, width), np.float32))
+
+        def reduce(output: Output, _: Tensor) -> list[Tensor]:
+            features = output.joint if "joint" in self.offers else output.logits
+            return [(features @ projection(features.shape[1])).float()]
+
+        return self.infer(feed, "Embedding", reduce)[0]
+
+    @torch.no_grad()
+    def infer(
+        self, feed: RegionFeed, label: str, reduce: Callable[[Output, Tensor], list[Tensor]]
+    ) -> list[NDArray[Any]]:
+        """Call `reduce(output, sample index)` on every sample, and gather its columns in order."""
+        self.eval()
+        runtime, samples = feed.runtime, feed.samples
+        outputs = self._in_batches if self.eval_batch_size else self._sharing_work
+        columns, has_share = list[Tensor](), False
+        finite = torch.ones((), dtype=torch.bool, device=runtime.device)
+        with (
+            console.progress(label, len(samples), "samples") as advance,
+            fixed_weights(self, runtime.dtype),
+            runtime.autocast(),
+        ):
+            for output, index, has_share in outputs(feed):  # noqa: B007
+                values = reduce(output, index)
+                finite &= output.logits.amax(dim=1).isfinite().all()
+                columns = columns or [v.new_zeros(len(samples), *v.shape[1:]) for v in values]
+                for column, value in zip(columns, values, strict=True):
+                    column[index] = value
+                advance(len(index) * runtime.ranks.count)
+        if not finite:
+            raise UserError(
+                f"{label}: the network's outputs are not finite. If it was trained here, lower the "
+                "lr of its last stage."
+            )
+        return [runtime.ranks.total(c if has_share else c.zero_()).cpu().numpy() for c in columns]
+
+    def _in_batches(self, feed: RegionFeed) -> Iterator[tuple[Output, Tensor, bool]]:
+        size, order = self.eval_batch_size or 1, np.arange(len(feed.samples))
+        every = [slice(at, at + size) for at in range(0, len(order), size)]
+        slices, has_share = feed.runtime.ranks.parts_of(every)
+        for batch in feed.gather(order, slices):
+            yield self.seeing(batch)(batch.tokens, batch.regions), batch.samples, has_share
+
+    def _sharing_work(self, feed: RegionFeed) -> Iterator[tuple[Output, Tensor, bool]]:
+        """Each distinct question is encoded once, and each image projected once."""
+        used, places = np.unique(feed.samples.question, return_inverse=True)
+        every = list(chunks_by_image(feed, places, self.values_per_sample))
+        chunks, has_share = feed.runtime.ranks.parts_of(every)
+        blocks = feed.tokens[feed.for_tokens(used)].split(CHUNK_SAMPLES[feed.runtime.scale])
+        encoded = torch.cat([self.encode(block) for block in blocks])
+        images = feed.regions_of(chunk.images for chunk in chunks)
+        for (index, questions, _, grouping), regions in zip(chunks, images, strict=True):
+            yield self.answer(encoded[questions], regions, grouping), index, has_share

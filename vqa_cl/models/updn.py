@@ -1,0 +1,122 @@
+"""Bottom-up and top-down attention (Anderson et al., 2018), as the KDDAug code builds it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vqa_cl.data.samples import Samples
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.batches import Batch, Grouping, Regions
+from vqa_cl.models.blind import BlindSettings, Calibrated, rescale
+from vqa_cl.models.classifier import Output
+from vqa_cl.models.layers import FC, AnswerHead, NormedLinear, QuestionEncoder, relu_with_dropout_
+
+BLOCK_VALUES = 2**22  # Features that a CPU takes at a time, so that their keys stay in its cache.
+NULL_LOGIT = 2.0
+
+
+@dataclass
+class UpDnSettings(BlindSettings):
+    attention_dropout: float = 0.2
+    null_region: bool = False  # Attention may go to nothing, which lets it count.
+
+
+class UpDn(Calibrated):
+    name, Settings = "updn", UpDnSettings
+    offers = frozenset({"logits", "joint", "question", "contributions"})
+
+    def __init__(self, task: ModelTask, **settings: Any) -> None:
+        super().__init__(task, **settings)
+        sizes, hidden, width = self.settings, self.settings.hidden, task.feature_width
+        self.single_answer = bool(settings.get("single_answer"))
+        self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
+        self.attention_regions = FC(width, hidden)
+        self.attention_question = FC(hidden, hidden)
+        self.attention_dropout = nn.Dropout(sizes.attention_dropout)
+        self.attention_logit = NormedLinear(hidden, 1)
+        self.joint_question = FC(hidden, hidden)
+        self.joint_image = FC(width, hidden)
+        self.classifier = AnswerHead(hidden, len(task.answers), sizes.classifier_dropout)
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"single_answer": self.single_answer}
+
+    def calibrate(self, samples: Samples, *, softmax: bool) -> None:
+        self.single_answer = softmax  # Later stages keep that loss.
+        super().calibrate(samples, softmax=softmax)
+
+    def rescale_layers(self, batch: Batch) -> None:
+        assert batch.regions is not None
+        rescale(self.attention_regions, (batch.regions.features,))  # `forward` never calls it.
+        super().rescale_layers(batch)
+
+    def forward(
+        self, tokens: Tensor, regions: Regions | None, shift: Tensor | None = None
+    ) -> Output:
+        assert regions is not None
+        question = self.encoder(tokens, shift)
+        pooled = (self._attend(self._query(question)[:, None], regions) @ regions.features)[:, 0]
+        joint = self.joint_question(question) * self.joint_image(pooled)
+        return Output(self.classifier(joint), joint, question)
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        """(questions, 2, hidden): the attention query and the question's half of `joint`."""
+        question = self.encoder(tokens)
+        return torch.stack([self._query(question), self.joint_question(question)], dim=1)
+
+    def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
+        assert regions is not None
+        query, question = encoded.unbind(dim=1)
+        queries = query.new_zeros(len(regions.features) * grouping.width, query.shape[1])
+        queries[grouping.slot] = query
+        pooled = (
+            self._attend(queries.unflatten(0, (-1, grouping.width)), regions) @ regions.features
+        )
+        joint = question * self.joint_image(pooled.flatten(0, 1)[grouping.slot])
+        return Output(self.classifier(joint), joint)
+
+    def attention(self, batch: Batch) -> Tensor:
+        assert batch.regions is not None
+        return self._attend(self._query(self.encoder(batch.tokens))[:, None], batch.regions)[:, 0]
+
+    def _query(self, question: Tensor) -> Tensor:
+        """The question's half of the attention logit.
+
+        The paper's `linear(FC(v) * FC(q))` equals the dot product of `FC(v)` with this, plus a
+        bias. That form needs no (regions, hidden) product for each sample.
+        """
+        projected = self.attention_question(question)
+        return projected * self.attention_logit.weight.to(projected.dtype)
+
+    def _attend(self, queries: Tensor, regions: Regions) -> Tensor:
+        """(images, questions, hidden) -> weights, (images, questions, regions)."""
+        logits = self._match(queries, regions.features).float() + self.attention_logit.bias
+        if regions.mask is None:
+            return self._softmax(logits)
+        # With no region to attend to, all weights are 0.
+        mask = regions.mask[:, None]
+        return self._softmax(logits.masked_fill(~mask, torch.finfo(logits.dtype).min)) * mask
+
+    def _softmax(self, logits: Tensor) -> Tensor:
+        """Weights that sum to 1 pool three dogs into one dog, so the paper's UpDn cannot count.
+
+        A null region, of features 0, takes less of the weight the more regions match.
+        """
+        if not self.settings.null_region:
+            return logits.softmax(dim=2)
+        return functional.pad(logits, (0, 1), value=NULL_LOGIT).softmax(dim=2)[..., :-1]
+
+    def _match(self, queries: Tensor, features: Tensor) -> Tensor:
+        """The dot product of each query with each region's key: (images, questions, regions)."""
+        layer, share = self.attention_regions, self.attention_dropout.p * self.training
+        if not features.is_cpu:
+            return queries @ self.attention_dropout(layer(features)).mT
+        weight, step = layer.weight, max(BLOCK_VALUES // features[0].numel(), 1)
+        products = [
+            relu_with_dropout_(functional.linear(block, weight, layer.bias), share) @ asked.mT
+            for block, asked in zip(features.split(step), queries.split(step), strict=True)
+        ]
+        return torch.cat(products).mT.float() / (1 - share or 1)

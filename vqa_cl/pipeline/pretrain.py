@@ -1,0 +1,166 @@
+"""A new network on the original training set: the `train` stage, and a teacher's."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from vqa_cl import console
+from vqa_cl.curricula.none import Everything
+from vqa_cl.data.samples import Split
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.registry import ModelSettings
+from vqa_cl.objectives.base import ObjectiveTask
+from vqa_cl.plugins import plugin_of
+from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.word_vectors import Glove, start_from_encoder
+from vqa_cl.runtime.device import reseed
+from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.checkpoint import MODEL_FILE, Checkpoint
+from vqa_cl.storage.migrations import former_inputs
+from vqa_cl.storage.progress import EpochRecord
+from vqa_cl.storage.workspace import Workspace
+from vqa_cl.training.stage import Stage, Trained
+
+VERSION = 2
+EPOCHS_FILE = "epochs.json"
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    """Two that are equal but for their label, such as an LMH model and teacher, are cached once."""
+
+    stage: Stage
+    model: ModelSettings
+    data: Prepared
+    vocabulary: Vocabulary
+    glove: Glove
+    workspace: Workspace
+    sees_images: bool
+    evaluated: bool = True  # Whether each epoch is scored on the evaluation splits.
+
+    @cached_property
+    def model_task(self) -> ModelTask:
+        data, vocabulary = self.data, self.vocabulary
+        width = data.feature_width if self.sees_images else 0
+        grid = data.grid_side() if self.model.kind.needs_grid else 0
+        names = data.labels.names if self.model.kind.reads_labels else None
+        labels = names.objects if names else ()
+        return ModelTask(vocabulary.answers, vocabulary.words, width, grid, labels)
+
+    @property
+    def evaluation(self) -> dict[str, Split]:
+        return self.data.evaluation if self.evaluated else {}
+
+    def new_network(self) -> Network:
+        network = self.model.build(self.model_task)
+        network.try_out(self.data.train.samples(self.vocabulary))
+        return network
+
+    def ready(self, model: Checkpoint) -> Network:
+        """A stored model's network, once it has been tried on this data, on the run's device."""
+        model.network.try_out(self.data.train.samples(model.vocabulary))
+        return model.network.to(self.workspace.runtime.device)
+
+    def task(self, network: Network, split: Split | None = None) -> ObjectiveTask:
+        """What an objective is built from, to train on `split` or else on the training set."""
+        train, names = split or self.data.train, self.data.labels.names
+        return ObjectiveTask(network.joint_width, self.vocabulary, train, names, self.glove.look_up)
+
+    def check(self, network: Network, stages: Iterable[Stage]) -> None:
+        for stage in stages:
+            stage.check(network, self.task(network), self.data.labels.why_none)
+
+    def with_length(self) -> "Pretraining":
+        """A curriculum must know its length in advance, and gets that of plain training."""
+        stage, plain = self.stage, plugin_of(Everything)
+        if stage.settings.epochs != "auto" or not stage.holdout or stage.curriculum == plain:
+            return self
+        trial = replace(self, stage=replace(stage, label="length", curriculum=plain))
+        return replace(self, stage=stage.lasting(len(epochs_of(trial.cached()))))
+
+    def run(self) -> Trained:
+        data, vocabulary, inputs = self.data, self.vocabulary, self._inputs()
+        reseed(self.stage.seed, "train")
+        network = self.new_network()
+        self.glove.initialise(network, vocabulary.words)
+        if self.model.word_vectors and not self.model.glove:
+            start_from_encoder(network, vocabulary.words, self.model.word_vectors)
+        samples, task = data.train.samples(vocabulary), self.task(network)
+        if self.model.own.get("calibrate"):
+            network.calibrate(samples, softmax=self.stage.new_objective(task).single_answer)
+        start = Checkpoint(network, vocabulary, data.for_checkpoint(), {}, [data.seen], data.priors)
+        known_by = [inputs, former_inputs(inputs, vars(self.model))]
+        return self.stage.fit(start, task, samples, self.evaluation, self.workspace, known_by)
+
+    def cached(self) -> Entry:
+        """A cache entry with the checkpoint and the record of its epochs."""
+        workspace, label, inputs = self.workspace, self.stage.label, self._inputs()
+
+        def build(folder: Path) -> None:
+            trained = self.run()
+            if workspace.runtime.ranks.first:
+                trained.checkpoint.save(folder / MODEL_FILE)
+                (folder / EPOCHS_FILE).write_text(json.dumps(trained.epochs), encoding="utf-8")
+
+        curriculum = self.stage.curriculum
+        inputs["curriculum"] = [curriculum, _named_files(curriculum, workspace.cache)]
+        if not self.stage.code().is_certain:
+            console.say(f"{label}: not taken from the cache, since your code may have changed")
+            inputs["once"] = uuid4().hex
+        entry = workspace.entry(label, "train", inputs, build, joint=True)
+        if entry.cached:
+            with workspace.curves(label) as log:
+                for record in epochs_of(entry):
+                    log(record)
+        return entry
+
+    def _inputs(self) -> dict[str, Any]:
+        """All that decides the trained network, but for the curriculum."""
+        stage, data, model, task = self.stage, self.data, self.model, self.model_task
+        uses_labels, cache = stage.objective_type().uses_labels or task.labels, self.workspace.cache
+        sizes = {"words": len(task.words), "answers": len(task.answers), "grid": task.grid}
+        return {
+            "version": VERSION,
+            "questions": data.question_keys,  # All splits: the epochs hold their accuracy.
+            "features": data.feature_keys if task.feature_width else None,
+            "pictures": data.picture_keys if model.plugin else None,
+            "vocabulary": [self.vocabulary.words_key, self.vocabulary.answers_key],
+            "labels": data.labels.key if uses_labels else None,
+            "glove": self.glove.key,
+            "word_vectors": model.word_vectors and cache.model_key(model.word_vectors),
+            "network": model.own | {"network": model.network},
+            "task": sizes | {"feature_width": task.feature_width},
+            "files": _named_files(model.plugin or model.own, cache),
+            "objective": stage.objective,
+            "code": stage.code().key,
+            "settings": asdict(replace(stage.settings, objective={}, curriculum={})),
+            "regularizer": asdict(stage.regularizer),
+            "seed": stage.seed,
+            "select": stage.holdout and stage.holdout.select,
+            "evaluated": self.evaluated,
+        }
+
+
+def _named_files(settings: Mapping[str, object], cache: StageCache) -> dict[str, str]:
+    """Settings that name a file or a model's folder count by what is in it."""
+    found: dict[str, str] = {}
+    for key, value in settings.items():
+        if isinstance(value, list | dict):
+            inner = value if isinstance(value, dict) else dict(enumerate(value))
+            found |= _named_files({f"{key}.{name}": v for name, v in inner.items()}, cache)
+        with suppress(OSError):  # Such as a text that is too long to be a name.
+            if isinstance(value, str) and Path(value).is_file():
+                found[key] = cache.fingerprint([Path(value)])
+            elif isinstance(value, str) and Path(value, "config.json").is_file():
+                found[key] = cache.model_key(value)
+    return found
+
+
+def epochs_of(entry: Entry) -> list[EpochRecord]:
+    return json.loads((entry.path / EPOCHS_FILE).read_bytes())

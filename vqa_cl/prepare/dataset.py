@@ -1,0 +1,313 @@
+"""The `prepare` stage: from users' files to question tables and feature stores."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache as once
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from vqa_cl import console
+from vqa_cl.data.conventions import AUTO, BY_VOTES
+from vqa_cl.data.image_keys import locate_images
+from vqa_cl.data.questions import Questions
+from vqa_cl.data.samples import Split
+from vqa_cl.data.store import FeatureStore
+from vqa_cl.errors import UserError, require_choice
+from vqa_cl.evaluation.baselines import Priors, priors_of
+from vqa_cl.evaluation.leaks import Seen, marks_of
+from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_answers
+from vqa_cl.files import digest
+from vqa_cl.formats.features import coco
+from vqa_cl.formats.features.clevr import SCENES_NOTICE, scene_files
+from vqa_cl.formats.features.coco import instance_files
+from vqa_cl.formats.features.labels import DetectorLabels, find_labels
+from vqa_cl.formats.tables.finding import TRAIN
+from vqa_cl.prepare.extraction import STORE_FILE
+from vqa_cl.prepare.features import clevr_grids, feature_stores, keys_in_store, with_default_folders
+from vqa_cl.prepare.pictures import Pictures, twins_of
+from vqa_cl.prepare.questions import read_tables, unpacked_pictures
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.prepare.splits import (
+    SHIFTED_SPLITS,
+    auto_share,
+    hold_out,
+    shift_priors,
+    stratified_subset,
+    unit_to_hold_out,
+)
+from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.writing import WriteError
+
+HOLDOUT = "holdout"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A data set's splits, with hashes of their contents for the cache keys of later stages."""
+
+    splits: dict[str, Split]
+    asked: DatasetSettings  # As the user gave them.
+    found: DatasetSettings  # With the default folders filled in.
+    question_keys: dict[str, str]
+    cached: bool
+    stored: dict[str, tuple[str, list[str]]]  # By split: the name of its store, and all its images.
+    whole: Split | None  # With a hold-out: the training set before it was set aside.
+    feature_keys: dict[str, str] = field(default_factory=dict)
+    picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
+    # By store: the images of the whole split, so that all of its shares read one store.
+    wider: dict[str, list[str]] = field(default_factory=dict)
+    unpack: Callable[[], Path] | None = None  # Gives a folder of the pictures that tables hold.
+
+    @property
+    def train(self) -> Split:
+        return self.splits[TRAIN]
+
+    @property
+    def evaluation(self) -> dict[str, Split]:
+        apart = (TRAIN, HOLDOUT) if self.whole else (TRAIN,)
+        return {name: split for name, split in self.splits.items() if name not in apart}
+
+    @property
+    def holdout(self) -> Split | None:
+        return self.splits[HOLDOUT] if self.whole else None
+
+    def rejoined(self) -> "Prepared":
+        """With the hold-out back in the training set."""
+        assert self.whole
+        keys = self.question_keys | {TRAIN: digest(f"{self.question_keys[TRAIN]} rejoined")}
+        splits = {TRAIN: self.whole, **self.evaluation}
+        return replace(self, splits=splits, question_keys=keys, whole=None)
+
+    @cached_property
+    def true_objects(self) -> str:
+        """A notice, if the features are made from annotations and not from pictures."""
+        features = self.found.features if self.feature_keys and not self.asked.generated else None
+        if scene_files(features):
+            return SCENES_NOTICE
+        return coco.COCO_NOTICE if instance_files(features) else ""
+
+    @cached_property
+    def seen(self) -> Seen:
+        return Seen("model", marks_of(self.train.questions))
+
+    def twins(self) -> dict[str, dict[str, str]]:
+        """By evaluation split: the training image that has the same picture under another name."""
+        train = (self.whole or self.train).questions.image.names
+        asked = {name: split.questions.image.names for name, split in self.evaluation.items()}
+        return {name: twins_of(names, train, self.found.images) for name, names in asked.items()}
+
+    @cached_property
+    def priors(self) -> Priors:
+        return priors_of(self.train.questions)
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self.found.features or self.found.images or self.unpack)
+
+    @property
+    def feature_width(self) -> int:
+        return next((split.store.width for split in self.splits.values() if split.store), 0)
+
+    def grid_side(self) -> int:
+        """The number of cells along a side of the feature maps."""
+        stores = [split.store for split in self.splits.values() if split.store]
+        cells = {int(count) for store in stores for count in np.unique(store.counts)}
+        side = math.isqrt(max(cells, default=0))
+        features = self.found.features
+        from_maps = not (features or self.found.detector)
+        gridded = from_maps or scene_files(features) or clevr_grids(self.found)
+        if gridded and cells == {side**2} and side > 1:
+            return side
+        raise UserError(
+            "The execution engine needs square feature maps of one size, at least 2 x 2: from "
+            "pictures (dataset.images), or from CLEVR's scene files or, with dataset=clevr, "
+            "clevr-iep's HDF5 files (dataset.features)."
+        )
+
+    @cached_property
+    def labels(self) -> DetectorLabels:
+        first = next(iter(self.splits.values()))
+        return find_labels(first.store, first.has_labels, self.found.labels, self.found.features)
+
+    def for_checkpoint(self) -> dict[str, Any]:
+        """The settings, with the name of the training split, so that `eval` leaves it out."""
+        source, plain = self.stored[TRAIN][0], self.asked.to_plain()
+        is_other = self.asked.layout == "custom" and source not in (TRAIN, "all")
+        return plain | {"train_split": source} if is_other else plain
+
+    def describe(self) -> dict[str, object]:
+        keys = {"questions": self.question_keys, "features": self.feature_keys}
+        return {"generated": self.asked.generated, **keys}
+
+
+def prepare(
+    settings: DatasetSettings,
+    cache: StageCache,
+    device: torch.device,
+    *,
+    with_features: bool | None = None,
+    splits: Sequence[str] | None = None,
+    with_train: bool = True,
+) -> Prepared:
+    """Both steps at once. By default there are features if the settings name any."""
+    data = prepare_questions(settings, cache, splits, with_train=with_train)
+    if with_features is None and not settings.features and scene_files(data.found.features):
+        try:
+            return add_features(data, cache, device)
+        except UserError as error:
+            if settings.generated or isinstance(error, WriteError):
+                raise
+            console.warn(f"The scene files beside the questions are not used: {error}")
+            return data
+    if with_features is None:
+        with_features = data.has_images
+    return add_features(data, cache, device) if with_features else data
+
+
+def prepare_questions(
+    asked: DatasetSettings,
+    cache: StageCache,
+    splits: Sequence[str] | None = None,
+    *,
+    with_train: bool = True,
+    programs: bool = False,
+    holdout: float | str = 0,
+    holdout_by: str = AUTO,
+) -> Prepared:
+    """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
+
+    A table's programs are read only if `programs` asks for them.
+    """
+    settings = with_default_folders(asked, cache)
+    shifted = settings.shift == "priors"
+    tables = read_tables(
+        settings,
+        cache,
+        None if shifted else splits,
+        with_train=with_train or shifted,
+        programs=programs,
+        generated=asked.generated,
+    )
+    questions = {name: table.questions for name, table in tables.items()}
+    keys = {name: table.key for name, table in tables.items()}
+    for name, table in questions.items():
+        if settings.as_stored and with_train and table.conventions.metric not in BY_VOTES:
+            questions[name] = table = table.scored_by("vqa")  # Its release had no other for it.
+        if settings.metric == AUTO and not (with_train and name == TRAIN):
+            require_clear_metric(table, f"split {name}")
+        if settings.metric not in (AUTO, table.conventions.metric):
+            questions[name] = table.scored_by(settings.metric)
+            keys[name] = digest(f"{keys[name]} {settings.metric}")
+        if not (shifted or (with_train and name == TRAIN)):
+            questions[name] = counted(questions[name], f"split {name}")
+    if shifted:
+        wanted = [TRAIN] * with_train + list(splits or SHIFTED_SPLITS[1:])
+        for name in wanted:
+            require_choice("With dataset.shift=priors, split", name, SHIFTED_SPLITS)
+        whole, source = shift_priors(questions, settings.shift_seed), json.dumps(keys)
+        questions = {name: whole[name] for name in wanted}
+        keys = {name: digest(f"{source} {settings.shift_seed} {name}") for name in wanted}
+    whole_train = questions.get(TRAIN)
+    if with_train and settings.share < 1:
+        questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
+        keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
+    for name, table in questions.items():
+        if table.annotated and (most := settings.max_questions) and len(table) > most:
+            console.warn(
+                f"Only {most:,} of the {len(table):,} questions of {name} are used. Set "
+                "dataset.max_questions=null for all."
+            )
+            rows = np.random.default_rng(settings.share_seed).permutation(len(table))[:most]
+            questions[name] = table.select(np.sort(rows))
+            keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
+    # Splits that are cut from one source share the store of its images.
+    stored = {
+        name: ("all" if shifted else tables[name].source, q.image.names)
+        for name, q in questions.items()
+    }
+    wider = {}
+    if (
+        whole_train
+        and settings.layout == "clevr"
+        and settings.share < 1
+        and not (shifted or settings.max_questions)
+    ):
+        wider = {stored[TRAIN][0]: whole_train.image.names}
+    if shifted:
+        every = sorted({image for table in whole.values() for image in table.image.names})
+        stored = dict.fromkeys(questions, ("all", every))
+    picture_keys = dict[str, str]()
+    holding = [t.files for t in tables.values() if t.files and t.notes and t.notes.has_pictures]
+    unpack = once(partial(unpacked_pictures, holding, cache)) if holding else None
+
+    def as_split(name: str, table: Questions) -> Split:
+        images, folder = table.image.names, settings.images or unpack
+        pictures = Pictures(folder, images, cache, picture_keys, name) if folder else None
+        return Split(table, None, np.arange(len(images)), pictures)
+
+    undivided = None
+    if share := auto_share(questions[TRAIN]) if holdout == AUTO else float(holdout):
+        if HOLDOUT in questions:
+            raise UserError(f"The data has a split called {HOLDOUT}. Rename it, or set holdout=0.")
+        train, others = questions[TRAIN], [q for name, q in questions.items() if name != TRAIN]
+        unit = unit_to_hold_out(train, others) if holdout_by == AUTO else holdout_by
+        questions[TRAIN], questions[HOLDOUT] = hold_out(train, share, unit)
+        how = f"holdout {share}" if unit == "images" else f"holdout {share} {unit}"
+        stored[HOLDOUT], keys[TRAIN] = stored[TRAIN], digest(f"{keys[TRAIN]} {how}")
+        undivided = as_split("rejoined", train)
+    prepared = {name: as_split(name, table) for name, table in questions.items()}
+    if undivided:  # An image has one number, whether or not the hold-out is rejoined.
+        kept = np.isin(undivided.questions.image.names, questions[TRAIN].image.names)
+        prepared[TRAIN] = replace(prepared[TRAIN], rows=np.flatnonzero(kept))
+    for name, table in questions.items():
+        warn_of_few_answers(table, f"split {name}")
+        unanswered = "" if table.annotated else ", without answers: predicted but not scored"
+        images = len(table.image.names)
+        console.say(f"{name}: {len(table):,} questions on {images:,} images{unanswered}")
+    cached = all(table.cached for table in tables.values())
+    return Prepared(
+        prepared,
+        asked,
+        settings,
+        keys,
+        cached,
+        stored,
+        undivided,
+        picture_keys=picture_keys,
+        wider=wider,
+        unpack=unpack,
+    )
+
+
+def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
+    if data.unpack and not (data.found.features or data.found.images):
+        data = replace(data, found=replace(data.found, images=data.unpack()))
+    made = feature_stores(data.found, dict(data.stored.values()), cache, device, data.wider)
+    entries = {name: made[store] for name, (store, _) in data.stored.items()}
+    stores = {e.key: FeatureStore(e.path / STORE_FILE) for e in {*entries.values()}}
+    if len({store.width for store in stores.values()}) > 1:
+        raise UserError("The splits' features differ in width. Use features from one extractor.")
+
+    keys = {name: entries[name].key for name in data.question_keys}
+
+    def placed(name: str, split: Split) -> Split:
+        store = stores[entries[name].key]
+        names, are_files = split.questions.image.names, split.questions.conventions.file_names
+        wanted = keys_in_store(data.found.features, names, are_files, cache)
+        if wanted != names:
+            keys.update(
+                {own: digest(f"{entries[own].key} by file name") for own in {name} & {*keys}}
+            )
+        rows = locate_images(wanted, store.keys, str(data.found.features or store.path))
+        return replace(split, store=store, rows=rows)
+
+    splits = {name: placed(name, split) for name, split in data.splits.items()}
+    whole = data.whole and placed(TRAIN, data.whole)
+    cached = data.cached and all(entry.cached for entry in entries.values())
+    return replace(data, splits=splits, whole=whole, feature_keys=keys, cached=cached)

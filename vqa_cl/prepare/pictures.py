@@ -1,0 +1,116 @@
+"""A split's pictures: resized once for a network that reads pixels, and compared for leaks."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl import console
+from vqa_cl.errors import UserError, require_number
+from vqa_cl.formats.pictures import find_pictures, is_deep, load_picture
+from vqa_cl.storage.cache import StageCache
+
+VERSION = 1
+FILE_NAME = "pixels.bin"
+BLOCK = 64
+_HASHED = re.compile(r"p[0-9a-f]{20}")  # How a picture that a table holds is named.
+_SPLIT_WORD = re.compile(r"train|val|test|dev")
+
+
+@dataclass
+class Pictures:
+    """Nothing is done until it is called."""
+
+    folder: Path | Callable[[], Path]
+    images: Sequence[str]
+    cache: StageCache
+    keys: dict[str, str]  # Receives the pictures' fingerprint, under `split`.
+    split: str
+    _by_side: dict[int, NDArray[np.uint8]] = field(default_factory=dict)
+
+    def __call__(self, side: int) -> NDArray[np.uint8]:
+        """(images, side, side, 3), by memory map."""
+        if side not in self._by_side:
+            require_number("The network's picture_side", side, 1, 2048, whole=True)
+            paths = find_pictures(
+                self.folder() if callable(self.folder) else self.folder, self.images
+            )
+            self.keys[self.split] = pictures_key(paths, self.cache)
+            inputs = {"version": VERSION, "pictures": self.keys[self.split], "side": side}
+            entry = self.cache.entry("pixels", inputs, partial(_write, paths, side))
+            shape = len(paths), side, side, 3
+            self._by_side[side] = np.memmap(entry.path / FILE_NAME, np.uint8, "r", shape=shape)
+        return self._by_side[side]
+
+
+def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:
+    """Their fingerprint. Earlier releases clipped pictures of over 8 bits, so those get another."""
+    key = cache.fingerprint(paths)
+    may_be = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
+    return key + " deep" * bool(
+        may_be and cache.fact({"deep": key}, lambda: any(map(is_deep, may_be)))
+    )
+
+
+def _write(paths: Sequence[Path], side: int, folder: Path) -> None:
+    with (
+        console.progress("Resizing pictures", len(paths), "pictures") as advance,
+        ThreadPoolExecutor() as threads,
+        (folder / FILE_NAME).open("wb") as file,
+    ):
+        for start in range(0, len(paths), BLOCK):
+            block = paths[start : start + BLOCK]
+            for pixels, _ in threads.map(partial(load_picture, size=side), block):
+                file.write(pixels.tobytes())
+            advance(len(block))
+
+
+def twins_of(ours: Sequence[str], theirs: Sequence[str], folder: Path | None) -> dict[str, str]:
+    """For each of our images that is one of theirs under another name, that name.
+
+    It goes by the pictures' bytes if they are in `folder`, and otherwise by what the names tell.
+    """
+    ours = sorted({*ours} - {*theirs})
+    mine, other = _by_name(ours), _by_name(theirs)
+    with suppress(UserError):  # A blind model runs without its pictures.
+        if folder and ours:
+            mine, other = _by_bytes(
+                *(dict(zip(s, find_pictures(folder, s), strict=True)) for s in (ours, theirs))
+            )
+    known = {mark: name for name, mark in other.items()}
+    return {name: known[mark] for name, mark in mine.items() if mark in known}
+
+
+def _by_name(names: Sequence[str]) -> dict[str, str]:
+    """The file's name, if it tells a split's images apart. Each split's folder may count anew."""
+    files = Counter(name.rpartition("/")[2] for name in names)
+    marks = {}
+    for name in names:
+        folders, _, file = name.rpartition("/")
+        if hashed := _HASHED.match(name):
+            marks[name] = hashed[0]
+        elif len(files) == len(names) > 1:
+            marks[name] = f"{_SPLIT_WORD.findall(folders)} {file}"
+    return marks
+
+
+def _by_bytes(*sides: dict[str, Path]) -> list[dict[str, str]]:
+    """Only a file whose size the other side has too is read."""
+    sizes = [{path: path.stat().st_size for path in side.values()} for side in sides]
+    shared = {*sizes[0].values()} & {*sizes[1].values()}
+    return [
+        {
+            n: hashlib.sha256(p.read_bytes()).hexdigest()
+            for n, p in side.items()
+            if size[p] in shared
+        }
+        for side, size in zip(sides, sizes, strict=True)
+    ]

@@ -1,0 +1,279 @@
+"""Each split's questions: from files through the cache, or from a reader of the user's."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from vqa_cl import console
+from vqa_cl.data.conventions import Conventions, metric_for
+from vqa_cl.data.image_keys import image_key
+from vqa_cl.data.questions import WRITTEN_FILE, Questions
+from vqa_cl.errors import UserError, require_choice, some
+from vqa_cl.files import digest
+from vqa_cl.formats.benchmarks.declared import Naming
+from vqa_cl.formats.benchmarks.layouts import Layout, SplitFiles, layout_for
+from vqa_cl.formats.own import Reader, checked_records
+from vqa_cl.formats.pictures import INDEX_FILE, picture_bytes
+from vqa_cl.formats.tables.fields import NONE, Fields, describe
+from vqa_cl.formats.tables.finding import (
+    TRAIN,
+    evaluation_splits,
+    require_all_shards,
+    training_split,
+    unread_tables,
+    without_annotations,
+)
+from vqa_cl.formats.tables.opening import kind_of
+from vqa_cl.formats.tables.questions import image_names
+from vqa_cl.formats.tables.table import squashed
+from vqa_cl.plugins import build_plugin
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.migrations import are_as_at_first, first_to_read_alike, former_keys
+
+VERSION = 1
+READING_VERSION = 5
+NOTES_FILE = "reading.json"
+
+
+@dataclass(frozen=True)
+class Notes:
+    """How a split was read."""
+
+    taken: list[dict[str, str]]  # For each file, the column of each field.
+    listed: str  # All the fields of the last file.
+    has_pictures: bool
+    benchmark: str
+    warnings: list[str]
+    read_alike: int | None  # See `former_keys`.
+
+
+class QuestionTable(NamedTuple):
+    questions: Questions
+    key: str  # A hash of what it was read from.
+    cached: bool
+    source: str  # What the data calls the split.
+    files: SplitFiles | None = None
+    notes: Notes | None = None  # For a user's own files.
+
+
+def read_tables(
+    settings: DatasetSettings,
+    cache: StageCache,
+    splits: Sequence[str] | None,
+    *,
+    with_train: bool,
+    programs: bool = False,
+    generated: bool = False,
+) -> dict[str, QuestionTable]:
+    """The training split is returned as `train`, whatever its files are called."""
+    asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
+    naming = settings.naming
+    root, layout = settings.root, layout_for(settings.layout, naming, asked)
+    reader = build_plugin("dataset.reader", settings.reader, Reader) if settings.reader else None
+    expected = "See the reader's `splits` and `read`." if reader else layout.expected
+    sources = _sources(settings, layout, reader, splits, with_train)
+    if not sources:
+        raise UserError(f"{root} has no split to evaluate on. {expected}")
+    if reader:
+        tables = {name: _from_reader(reader, root, source) for name, source in sources.items()}
+    else:
+        files = layout.split_files(root, list(sources.values()))
+        if generated:
+            files = {name: replace(found, naming=None) for name, found in files.items()}
+        tables = {
+            name: _from_files(source, files[source], cache, programs)
+            for name, source in sources.items()
+        }
+        if not any(found.naming for found in files.values()):
+            console.say(f"Fields: {layout.fields}")
+    _check_columns(naming.columns, tables, with_train)
+    bare = [table.source for table in tables.values() if not table.questions.has_programs]
+    if programs and bare and with_train and tables[TRAIN].questions.has_programs:
+        raise UserError(
+            f"The model needs questions with programs, and split {bare[0]} has none. Add them, or "
+            "name the other splits in dataset.eval_splits=[NAME,NAME]."
+        )
+    if with_train and not (splits or settings.eval_splits):
+        _warn_of_odd_files([*tables.values()])
+    if with_train and list(sources) == [TRAIN]:
+        console.warn(f"{root} has no split but {sources[TRAIN]}, so nothing is evaluated.")
+    if with_train and not tables[TRAIN].questions.annotated:
+        origin = f"Split {sources[TRAIN]}" if reader else files[sources[TRAIN]].paths[0]
+        if notes := tables[TRAIN].notes:
+            expected = (
+                f"It has {notes.listed}. Name the field of the answers with "
+                "dataset.columns.answer=NAME, or put <split>_annotations.json beside "
+                "<split>_questions.json."
+            )
+        raise UserError(f"{origin} comes with no answers. {expected}")
+    return tables
+
+
+def _check_columns(
+    named: Mapping[str, str], tables: Mapping[str, QuestionTable], with_train: bool
+) -> None:
+    """A name may be absent from some files, as the answers are from a test split, but not all."""
+    notes = [table.notes for table in tables.values() if table.notes]
+    if named and not notes:
+        console.warn("dataset.columns counts only for the files of dataset=custom.")
+    used = {(f, squashed(n)) for one in notes for taken in one.taken for f, n in taken.items()}
+    for field, name in named.items() if notes else ():
+        if (
+            (field, squashed(name)) not in used
+            and field not in ("prediction", "program", "split")
+            and name.lower() != NONE
+        ):
+            message = f"No split has dataset.columns.{field}={name}. There are {notes[0].listed}."
+            if with_train:
+                raise UserError(message)
+            console.warn(message)
+
+
+def _warn_of_odd_files(tables: Sequence[QuestionTable]) -> None:
+    own = [(table.files, table.notes) for table in tables if table.files and table.notes]
+    if not own or not (naming := own[0][0].naming):
+        return
+    read = {path for files, _ in own for path in files.paths}
+    if unread := unread_tables(own[0][0].paths[0].parent, naming, read):
+        console.say(f"Not taken for splits: {some(unread)}. dataset.eval_splits=[NAME] names them.")
+    names = {squashed(notes.taken[-1].get("answer", "")).removesuffix("s") for _, notes in own}
+    if len(names := names - {""}) > 1:
+        console.warn(
+            f"The splits' answers come from fields of different names: {some(sorted(names))}. If "
+            "one of them holds something else, rename it."
+        )
+
+
+def _sources(
+    settings: DatasetSettings,
+    layout: Layout,
+    reader: Reader | None,
+    splits: Sequence[str] | None,
+    with_train: bool,
+) -> dict[str, str]:
+    """From what a run calls each split to what the data calls it."""
+    names = reader.splits if reader else layout.names(settings.root)
+    trained_on = settings.train_split or training_split(names)
+    usual = None if reader else layout.evaluation_splits
+    named = splits or settings.eval_splits
+    if not with_train:
+        scored = named or evaluation_splits(names, settings.train_split or TRAIN, usual)
+        return {
+            name: trained_on if name == TRAIN and name not in names else name for name in scored
+        }
+    scored = named or evaluation_splits(names, trained_on, usual)
+    if clash := [name for name in scored if name.lower() in (TRAIN, trained_on.lower())]:
+        raise UserError(
+            f"Split {clash[0]} cannot be scored in a run that trains on {trained_on}. Name others "
+            "in dataset.eval_splits=[NAME,NAME]."
+        )
+    if trained_on != TRAIN:
+        console.say(f"The training split is {trained_on}")
+    return {TRAIN: trained_on} | {name: name for name in scored}
+
+
+def _from_files(name: str, files: SplitFiles, cache: StageCache, programs: bool) -> QuestionTable:
+    def build(folder: Path) -> None:
+        console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
+        files.read().save(folder)
+
+    inputs: dict[str, object] = {
+        "version": VERSION,
+        "split": name.lower(),
+        "reader": files.reader.__name__,
+        "files": cache.fingerprint(files.paths),
+    }
+    if files.naming:
+        inputs |= {"programs": True} if programs else {}
+        entry, key, notes = cached_reading(files, inputs, programs, cache)
+        return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
+    entry = source = cache.entry("questions", inputs, build)
+    # An old entry without the questions as written is read again, but stored runs need its key.
+    if not (entry.path / WRITTEN_FILE).exists():
+        source = cache.entry("questions", inputs | {"written": True}, build)
+    return QuestionTable(Questions.load(source.path), entry.key, entry.cached, name)
+
+
+def _from_reader(reader: Reader, root: Path | None, name: str) -> QuestionTable:
+    """It is not known which files it opens, so it reads every time, and its records are hashed."""
+    require_choice("split", name, reader.splits)
+    if root is None:
+        raise UserError("Set dataset.root, which the reader is given.")
+    source = f"{type(reader).__name__}.read for split {name}"
+    records = checked_records(reader.read(root, name), source)
+    metric = metric_for([record.answers for record in records])
+    rules = Conventions(
+        metric, official=False, text_ids=any(isinstance(r.id, str) for r in records)
+    )
+    changed = "own answers" * (not are_as_at_first(records, rules)) + metric.removeprefix("vqa")
+    key = digest(json.dumps(records) + changed)
+    return QuestionTable(Questions.from_records(records, source, rules), key, False, name)
+
+
+def cached_reading(
+    files: SplitFiles, inputs: Mapping[str, object], programs: bool, cache: StageCache
+) -> tuple[Entry, str, Notes]:
+    """The entry, the split's key, and how it was read."""
+
+    def build(folder: Path) -> None:
+        console.say(f"Reading {' and '.join(path.name for path in files.paths[:2])}")
+        reading = files.reading(programs)
+        reading.questions.save(folder)
+        taken, first = [fields.taken for fields in reading.files], reading.files[0]
+        cells = first.head(first.pictures) if first.pictures else ()
+        has_pictures = any(map(picture_bytes, cells, first.places()))
+        about = reading.conventions.benchmark, reading.warnings, first_to_read_alike(reading)
+        notes = Notes(taken, reading.files[-1].listed, has_pictures, *about)
+        (folder / NOTES_FILE).write_text(json.dumps(asdict(notes)), encoding="utf-8")
+
+    require_all_shards(files.paths)
+    entry = cache.entry("questions", {**inputs, **_how_read(files)}, build)
+    notes = Notes(**json.loads((entry.path / NOTES_FILE).read_bytes()))
+    for path, taken in zip((files.paths[0], files.paths[-1]), notes.taken, strict=False):
+        console.say(describe(path, notes.benchmark, taken))
+    for warning in notes.warnings:
+        console.warn(warning)
+    key = entry.key if notes.read_alike is None else former_keys(files, inputs)[notes.read_alike]
+    return entry, key, notes
+
+
+def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
+    """A folder that `find_pictures` reads. Its files are numbered, whatever the images' names."""
+    tables = list({files.paths: files for files in splits}.values())
+
+    def build(folder: Path) -> None:
+        hashes: dict[str, bytes] = {}
+        for files in tables:
+            fields = Fields(without_annotations(files.paths), "questions", files.naming)
+            cells = fields.table.cells(fields.pictures or "")
+            with console.progress("Unpacking pictures", len(fields.table), "rows") as advance:
+                for name, cell, at in zip(image_names(fields), cells, fields.places(), strict=True):
+                    advance(1)
+                    if not (content := picture_bytes(cell, at)):
+                        continue
+                    key, found = image_key(name), hashlib.sha256(content).digest()
+                    if key not in hashes:
+                        (folder / f"{len(hashes)}.picture").write_bytes(content)
+                    if hashes.setdefault(key, found) != found:
+                        raise UserError(
+                            f"{at} has another picture for image {name} than an earlier row. To "
+                            f"go by pictures alone, set dataset.columns.image={fields.pictures}."
+                        )
+        (folder / INDEX_FILE).write_text(json.dumps(list(hashes)), encoding="utf-8")
+
+    inputs = [{"files": cache.fingerprint(files.paths), **_how_read(files)} for files in tables]
+    return cache.entry("pictures", {"tables": inputs}, build).path
+
+
+def _how_read(files: SplitFiles) -> dict[str, object]:
+    naming = asdict(replace(files.naming or Naming(), train_split=None))
+    return {
+        "reading": READING_VERSION,
+        "kind": kind_of(files.paths[0]),
+        "part": files.part,
+        **naming,
+    }

@@ -1,0 +1,113 @@
+"""The settings under `dataset`."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vqa_cl.data.conventions import AUTO, METRICS
+from vqa_cl.errors import UserError, require_choice, require_number
+from vqa_cl.formats.benchmarks.declared import Columns, Naming, benchmark_named
+from vqa_cl.formats.benchmarks.layouts import LAYOUTS
+from vqa_cl.formats.features.files import listed_sources
+from vqa_cl.plugins import Plugin
+from vqa_cl.prepare.extraction import DetectorSettings, ExtractorSettings
+from vqa_cl.synthetic.clevr_world import ClevrWorldSettings
+from vqa_cl.synthetic.scenes import SceneSettings
+from vqa_cl.synthetic.world import WorldSettings
+
+# The sections that generate data: the data set that each belongs to, and its settings.
+GENERATORS: dict[str, tuple[str, type]] = {
+    "world": ("demo", WorldSettings),
+    "scenes": ("clevr_demo", SceneSettings),
+    "clevr_world": ("clevr_world", ClevrWorldSettings),
+}
+
+
+@dataclass
+class DatasetSettings:
+    layout: str = "custom"
+    root: Path | None = None
+    features: Path | None = None
+    images: Path | None = None
+    labels: Path | None = None  # The folder of the detector's label lists, if not the features'.
+    min_answer_count: int | None = 9  # None scales it with the number of training questions.
+    detector: str | None = None  # Finds labelled regions in pictures, in place of `extractor`.
+    detector_size: int = 384  # The shorter side of the pictures that it sees.
+    extractor: ExtractorSettings = field(default_factory=ExtractorSettings)
+    world: WorldSettings | None = None  # Generates the data in place of `root` and `features`.
+    scenes: SceneSettings | None = None  # Likewise, in the manner of CLEVR.
+    share: float = 1.0  # Of the training questions, with the answer distribution of all.
+    share_seed: int = 0
+    max_questions: int | None = None  # A larger split is cut to a seeded sample of this size.
+    shift: str = "none"  # `priors` splits the data anew, so that `test` has other answer priors.
+    shift_seed: int = 0
+    reader: Plugin = field(default_factory=dict)  # A class of the user's that reads `root`.
+    clevr_world: ClevrWorldSettings | None = None  # Generates scenes that the engine can learn.
+    train_split: str | None = None  # By default `train`, or the only split whose name starts so.
+    eval_splits: list[str] | None = None  # By default the layout's.
+    columns: Columns = field(default_factory=Columns)
+    metric: str = AUTO  # On the command line, also just `metric`.
+    benchmark: str = AUTO  # A name or a YAML file. Likewise just `benchmark`.
+    as_stored: bool = False  # Set for what an earlier release stored; see `storage.migrations`.
+
+    def __post_init__(self) -> None:
+        require_choice("dataset.layout", self.layout, LAYOUTS)
+        require_choice("metric", self.metric, (AUTO, *METRICS))
+        if self.min_answer_count is not None:
+            require_number("dataset.min_answer_count", self.min_answer_count, 1)
+        if self.generated and (self.root or self.features or self.images or self.reader):
+            name = next(name for key, (name, _) in GENERATORS.items() if getattr(self, key))
+            raise UserError(
+                f"dataset={name} is generated and reads none of "
+                "your files. Add dataset=custom, vqa_v2, vqacp_v2, easy_vqa or clevr."
+            )
+        if self.detector and (self.features or self.generated):
+            raise UserError(
+                "dataset.detector makes features from pictures, and this data set has features "
+                "already. Leave out one of the two."
+            )
+        require_number("dataset.detector_size", self.detector_size, 32, 2048)
+        named = self.eval_splits or ()
+        self.eval_splits = ([named] if isinstance(named, str) else list(named)) or None
+        require_number("dataset.share", self.share, 1e-9, 1)
+        require_number("dataset.share_seed", self.share_seed, 0)
+        require_choice("dataset.shift", self.shift, ("none", "priors"))
+        require_number("dataset.shift_seed", self.shift_seed, 0)
+        if self.max_questions is not None:
+            require_number("dataset.max_questions", self.max_questions, 1)
+
+    @property
+    def generated(self) -> bool:
+        return any(getattr(self, key) for key in GENERATORS)
+
+    @property
+    def naming(self) -> Naming:
+        named = {field: name for field, name in asdict(self.columns).items() if name}
+        return Naming(named, benchmark_named(self.benchmark), self.train_split, self.as_stored)
+
+    @property
+    def detection(self) -> DetectorSettings | None:
+        return DetectorSettings(self.detector, self.detector_size) if self.detector else None
+
+    def to_plain(self) -> dict[str, Any]:
+        """As a checkpoint stores it, with paths that hold from any folder."""
+        values = asdict(self).items()
+        is_file = self.benchmark.lower().endswith((".yaml", ".yml"))
+        plain = {key: _absolute(v) if isinstance(v, Path) else v for key, v in values}
+        return plain | {"benchmark": _absolute(Path(self.benchmark))} if is_file else plain
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "DatasetSettings":
+        paths = ("root", "features", "images", "labels")
+        typed: dict[str, Any] = {
+            **{key: plain[key] and Path(plain[key]) for key in paths},
+            "extractor": ExtractorSettings(**plain["extractor"]),
+            "columns": Columns(**plain.get("columns", {})),
+            **{key: kind(**plain[key]) for key, (_, kind) in GENERATORS.items() if plain.get(key)},
+        }
+        return cls(**plain | typed)
+
+
+def _absolute(source: Path) -> str:
+    paths = [str(path.absolute()) for path in listed_sources(source)]
+    return paths[0] if len(paths) == 1 else f"[{','.join(paths)}]"

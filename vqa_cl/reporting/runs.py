@@ -1,0 +1,264 @@
+"""Finished training runs, read from their folders."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import harmonic_mean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.curricula.registry import CURRICULA
+from vqa_cl.errors import UserError, printable, require_format, some
+from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_code, last_stage
+from vqa_cl.files import files_below, parse_json, read_text, read_versioned
+from vqa_cl.pipeline.settings import completed
+from vqa_cl.plugins import TARGET, class_name, plugin_of
+from vqa_cl.storage.migrations import upgrade_results
+from vqa_cl.storage.run_folder import BY_IMAGE_FILE, BY_IMAGE_FORMAT, RESULTS_FILE, RUN_FILE
+
+NONE, RANDOM, HM = "none", "random", "HM"
+_NAMES = {plugin_of(kind)[TARGET]: name for name, kind in CURRICULA.items()}
+# Sections that may hold a class. The report shows it under the section's own key.
+_CLASSES = (
+    "model.network",
+    "dataset.reader",
+    "augment.method",
+    *(f"{stage}.{part}" for stage in ("train", "finetune") for part in ("objective", "curriculum")),
+)
+DEFAULT = "default"
+_AMENDMENTS = ("amended", "finetune.replay", "model.calibrate", "model.null_region")
+_SECTIONS = ("dataset", "model", "augment", "regularizer", "train", "finetune")
+# A file counts by its contents, wherever it was.
+_SOURCES = {
+    "model.glove": "glove",
+    "model.checkpoint": "start",
+    "augment.teacher.checkpoint": "teacher",
+    "augment.file": "pool",
+    "dataset.labels": "labels",
+}
+_LOCATIONS = (
+    "dataset.root",
+    "dataset.features",
+    "dataset.images",
+    "augment.clip.images",
+    "dataset.as_stored",
+)
+_KEYS = ("metrics", "before_finetune", "best_on_test", "data", "runtime", "warnings", "choices")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    results: dict[str, Any]
+
+    @property
+    def seed(self) -> int:
+        return self.results["settings"]["seed"]
+
+    @property
+    def is_random(self) -> bool:
+        return _NAMES.get(self.results["settings"]["curriculum"][TARGET]) == RANDOM
+
+    @property
+    def is_plain(self) -> bool:
+        return _NAMES.get(self.results["settings"]["curriculum"][TARGET]) == NONE
+
+    @property
+    def is_as_in_the_papers(self) -> bool:
+        """Whether its network, objectives and augmentation are those that its choices name."""
+        setup = self.setup
+        return (
+            setup.get("model.objective._target_", "").startswith("vqa_cl.")
+            and setup.get("model.init", DEFAULT) == DEFAULT
+            and setup["model.network"] in ("updn", "execution_engine")
+            and setup.get("augment.method", NONE) in ("kddaug", "official", NONE)
+            and (setup["select"], setup["dataset.shift"]) == ("last", NONE)
+            and not any(map(setup.get, _AMENDMENTS))
+            and setup.get("augment.as_stored") in (None, "[]")
+            and setup.get("augment.pool", "paper") == "paper"
+            and setup.get("augment.teacher.method", "lmh") == "lmh"
+            and not self.curriculum.get("curriculum.within_kind")
+            and self.curriculum.get("curriculum.difficulty", "loss") == "loss"
+            and not any(kind == "true_objects" for kind, _ in self.warnings)
+            and all(setup.get(key, DEFAULT) == DEFAULT for key in _CLASSES[3:])
+        )
+
+    @cached_property
+    def setup(self) -> dict[str, Any]:
+        """All that decides the result but the curriculum, the seed and the data's contents."""
+        settings, sources = self.results["settings"], self.results["data"]["sources"]
+        setup = {
+            name: self.results["choices"][name]
+            for name in ("dataset", "model", "augment", "regularizer")
+        }
+        for section in _SECTIONS:
+            setup |= _flat(settings.get(section, {}), section)
+        if setup["augment.method"] == NONE:
+            setup = {k: v for k, v in setup.items() if not k.startswith(("augment.", "finetune."))}
+        for key, source in _SOURCES.items():
+            if key in setup:
+                setup[key] = sources[source] and sources[source][:8]
+        if setup["dataset"].startswith("s_clevr"):
+            setup["dataset"] = "clevr"  # With `dataset.share`.
+        setup |= {key: settings.get(key) for key in ("amended", "holdout", "holdout_by", "select")}
+        code = self.results["data"]["code"]
+        setup |= {
+            f"{name}.code": key[:8] for name, key in code.items() if key and name != "curriculum"
+        }
+        setup["recipe"] = self.results["choices"].get("recipe", "paper")
+        setup["precision"] = self.results["runtime"]["precision"]
+        return {key: value for key, value in setup.items() if key not in _LOCATIONS}
+
+    @cached_property
+    def curriculum(self) -> dict[str, Any]:
+        """Its name and settings. A control goes by those of the curriculum whose sizes it has."""
+        own = {
+            "choice": self.results["choices"]["curriculum"],
+            "settings": self.results["settings"]["curriculum"],
+        }
+        copied = self.results.get("control_of")
+        choice, settings = (copied or own)["choice"], dict((copied or own)["settings"])
+        target = settings.pop("_target_")
+        name = choice  # A file of the user's gives its name, whichever class it holds.
+        if choice in CURRICULA:  # Overrides may have made it another than the file says.
+            name = _NAMES.get(target, target.rpartition(".")[2])
+            name = "cl" if name == "ecl" and not settings.get("q", 1) else name
+        if code := (copied or curriculum_code(self.results)).get("code"):
+            settings["code"] = code[:8]
+        return {
+            "curriculum": f"random as {name}" if copied else name,
+            **_flat(settings, "curriculum"),
+        }
+
+    def contents(self, *, of_train: bool) -> str:
+        """The fingerprints of the training split's questions and images, or of the others'."""
+        parts = ("questions", "features", "pictures")
+        both = (self.results["data"].get(part, {}).items() for part in parts)
+        return json.dumps(
+            [sorted(k for name, k in keys if (name == "train") == of_train) for keys in both]
+        )
+
+    @cached_property
+    def epochs(self) -> list[dict[str, Any]]:
+        """Those that the curriculum governed."""
+        return last_stage(self.results["epochs"])
+
+    @property
+    def sizes(self) -> list[int]:
+        return [epoch["trained_on"] for epoch in self.epochs]
+
+    @property
+    def samples(self) -> list[int]:
+        """In each epoch, with the originals that were replayed."""
+        return [epoch["trained_on"] + epoch.get("replayed", 0) for epoch in self.epochs]
+
+    @property
+    def seconds(self) -> float:
+        """Of the last stage's training and scoring, without evaluation."""
+        return sum(epoch["planning_seconds"] + epoch["training_seconds"] for epoch in self.epochs)
+
+    @property
+    def warnings(self) -> list[tuple[str, str]]:
+        return [(given["kind"], given["message"]) for given in self.results["warnings"]]
+
+    @property
+    def shifted_pair(self) -> list[str]:
+        """The split with changed priors and the one without, if it has both."""
+        return self.results.get("harmonic_mean", {}).get("splits", [])
+
+    def value(self, section: str, split: str, name: str = "all") -> float | None:
+        """A figure of results.json by split, if it has one. `split` may be HM."""
+        splits = self.shifted_pair if split == HM else [split]
+        found = [self.results.get(section, {}).get(one, {}).get(name) for one in splits]
+        if not found or None in found:
+            return None
+        return float(harmonic_mean(found)) if split == HM else found[0]
+
+    def accuracy(self, split: str) -> float:
+        """Of the last epoch, which is what curricula are compared on."""
+        return self.results["last_epoch"][split]["all"]
+
+    def by_image(self, split: str, section: str = "last_epoch") -> NDArray[np.float64] | None:
+        """(2, images): summed accuracy and questions. None if they were not kept."""
+        if not (path := self.folder / BY_IMAGE_FILE).is_file():
+            return None
+        document = read_versioned(path, BY_IMAGE_FORMAT)
+        is_saved = section == "last_epoch" and self.results[section] == self.results["metrics"]
+        found = document.get(section, document["splits"] if is_saved else {}).get(split)
+        return None if found is None else np.array(found)
+
+
+def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:
+    """The finished training runs under the folders, and notes on what was left out."""
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. Name the `out` of a run or a sweep.")
+    found = dict.fromkeys(path.resolve() for folder in folders for path in files_below(folder))
+    runs, others = [], []
+    for path in (path for path in found if path.name == RESULTS_FILE):
+        if (document := _training_results(path)) is None:
+            others.append(path.parent.name)
+        else:
+            runs.append(Run(path.parent, _printable(document)))
+    started = [path.parent for path in found if path.name == RUN_FILE]
+    unfinished = [folder.name for folder in started if folder / RESULTS_FILE not in found]
+    notes = [
+        f"Left out, {why}: {some(names)}."
+        for why, names in (
+            ("as unfinished", unfinished),
+            ("as no scored run under a curriculum", others),
+        )
+        if names
+    ]
+    if not runs:
+        where = ", ".join(map(str, folders))
+        raise UserError(" ".join([f"There is no finished training run under {where}.", *notes]))
+    return runs, notes
+
+
+def _training_results(path: Path) -> dict[str, Any] | None:
+    try:
+        document = parse_json(read_text(path), str(path))
+    except UserError:
+        if path.with_name(RUN_FILE).exists():
+            raise
+        return None
+    if not (isinstance(document, dict) and {"format", "stages"} <= document.keys()):
+        return None  # Another tool's.
+    require_format(document["format"], RESULTS_FORMAT, str(path))
+    if not (document.get("epochs") and document.get("metrics")):
+        return None
+    if missing := [key for key in (*_KEYS, "settings") if key not in document]:
+        raise UserError(f"{path} is not whole: it lacks {some(missing)}. Move that run away.")
+    upgrade_results(document)
+    document["settings"] = completed(document["settings"])
+    augmented = document["settings"]["augment"]["method"] != NONE
+    return None if augmented and document["epochs"][-1]["stage"] != "finetune" else document
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_printable(key): _printable(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_printable, value)]
+    return printable(value) if isinstance(value, str) else value
+
+
+def _flat(settings: dict[str, Any], above: str) -> dict[str, Any]:
+    return dict(_leaves(settings, above))
+
+
+def _leaves(value: object, key: str) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        if key in _CLASSES:
+            target = str(value.get(TARGET, DEFAULT))
+            yield key, class_name(value) if target.startswith("vqa_cl.") else target
+            value = {name: inner for name, inner in value.items() if name != TARGET}
+        for name, inner in value.items():
+            yield from _leaves(inner, f"{key}.{name}")
+    else:
+        yield key, json.dumps(value) if isinstance(value, list) else value

@@ -1,0 +1,87 @@
+"""How the process handles signals and memory.
+
+SIGINT and SIGTERM both end a command as KeyboardInterrupt, but training saves first. The signals
+that submitit handles are passed on to it after the save, since it requeues the job.
+"""
+
+import atexit
+import ctypes
+import gc
+import os
+import platform
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings.
+
+
+class Stopped(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+@contextmanager
+def stop_at_once() -> Iterator[None]:
+    def stop(number: int) -> None:
+        raise Stopped(number)
+
+    with _handled_by(stop, {*SIGNALS} - _of_submitit()):
+        yield
+
+
+@contextmanager
+def signals_held() -> Iterator[list[int]]:
+    """Signals go into the yielded list, and take effect after the block."""
+    caught: list[int] = []
+    theirs = _of_submitit()
+    with _handled_by(caught.append, {*SIGNALS} | theirs):
+        yield caught
+    for number in caught:
+        if number not in theirs:
+            raise Stopped(number)
+        signal.raise_signal(number)
+
+
+def _of_submitit() -> set[int]:
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    return {
+        n
+        for n, handler in handlers.items()
+        if getattr(handler, "__module__", "") == "submitit.core.job_environment"
+    }
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int], object], numbers: Iterable[int]) -> Iterator[None]:
+    ours = numbers if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda n, _: handler(n)) for number in ours}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+def keep_freed_memory() -> None:
+    """So that a step does not ask the system for it again. It holds for the whole process."""
+    if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Torch then asks for huge pages.
+        library = ctypes.CDLL(None)
+        library.mallopt(MMAP_THRESHOLD, 32 * 2**20)
+        library.mallopt(TRIM_THRESHOLD, 256 * 2**20)
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """For a short command, which would spend a third of its time searching imports for garbage."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

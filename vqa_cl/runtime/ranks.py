@@ -1,0 +1,102 @@
+"""The processes of one training under `torchrun`. Alone, each of these methods does nothing."""
+
+import atexit
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from vqa_cl.errors import UserError
+
+# The others wait while the first rank converts features or pairs questions.
+PATIENCE = timedelta(days=2)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    number: int = 0
+    count: int = 1
+
+    @classmethod
+    def of_process(cls) -> "Ranks":
+        if not distributed.is_torchelastic_launched():
+            return cls()
+        return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+
+    @property
+    def first(self) -> bool:
+        """It alone prints and writes."""
+        return self.number == 0
+
+    def connect(self, on_gpu: bool) -> None:
+        if self.count == 1 or distributed.is_initialized():
+            return
+        if on_gpu:
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
+        if not on_gpu:
+            self.disconnect_at_exit()
+
+    def disconnect_at_exit(self) -> None:
+        """NCCL waits there for all ranks, so on GPUs this is only for a run that ended well.
+
+        A rank that failed just exits, and torchrun then stops the others.
+        """
+        if self.count > 1:
+            atexit.unregister(distributed.destroy_process_group)
+            atexit.register(distributed.destroy_process_group)
+
+    def share(self, start: int, stop: int) -> tuple[slice, float]:
+        """This rank's rows of a batch, and the weight of their mean in the mean over ranks.
+
+        A rank without a row repeats the first at weight 0, since all must take part in a step.
+        """
+        if rows := len(range(start + self.number, stop, self.count)):
+            return slice(start + self.number, stop, self.count), rows * self.count / (stop - start)
+        return slice(start, start + 1), 0.0
+
+    def parts_of(self, parts: list[T]) -> tuple[list[T], bool]:
+        """This rank's parts of a pass, and whether it has any of its own.
+
+        A rank without any runs the first part, only to learn the shapes of the results.
+        """
+        mine = parts[self.number :: self.count]
+        return mine or parts[:1], bool(mine)
+
+    def total(self, values: Tensor) -> Tensor:
+        """The sum over ranks, which gathers values that are zero on all ranks but one."""
+        if self.count == 1:
+            return values
+        summed = values.to(torch.uint8) if values.dtype == torch.bool else values.clone()
+        distributed.all_reduce(summed)
+        return summed.to(values.dtype)
+
+    def from_first(self, value: T) -> T:
+        if self.count == 1:
+            return value
+        box = [value]
+        distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        return box[0]
+
+    @contextmanager
+    def first_goes_ahead(self) -> Iterator[None]:
+        """The others run the block once the first rank has, and find its results in the cache.
+
+        If the first finds a user's mistake, it alone says so.
+        """
+        if not self.first and self.from_first(False):
+            raise SystemExit(2)
+        try:
+            yield
+        except UserError:
+            if self.first:
+                self.from_first(True)
+            raise
+        if self.first:
+            self.from_first(False)

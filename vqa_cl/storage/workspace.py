@@ -1,0 +1,80 @@
+"""What the stages of a run share: the cache, the device, and where progress is kept."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vqa_cl import console
+from vqa_cl.runtime.device import Runtime
+from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.progress import EpochRecord
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Takes a run's stages from the cache or builds them, and notes how long each took."""
+
+    cache: StageCache
+    runtime: Runtime
+    progress: Path | None = None  # The folder of each stage's progress file.
+    save_seconds: float = 600  # Between saves within an epoch.
+    tensorboard: Path | None = None
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)  # As in results.json.
+
+    def record(self, stage: str, started: float, *, cached: bool = False) -> None:
+        self.stages[stage] = {"seconds": time.perf_counter() - started, "cached": cached}
+
+    def entry(
+        self,
+        stage: str,
+        kind: str,
+        inputs: Mapping[str, object],
+        build: Callable[[Path], None],
+        *,
+        joint: bool = False,
+    ) -> Entry:
+        """The result of `stage`, from the cache's folder `kind`.
+
+        A `joint` stage runs a network. Every rank calls its `build`, but only the first may write.
+        """
+        started, ranks = time.perf_counter(), self.runtime.ranks
+        if not joint:
+            entry = self.cache.entry(kind, inputs, build)
+        elif ranks.first:
+            inputs = {**inputs, "arithmetic": self.runtime.arithmetic}
+            entry = self.cache.entry(kind, inputs, lambda to: build(ranks.from_first(to)))
+            ranks.from_first(entry)
+        else:  # The first rank sends a folder if the entry must be built, and then the entry.
+            while isinstance(news := ranks.from_first(object()), Path):
+                build(news)
+            assert isinstance(news, Entry)
+            entry = news
+        self.record(stage, started, cached=entry.cached)
+        if entry.cached:
+            console.say(f"{stage}: from the cache")
+            console.log(f"{stage}: {entry.path}")
+        return entry
+
+    @contextmanager
+    def curves(self, label: str) -> Iterator[Callable[[EpochRecord], None]]:
+        """A function that logs an epoch. A stage's curves replace those of an earlier try."""
+        if not self.tensorboard:
+            yield lambda _: None
+            return
+        from torch.utils.tensorboard import SummaryWriter
+
+        def log(record: EpochRecord) -> None:
+            scalars = {name: record[name] for name in ("loss", "trained_on")}
+            scalars |= {f"curriculum/{name}": value for name, value in record["curriculum"].items()}
+            for split, metrics in record["metrics"].items():
+                scalars |= {f"{split}/{k}": v for k, v in metrics.items() if k != "questions"}
+            for name, value in scalars.items():
+                if isinstance(value, int | float):
+                    writer.add_scalar(name, value, record["epoch"])
+            writer.flush()
+
+        with SummaryWriter(str(self.tensorboard / label), purge_step=1) as writer:
+            yield log

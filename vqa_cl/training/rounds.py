@@ -1,0 +1,135 @@
+"""One round of training: a curriculum's plan, checked, recorded and mixed with any replay."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan
+from vqa_cl.data.questions import Column
+from vqa_cl.errors import UserError
+from vqa_cl.models.base import Feed
+from vqa_cl.runtime.ranks import Ranks
+from vqa_cl.storage.progress import OpenEpoch
+
+KEPT, LEFT_OUT = "kept", "left_out"
+POINTS, EXAMPLES = 300, 3
+
+
+def plan_epoch(curriculum: Curriculum, epoch: Epoch, stage: str, ranks: Ranks) -> OpenEpoch:
+    started, size = time.perf_counter(), len(epoch.pool)
+    plan = curriculum.plan(epoch)
+    order, weights = ranks.from_first(_checked(plan, size))
+    plan = replace(plan, order=order, weights=weights)
+    record = {
+        "stage": stage,
+        "epoch": epoch.number,
+        "pool": size,
+        "trained_on": len(order),
+        "curriculum": {name: np.asarray(value).tolist() for name, value in plan.notes.items()},
+        "planning_seconds": time.perf_counter() - started,
+        "training_seconds": 0.0,
+    }
+    distinct = int(np.count_nonzero(np.bincount(order, minlength=size)))
+    if len(order) and (kinds := epoch.pool.kind):
+        present = np.bincount(kinds.codes) > 0
+        counts = np.bincount(kinds.codes[order], minlength=len(kinds.names))
+        record["kinds"] = {kinds.names[at]: int(counts[at]) for at in np.flatnonzero(present)}
+    if distinct < len(order):
+        record["distinct"] = distinct
+    if distinct < size:
+        record["selection"] = describe_selection(plan, epoch.pool, epoch.answers)
+    if not len(order):
+        record["skipped"] = plan.why_empty
+    return OpenEpoch(plan, record)
+
+
+def _checked(plan: Plan, size: int) -> tuple[NDArray[np.int64], NDArray[np.float32] | None]:
+    if not (isinstance(plan, Plan) and isinstance(plan.notes, Mapping)):
+        raise UserError("A curriculum's plan must return Plan(order), with the rest by keyword.")
+    order = np.asarray(plan.order)
+    whole = order.ndim == 1 and (order.dtype.kind in "iu" or not len(order))
+    if not (whole and ((order >= 0) & (order < size)).all()):
+        raise UserError(f"A curriculum's Plan.order must list sample numbers from 0 to {size - 1}.")
+    if plan.weights is None:
+        return order.astype(np.int64), None
+    weights = np.asarray(plan.weights).astype(np.float32)
+    if weights.shape != order.shape:
+        raise UserError(
+            f"Plan.weights needs one value for each of the {len(order):,} entries of Plan.order, "
+            f"and has shape {weights.shape}. For weights by sample number, give weights[order]."
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise UserError("Plan.weights must be finite, and not negative.")
+    return order.astype(np.int64), weights
+
+
+def describe_selection(plan: Plan, pool: Any, answers: Sequence[str]) -> dict[str, Any]:
+    """For each verdict, its count by kind of question and a few questions; and some scores."""
+    names = [KEPT, *plan.reasons, LEFT_OUT]
+    verdicts = np.full(len(pool), len(names) - 1)
+    for code, mask in enumerate(plan.reasons.values(), start=1):
+        verdicts[mask] = code
+    verdicts[plan.order] = 0
+    kinds = pool.kind or Column(np.zeros(len(pool), np.int32), ["all"])
+    counts, examples = {}, {}
+    for code, name in enumerate(names):
+        if len(rows := np.flatnonzero(verdicts == code)):
+            found = np.bincount(kinds.codes[rows]).tolist()
+            counts[name] = {kind: n for kind, n in zip(kinds.names, found, strict=False) if n}
+            examples[name] = [_example(pool, answers, row) for row in _spread(rows, EXAMPLES)]
+    described: dict[str, Any] = {"counts": counts, "examples": examples}
+    if plan.scores:
+        rows = _spread(np.arange(len(pool)), POINTS)
+        scores = {name: [float(f"{v:.4g}") for v in s[rows]] for name, s in plan.scores.items()}
+        described["points"] = {"verdict": [names[code] for code in verdicts[rows]], **scores}
+        described["thresholds"] = {name: float(value) for name, value in plan.thresholds.items()}
+    return described
+
+
+def _spread(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
+    """The middle row of each of `most` equal parts."""
+    count = min(most, len(rows))
+    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+
+
+def _example(pool: Any, answers: Sequence[str], row: int) -> dict[str, str]:
+    targets = pool.targets
+    known = targets is not None and targets.scores[row].any()
+    return {
+        "question": pool.text[row] if pool.text else "",
+        "answer": answers[targets.answers[row, targets.scores[row].argmax()]] if known else "",
+        "image": pool.store.keys[pool.image[row]] if pool.store else "",
+    }
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The trainer's samples are the curriculum's `pool` and then `originals` more."""
+
+    pool: Feed
+    originals: int
+    share: float  # Of the originals, in each epoch. Above 1 they repeat.
+
+    def mixed_in(self, plan: Plan, rng: np.random.Generator) -> Plan:
+        """The curriculum's samples keep their order and weights."""
+        count = math.ceil(Fraction(str(self.share)) * self.originals)
+        rounds = [rng.permutation(self.originals) for _ in range(math.ceil(self.share))]
+        is_original = rng.permutation(count + len(plan.order)) < count
+        order, weights = np.empty(len(is_original), np.int64), np.ones(len(is_original), np.float32)
+        order[is_original] = len(self.pool.samples) + np.concatenate(rounds)[:count]
+        order[~is_original] = plan.order
+        if plan.weights is not None:
+            weights[~is_original] = plan.weights
+        return replace(plan, order=order, weights=None if plan.weights is None else weights)
+
+    def left_out(self, plan: Plan, losses: NDArray[np.float32]) -> tuple[Plan, NDArray[np.float32]]:
+        """The curriculum's own part of a mixed plan, and of its losses."""
+        own = plan.order < len(self.pool.samples)
+        weights = None if plan.weights is None else plan.weights[own]
+        return replace(plan, order=plan.order[own], weights=weights), losses[own]
