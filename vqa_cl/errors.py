@@ -11,7 +11,11 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u20
 
 
 class UserError(Exception):
-    """Shown as one message with no traceback; the process exits with status 2."""
+    """A mistake that the user can mend. The command shows its message, and exits with status 2.
+
+    Example:
+        raise UserError("curriculum.share must be below 1.")
+    """
 
 
 def printable(text: str) -> str:

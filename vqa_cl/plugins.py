@@ -62,7 +62,7 @@ def find_class(key: str, plugin: Plugin, base: type) -> Any:
 
 
 def imported_at(module: str) -> float:
-    """A time at which its code was not yet loaded, as far as can be known."""
+    """A time just before the module was loaded. A file edited later may not be what runs."""
     return _imports.get(module, IMPORTED_AT) if module in sys.modules else time.time()
 
 

@@ -27,7 +27,7 @@ from vqa_cl.storage.workspace import Workspace
 
 
 class PoolSource(Protocol):
-    """Building one does all that can fail on bad input; `pool` does the rest."""
+    """Its constructor refuses bad input before training starts. `pool` then makes the samples."""
 
     summary: dict[str, Any]  # `augment` in results.json; `pool` adds to it.
     seen: list[Seen]
@@ -36,9 +36,14 @@ class PoolSource(Protocol):
 
 
 class Augmentation(ABC):
-    """Extend this, and name the class in `augment.method._target_`.
+    """The base of your own augmentation. Name the class in `augment.method._target_`.
 
     The constructor takes the settings under `augment.method`.
+
+    Example:
+        class Polite(Augmentation):
+            def augment(self, train, rng):
+                return [row._replace(question=f"Please: {row.question}") for row in train]
     """
 
     @abstractmethod

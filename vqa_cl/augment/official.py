@@ -21,7 +21,7 @@ from vqa_cl.prepare.dataset import Prepared
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.workspace import Workspace
 
-VERSION = 1
+VERSION = 2
 _KINDS = {"yesno": "yes/no", "paraphrasing": "paraphrase"}
 
 

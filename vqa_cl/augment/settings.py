@@ -57,7 +57,7 @@ class AugmentSettings:
     paraphrase: ParaphraseSettings = field(default_factory=ParaphraseSettings)
     clip: ClipSettings = field(default_factory=ClipSettings)
     file: Path | None = None  # The pickle of augment=official.
-    as_stored: list[str] | None = None  # Not for typing: see storage/migrations.py.
+    as_stored: list[str] | None = None  # Set only by storage/migrations.py.
 
     def __post_init__(self) -> None:
         if isinstance(self.method, dict):

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.data.samples import Targets
-from vqa_cl.errors import require_format
 
-FORMAT = 1
 MUCH_MASS, MUCH_UNKNOWN_MASS = 0.05, 0.01
 # top_k=auto keeps this share of the mass, with at least so many targets and at most so many bytes.
 AUTO_MASS, LEAST_TOP_K, MOST_BYTES = 0.99, 64, 2**32
@@ -37,16 +35,14 @@ def save_targets(
     summary = {**summary, "mass_on_unknown_answers": 1 - after / before if before else 0.0}
     np.save(folder / "answers.npy", targets.answers)
     np.save(folder / "scores.npy", targets.scores)
-    document = json.dumps({"format": FORMAT, "summary": summary})
-    (folder / "summary.json").write_text(document, encoding="utf-8")
+    (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
 
 
 def load_targets(folder: Path) -> tuple[Targets, dict[str, Any]]:
     """The targets by memory map, and their summary."""
-    document = json.loads((folder / "summary.json").read_bytes())
-    require_format(document.get("format"), FORMAT, str(folder))
+    summary = json.loads((folder / "summary.json").read_bytes())
     answers, scores = (np.load(folder / f"{name}.npy", "c") for name in ("answers", "scores"))
-    dropped = document["summary"]["mass_dropped"]
+    dropped = summary["mass_dropped"]
     message = (
         f"Keeping each pair's top {answers.shape[1]} targets drops {dropped:.2%} of their mass"
     )
@@ -56,12 +52,12 @@ def load_targets(folder: Path) -> tuple[Targets, dict[str, Any]]:
         )
     else:
         console.log(message)
-    if (unknown := document["summary"]["mass_on_unknown_answers"]) > MUCH_UNKNOWN_MASS:
+    if (unknown := summary["mass_on_unknown_answers"]) > MUCH_UNKNOWN_MASS:
         console.warn(
             f"{unknown:.1%} of the target mass is on answers that the model cannot give, and is "
             "left out. Was the teacher or the pool made for another data set?"
         )
-    return Targets(answers, scores), document["summary"]
+    return Targets(answers, scores), summary
 
 
 def describe_kinds(counts: Mapping[str, int]) -> str:

@@ -78,9 +78,8 @@ def train(job: Job[TrainConfig]) -> None:
     job = replace(job, out=runtime.ranks.from_first(_folder_of(job)))
     if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
         console.warn("With augment=none there is no fine-tuning: train.* counts, not finetune.*.")
-    if unread := sorted(
-        {f"model.{key}" for key in unread_model_keys(job.plain)} & {*job.overridden}
-    ):
+    ignored = {f"model.{key}" for key in unread_model_keys(job.plain)}
+    if unread := sorted(ignored & {*job.overridden}):
         hint = " Its own settings are +model.network.NAME=VALUE." * bool(config.model.plugin)
         console.warn(f"This network does not read {some(unread)}.{hint}")
     try:

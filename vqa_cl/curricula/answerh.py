@@ -37,9 +37,13 @@ def least_step(number: int, deadline: int, steps: int) -> int:
 
 
 class AnswerHierarchy(Curriculum):
-    """A round ends once training accuracy changes by more than `threshold` of its last value
-    between two epochs, or after `patience` epochs, or when the leaves would otherwise not be
-    reached by the share `leaves_by` of all epochs.
+    """Teaches groups of answers first, and splits the groups round by round.
+
+    A round ends when training accuracy changes by more than the share `threshold` in an epoch, or
+    after `patience` epochs. All answers are told apart by the share `leaves_by` of the epochs.
+
+    Example:
+        CurriculumSampler(AnswerHierarchy(patience=2), len(data), epochs=10, answers=names)
     """
 
     def __init__(

@@ -54,6 +54,12 @@ class Answers(list[str]):
 
 @dataclass(frozen=True)
 class Epoch:
+    """What a curriculum is told when it plans an epoch.
+
+    Example:
+        easiest = np.argsort(epoch.score().loss)[: len(epoch.pool) // 2]
+    """
+
     number: int  # From 1.
     last: int
     pool: Pool
@@ -68,6 +74,12 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Plan:
+    """A curriculum's choice for one epoch. Give all but `order` by keyword.
+
+    Example:
+        Plan(epoch.rng.permutation(easiest), notes={"kept": len(easiest)})
+    """
+
     order: NDArray[np.int64]  # The samples to train on, in that order.
     notes: Mapping[str, Any] = field(default_factory=dict)  # Shown, and kept in results.json.
     why_empty: str = "the curriculum chose no sample"
@@ -82,6 +94,14 @@ class Plan:
 
 
 class Curriculum(ABC):
+    """The base of every curriculum: it chooses the samples of each epoch.
+
+    Example:
+        class Half(Curriculum):
+            def plan(self, epoch):
+                return Plan(epoch.rng.permutation(len(epoch.pool))[::2])
+    """
+
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *given: Any, **named: Any) -> Any:

@@ -40,7 +40,14 @@ def lowest(values: NDArray[np.float32], count: int) -> NDArray[np.bool_]:
 
 
 class ECL(Curriculum):
-    """The settings are described in conf/curriculum/ecl.yaml. With `q = 0` it is the paper's CL."""
+    """Trains on the samples of lowest loss, less those that the model is already sure of.
+
+    Epoch `t` admits the easiest share `p * t`, and drops the share `q * t` of lowest entropy.
+    conf/curriculum/ecl.yaml describes the other settings.
+
+    Example:
+        CurriculumSampler(ECL(p=0.2, q=0.05), len(data), epochs=5, score=losses_and_entropies)
+    """
 
     def __init__(
         self,
@@ -127,7 +134,11 @@ class ECL(Curriculum):
 
 
 class CL(ECL):
-    """Easy to hard, with no sample dropped. It needs no uncertainty."""
+    """ECL with no sample dropped: easy to hard. It needs no uncertainty.
+
+    Example:
+        CurriculumSampler(CL(p=0.2), len(data), epochs=5, score=losses)
+    """
 
     def __init__(self, p: float | str = 0.1, **settings: Any) -> None:
         super().__init__(p, 0, **settings)

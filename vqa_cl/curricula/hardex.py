@@ -51,7 +51,13 @@ def _shares(values: Values) -> Values:
 
 @dataclass
 class HardExamples(Curriculum):
-    """The settings are described in conf/curriculum/hardex.yaml."""
+    """Draws a shrinking share of the samples, and favours those whose loss keeps changing.
+
+    conf/curriculum/hardex.yaml describes the settings.
+
+    Example:
+        CurriculumSampler(HardExamples(warmup=2, cycle=2), len(data), epochs=10)
+    """
 
     warmup: int | None = None
     cycle: int | None = None

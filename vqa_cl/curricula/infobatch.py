@@ -16,10 +16,13 @@ LEAST_KEPT = 0.1
 
 
 class InfoBatch(Curriculum):
-    """A sample is well learnt if its latest loss is below the mean.
+    """Leaves out the share `prune` of the samples whose latest loss is below the mean.
 
-    The share `prune` of those is left out at random, and the rest count for them, so the expected
-    gradient stays that of the whole pool. After the share `delta` of the epochs, nothing is.
+    The rest of those weigh more, so the expected gradient stays that of the whole pool. After the
+    share `delta` of the epochs, nothing is left out.
+
+    Example:
+        CurriculumSampler(InfoBatch(prune=0.5), len(data), epochs=10)
     """
 
     def __init__(self, prune: float = 0.5, delta: float = 0.875) -> None:

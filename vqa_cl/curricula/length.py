@@ -19,7 +19,11 @@ def lengths(pool: Pool) -> NDArray[np.int64]:
 
 
 class Length(Curriculum):
-    """The pool grows linearly, by whole lengths, and is full after the share `ramp` of epochs."""
+    """Starts with the shortest questions, and has them all after the share `ramp` of the epochs.
+
+    Example:
+        CurriculumSampler(Length(ramp=0.5), len(data), epochs=10, text=questions)
+    """
 
     def __init__(self, ramp: float = 0.5) -> None:
         require_number("curriculum.ramp", ramp, 0, 1)

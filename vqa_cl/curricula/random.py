@@ -12,8 +12,10 @@ from vqa_cl.errors import UserError, require_number
 class RandomSubset(Curriculum):
     """A new uniform draw each epoch: as many samples as CL keeps, or `counts` of them.
 
-    `counts` is one number or one for each epoch; the last holds for any later epoch. A count
-    above the pool's size goes through the pool more than once.
+    The last of `counts` holds for any later epoch. A count above the pool's size repeats samples.
+
+    Example:
+        CurriculumSampler(RandomSubset(counts=[100, 200]), len(data), epochs=5)
     """
 
     def __init__(self, p: float = 0.1, counts: int | Sequence[int] | None = None) -> None:

@@ -30,8 +30,10 @@ def confidence(losses: Tensor, tau: Tensor, lam: float) -> Tensor:
 class SuperLoss(Curriculum):
     """Every sample in every epoch. One whose loss is below `tau` counts more, and above it less.
 
-    After each batch's forward pass, `tau` moves by the share `fac` towards the batch's mean loss.
-    Without a `tau`, it starts at the first batch's.
+    `tau` starts at the first batch's mean loss, and moves by the share `fac` towards each next.
+
+    Example:
+        CurriculumSampler(SuperLoss(lam=0.5), len(data), epochs=5)
     """
 
     tau: Tensor | None

@@ -34,7 +34,11 @@ _COLUMNS = (
 
 
 class Record(NamedTuple):
-    """One question as a reader found it. What the file does not state is left empty."""
+    """One question as a reader found it. What the file does not state is left empty.
+
+    Example:
+        Record(7, "kitchen.jpg", "How many cups?", ["2", "2", "3"])
+    """
 
     id: QuestionId
     image: str
@@ -120,9 +124,9 @@ class Questions:
 
     @cached_property
     def kind(self) -> Column:
-        """Yes/no, number or other, from the answers. Stated types count only if they say the same.
+        """Yes/no, number or other, derived from the answers.
 
-        VQA's do, but for a few questions such as a time of day, which it calls a number.
+        The file's own answer types are taken instead if they mostly agree with that, as VQA's do.
         """
         derived = Column.of(map(derive_answer_type, self.majority.names))
         kinds = Column(derived.codes[self.majority.codes], derived.names)

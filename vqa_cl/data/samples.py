@@ -210,6 +210,5 @@ def answer_prior(questions: Questions, vocabulary: Vocabulary) -> NDArray[np.flo
     types, targets = questions.question_type.codes, soft_targets(questions, vocabulary)
     totals = np.zeros((len(questions.question_type.names), len(vocabulary.answers)))
     np.add.at(totals, (types[:, None], targets.answers), targets.scores)
-    return (totals / np.bincount(types, minlength=len(totals)).clip(min=1)[:, None]).astype(
-        np.float32
-    )
+    counts = np.bincount(types, minlength=len(totals)).clip(min=1)
+    return (totals / counts[:, None]).astype(np.float32)

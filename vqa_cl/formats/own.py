@@ -14,9 +14,14 @@ from vqa_cl.formats.values import program_of
 
 
 class Reader(ABC):
-    """Extend this, and name the class in `dataset.reader._target_`.
+    """The base of a reader for your own files. Name the class in `dataset.reader._target_`.
 
     The constructor takes the settings under `dataset.reader`.
+
+    Example:
+        class OneQuestion(Reader):
+            def read(self, root, split):
+                yield Record(0, "kitchen.jpg", "How many cups?", ["2"])
     """
 
     splits: Sequence[str] = ("train", "val")  # All but `train` are evaluated.

@@ -30,7 +30,11 @@ from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
 
 
 class Control(RandomSubset):
-    """Random samples, in each epoch as many as the finished run in `folder` trained on."""
+    """Random samples, in each epoch as many as the finished run in `folder` trained on.
+
+    Example:
+        CurriculumSampler(Control("outputs/study/ecl"), len(data), epochs=5)
+    """
 
     def __init__(self, folder: Path | str) -> None:
         results = read_versioned(Path(folder).expanduser() / RESULTS_FILE, RESULTS_FORMAT)

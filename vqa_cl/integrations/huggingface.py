@@ -31,6 +31,9 @@ class CurriculumTrainer(Trainer):
     """Takes `Trainer`'s arguments and a curriculum. The other keywords are the sampler's.
 
     After each epoch it measures the accuracy on `eval_dataset`, for `sampler.write`.
+
+    Example:
+        CurriculumTrainer(model, args, train_dataset=train, curriculum=ECL()).train()
     """
 
     def __init__(

@@ -48,6 +48,12 @@ class CurriculumSampler(Sampler[int]):
     `score()` runs the model over all `size` samples in order. It returns their losses, or their
     losses and uncertainties. `embed()` returns a row of features for each. Only curricula that
     use them need those two, or `text`, `kinds` and `answers`.
+
+    Example:
+        sampler = CurriculumSampler(InfoBatch(), len(data), epochs=5)
+        for epoch in sampler.epochs():
+            for inputs, labels in DataLoader(data, batch_size=64, sampler=sampler):
+                sampler.update(cross_entropy(model(inputs), labels, reduction="none")).backward()
     """
 
     position: int  # How many of this epoch's samples `update` has had.
@@ -172,7 +178,7 @@ class CurriculumSampler(Sampler[int]):
         self.records.append(
             record | {"trained_on": len(plan.order), "loss": loss, "metrics": metrics}
         )
-        for earlier in self.records if len(losses) else ():  # Such an epoch was under one batch.
+        for earlier in self.records if len(losses) else ():  # One with no loss had no full batch.
             earlier["trained_on"] *= earlier["loss"] is not None
         self._begin(None)
 

@@ -196,16 +196,7 @@ def prepare_questions(
     )
     questions = {name: table.questions for name, table in tables.items()}
     keys = {name: table.key for name, table in tables.items()}
-    for name, table in questions.items():
-        if settings.as_stored and with_train and table.conventions.metric not in BY_VOTES:
-            questions[name] = table = table.scored_by("vqa")  # Its release had no other for it.
-        if settings.metric == AUTO and not (with_train and name == TRAIN):
-            require_clear_metric(table, f"split {name}")
-        if settings.metric not in (AUTO, table.conventions.metric):
-            questions[name] = table.scored_by(settings.metric)
-            keys[name] = digest(f"{keys[name]} {settings.metric}")
-        if not (shifted or (with_train and name == TRAIN)):
-            questions[name] = counted(questions[name], f"split {name}")
+    _set_metrics(questions, keys, settings, with_train)
     if shifted:
         wanted = [TRAIN] * with_train + list(splits or SHIFTED_SPLITS[1:])
         for name in wanted:
@@ -214,30 +205,15 @@ def prepare_questions(
         questions = {name: whole[name] for name in wanted}
         keys = {name: digest(f"{source} {settings.shift_seed} {name}") for name in wanted}
     whole_train = questions.get(TRAIN)
-    if with_train and settings.share < 1:
-        questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
-        keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
-    for name, table in questions.items():
-        if table.annotated and (most := settings.max_questions) and len(table) > most:
-            console.warn(
-                f"Only {most:,} of the {len(table):,} questions of {name} are used. Set "
-                "dataset.max_questions=null for all."
-            )
-            rows = np.random.default_rng(settings.share_seed).permutation(len(table))[:most]
-            questions[name] = table.select(np.sort(rows))
-            keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
+    _cut_down(questions, keys, settings, with_train)
     # Splits that are cut from one source share the store of its images.
     stored = {
         name: ("all" if shifted else tables[name].source, q.image.names)
         for name, q in questions.items()
     }
+    is_share = settings.layout == "clevr" and settings.share < 1
     wider = {}
-    if (
-        whole_train
-        and settings.layout == "clevr"
-        and settings.share < 1
-        and not (shifted or settings.max_questions)
-    ):
+    if whole_train and is_share and not (shifted or settings.max_questions):
         wider = {stored[TRAIN][0]: whole_train.image.names}
     if shifted:
         every = sorted({image for table in whole.values() for image in table.image.names})
@@ -283,6 +259,41 @@ def prepare_questions(
         wider=wider,
         unpack=unpack,
     )
+
+
+def _set_metrics(
+    questions: dict[str, Questions], keys: dict[str, str], settings: DatasetSettings, trains: bool
+) -> None:
+    """Gives each split its metric, and drops what its benchmark does not score. In place."""
+    for name, table in questions.items():
+        is_scored = not (trains and name == TRAIN)
+        if settings.as_stored and trains and table.conventions.metric not in BY_VOTES:
+            questions[name] = table = table.scored_by("vqa")  # The stored run started with that.
+        if settings.metric == AUTO and is_scored:
+            require_clear_metric(table, f"split {name}")
+        if settings.metric not in (AUTO, table.conventions.metric):
+            questions[name] = table.scored_by(settings.metric)
+            keys[name] = digest(f"{keys[name]} {settings.metric}")
+        if is_scored and settings.shift != "priors":
+            questions[name] = counted(questions[name], f"split {name}")
+
+
+def _cut_down(
+    questions: dict[str, Questions], keys: dict[str, str], settings: DatasetSettings, trains: bool
+) -> None:
+    """Applies `dataset.share` and `dataset.max_questions`, in place."""
+    if trains and settings.share < 1:
+        questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
+        keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
+    for name, table in questions.items():
+        if table.annotated and (most := settings.max_questions) and len(table) > most:
+            console.warn(
+                f"Only {most:,} of the {len(table):,} questions of {name} are used. Set "
+                "dataset.max_questions=null for all."
+            )
+            rows = np.random.default_rng(settings.share_seed).permutation(len(table))[:most]
+            questions[name] = table.select(np.sort(rows))
+            keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:

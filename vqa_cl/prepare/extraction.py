@@ -213,7 +213,7 @@ def extract_store(
         "extractor": [cache.model_key(detector.name), detector.side] if detector else grid,
     }
     if not detector and CHANNELS_LAST.search(_described(settings.backbone)):
-        inputs["channels_last"] = True  # Release 0.1 stored these backbones' maps scrambled.
+        inputs["channels_last"] = True  # Stores of these backbones without this key are scrambled.
 
     def build(folder: Path) -> None:
         work = folder.with_suffix(".batches")

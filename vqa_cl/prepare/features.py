@@ -81,7 +81,7 @@ def clevr_grids(settings: DatasetSettings) -> list[Path]:
 
 
 def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, list[str]]:
-    """The file of the split that an image is named after, or else that of its questions' split."""
+    """Sorts images into feature files: by the split in an image's name, or else by `name`."""
     by_split: dict[str, list[str]] = {}
     for key in keys:
         by_split.setdefault(["", *key.split("_")][-2], []).append(key)

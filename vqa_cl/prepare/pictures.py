@@ -27,7 +27,7 @@ _SPLIT_WORD = re.compile(r"train|val|test|dev")
 
 @dataclass
 class Pictures:
-    """Nothing is done until it is called."""
+    """A split's pictures at any size. They are found and resized only when first asked for."""
 
     folder: Path | Callable[[], Path]
     images: Sequence[str]
@@ -52,7 +52,7 @@ class Pictures:
 
 
 def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:
-    """Their fingerprint. Earlier releases clipped pictures of over 8 bits, so those get another."""
+    """Their fingerprint, marked if any has over 8 bits: unmarked entries have those clipped."""
     key = cache.fingerprint(paths)
     may_be = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
     return key + " deep" * bool(

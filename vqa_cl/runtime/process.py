@@ -67,7 +67,7 @@ def _handled_by(handler: Callable[[int], object], numbers: Iterable[int]) -> Ite
 
 
 def keep_freed_memory() -> None:
-    """So that a step does not ask the system for it again. It holds for the whole process."""
+    """Has the process keep freed memory, so that each step need not ask the system for it."""
     if platform.libc_ver()[0] == "glibc":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Torch then asks for huge pages.
         library = ctypes.CDLL(None)

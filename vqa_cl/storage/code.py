@@ -79,7 +79,7 @@ def _file_of(name: str) -> Path | None:
 
 
 def _source(name: str, path: Path) -> bytes:
-    """As it was first met: editing a file does not change a module that is loaded."""
+    """The file as it was when first read, since an edit does not change a loaded module."""
     loaded = getattr(sys.modules.get(name), "__spec__", None)
     if path not in _sources or loaded is None or _sources[path][0] is not loaded:
         _sources[path] = loaded, path.read_bytes().replace(b"\r\n", b"\n")

@@ -64,6 +64,8 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
+    """An objective, a curriculum and an optimiser with its schedule. `fit` runs them."""
+
     name: str  # `train` or `finetune`, as in the settings and in results.json.
     label: str  # For the terminal and the progress file. The teacher's stage has its own.
     objective: Plugin

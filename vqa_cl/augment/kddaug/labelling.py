@@ -23,7 +23,7 @@ from vqa_cl.evaluation.results import metrics_of, warn_of_answer_order
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.selection import Holdout
 
-VERSION = 2
+VERSION = 3
 TRIAL_PAIRS = 2000
 
 
@@ -40,7 +40,7 @@ class KDDAug:
         self._settings, self._data = search.settings, search.data
         self._vocabulary, self._workspace = search.vocabulary, search.workspace
         self._teacher_of, self.seen, self._judge = teacher_of, seen, judge
-        entry, by_labels = search.pairs(), search.by_labels
+        by_labels, entry = search.by_labels, search.pairs()
         self._pairs_key, self._pairs = entry.key, Pairs.load(entry.path)
         self.summary: dict[str, Any] = {
             "pairing": "labels" if by_labels else "questions",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
 from vqa_cl import console
 from vqa_cl.augment.kddaug.clip import Clip, Judge
@@ -74,10 +75,10 @@ class PairSearch:
         return False
 
     def pairs(self) -> Entry:
-        clip, by_labels = self.settings.clip, self.by_labels
+        clip = self.settings.clip
         pictures = self._clip_pictures() if min(clip.keep, clip.trust) < 1 else None
         neighbors = self._paraphrase() if self.settings.paraphrase.count else None
-        pairs = self._pair(by_labels, neighbors)
+        pairs = self._pair(neighbors)
         return self._clip(pairs, pictures) if pictures else pairs
 
     def _paraphrase(self) -> Entry:
@@ -102,19 +103,16 @@ class PairSearch:
         }
         return self.workspace.entry("paraphrase", "paraphrase", inputs, build)
 
-    def _pair(self, by_labels: bool, neighbors: Entry | None) -> Entry:
-        settings, train = self.settings, self.data.train
+    def _pair(self, neighbors: Entry | None) -> Entry:
+        settings, by_labels = self.settings, self.by_labels
 
         def build(folder: Path) -> None:
             console.log("Pairing training questions with training images")
-            tagger = partial(TAGGERS[settings.tagger], wordnet=settings.as_stored is None)
-            originals, found = distinct_questions(train, self.vocabulary, tagger), {}
-            if by_labels and self.data.labels.names:
-                found = confident_detections(train, self.data.labels.names, settings.min_confidence)
+            originals = distinct_questions(self.data.train, self.vocabulary, self._tagger)
             near = np.load(neighbors.path / "neighbors.npy") if neighbors else None
             paraphrases = [] if near is None else list(paraphrase_pairs(originals, near))
             make = self._covering if settings.pool == "covering" else self._by_rules
-            make(originals, found, tagger, paraphrases, reseed(self.seed, "pair")).save(folder)
+            make(originals, paraphrases, reseed(self.seed, "pair")).save(folder)
 
         is_drawn = settings.max_pairs or settings.as_stored or settings.pool == "covering"
         inputs = {
@@ -132,13 +130,17 @@ class PairSearch:
             inputs["thresholds"] = [settings.min_confidence, settings.min_color_count]
         return self.workspace.entry("pair", "pair", inputs, build)
 
+    @property
+    def _tagger(self) -> Tagger:
+        return partial(TAGGERS[self.settings.tagger], wordnet=self.settings.as_stored is None)
+
+    def _detections(self) -> Detections:
+        if not (self.by_labels and (names := self.data.labels.names)):
+            return {}
+        return confident_detections(self.data.train, names, self.settings.min_confidence)
+
     def _covering(
-        self,
-        originals: list[Original],
-        found: Detections,
-        tagger: Tagger,
-        paraphrases: list[Block],
-        rng: np.random.Generator,
+        self, originals: list[Original], paraphrases: list[Block], rng: Generator
     ) -> Pairs:
         train, held = self.data.train.questions, defaultdict(list)
         if holdout := self.data.holdout:
@@ -146,27 +148,22 @@ class PairSearch:
             for text, image in zip(holdout.questions.text[:], images, strict=True):
                 held[text].append(image)
         limit = self.settings.max_pairs or COVERING_PAIRS_PER_QUESTION * len(train)
-        mentioned = mentioned_objects(originals, tagger)
+        mentioned, found = mentioned_objects(originals, self._tagger), self._detections()
         blocks = Covering(originals, mentioned, found, held, self.vocabulary).pairs(limit, rng)
         pairs = Pairs.from_blocks(chain(blocks, paraphrases), train.question_type.names)
         return pairs.select(np.sort(rng.permutation(len(pairs))[:limit]))
 
     def _by_rules(
-        self,
-        originals: list[Original],
-        found: Detections,
-        tagger: Tagger,
-        paraphrases: list[Block],
-        rng: np.random.Generator,
+        self, originals: list[Original], paraphrases: list[Block], rng: Generator
     ) -> Pairs:
         """Under a cap, memory follows the cap and not the number of candidates."""
         settings, train, most = self.settings, self.data.train.questions, self.settings.max_pairs
-        limit = most or UNLABELLED_PAIRS_PER_QUESTION * len(train)
+        limit, found = most or UNLABELLED_PAIRS_PER_QUESTION * len(train), self._detections()
         first_only = self.data.asked.layout == "vqa_v2" and settings.as_stored is None
         rules = Rules(originals, found, self.vocabulary, settings.min_color_count, first_only)
         balance, listed = "balance" in (settings.as_stored or ()), list[Block]()
         if not found:
-            listed += pair_without_labels(originals, tagger, limit, rng)
+            listed += pair_without_labels(originals, self._tagger, limit, rng)
         elif balance:
             others = [q for q in originals if q.answer_type == "other"]
             listed += pair_by_nouns(others, rules.index, limit // 3, rng)

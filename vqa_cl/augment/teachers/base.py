@@ -31,6 +31,8 @@ class Labelled(NamedTuple):
 
 @dataclass
 class Teacher:
+    """Labels pairs with the mean of its members' scores. A member can be any kind of model."""
+
     name: str
     key: object  # Stands for its weights in the cache.
     members: Sequence[Checkpoint]

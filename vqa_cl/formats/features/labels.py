@@ -31,7 +31,7 @@ def find_labels(
     store: FeatureStore | None, labelled: bool, folder: Path | None, features: Path | None
 ) -> DetectorLabels:
     """The two lists of names are in `folder` if it is given, else beside the features."""
-    if store and (instance_files(features) or (labelled and not features)):  # We listed them.
+    if store and (instance_files(features) or (labelled and not features)):  # We wrote the lists.
         files = label_files_in(store.path.parent)
     else:
         sources = find_feature_files(features) if labelled and store and features else []
@@ -58,7 +58,7 @@ def find_labels(
 
 
 def _as_counted(names: list[str], ids: NDArray[np.int32]) -> list[str]:
-    """Feature files do not count a detector's placeholder, unless their ids reach the last line."""
+    """Drops a first line such as __background__, unless the ids are high enough to count it."""
     uncounted = names and names[0] in PLACEHOLDERS and ids.max() < len(names) - 1
     return names[1:] if uncounted else names
 

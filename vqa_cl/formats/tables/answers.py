@@ -80,7 +80,7 @@ def options_of(fields: Fields) -> list[list[str]]:
 
 
 def _separator(fields: Fields, name: str, plural: bool) -> str:
-    """That of `red|red|blue`. Commas count only between answers that repeat, as people's do."""
+    """The mark between answers, as in `red|red|blue`. A comma counts only if answers repeat."""
     texts = [cell for cell in fields.head(name) if isinstance(cell, str) and cell[:1] not in "[({"]
     least = 3 if plural else VQA_PEOPLE
     for separator in "|;,":

@@ -21,7 +21,7 @@ from vqa_cl.formats.tables.table import KEY, VALUE, Picked, is_filled, one_quest
 
 NONE = "none"  # As a column's name: the file has no such field.
 RESULTS = "results"  # What a file of predictions holds.
-# Each field's names, in ranks. The first rank that a table has counts.
+# Each field's known names, in groups. The first group of which a table has a name counts.
 KNOWN: dict[str, tuple[str, ...]] = {
     "question_id": ("question_id", "qid,ques_id,qa_id"),
     "image": (
@@ -54,14 +54,8 @@ VAGUE: dict[str, tuple[str, ...]] = {
         f"answer,text,response,model_response,output,model_output,generated_text,assistant,{VALUE}",
     ),
 }
-_NOT_NESTED = (
-    "label",
-    "labels",
-    "answer",
-    "answers",
-    "options",
-    "choices",
-)  # Their keys are answers.
+# The keys inside these columns are answers, not nested fields.
+_NOT_NESTED = ("label", "labels", "answer", "answers", "options", "choices")
 _MEANINGS = {
     squashed(name): field
     for ranks in (VAGUE, dict(reversed(KNOWN.items())))

@@ -100,9 +100,8 @@ def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
     for stem, paths in (table for table in tables if not _PLAIN.fullmatch(table[1][0].name)):
         is_exact = _USUAL.fullmatch(stem)
         if stem not in plain and (is_exact or (_usual_name(stem) and not is_whole)):
-            is_sole = (
-                is_exact and not plain and stems.count(stem) == 1
-            )  # Reading says what it lacks.
+            # The only candidate is taken unseen, so that reading it names any missing field.
+            is_sole = is_exact and not plain and stems.count(stem) == 1
             if is_sole or "question" in _fields(paths[0], naming, doubt=not is_whole):
                 require_one(named.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
     short = [*map(_usual_name, named), *plain]
@@ -113,7 +112,7 @@ def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
 
 
 def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[str, Source]:
-    """The training table is divided into the splits that it names. Without one, another may be."""
+    """Divides the training table by its column of splits; if there is none, any other table."""
     name = (naming.train_split or training_split([*splits])).lower()
     others = [paths for stem, paths in tables if not _USUAL.fullmatch(stem)]
     others.sort(key=lambda paths: KINDS.index(kind_of(paths[0])))
@@ -168,7 +167,10 @@ def _usual_name(stem: str) -> str:
 
 
 def _fields(path: Path, naming: Naming, doubt: bool = True) -> set[str]:
-    """By its first names, since features come as TSV too. `doubt` counts an unreadable table."""
+    """The fields that a file seems to have. Of a TSV or JSON file only the start is read.
+
+    With `doubt`, a table that cannot be read counts as one of questions.
+    """
     if kind_of(path) in ("csv", "parquet", "xlsx", "txt"):
         try:
             names = {*Fields([path], "questions", naming).names}

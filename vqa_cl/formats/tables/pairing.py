@@ -43,7 +43,7 @@ def pair_with_split(ours: Fields, theirs: Fields) -> tuple[Fields, Pairs]:
 
 
 def pair_rows(ours: Fields, theirs: Fields) -> Pairs:
-    """In the first way under which one file covers the other, and all that rows carry agrees."""
+    """Tries ids, then contents, then row numbers. The first way that nothing contradicts wins."""
     problems = []
     for way, mine, other in _ways(ours, theirs):
         try:
@@ -79,7 +79,7 @@ def _ways(ours: Fields, theirs: Fields) -> Iterator[tuple[str, Keys, Keys]]:
 
 
 def _by_content(ours: Fields, theirs: Fields) -> Iterator[tuple[str, Keys, Keys]]:
-    """An image's folder counts only if it must."""
+    """Pairs by image and question. Folders are compared only if file names alone repeat."""
     texts = question_columns(ours, theirs)
     shared = {"image": image_columns(ours, theirs), "question": texts}
     for whole in (False, True) if any(shared.values()) else ():
@@ -165,7 +165,7 @@ def require_agreement(ours: Fields, theirs: Fields, pairs: Mapping[int, int]) ->
 
 
 def question_columns(ours: Fields, theirs: Fields) -> tuple[str, str] | None:
-    """In ours a prompt will do, unless it is the same instruction in every row."""
+    """Each side's column of questions. Predictions may have prompts, if those vary by row."""
     prompts = [n for n in ours.candidates("prompt") if len({*map(str, ours.head(n))}) > 1]
     mine = ours.candidates("question", vague=False) or prompts
     other = theirs.candidates("question")
@@ -173,7 +173,10 @@ def question_columns(ours: Fields, theirs: Fields) -> tuple[str, str] | None:
 
 
 def image_columns(ours: Fields, theirs: Fields) -> tuple[str, str] | None:
-    """The two with most names in common. With none, an id is not held against a file's name."""
+    """Each side's column of images: the two that have most values in common.
+
+    A column of ids and one of file names that share no value are not compared.
+    """
     found = {}
     for mine in ours.candidates("image"):
         for other in theirs.candidates("image"):
@@ -197,5 +200,5 @@ def keys_of(fields: Fields, field: str, name: str) -> list[str]:
 
 
 def _holds(first: str, second: str) -> bool:
-    """Either may have instructions around it."""
+    """Whether two questions are the same, but for instructions around one of them."""
     return f" {first} " in f" {second} " or f" {second} " in f" {first} "

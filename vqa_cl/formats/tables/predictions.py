@@ -105,7 +105,7 @@ def paired_tables(
     shards = [] if annotations.exists() else sorted(annotations.parent.glob(annotations.name))
     own = {field: name for field, name in naming.columns.items() if field != "prediction"}
     theirs = Fields(shards or [annotations], "annotations", replace(naming, columns=own))
-    # These two speak of the annotations alone.
+    # The user's `answer` and `question_id=none` apply to the annotations, not to the predictions.
     own = {
         f: n
         for f, n in naming.columns.items()
@@ -158,7 +158,7 @@ def truth_of(fields: Fields) -> Questions:
 def check_prediction_field(
     ours: Fields, found: Predictions, order: list[int | None], alone: bool
 ) -> None:
-    """What the field holds never chooses it, but can show that the choice needs the user."""
+    """Refuses the chosen field if its contents suggest that it does not hold the predictions."""
     name, questions = ours.taken["prediction"], found.questions
     advice = f"It has {ours.listed}. Name the guess with dataset.columns.prediction=NAME."
     if len(found.missing) == len(questions):

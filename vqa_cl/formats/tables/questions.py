@@ -144,7 +144,7 @@ def _answered(asked: list[Record], fields: Fields) -> Reading:
         records.append(record._replace(answers=given, **found))
     if scores and len(scores) < len(records):
         raise UserError(f"{fields.table.path} gives scores for some questions' answers only.")
-    # Letters and indices become the options' texts. Options that the answers do not name go.
+    # Letters and indices become the options' texts. If most answers name no option, none are kept.
     chosen = [row for row, record in enumerate(records) if str(record.id) in options]
     named, from_one = named_options(
         [records[row].answers[0] for row in chosen], [*options.values()]
@@ -161,7 +161,7 @@ def _answered(asked: list[Record], fields: Fields) -> Reading:
         if str(cell).lower() in map(str.lower, marked)
     ]
     lists, metric = [record.answers for record in records], benchmark.metric
-    # A benchmark that is known by common names must show its kind of answers too.
+    # Common field names may fit a benchmark by chance, so its answers must fit too.
     is_vqas = metric != AUTO or all(len(given) in (0, VQA_PEOPLE) for given in lists)
     known = not benchmark.answers or all([a.lower()] in benchmark.answers for g in lists for a in g)
     if metric == AUTO or not known:

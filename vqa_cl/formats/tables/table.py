@@ -179,9 +179,8 @@ def _spread(table: Table, records: Iterator[Parts]) -> Table:
     own = {name: [*inner.column(name)] for name in inner.names}
     counts = [count for _, same in groupby(rows) for count, _ in enumerate(same, start=1)]
     for name in filter(None, map(table.spelled, ("id", "question_id", "qid"))):
-        if not inner.spelled(name) and len({*rows}) < len(
-            rows
-        ):  # Those of record 7 are 7, 7-2, ...
+        if not inner.spelled(name) and len({*rows}) < len(rows):
+            # The questions of record 7 get the ids 7, 7-2, 7-3 and so on.
             ids = zip(Picked(table, rows).column(name), counts, strict=True)
             own[name] = [key if count == 1 else f"{key}-{count}" for key, count in ids]
     return Picked(table, rows, own)
