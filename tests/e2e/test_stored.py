@@ -4,12 +4,19 @@ import json
 import tarfile
 
 import pytest
+import torch
 import yaml
 from helpers import ROOT, results_in
 
 from vqa_cl.cli import main
+from vqa_cl.cli.eval import TrainedConfig, dataset_for
+from vqa_cl.cli.launch import Job
+from vqa_cl.prepare.features import extractor_of
+from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.reporting.groups import group_runs
 from vqa_cl.reporting.runs import find_runs
+from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.checkpoint import Checkpoint
 
 ARCHIVES = {path.stem: path for path in sorted(ROOT.glob("tests/stored/*.txz"))}
 
@@ -63,13 +70,34 @@ def test_a_stopped_run_goes_on_and_a_finished_one_opens(folder, release, name, c
     assert "Resuming" in capsys.readouterr().out
     assert_same_course(stopped, whole)
 
-    moved = [f"dataset.root={name}"] * (folder / name).exists()
-    assert main(["eval", f"checkpoint={whole}", *moved, "out=scored", "cache=cache"]) == 0
+    if has_tables := (folder / name).exists():
+        document = torch.load(whole / "model.pt")  # As if it had been trained in this folder.
+        document["dataset"]["root"] = str(folder / name)
+        torch.save(document, whole / "model.pt")
+    assert main(["eval", f"checkpoint={whole}", "out=scored", "cache=cache"]) == 0
     scored, stored = (results_in(at)["metrics"] for at in (folder / "scored", whole))
     assert (scored == stored) == (name != "lists")  # Those are no longer taken for votes.
-    if moved:
+    if has_tables:
         assert main(["train", f"resume={whole}", "cache=empty"]) == 0
         assert "finished already" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("release", ["41edcd2"])
+def test_an_old_checkpoint_reads_other_files_by_todays_rules(folder, capsys):
+    command = ["eval", "checkpoint=whole/plain", "cache=cache"]
+    assert main([*command, "dataset.root=plain", "out=scored"]) == 0
+    assert results_in(folder / "scored")["metrics"] == results_in(folder / "whole/plain")["metrics"]
+    assert main([*command, "dataset.root=ties", "out=refused"]) == 2
+    assert "dataset.columns." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("release", JOBS)
+def test_an_old_checkpoint_keeps_its_block_of_a_vit_on_other_files(folder):
+    checkpoint = Checkpoint.load(folder / "whole/plain")
+    checkpoint.dataset["extractor"] |= {"backbone": "vit_tiny_patch16_224", "stage": 3}
+    typed = TrainedConfig(dataset=DatasetSettings(root=folder / "other"))
+    dataset = dataset_for(Job(typed, folder, {"dataset": "custom"}, [], {}), checkpoint)
+    assert extractor_of(dataset, StageCache(folder / "cache")).stage == 3
 
 
 @pytest.mark.parametrize("release", JOBS)

@@ -123,9 +123,8 @@ def engine_and_samples(folder, programs=None):
         scenes = generate(SceneSettings(train_images=8), "train")
         programs = [record.program for _, records in scenes for record in records]
     write_store(folder / "features.h5", (random_image(n, 16, 5, rng) for n in range(6)), "a test")
-    network = ExecutionEngine(
-        ModelTask([""] * 9, MODULES, 5, 4), hidden=16, module_dim=8, projection_dim=8
-    )
+    task = ModelTask([""] * 9, MODULES, 5, 4)
+    network = ExecutionEngine(task, hidden=16, module_dim=8, projection_dim=8, classifier_dropout=0)
     network.initialise_uniformly()
     size = len(programs)
     return network, Samples(

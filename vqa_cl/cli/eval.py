@@ -1,7 +1,7 @@
 """`vqa-cl eval`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from vqa_cl.formats.official import OfficialSettings
 from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.plugins import TARGET, Plugin
+from vqa_cl.prepare.extraction import IndexedExtractorSettings
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.reporting import terminal
 from vqa_cl.storage.checkpoint import Checkpoint, open_checkpoint
@@ -55,7 +56,11 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
         _section(merged, parents)[name] = _section(typed, parents)[name]
     if merged["features"] and ["detector"] not in keys:
         merged["detector"] = None
-    return DatasetSettings.from_plain(merged)
+    dataset = DatasetSettings.from_plain(merged)
+    if dataset.as_stored and merged["root"] != trained["root"]:  # Other files get today's rules.
+        extractor = IndexedExtractorSettings(**merged["extractor"])
+        return replace(dataset, as_stored=False, extractor=extractor)
+    return dataset
 
 
 def _section(settings: dict[str, Any], path: Sequence[str]) -> dict[str, Any]:

@@ -67,6 +67,7 @@ def rescale(layer: FC, inputs: tuple[Tensor, ...]) -> None:
 
 class Blind(Calibrated):
     name, Settings, sees_images = "blind", BlindSettings, False
+    offers = Classifier.offers | {"question"}
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)

@@ -54,7 +54,7 @@ class Classifier(Network):
     without gradients then do the work on each distinct question and image only once.
     """
 
-    offers = frozenset({"logits", "joint", "question"})
+    offers = frozenset({"logits", "joint"})  # `joint` has the width of the setting `hidden`.
     single_answer: bool = False  # One softmax over the answers, not a sigmoid for each.
     tokens_on_host: ClassVar[bool] = False  # Python code reads them, so they stay off a GPU.
     eval_batch_size: int | None = 512

@@ -44,6 +44,7 @@ class MatchingSettings:
 class Matching(Classifier):
     name, Settings = "matching", MatchingSettings
     reads_labels = single_answer = True
+    offers = Classifier.offers | {"question"}
     # Lookup tables: which words name which labels, and positions among the answers.
     names: Tensor  # (labels + 1, words + 1)
     label_answers: Tensor

@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field, fields, make_dataclass
 from importlib import import_module
 from pathlib import Path
@@ -61,13 +62,17 @@ class ModelSettings:
 
 
 def section_for(name: str, kinds: Iterable[type[Network]], *bases: type) -> Any:
-    """A dataclass with the settings of all `kinds`, which the command line has under one key.
-
-    Where two share a setting, the first one's default counts.
-    """
+    """A dataclass with the settings of all `kinds`, which the command line has under one key."""
     found: dict[str, Any] = {}
-    for setting in (setting for kind in kinds for setting in fields(kind.Settings)):
-        found.setdefault(setting.name, (setting.name, setting.type, setting.default))
+    defaults: dict[str, Any] = {}
+    for kind in kinds:
+        found |= {key.name: (key.name, key.type, copy(key)) for key in fields(kind.Settings)}
+        for key, value in vars(kind.Settings()).items():
+            if defaults.setdefault(key, value) != value:
+                raise TypeError(
+                    f"Networks share model.{key}, so it cannot default to both {defaults[key]!r} "
+                    f"and {value!r}. Give a network's own value in its file under conf/model."
+                )
     return make_dataclass(name, found.values(), bases=bases, namespace={"__module__": __name__})
 
 

@@ -26,7 +26,7 @@ class UpDnSettings(BlindSettings):
 
 class UpDn(Calibrated):
     name, Settings = "updn", UpDnSettings
-    offers = frozenset({"logits", "joint", "question", "contributions"})
+    offers = Calibrated.offers | {"question", "contributions"}
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)

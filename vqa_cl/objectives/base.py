@@ -63,7 +63,7 @@ class Objective(nn.Module, ABC):
                 yield batch.criterion(logits / 2, batch.targets)
     """
 
-    uses_labels: ClassVar[bool] = False  # If so, its result is cached under `Task.label_names` too.
+    uses_labels: ClassVar[bool] = False  # If so, its result is cached under the region labels too.
     # What it needs of a network besides logits, as keys of NEEDS. Checked before training.
     needs: ClassVar[frozenset[str]] = frozenset()
     single_answer = False  # If so, `Batch.criterion` takes a softmax, whatever the network's is.

@@ -77,7 +77,10 @@ class TeacherChoice:
             holdout=student.stage.holdout if is_auto or train.epochs == "auto" else None,
         )
         if not (is_auto or issubclass(stage.objective_type(), LMH)):
-            raise UserError("augment.teacher.objective must be LMH or extend it.")
+            raise UserError(
+                "augment.teacher.objective must be LMH or extend it. For any other, add "
+                "augment.teacher.method=auto."
+            )
         network = settings.networks[number % len(settings.networks)]
         require_choice("augment.teacher.networks", network, NETWORKS)
         changes: dict[str, Any] = {"calibrate": True} if is_auto else {}

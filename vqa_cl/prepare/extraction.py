@@ -50,6 +50,10 @@ class ExtractorSettings:
         require_number("dataset.extractor.size", self.size, 32, 2048)
 
 
+class IndexedExtractorSettings(ExtractorSettings):
+    """Its `stage` is timm's own index, as in a checkpoint of an earlier release."""
+
+
 class Extractor:
     def __init__(self, settings: ExtractorSettings, device: torch.device) -> None:
         self._backbone, self._mean, self._std = _load_backbone(settings)

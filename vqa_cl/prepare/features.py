@@ -31,6 +31,7 @@ from vqa_cl.prepare.extraction import (
     STORE_FILE,
     STORE_VERSION,
     ExtractorSettings,
+    IndexedExtractorSettings,
     extract_store,
     feature_level,
     write_label_names,
@@ -95,7 +96,7 @@ def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, l
 def extractor_of(settings: DatasetSettings, cache: StageCache) -> ExtractorSettings:
     """With timm's own index as its `stage`."""
     asked = settings.extractor
-    if settings.as_stored or settings.detector:
+    if settings.as_stored or settings.detector or isinstance(asked, IndexedExtractorSettings):
         return asked
     inputs = {"level": asked.stage, "of": cache.model_key(asked.backbone)}
     return replace(asked, stage=cache.fact(inputs, lambda: feature_level(asked)))

@@ -53,8 +53,9 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
             versions[column, settings.get(column.removesuffix(".code"))].add(settings[column])
     for (column, owner), hashes in versions.items():
         if len(hashes) > 1:
+            differs = "may differ" if "unknown" in hashes else "differs"
             yield (
-                f"The code of {owner or column} differs between these runs. Column `{column}` "
+                f"The code of {owner or column} {differs} between these runs. Column `{column}` "
                 "tells its versions apart; they are not averaged."
             )
     warned: dict[object, list[tuple[str, str]]] = {}

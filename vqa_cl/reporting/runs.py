@@ -129,6 +129,8 @@ class Run:
             name = "cl" if name == "ecl" and not settings.get("q", 1) else name
         if code := (copied or curriculum_code(self.results)).get("code"):
             settings["code"] = code[:8]
+        elif not target.startswith("vqa_cl."):
+            settings["code"] = "unknown"
         return {
             "curriculum": f"random as {name}" if copied else name,
             **_flat(settings, "curriculum"),

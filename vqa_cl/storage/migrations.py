@@ -1,4 +1,4 @@
-"""All that is particular to what the releases c201947 and 41edcd2 stored.
+"""Brings what the releases c201947 and 41edcd2 stored to today's form.
 
 A new setting needs nothing here, as long as its default in the dataclass changes no result.
 """

@@ -36,7 +36,7 @@ OUR_NAMES = {
 def test_logits_match_the_official_code(each_way):
     reference = np.load(ROOT / "tests/reference/execution_engine.npz")
     task, weights = ModelTask([""] * 7, MODULES, 6, 4), {}
-    network = ExecutionEngine(task, hidden=10, module_dim=4, projection_dim=8)
+    network = ExecutionEngine(task, hidden=10, module_dim=4, projection_dim=8, classifier_dropout=0)
     for key in reference:
         if (name := key.removeprefix("weights/")) != key:
             name = name if name.startswith(("stem", "classifier")) else f"blocks.{name}"
@@ -145,7 +145,9 @@ def test_gradients_hold_for_one_program_and_for_a_branch_used_twice(tmp_path, ea
 
 def test_the_identity_start_hands_the_scene_to_the_classifier_through_a_long_program():
     task = ModelTask(["a", "b"], MODULES, 5, 4)
-    network = ExecutionEngine(task, module_dim=8, projection_dim=8, hidden=8, init="identity")
+    network = ExecutionEngine(
+        task, module_dim=8, projection_dim=8, hidden=8, init="identity", classifier_dropout=0
+    )
     regions = Regions(torch.rand(1, 16, 5))
     tokens = torch.tensor(VOCABULARY.tokenise(["count " + "relate[left] unique " * 9 + "scene"]))
     scene = torch.cat([network.maps(regions), torch.zeros(1, 3, 4, 4)], dim=1)

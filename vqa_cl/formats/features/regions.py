@@ -29,7 +29,8 @@ from vqa_cl.formats.pickles import load_pickle, load_torch
 
 FIRST_FEW = 3
 MAX_ROW_BYTES = 64 * 2**20
-ANDERSON_FIELDS, LXMERT_FIELDS = LAYOUT_FIELDS = 6, 10
+ANDERSON_FIELDS = 6
+LAYOUT_FIELDS = (ANDERSON_FIELDS, 10)  # The second is LXMERT's.
 BIN_SHAPE = (36, 2048)
 MAX_FILE_BYTES = 256 * 2**20
 

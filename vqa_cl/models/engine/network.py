@@ -46,7 +46,7 @@ class EngineSettings:
     module_dim: int = 128
     projection_dim: int = 512
     hidden: int = 1024
-    classifier_dropout: float = 0.0
+    classifier_dropout: float = 0.5  # Shared with UpDn; conf/model/execution_engine.yaml sets 0.
     init: str = "default"  # Or `uniform` or `identity`.
 
     def __post_init__(self) -> None:
@@ -57,7 +57,7 @@ class EngineSettings:
 class ExecutionEngine(Classifier):
     name, Settings, vocabulary_type = "execution_engine", EngineSettings, ProgramVocabulary
     needs_grid = single_answer = tokens_on_host = skips_parameters = True
-    offers, eval_batch_size = frozenset({"logits", "joint"}), None
+    eval_batch_size = None
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
