@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from helpers import TINY, TINY_MODEL, random_image, write_csv
 
-from vqa_cl.formats.features import regions as region_arrays
-from vqa_cl.formats.features import regions as region_tsv
 from vqa_cl.formats.features.regions import format_row
 
 
@@ -37,11 +35,11 @@ def test_the_limits_on_regions_files_and_rows(cli, command, tmp_path, monkeypatc
     save(tmp_path / "data", 7, 1025)
     assert cli(*command).refused("7.npz", "1 to 1,024 regions")
     save(tmp_path / "data", 7, 1000)
-    monkeypatch.setattr(region_arrays, "MAX_FILE_BYTES", 2000)
+    monkeypatch.setattr("vqa_cl.formats.features.regions.MAX_FILE_BYTES", 2000)
     assert cli(*command).refused("7.npz", "the limit for one image")
     row = format_row(random_image(7, 3, 5, np.random.default_rng(0)))
     (tmp_path / "data/a.tsv").write_bytes(row)
-    monkeypatch.setattr(region_tsv, "MAX_ROW_BYTES", len(row) - 1)
+    monkeypatch.setattr("vqa_cl.formats.features.regions.MAX_ROW_BYTES", len(row) - 1)
     assert cli(*command).refused("a.tsv, line 1 is over")
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 
 from vqa_cl.data.programs import CATEGORIES
 from vqa_cl.formats.benchmarks.clevr import write_clevr
-from vqa_cl.prepare import features as features
+from vqa_cl.prepare import extraction
 from vqa_cl.prepare.extraction import Extractor
 
 CURRICULA = ["ecl", "cl", "length", "answerh", "hardex", "random"]
@@ -169,7 +169,7 @@ def release(tmp_path):
 def test_replacing_a_bad_picture_keeps_the_batches_before_it(
     cli, release, tmp_path, monkeypatch, backbone
 ):
-    monkeypatch.setattr(features, "PICTURES_PER_BATCH", 2)
+    monkeypatch.setattr(extraction, "PICTURES_PER_BATCH", 2)
     small = (backbone, "dataset.extractor.size=32")
     command = ("prepare", "dataset=clevr", f"dataset.root={release}", *small)
     pictures = sorted(release.glob("images/train/*"))
@@ -198,7 +198,7 @@ def test_extraction_resumes_and_serves_every_share(cli, release, tmp_path, monke
             raise KeyboardInterrupt
         return extract(self, paths)
 
-    monkeypatch.setattr(features, "PICTURES_PER_BATCH", 2)
+    monkeypatch.setattr(extraction, "PICTURES_PER_BATCH", 2)
     monkeypatch.setattr(Extractor, "grids", grids)
     small = (backbone, "dataset.extractor.size=32")
     command = ("prepare", "dataset=s_clevr_5", f"dataset.root={release}", *small)

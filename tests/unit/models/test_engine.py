@@ -15,7 +15,7 @@ from vqa_cl.data.vocabulary import ProgramVocabulary
 from vqa_cl.formats.benchmarks.clevr import read_clevr
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import CHUNK_SAMPLES, Regions
-from vqa_cl.models.engine import by_level as grouped
+from vqa_cl.models.engine import by_level
 from vqa_cl.models.engine.by_module import graph_of, in_few_calls
 from vqa_cl.models.engine.network import ExecutionEngine
 from vqa_cl.runtime.device import Runtime
@@ -71,7 +71,7 @@ def programs(request):
 @pytest.fixture(params=["by module", "by level", "by level, as on a GPU"])
 def each_way(request, monkeypatch):
     monkeypatch.setattr(ExecutionEngine, "runs_by_level", lambda *_: "level" in request.param)
-    monkeypatch.setattr(grouped, "copies_are_slow", lambda _: "GPU" not in request.param)
+    monkeypatch.setattr(by_level, "copies_are_slow", lambda _: "GPU" not in request.param)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from vqa_cl.storage import cache as manifest
+from vqa_cl.storage import cache as cache_module
 from vqa_cl.storage.cache import StageCache, is_whole
 
 
@@ -48,7 +48,7 @@ def test_a_fingerprint_follows_the_contents_not_the_name_or_date(tmp_path):
 
 
 def test_a_large_file_is_checked_when_its_date_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(manifest, "ALWAYS_CHECKED_BYTES", 0)
+    monkeypatch.setattr(cache_module, "ALWAYS_CHECKED_BYTES", 0)
     entry = StageCache(tmp_path).entry("stage", {}, lambda to: (to / "big").write_text("1234"))
     os.utime(entry.path / "big", (1, 1))
     assert is_whole(entry.path)
