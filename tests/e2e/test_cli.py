@@ -84,7 +84,7 @@ def test_each_command_lists_its_settings(cli, capsys, command):
         ("model=null", "needs a name"),
         ("dataset=custom", "dataset.world need dataset=demo"),
         ("train.max_grad_norm=0", "train.max_grad_norm"),
-        ("augment.teacher=rubi", "css, css_plus, lmh"),
+        ("augment.teacher=rubi", "auto, css, css_plus, ensemble, lmh, paper, self"),
         ("seed=-1", "seed"),
         ("curriculum.p=0.1,0.2", "-m"),
         ("ecl", "KEY=VALUE"),

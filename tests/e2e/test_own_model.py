@@ -131,7 +131,7 @@ def test_what_it_does_not_ask_for_is_not_prepared(cli, tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        (["model=lmh"], "model.objective (LMH) needs more of the network than its logits"),
+        (["model=lmh"], "model.objective (LMH) needs more of the network than it offers"),
         (["finetune.objective=rubi"], "finetune.objective (RUBi) needs more"),
         (["model=css", "model.network._target_=own_classes.Open"], "only the UpDn network"),
         (["model.objective._target_=own_classes.ReadsJoint"], "reads output.joint"),
