@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from vqa_cl.augment.base import Augmentation
 from vqa_cl.curricula.answerh import AnswerHierarchy
-from vqa_cl.curricula.base import Curriculum, Epoch, Plan
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan, ReferenceSource
 from vqa_cl.curricula.ecl import CL, ECL
 from vqa_cl.curricula.hardex import HardExamples
 from vqa_cl.curricula.infobatch import InfoBatch
 from vqa_cl.curricula.length import Length
 from vqa_cl.curricula.none import Everything
+from vqa_cl.curricula.paced import Paced
 from vqa_cl.curricula.random import RandomSubset
+from vqa_cl.curricula.reducible import Reducible
 from vqa_cl.curricula.superloss import SuperLoss
+from vqa_cl.curricula.tpcl import TPCL
 from vqa_cl.data.questions import Record
 from vqa_cl.errors import UserError, import_extra
 from vqa_cl.formats.own import Reader
@@ -35,6 +38,7 @@ AnswerH, HardEx = AnswerHierarchy, HardExamples  # The paper's names.
 __all__ = [
     "CL",
     "ECL",
+    "TPCL",
     "AnswerH",
     "AnswerHierarchy",
     "Augmentation",
@@ -54,10 +58,13 @@ __all__ = [
     "Objective",
     "ObjectiveTask",
     "Output",
+    "Paced",
     "Plan",
     "RandomSubset",
     "Reader",
     "Record",
+    "Reducible",
+    "ReferenceSource",
     "SuperLoss",
     "UserError",
     "evaluate",

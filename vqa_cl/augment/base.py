@@ -74,7 +74,8 @@ class OwnAugmentation:
         held = train.questions.image.names
         rows = train.rows[locate_images(questions.image.names, held, "the training set")]
         samples = Split(questions, train.store, rows).samples(vocabulary)
-        self._pool = replace(samples, pixels=train.pixels)
+        corrupted = train.questions.corrupted if isinstance(method, Originals) else None
+        self._pool = replace(samples, pixels=train.pixels, corrupted=corrupted)
         unknown = int((~samples.targets.scores.any(axis=1)).sum())
         if unknown == len(samples):
             raise UserError(f"None of the answers of {source} is one that the model can give.")

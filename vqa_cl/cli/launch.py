@@ -51,6 +51,8 @@ HOUSEKEEPING = (
     "resident_share",
     "save_minutes",
     "tensorboard",
+    "tries",
+    "tries_with",
 )
 S = TypeVar("S")
 GROUPS = (
@@ -182,6 +184,25 @@ def _check_choices(command: str, arguments: Sequence[str]) -> None:
 
 def to_plain(config: DictConfig) -> dict[str, Any]:
     return json.loads(json.dumps(OmegaConf.to_container(config, resolve=True), default=str))
+
+
+def typed_settings(
+    schema: type[S], plain: dict[str, Any], *changes: Any
+) -> tuple[S, dict[str, Any]]:
+    """Stored settings under `schema`, with any changes: as objects, and as JSON holds them."""
+    config = OmegaConf.merge(OmegaConf.structured(schema), _literal(plain), *changes)
+    assert isinstance(config, DictConfig)
+    settings: Any = OmegaConf.to_object(config)
+    return settings, to_plain(config)
+
+
+def _literal(value: Any) -> Any:
+    """With `${` escaped, since the stored values are resolved already."""
+    if isinstance(value, dict):
+        return {key: _literal(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_literal(inner) for inner in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _job(config: DictConfig, state: HydraConf) -> Job[Any]:

@@ -2,21 +2,27 @@
 
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf import MISSING
 
 from vqa_cl import console
-from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors, launch, to_plain
+from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors, launch, typed_settings
+from vqa_cl.cli.tries import tuned
 from vqa_cl.curricula.random import RandomSubset
 from vqa_cl.errors import UserError, import_extra, require_number, some
-from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_code, last_stage, needs_control
+from vqa_cl.evaluation.results import (
+    RESULTS_FORMAT,
+    control_settings,
+    curriculum_code,
+    last_stage,
+    needs_control,
+)
 from vqa_cl.files import digest, read_versioned
 from vqa_cl.pipeline.run import changed_inputs, run
 from vqa_cl.pipeline.settings import RunSettings, completed, unread_model_keys
@@ -63,6 +69,9 @@ class TrainConfig(RunSettings):
     control: bool = False  # Also train on random subsets of the sizes that the curriculum chose.
     save_minutes: float = Workspace.save_seconds / 60  # Between saves within an epoch.
     tensorboard: bool = False
+    # By curriculum: settings, as one would type them, of which the hold-out chooses the best.
+    tries: dict[str, list[str]] = field(default_factory=dict)
+    tries_with: str = "seed=0"  # What the tries run with, so that many jobs share them.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,6 +81,11 @@ class TrainConfig(RunSettings):
 
 
 def train(job: Job[TrainConfig]) -> None:
+    chooses = job.settings.tries and "resume" not in job.overridden
+    _train_one(tuned(job, _train_one) if chooses else job)
+
+
+def _train_one(job: Job[TrainConfig]) -> None:
     config = job.settings
     runtime = config.runtime()
     console.stdout.quiet = console.stderr.quiet = not runtime.ranks.first
@@ -217,7 +231,9 @@ def _train_control(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -
     ranks = runtime.ranks
     results = ranks.from_first((job.out / RESULTS_FILE).read_bytes() if ranks.first else b"")
     epochs = last_stage((document := json.loads(results))["epochs"])
-    curriculum = {"_target_": RANDOM, "p": 0, "counts": [epoch["trained_on"] for epoch in epochs]}
+    curriculum = {"_target_": RANDOM, "p": 0, **control_settings(epochs)}
+    if job.settings.stages()[-1].new_curriculum().sets_decay:
+        curriculum["sets_decay"] = True
     if not needs_control(epochs) or job.settings.curriculum["_target_"] == RANDOM:
         console.say("No control is needed: the curriculum took random samples, or all of them")
         return
@@ -257,15 +273,11 @@ def resumed_job(schema: type[S], arguments: Sequence[str]) -> Iterator[Job[S]]:
         )
     if "cache" in typed:
         typed["cache"] = str(Path(typed["cache"]).expanduser().absolute())
-    config = OmegaConf.merge(
-        OmegaConf.structured(schema), _literal(upgraded_settings(record.settings) | typed)
-    )
-    assert isinstance(config, DictConfig)
     here = Path.cwd()
     os.chdir(record.started_in if Path(record.started_in).is_dir() else here)
     try:
-        settings: Any = OmegaConf.to_object(config)
-        yield Job(settings, out, record.choices, ["resume"], to_plain(config))
+        settings, plain = typed_settings(schema, upgraded_settings(record.settings) | typed)
+        yield Job(settings, out, record.choices, ["resume"], plain)
     finally:
         os.chdir(here)
 
@@ -283,12 +295,3 @@ def _targets(settings: dict[str, Any], above: str = "") -> Iterator[tuple[str, s
             yield from _targets(value, f"{above}{key}.")
         elif key == "_target_":
             yield f"{above}{key}", str(value)
-
-
-def _literal(value: Any) -> Any:
-    """With `${` escaped, since the stored values are resolved already."""
-    if isinstance(value, dict):
-        return {key: _literal(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_literal(inner) for inner in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

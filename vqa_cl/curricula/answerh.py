@@ -117,9 +117,7 @@ class AnswerHierarchy(Curriculum):
     def _top_answers(self, epoch: Epoch) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """The network's and the targets', for each sample."""
         predicted = epoch.score(lambda logits: logits.argmax(dim=1).float()).statistic
-        targets = epoch.pool.targets
-        true = targets.answers[np.arange(len(predicted)), targets.scores.argmax(axis=1)]
-        return predicted.astype(np.int64), true
+        return predicted.astype(np.int64), epoch.pool.targets.top
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -19,15 +19,25 @@ Statistic = Callable[[Tensor], Tensor]  # Float32 logits (samples, answers) -> (
 
 
 class Scores(NamedTuple):
-    """One value for each sample of the pool, in float32."""
+    """One value for each sample that was scored, in float32."""
 
     loss: NDArray[np.float32]
     statistic: NDArray[np.float32]  # Zeros if none was asked for.
 
 
 class Scorer(Protocol):
-    def __call__(self, statistic: Statistic | None = None) -> Scores:
-        """Run the current network over the whole pool in eval mode, under the plain loss."""
+    def __call__(
+        self, statistic: Statistic | None = None, rows: NDArray[np.int64] | None = None
+    ) -> Scores:
+        """Run the network over the pool, or its `rows`, in eval mode and under the plain loss."""
+
+
+class ReferenceSource(NamedTuple):
+    """Where `Epoch.reference` comes from: reference models, or else a column of the user's."""
+
+    epochs: int = 4  # For each of two models, which train on half of the samples.
+    column: str | None = None
+    table: str | None = None  # By default the training file.
 
 
 class Pool(Protocol):
@@ -41,6 +51,8 @@ class Pool(Protocol):
     def targets(self) -> Any: ...
     @property
     def kind(self) -> Any: ...
+    @property
+    def question_type(self) -> Any: ...
     def __len__(self) -> int: ...
 
 
@@ -70,6 +82,9 @@ class Epoch:
     answers: Sequence[str]  # What the columns of logits and targets stand for.
     # Each sample's loss under a perfect prediction. None where that is 0, or unknown.
     least_loss: Callable[[], NDArray[np.float32]] | None = None
+    room: int | None = None  # Under a budget of steps: how many samples this round trains on.
+    reference: NDArray[np.float32] | None = None  # See `Curriculum.reference_source`.
+    can_score: bool = True  # False in a user's loop that gave no `score`.
 
 
 @dataclass(frozen=True)
@@ -102,12 +117,19 @@ class Curriculum(ABC):
                 return Plan(epoch.rng.permutation(len(epoch.pool))[::2])
     """
 
+    # If it is set, `Epoch.reference` has each sample's loss under a model that never saw it.
+    reference_source: ReferenceSource | None = None
+    sets_decay = False  # If so, its `Plan.lr_factors` take the place of the stage's decay.
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *given: Any, **named: Any) -> Any:
         made = super().__new__(cls)
         vars(made)["_arguments"] = given, named  # A run folder records them as its settings.
         return made
+
+    def rounds_within(self, steps: int) -> int:
+        """How often it would like to plan within a budget of steps. Each round is an `Epoch`."""
+        return 10
 
     def begin(self, epochs: int, pretrained: bool) -> None:
         """Called first. `pretrained` is false if the stage starts from a new network."""
@@ -137,6 +159,12 @@ class Curriculum(ABC):
 def paced_count(pace: float, epoch: int, samples: int) -> int:
     """`ceil(min(pace * epoch, 1) * samples)`, exactly: Eq. 2 and 4 of the ECL paper."""
     return math.ceil(min(Fraction(str(pace)) * epoch, Fraction(1)) * samples)
+
+
+def shuffled(size: int, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """`count` random samples of `size`. None comes twice before all have come once."""
+    passes = range(max(math.ceil(count / size), 1))
+    return np.concatenate([rng.permutation(size) for _ in passes])[:count]
 
 
 def defines(curriculum: Curriculum, method: str) -> bool:

@@ -81,6 +81,9 @@ class ECL(Curriculum):
                 stacklevel=2,
             )
 
+    def rounds_within(self, steps: int) -> int:
+        return 5  # As many as the paper's epochs, for which its p and q are meant.
+
     def begin(self, epochs: int, pretrained: bool) -> None:
         """A new network's losses say nothing yet, so it first trains on everything."""
         if self.warm_epochs is None:

@@ -18,6 +18,8 @@ Values = NDArray[np.float64]
 
 EMBEDDING_WIDTH, LANDMARKS, BLOCK, TEMPERATURE = 64, 1024, 8192, 0.1
 LONGEST_DEFAULT_CYCLE, LR_POINTS = 5, 65
+CYCLES = (1, 1, 1, 2, 2, 4, 6, 10, 14, 18)  # DIHCL's, as multiples of the first.
+ROUNDS = 22  # For a warm-up of 5, and the first seven cycles.
 HARDNESS_NAMES, TAIL = ("easy", "medium", "hard", "very_hard"), 0.95
 _STATE = ("hardness", "loss", "visits", "density", "bounds")
 
@@ -33,10 +35,16 @@ def density(features: NDArray[np.float32], rng: np.random.Generator) -> Values:
     return torch.cat(sums).clamp_min(1).double().numpy()  # Each is similar to itself.
 
 
-def draw(weights: Values, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """`count` samples without replacement, each draw in proportion to `weights`."""
+def draw(
+    weights: Values, count: int, rng: np.random.Generator, tau: float | None = None
+) -> NDArray[np.int64]:
+    """`count` samples without replacement: by a softmax of `tau * weights / mean`, as in DIHCL.
+
+    Without `tau`, each draw is in proportion to `weights`.
+    """
+    logits = np.log(weights.clip(1e-300)) if tau is None else tau * weights / weights.mean()
     # Each sample waits a random time, shorter for a larger weight. The first to arrive are drawn.
-    arrivals = rng.exponential(size=len(weights)) / np.maximum(weights, 1e-300)
+    arrivals = np.log(rng.exponential(size=len(weights))) - logits
     return rng.permutation(np.argsort(arrivals, kind="stable")[:count])
 
 
@@ -63,23 +71,33 @@ class HardExamples(Curriculum):
     cycle: int | None = None
     gamma: float = 0.95
     exploration: float = 0.001
-    shrink: float = 0.85
-    min_share: float = 0.2
+    shrink: float = 0.9
+    min_share: float = 0.3
     diversity: float = 1.0
     diversity_decay: float = 0.8
     favour: str = "rare"
     min_lr: float = 0.01
+    tau: float | None = 20
+    tau_decay: float = 0.8
+    schedule: str = "dihcl"
 
     def __post_init__(self) -> None:
-        for name in ("gamma", "shrink", "min_share", "diversity_decay", "min_lr"):
+        for name in ("gamma", "shrink", "min_share", "diversity_decay", "min_lr", "tau_decay"):
             require_number(f"curriculum.{name}", getattr(self, name), 0, 1)
         for name in ("exploration", "diversity"):
             require_number(f"curriculum.{name}", getattr(self, name), 0)
         for name, low in (("warmup", 0), ("cycle", 1)):
             if getattr(self, name) is not None:
                 require_number(f"curriculum.{name}", getattr(self, name), low, whole=True)
+        if self.tau is not None:
+            require_number("curriculum.tau", self.tau, 1)
+        require_choice("curriculum.schedule", self.schedule, ("dihcl", "even"))
+        self.sets_decay = self._as_dihcl = self.schedule == "dihcl"
         require_choice("curriculum.favour", self.favour, ("rare", "similar"))
         self.hardness = self.loss = self.visits = self.density = self.bounds = np.zeros(0)
+
+    def rounds_within(self, steps: int) -> int:
+        return ROUNDS
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
         if 0 < epochs <= self._lengths(epochs)[0]:
@@ -99,6 +117,8 @@ class HardExamples(Curriculum):
         factors = (self.min_lr + (1 - self.min_lr) * (1 + np.cos(angles)) / 2).tolist()
         if not cycle:
             return Plan(epoch.rng.permutation(size), {"cycle": 0}, lr_factors=factors)
+        if self._as_dihcl and not position and epoch.can_score:
+            self._update(np.arange(size), epoch.score().loss)
         weight = self.diversity * self.diversity_decay ** (cycle - 1)
         if weight and not position and epoch.embed:
             self.density = density(epoch.embed(EMBEDDING_WIDTH), epoch.rng)
@@ -107,7 +127,8 @@ class HardExamples(Curriculum):
         if not len(self.bounds):
             self.bounds = hardness_bounds(self.hardness)
         share = max(Fraction(str(self.shrink)) ** cycle, Fraction(str(self.min_share)))
-        order = draw(self.weights(epoch.last, weight), math.ceil(share * size), epoch.rng)
+        tau = self.tau and max(self.tau * self.tau_decay**cycle, 1)
+        order = draw(self.weights(epoch.last, weight), math.ceil(share * size), epoch.rng, tau)
         counts = np.bincount(self.bounds.searchsorted(self.hardness[order]), minlength=4)
         mix = dict(zip(HARDNESS_NAMES, counts / max(len(order), 1), strict=True))
         why_empty = "curriculum.shrink and curriculum.min_share are 0"
@@ -122,25 +143,32 @@ class HardExamples(Curriculum):
         return weights
 
     def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:
+        self._update(plan.order, losses)
+        self.visits[plan.order] += 1
+
+    def _update(self, seen: NDArray[np.int64], losses: NDArray[np.float32]) -> None:
         """Eq. 1 and 2. Before its first visit, a sample's loss counts as 0."""
-        seen = plan.order
         change = np.abs(losses - self.loss[seen])
         self.hardness[seen] = self.gamma * change + (1 - self.gamma) * self.hardness[seen]
         self.loss[seen] = losses
-        self.visits[seen] += 1
 
     def _lengths(self, epochs: int) -> tuple[int, int]:
-        """Of the warm-up and of a cycle."""
-        default = min(LONGEST_DEFAULT_CYCLE, max(math.ceil(epochs / 5), 1))
-        return default if self.warmup is None else self.warmup, self.cycle or default
+        """Of the warm-up and of the first cycle."""
+        warmup, cycle = (
+            min(LONGEST_DEFAULT_CYCLE, max(math.ceil(epochs / parts), 1))
+            for parts in (5, ROUNDS if self._as_dihcl else 5)
+        )
+        return warmup if self.warmup is None else self.warmup, self.cycle or cycle
 
     def _place(self, epoch: Epoch) -> tuple[int, int, int]:
         """The epoch's cycle, where the warm-up is 0; its position from 0; the cycle's length."""
-        warmup, length = self._lengths(epoch.last)
-        if epoch.number <= warmup:
-            return 0, epoch.number - 1, min(warmup, epoch.last)
-        before, position = divmod(epoch.number - warmup - 1, length)
-        return before + 1, position, min(length, epoch.last - warmup - before * length)
+        length, first = self._lengths(epoch.last)
+        cycle = start = 0
+        while epoch.number > start + length:
+            start += length
+            length = first * (CYCLES[min(cycle, len(CYCLES) - 1)] if self._as_dihcl else 1)
+            cycle += 1
+        return cycle, epoch.number - 1 - start, min(length, epoch.last - start)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: torch.tensor(getattr(self, name)) for name in _STATE}

@@ -7,8 +7,11 @@ from vqa_cl.curricula.hardex import HardExamples
 from vqa_cl.curricula.infobatch import InfoBatch
 from vqa_cl.curricula.length import Length
 from vqa_cl.curricula.none import Everything
+from vqa_cl.curricula.paced import Paced
 from vqa_cl.curricula.random import RandomSubset
+from vqa_cl.curricula.reducible import Reducible
 from vqa_cl.curricula.superloss import SuperLoss
+from vqa_cl.curricula.tpcl import TPCL
 
 CURRICULA: dict[str, type[Curriculum]] = {
     "none": Everything,
@@ -20,4 +23,7 @@ CURRICULA: dict[str, type[Curriculum]] = {
     "hardex": HardExamples,
     "infobatch": InfoBatch,
     "superloss": SuperLoss,
+    "paced": Paced,
+    "reducible": Reducible,
+    "tpcl": TPCL,
 }

@@ -114,6 +114,7 @@ class Questions:
     written: Column | None = None  # `text` with its capitals and punctuation, if it was kept.
     scores: NDArray[np.float64] | None = None  # Beside `answers.codes`, if they are not votes.
     conventions: Conventions = field(default_factory=Conventions)
+    corrupted: NDArray[np.bool_] | None = None  # Where `dataset.label_noise` changed the answers.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -140,8 +141,10 @@ class Questions:
 
     def select(self, rows: NDArray[np.int64]) -> "Questions":
         columns = {name: column.select(rows) for name, column in self._columns().items()}
-        scores = None if self.scores is None else self.scores[rows]
-        kept: dict[str, Any] = {"ids": [self.ids[row] for row in rows], "scores": scores, **columns}
+        kept: dict[str, Any] = {"ids": [self.ids[row] for row in rows], **columns}
+        for name in ("scores", "corrupted"):
+            if (values := getattr(self, name)) is not None:
+                kept[name] = values[rows]
         return replace(self, **kept)
 
     def scored_by(self, metric: str) -> "Questions":

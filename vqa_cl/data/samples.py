@@ -35,6 +35,12 @@ class Targets:
     def __getitem__(self, rows: Any) -> "Targets":
         return Targets(self.answers[rows], self.scores[rows])
 
+    @property
+    def top(self) -> NDArray[np.int32]:
+        """Each sample's answer of highest score, or NO_ANSWER."""
+        best = self.answers[np.arange(len(self)), self.scores.argmax(axis=1)]
+        return np.where(self.scores.any(axis=1), best, NO_ANSWER)
+
     def renamed(self, old: Sequence[str], new: Sequence[str]) -> "Targets":
         """From one list of answers to another. An answer that `new` lacks loses its score."""
         if old == new:
@@ -65,6 +71,7 @@ class Samples:
     written: Column | None = None
     pixels: Pixels | None = None
     type_names: Sequence[str] = ()  # What `question_type` stands for.
+    corrupted: NDArray[np.bool_] | None = None  # Where `dataset.label_noise` changed the answers.
 
     def __len__(self) -> int:
         return len(self.image)
@@ -76,8 +83,9 @@ class Samples:
             for name in ("text", "program", "kind", "written")
             if (column := getattr(self, name)) is not None
         }
-        for name in ("image", "question", "question_type", "targets"):
-            kept[name] = getattr(self, name)[rows]
+        for name in ("image", "question", "question_type", "targets", "corrupted"):
+            if (values := getattr(self, name)) is not None:
+                kept[name] = values[rows]
         return replace(self, **kept)
 
     def joined(self, other: "Samples") -> "Samples":
@@ -105,14 +113,13 @@ class Samples:
             kind=self.kind.joined(other.kind),
             written=(self.written or self.text).joined(other.written or other.text),
             type_names=types.names,
+            corrupted=None,
         )
 
     def as_split(self, answers: list[str]) -> "Split":
         """As questions whose only answer is their top target: what an objective is built from."""
         assert self.text is not None
-        targets, blank = self.targets, Column(np.zeros(len(self), np.int32), [""])
-        best = targets.answers[np.arange(len(self)), targets.scores.argmax(axis=1)]
-        given = np.where(targets.scores.any(axis=1), best, NO_ANSWER)[:, None]
+        best, blank = self.targets.top, Column(np.zeros(len(self), np.int32), [""])
         rows, image = np.unique(self.image, return_inverse=True)
         names = [self.store.keys[row] if self.store else str(row) for row in rows]
         texts = [" ".join(question_words(text)) for text in self.text.names]
@@ -120,8 +127,8 @@ class Samples:
             ids=list(range(len(self))),
             image=Column(image.astype(np.int32), names),
             text=Column(self.text.codes, texts),
-            answers=Column(given, answers),
-            majority=Column(best, answers),
+            answers=Column(best[:, None], answers),
+            majority=Column(best.clip(0), answers),
             question_type=Column(self.question_type, list(self.type_names)),
             answer_type=self.kind or blank,
             program=blank,
@@ -166,6 +173,7 @@ class Split:
             written=questions.written,
             pixels=self.pixels,
             type_names=questions.question_type.names,
+            corrupted=questions.corrupted,
         )
 
     def pixels(self, rows: NDArray[np.int64], side: int) -> NDArray[np.uint8]:

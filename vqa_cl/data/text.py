@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from string import ascii_lowercase, digits
 
 # Applied in this order, as the UpDn code base does.
@@ -127,6 +128,7 @@ def trim_answer(answer: str) -> str:
     return answer.replace("\n", " ").replace("\t", " ").strip()
 
 
+@lru_cache(maxsize=2**17)
 def normalise_answer(answer: str) -> str:
     """The official normal form: lower case, no punctuation or articles, numbers as digits."""
     grouped_digits = _DIGIT_GROUP.search(answer) is not None
@@ -153,6 +155,7 @@ def _with_signs_hidden(text: str) -> str:
     return _MEANINGFUL.sub(lambda mark: chr(_PRIVATE + ord(mark[0])), text)
 
 
+@lru_cache(maxsize=2**17)
 def own_answer_class(answer: str) -> str:
     """As `answer_class`, but "-5" is not "5", and "C++" is not "C"."""
     text = trim_answer(unified(answer)).lower().translate(_NARROW)

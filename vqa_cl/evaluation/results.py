@@ -75,7 +75,29 @@ def curriculum_code(document: dict[str, Any]) -> dict[str, str]:
 
 def needs_control(epochs: list[dict[str, Any]]) -> bool:
     """Whether any epoch was other than one pass over the whole pool."""
-    return any(epoch["trained_on"] != epoch["pool"] or "distinct" in epoch for epoch in epochs)
+    return any(
+        admitted(epoch) != epoch["pool"] or "distinct" in epoch or "lr_factors" in epoch
+        for epoch in epochs
+    )
+
+
+def admitted(epoch: dict[str, Any]) -> int:
+    """How many samples the curriculum chose. Under a budget, it may train on more or fewer."""
+    return epoch.get("admitted", epoch["trained_on"])
+
+
+def control_settings(epochs: list[dict[str, Any]]) -> dict[str, Any]:
+    """What makes a `RandomSubset` take the steps of those epochs, at their learning rates."""
+    settings: dict[str, Any] = {"counts": [*map(admitted, epochs)]}
+    if any("lr_factors" in epoch for epoch in epochs):
+        settings["lr_factors"] = [epoch.get("lr_factors", [1.0]) for epoch in epochs]
+    return settings
+
+
+def holdout_merit(document: dict[str, Any]) -> float | None:
+    """The hold-out's score of a run's last epoch, by the measure that its `select` names."""
+    measure = "accuracy" if document["settings"].get("select") == "accuracy" else "balanced"
+    return document["epochs"][-1].get("holdout", {}).get(measure) if document["epochs"] else None
 
 
 def best_epochs(epochs: list[dict[str, Any]], splits: Iterable[str]) -> dict[str, Metrics]:
@@ -221,8 +243,12 @@ def _warn_of_empty_epochs(every: list[dict[str, Any]]) -> None:
     for stage in dict.fromkeys(epoch["stage"] for epoch in every):
         epochs = [epoch for epoch in every if epoch["stage"] == stage]
         size = epochs[0]["pool"]
-        if small := [e for e in epochs if e["trained_on"] < NEARLY_EMPTY_SHARE * size]:
-            counts = some([f"{e['trained_on']:,} in epoch {e['epoch']}" for e in small])
+        # Under a budget, a round may be short, and then needs no more samples than it takes.
+        least = [
+            NEARLY_EMPTY_SHARE * (e["trained_on"] or size if "spent" in e else size) for e in epochs
+        ]
+        if small := [e for e, count in zip(epochs, least, strict=True) if admitted(e) < count]:
+            counts = some([f"{admitted(e):,} in epoch {e['epoch']}" for e in small])
             console.warn(
                 f"The curriculum of {stage} kept almost none of the {size:,} samples: {counts}. "
                 "Under ECL, lower curriculum.q or raise curriculum.p.",

@@ -249,7 +249,7 @@ class CurriculumSampler(Sampler[int]):
 
 
 class OwnPool:
-    program = targets = store = None
+    program = targets = store = corrupted = None
 
     def __init__(
         self,

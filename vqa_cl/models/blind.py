@@ -12,7 +12,8 @@ from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions
 from vqa_cl.models.classifier import Classifier, Output
-from vqa_cl.models.layers import FC, AnswerHead, QuestionEncoder, require_sizes
+from vqa_cl.models.gru import QuestionEncoder
+from vqa_cl.models.layers import FC, AnswerHead, require_sizes
 from vqa_cl.runtime.device import ON_CPU
 
 CALIBRATION_SAMPLES, WORD_DEVIATION = 256, 0.3

@@ -82,67 +82,6 @@ class AnswerHead(nn.Module):
         return self.output(relu_with_dropout_(hidden, share) / (1 - share or 1))
 
 
-class QuestionEncoder(nn.Module):
-    """Word vectors and a GRU that also runs over the front padding."""
-
-    def __init__(self, words: int, word_dim: int, hidden: int) -> None:
-        super().__init__()
-        self.padding = words
-        self.embedding = nn.Embedding(words + 1, word_dim, padding_idx=words)
-        self.gru = nn.GRU(word_dim, hidden, batch_first=True)
-
-    def forward(self, tokens: Tensor, shift: Tensor | None = None) -> Tensor:
-        """(questions, length) -> the last state, (questions, hidden).
-
-        `shift` is shaped like `tokens`, and is added to every element of each word's vector.
-        """
-        if tokens.is_cpu:
-            return self._share_padding(tokens, shift)
-        # Sharing would make the host wait for the lengths. Autocast is off because it can put
-        # cuDNN's GRU in float16, whose gradients underflow.
-        with torch.autocast(tokens.device.type, enabled=False):
-            return self.gru(self._embed(tokens, shift))[1][0]
-
-    def _embed(self, tokens: Tensor, shift: Tensor | None) -> Tensor:
-        return (
-            self.embedding(tokens) if shift is None else self.embedding(tokens) + shift[..., None]
-        )
-
-    def _share_padding(self, tokens: Tensor, shift: Tensor | None) -> Tensor:
-        """The GRU's result with the padding's states computed once.
-
-        Row 0 reads only padding. A question joins at its first word, from row 0's state.
-        """
-        length = tokens.shape[1]
-        starts, order = (tokens == self.padding).cumprod(dim=1).sum(dim=1).sort(stable=True)
-        active = (1 + (starts[:, None] <= torch.arange(length)).sum(dim=0)).tolist()
-
-        def by_step(values: Tensor, padding: int) -> Tensor:
-            rows = torch.cat([values.new_full((1, length), padding), values[order]])
-            return torch.cat([rows[:count, step] for step, count in enumerate(active)])
-
-        words = self._embed(
-            by_step(tokens, self.padding), None if shift is None else by_step(shift, 0)
-        )
-        ((input_weight, state_weight, input_bias, state_bias),) = self.gru.all_weights
-        state = words.new_zeros(1, self.gru.hidden_size)
-        for from_word in functional.linear(words, input_weight, input_bias).split(active):
-            state = _extend(state, len(from_word))
-            state = _gru_step(from_word, functional.linear(state, state_weight, state_bias), state)
-        return _extend(state, 1 + len(tokens))[1:][order.argsort()]
-
-
-def _extend(state: Tensor, rows: int) -> Tensor:
-    return torch.cat([state, state[:1].expand(rows - len(state), -1)])
-
-
-def _gru_step(from_word: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
-    word_reset, word_update, word_new = from_word.float().chunk(3, dim=1)
-    state_reset, state_update, state_new = from_state.float().chunk(3, dim=1)
-    new = torch.tanh(word_new + torch.sigmoid(word_reset + state_reset) * state_new)
-    return torch.lerp(new, state, torch.sigmoid(word_update + state_update))
-
-
 def require_sizes(settings: Any) -> None:
     """Each whole number of the dataclass is a size from 1, and each dropout a share."""
     for field in fields(settings):

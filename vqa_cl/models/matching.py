@@ -15,7 +15,8 @@ from vqa_cl.errors import UserError
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Regions
 from vqa_cl.models.classifier import Classifier, Output
-from vqa_cl.models.layers import QuestionEncoder, require_sizes
+from vqa_cl.models.gru import QuestionEncoder
+from vqa_cl.models.layers import require_sizes
 
 NO_MATCH = -1
 _IRREGULAR = {"person": "people", "man": "men", "woman": "women", "child": "children"}

@@ -12,9 +12,11 @@ from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions
 from vqa_cl.models.blind import BlindSettings, Calibrated, rescale
 from vqa_cl.models.classifier import Output
-from vqa_cl.models.layers import FC, AnswerHead, NormedLinear, QuestionEncoder, relu_with_dropout_
+from vqa_cl.models.gru import QuestionEncoder
+from vqa_cl.models.layers import FC, AnswerHead, NormedLinear, relu_with_dropout_
 
 BLOCK_VALUES = 2**22  # Features that a CPU takes at a time, so that their keys stay in its cache.
+PACKED_ROWS = 128  # Each new shape of a product takes time to set up, so its rows are rounded up.
 NULL_LOGIT = 2.0
 
 
@@ -93,7 +95,7 @@ class UpDn(Calibrated):
 
     def _attend(self, queries: Tensor, regions: Regions) -> Tensor:
         """(images, questions, hidden) -> weights, (images, questions, regions)."""
-        logits = self._match(queries, regions.features).float() + self.attention_logit.bias
+        logits = self._match(queries, regions).float() + self.attention_logit.bias
         if regions.mask is None:
             return self._softmax(logits)
         # With no region to attend to, all weights are 0.
@@ -109,14 +111,29 @@ class UpDn(Calibrated):
             return logits.softmax(dim=2)
         return functional.pad(logits, (0, 1), value=NULL_LOGIT).softmax(dim=2)[..., :-1]
 
-    def _match(self, queries: Tensor, features: Tensor) -> Tensor:
+    def _match(self, queries: Tensor, regions: Regions) -> Tensor:
         """The dot product of each query with each region's key: (images, questions, regions)."""
         layer, share = self.attention_regions, self.attention_dropout.p * self.training
+        features, mask = regions
         if not features.is_cpu:
             return queries @ self.attention_dropout(layer(features)).mT
+        if mask is not None and queries.shape[1] == 1 and mask.sum() < mask.numel() / 2:
+            return self._match_unpadded(queries[:, 0], features, mask, share)
         weight, step = layer.weight, max(BLOCK_VALUES // features[0].numel(), 1)
         products = [
             relu_with_dropout_(functional.linear(block, weight, layer.bias), share) @ asked.mT
             for block, asked in zip(features.split(step), queries.split(step), strict=True)
         ]
         return torch.cat(products).mT.float() / (1 - share or 1)
+
+    def _match_unpadded(
+        self, queries: Tensor, features: Tensor, mask: Tensor, share: float
+    ) -> Tensor:
+        """The same for one question an image, with keys for hardly any of the padding."""
+        layer, count = self.attention_regions, int(mask.sum())
+        places = (~mask).flatten().argsort(stable=True)[: count + -count % PACKED_ROWS]
+        keys = functional.linear(features.flatten(0, 1)[places], layer.weight, layer.bias)
+        asked = queries.index_select(0, places // mask.shape[1])
+        products = (relu_with_dropout_(keys, share) * asked).sum(dim=1, dtype=torch.float32)
+        logits = products.new_zeros(mask.numel()).index_copy(0, places, products)
+        return logits.view(len(mask), 1, -1) / (1 - share or 1)

@@ -66,6 +66,7 @@ class Objective(nn.Module, ABC):
     uses_labels: ClassVar[bool] = False  # If so, its result is cached under the region labels too.
     # What it needs of a network besides logits, as keys of NEEDS. Checked before training.
     needs: ClassVar[frozenset[str]] = frozenset()
+    steps_per_batch: ClassVar[int] = 1  # How often `losses` yields. A budget of steps counts all.
     single_answer = False  # If so, `Batch.criterion` takes a softmax, whatever the network's is.
 
     def __init__(self, task: ObjectiveTask | None = None) -> None:

@@ -58,6 +58,7 @@ def critical_regions(contributions: Tensor, candidates: Tensor, share: float) ->
 
 class CSS(LMH):
     uses_labels, needs = True, frozenset({"contributions", "joint"})
+    steps_per_batch = 2
 
     def __init__(
         self,

@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vqa_cl import console
 from vqa_cl.curricula.none import Everything
 from vqa_cl.data.samples import Split
@@ -16,6 +19,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.base import ObjectiveTask
+from vqa_cl.pipeline.reference import from_column, from_halves
 from vqa_cl.plugins import plugin_of
 from vqa_cl.prepare.dataset import Prepared
 from vqa_cl.prepare.word_vectors import Glove, start_from_encoder
@@ -79,28 +83,38 @@ class Pretraining:
     def with_length(self) -> "Pretraining":
         """A curriculum must know its length in advance, and gets that of plain training."""
         stage, plain = self.stage, plugin_of(Everything)
-        if stage.settings.epochs != "auto" or not stage.holdout or stage.curriculum == plain:
+        is_known = stage.budget or stage.settings.epochs != "auto" or not stage.holdout
+        if is_known or stage.curriculum == plain:
             return self
         trial = replace(self, stage=replace(stage, label="length", curriculum=plain))
-        return replace(self, stage=stage.lasting(len(epochs_of(trial.cached()))))
+        return replace(self, stage=stage.lasting(epochs_of(trial.cached())))
 
-    def run(self) -> Trained:
+    def run(self, rows: NDArray[np.int64] | None = None) -> Trained:
+        """On the training set, or on its `rows`."""
         data, vocabulary, inputs = self.data, self.vocabulary, self._inputs()
+        reference = None
+        if source := self.stage.new_curriculum().reference_source:
+            reference = (
+                from_column(source, data) if source.column else from_halves(self, source.epochs)
+            )
         reseed(self.stage.seed, "train")
         network = self.new_network()
         self.glove.initialise(network, vocabulary.words)
         if self.model.word_vectors and not self.model.glove:
             start_from_encoder(network, vocabulary.words, self.model.word_vectors)
         samples, task = data.train.samples(vocabulary), self.task(network)
+        samples = samples if rows is None else samples[rows]
         if self.model.own.get("calibrate"):
             network.calibrate(samples, softmax=self.stage.new_objective(task).single_answer)
         start = Checkpoint(network, vocabulary, data.for_checkpoint(), {}, [data.seen], data.priors)
         known_by = [inputs, former_inputs(inputs, vars(self.model))]
-        return self.stage.fit(start, task, samples, self.evaluation, self.workspace, known_by)
+        return self.stage.fit(
+            start, task, samples, self.evaluation, self.workspace, known_by, reference=reference
+        )
 
     def cached(self) -> Entry:
         """A cache entry with the checkpoint and the record of its epochs."""
-        workspace, label, inputs = self.workspace, self.stage.label, self._inputs()
+        workspace, label = self.workspace, self.stage.label
 
         def build(folder: Path) -> None:
             trained = self.run()
@@ -108,17 +122,25 @@ class Pretraining:
                 trained.checkpoint.save(folder / MODEL_FILE)
                 (folder / EPOCHS_FILE).write_text(json.dumps(trained.epochs), encoding="utf-8")
 
-        curriculum = self.stage.curriculum
-        inputs["curriculum"] = [curriculum, _named_files(curriculum, workspace.cache)]
-        if not self.stage.code().is_certain:
-            console.say(f"{label}: not taken from the cache, since your code may have changed")
-            inputs["once"] = uuid4().hex
-        entry = workspace.entry(label, "train", inputs, build, joint=True)
+        entry = workspace.entry(label, "train", self.cache_inputs(), build, joint=True)
         if entry.cached:
             with workspace.curves(label) as log:
                 for record in epochs_of(entry):
                     log(record)
         return entry
+
+    def cache_inputs(self) -> dict[str, Any]:
+        stage, inputs = self.stage, self._inputs()
+        inputs["curriculum"] = [
+            stage.curriculum,
+            _named_files(stage.curriculum, self.workspace.cache),
+        ]
+        if not stage.code().is_certain:
+            console.say(
+                f"{stage.label}: not taken from the cache, since your code may have changed"
+            )
+            inputs["once"] = uuid4().hex
+        return inputs
 
     def _inputs(self) -> dict[str, Any]:
         """All that decides the trained network, but for the curriculum."""

@@ -67,7 +67,9 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
         models = (
             training.with_pool(last, source, given, seen) if source else training.without_pool()
         )
-        results.predictions = models[MODEL_FILE].predict(data.evaluation, runtime)
+        saved = models[MODEL_FILE]
+        known = results.predictions_last if saved is training.last else {}
+        results.predictions = known or saved.predict(data.evaluation, runtime)
         warn_of_findings(results)
     shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
     return {name: replace(model, shifts=shifts) for name, model in models.items()}, results
@@ -104,7 +106,7 @@ def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> N
     for name, split in data.evaluation.items():
         if (questions := split.questions).annotated:
             results.baselines[name] = baselines(questions, data.priors, vocabulary)
-            results.prior_shift[name] = prior_shift(data.train.questions, questions, data.priors)
+            results.prior_shift[name] = prior_shift(data.true_train, questions, data.priors)
     if moved := ", ".join(f"{share:.0%} on {name}" for name, share in results.prior_shift.items()):
         console.say(f"The answer priors differ from those of train by {moved}")
 

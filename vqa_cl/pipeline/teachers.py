@@ -61,6 +61,8 @@ class TeacherChoice:
         settings, student, is_auto = self.settings, self.student, self.settings.method == "auto"
         own = {key: getattr(settings, key) for key in ("epochs", "lr", "optimiser")}
         train = replace(student.stage.settings, **{k: v for k, v in own.items() if v is not None})
+        if settings.epochs is not None:
+            train = replace(train, steps=None, rounds=None)
         train.check("augment.teacher")
         # The paper's teacher has the student's seed. Ours must not, or it could equal the student.
         seed = int(generator(student.stage.seed, "teacher", number).integers(2**31))

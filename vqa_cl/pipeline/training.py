@@ -40,6 +40,7 @@ class Training:
     student: Pretraining
     results: Results
     refits: bool
+    last: Checkpoint | None = None  # The model of `results.predictions_last`.
 
     def without_pool(self) -> Models:
         student, started = self.student.with_length(), time.perf_counter()
@@ -56,8 +57,8 @@ class Training:
             pool = source.pool(before)
             trained = self._finetune(stage, before, pool, self.student)
             self._note(trained)
-            epochs = _kept_epoch(trained.epochs)
-            if epochs < len(trained.epochs):
+            epochs = _until_kept(trained.epochs)
+            if len(epochs) < len(trained.epochs):
                 models[LAST_EPOCH] = trained.last_checkpoint
             if epochs and self.refits:
                 student, held = self._with_holdout(epochs), self.student.data.holdout
@@ -103,7 +104,9 @@ class Training:
                 originals = originals[np.array([key in ids for key in data.train.questions.ids])]
                 share = HELD_REPEATS
             samples = replace(pool.joined(originals), pixels=originals.pixels)
-            replay = Replay(start.network.feed(pool, workspace.runtime), len(originals), share)
+            replay = Replay(
+                start.network.feed(pool, workspace.runtime), len(originals), share, stage.seed
+            )
         # The plain loss reads no task, and a pool of millions takes a while to describe.
         is_plain = stage.objective_type() is Plain
         split = None if is_plain else samples.as_split(start.vocabulary.answers)
@@ -118,18 +121,18 @@ class Training:
     def _note(self, trained: Trained) -> None:
         holdout, results = self.student.stage.holdout, self.results
         results.epochs += trained.epochs
-        results.predictions_last = trained.last
+        results.predictions_last, self.last = trained.last, trained.last_checkpoint
         results.selected = selected_epoch(trained.epochs, holdout.select if holdout else "last")
 
     def _pretrained_again(self, kept: Checkpoint, epochs: list[EpochRecord]) -> Models:
         if not (self.refits and epochs):
             return {MODEL_FILE: kept}
-        student, started = self._with_holdout(_kept_epoch(epochs)), time.perf_counter()
+        student, started = self._with_holdout(_until_kept(epochs)), time.perf_counter()
         again = student.run().checkpoint
         student.workspace.record("refit", started)
         return self._refitted(kept, again)
 
-    def _with_holdout(self, epochs: int) -> Pretraining:
+    def _with_holdout(self, epochs: list[EpochRecord]) -> Pretraining:
         stage, data = _as_refit(self.student.stage, epochs), self.student.data.rejoined()
         return replace(self.student, stage=stage, data=data, evaluated=False)
 
@@ -138,10 +141,10 @@ class Training:
         return {BEFORE_REFIT: kept, MODEL_FILE: again}
 
 
-def _kept_epoch(epochs: list[EpochRecord]) -> int:
-    """0 is the model that the stage started from."""
-    return next((e["epoch"] for e in reversed(epochs) if e.get("selected", True)), 0)
+def _until_kept(epochs: list[EpochRecord]) -> list[EpochRecord]:
+    """None of them, if the model that the stage started from was kept."""
+    return epochs[: next((e["epoch"] for e in reversed(epochs) if e.get("selected", True)), 0)]
 
 
-def _as_refit(stage: Stage, epochs: int) -> Stage:
+def _as_refit(stage: Stage, epochs: list[EpochRecord]) -> Stage:
     return replace(stage.lasting(epochs), label="refit", holdout=None)

@@ -30,13 +30,14 @@ from vqa_cl.formats.features.labels import DetectorLabels, find_labels
 from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.prepare.extraction import STORE_FILE
 from vqa_cl.prepare.features import clevr_grids, feature_stores, keys_in_store, with_default_folders
+from vqa_cl.prepare.noise import with_noise
 from vqa_cl.prepare.pictures import Pictures, twins_of
 from vqa_cl.prepare.questions import read_tables, unpacked_pictures
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.prepare.splits import (
     SHIFTED_SPLITS,
     auto_share,
-    hold_out,
+    held_out,
     shift_priors,
     stratified_subset,
     unit_to_hold_out,
@@ -63,10 +64,17 @@ class Prepared:
     # By store: the images of the whole split, so that all of its shares read one store.
     wider: dict[str, list[str]] = field(default_factory=dict)
     unpack: Callable[[], Path] | None = None  # Gives a folder of the pictures that tables hold.
+    before_noise: Questions | None = None
+    train_files: list[Path] = field(default_factory=list)
 
     @property
     def train(self) -> Split:
         return self.splits[TRAIN]
+
+    @property
+    def true_train(self) -> Questions:
+        """With their right answers. Baselines and shifts are measured from these."""
+        return self.before_noise or self.train.questions
 
     @property
     def evaluation(self) -> dict[str, Split]:
@@ -104,7 +112,7 @@ class Prepared:
 
     @cached_property
     def priors(self) -> Priors:
-        return priors_of(self.train.questions)
+        return priors_of(self.true_train)
 
     @property
     def has_images(self) -> bool:
@@ -227,13 +235,19 @@ def prepare_questions(
         pictures = Pictures(folder, images, cache, picture_keys, name) if folder else None
         return Split(table, None, np.arange(len(images)), pictures)
 
-    undivided = None
+    undivided, clean = None, questions.get(TRAIN) if with_train else None
+    if clean and (noise := settings.label_noise):
+        questions[TRAIN] = with_noise(clean, noise, settings.noise_seed)
+        keys[TRAIN] = digest(f"{keys[TRAIN]} noise {noise} {settings.noise_seed}")
     if share := auto_share(questions[TRAIN]) if holdout == AUTO else float(holdout):
         if HOLDOUT in questions:
             raise UserError(f"The data has a split called {HOLDOUT}. Rename it, or set holdout=0.")
         train, others = questions[TRAIN], [q for name, q in questions.items() if name != TRAIN]
         unit = unit_to_hold_out(train, others) if holdout_by == AUTO else holdout_by
-        questions[TRAIN], questions[HOLDOUT] = hold_out(train, share, unit)
+        held = held_out(train, share, unit)
+        assert clean  # The hold-out keeps its right answers, as an evaluation split does.
+        questions[HOLDOUT], rest = clean.select(np.flatnonzero(held)), np.flatnonzero(~held)
+        questions[TRAIN], clean = train.select(rest), clean.select(rest)
         how = f"holdout {share}" if unit == "images" else f"holdout {share} {unit}"
         stored[HOLDOUT], keys[TRAIN] = stored[TRAIN], digest(f"{keys[TRAIN]} {how}")
         undivided = as_split("rejoined", train)
@@ -258,6 +272,8 @@ def prepare_questions(
         picture_keys=picture_keys,
         wider=wider,
         unpack=unpack,
+        before_noise=clean if settings.label_noise else None,
+        train_files=[*files.paths] if (files := TRAIN in tables and tables[TRAIN].files) else [],
     )
 
 

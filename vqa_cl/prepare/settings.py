@@ -48,6 +48,8 @@ class DatasetSettings:
     columns: Columns = field(default_factory=Columns)
     metric: str = AUTO  # On the command line, also just `metric`.
     benchmark: str = AUTO  # A name or a YAML file. Likewise just `benchmark`.
+    label_noise: float = 0.0  # The share of the training answers that is made wrong.
+    noise_seed: int = 0
     as_stored: bool = False  # Set for what an earlier release stored; see `storage.migrations`.
 
     def __post_init__(self) -> None:
@@ -71,6 +73,8 @@ class DatasetSettings:
         self.eval_splits = ([named] if isinstance(named, str) else list(named)) or None
         require_number("dataset.share", self.share, 1e-9, 1)
         require_number("dataset.share_seed", self.share_seed, 0)
+        require_number("dataset.label_noise", self.label_noise, 0, 1)
+        require_number("dataset.noise_seed", self.noise_seed, 0)
         require_choice("dataset.shift", self.shift, ("none", "priors"))
         require_number("dataset.shift_seed", self.shift_seed, 0)
         if self.max_questions is not None:

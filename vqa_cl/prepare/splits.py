@@ -6,6 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vqa_cl.data.questions import Questions
 from vqa_cl.errors import UserError
@@ -54,8 +55,8 @@ def unit_to_hold_out(train: Questions, evaluation: Iterable[Questions]) -> str:
     return "questions" if is_shared or len(known) < LEAST_IMAGES else "images"
 
 
-def hold_out(train: Questions, share: float, unit: str) -> tuple[Questions, Questions]:
-    """The rest, and `share` of the images or questions. Every `seed` gets the same ones.
+def held_out(train: Questions, share: float, unit: str) -> NDArray[np.bool_]:
+    """A mask of that `share` of the images or questions. Every `seed` gets the same ones.
 
     The repeats of a question on one image stay together.
     """
@@ -67,8 +68,7 @@ def hold_out(train: Questions, share: float, unit: str) -> tuple[Questions, Ques
         raise UserError(
             f"holdout={share} of the {size:,} training {unit} leaves one side with none."
         )
-    held = np.isin(groups, np.random.default_rng(0).permutation(size)[:count])
-    return train.select(np.flatnonzero(~held)), train.select(np.flatnonzero(held))
+    return np.isin(groups, np.random.default_rng(0).permutation(size)[:count])
 
 
 def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questions]:

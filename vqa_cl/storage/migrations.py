@@ -3,6 +3,7 @@
 A new setting needs nothing here, as long as its default in the dataclass changes no result.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -21,6 +22,7 @@ from vqa_cl.storage.cache import key_of
 
 _FORMER_SIZES = ("word_dim", "hidden", "attention_dropout", "classifier_dropout", "module_dim")
 _RUBI, _ECL = "vqa_cl.objectives.rubi.RUBi", "vqa_cl.curricula.ecl.ECL"
+_HARDEX, _CSS = "vqa_cl.curricula.hardex.HardExamples", "vqa_cl.objectives.css."
 # The only fields that c201947 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
 _PLAIN_NAMES |= {"questiontype", "answertype"}
@@ -45,13 +47,19 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
     settings["holdout_by"] = "images"
     settings["curriculum"] = _upgraded_curriculum(settings["curriculum"], augment)
     for section in ("model", "train", "finetune"):
+        if settings[section].get("curriculum", {}).get(TARGET) == _HARDEX:
+            settings[section]["curriculum"] = _upgraded_curriculum(
+                settings[section]["curriculum"], augment
+            )
         if (objective := settings[section].get("objective", {})).get(TARGET) == _RUBI:
             objective["loss"] = "sigmoid"
     return settings
 
 
 def _upgraded_curriculum(curriculum: Plugin, augment: dict[str, Any]) -> Plugin:
-    """The ECL of c201947 had no warm-up, which matters only for a new network."""
+    """HardEx drew in proportion, in even cycles. The ECL of c201947 had no warm-up."""
+    if curriculum.get(TARGET) == _HARDEX:
+        return {"tau": None, "tau_decay": 0.8, "schedule": "even"} | curriculum
     warm_epochs = 0 if augment["method"] == "none" else None
     added = {"within_kind": False, "difficulty": "loss", "warm_epochs": warm_epochs}
     return added | curriculum if curriculum.get(TARGET) == _ECL else curriculum
@@ -64,6 +72,13 @@ def upgrade_results(document: dict[str, Any]) -> None:
         {"kind": "other", "message": given} if isinstance(given, str) else given
         for given in document["warnings"]
     ]
+    settings = document["settings"]
+    for stage in ("train", "finetune"):
+        default = settings.get("model", {}).get("objective", {}) if stage == "train" else {}
+        objective = default | settings.get(stage, {}).get("objective", {})
+        size = settings[stage].get("batch_size") if "model" in settings else None
+        records = [epoch for epoch in document["epochs"] if epoch["stage"] == stage]
+        add_costs(records, size, 2 if objective.get(TARGET, "").startswith(_CSS) else 1)
     data = document["data"]
     data["code"] = {"model.network": data["sources"].get("network")} | data.get("code", {})
     if copied := document.get("control_of"):
@@ -72,12 +87,26 @@ def upgrade_results(document: dict[str, Any]) -> None:
         )
 
 
+def add_costs(
+    epochs: Sequence[dict[str, Any]],
+    batch_size: int | None,
+    per_batch: int,
+    done: int | None = None,
+) -> None:
+    """Those releases counted neither steps nor scored samples. `done` is for an unfinished epoch."""
+    for epoch in epochs:
+        samples = epoch["trained_on"] + epoch.get("replayed", 0) if done is None else done
+        epoch.setdefault("steps", batch_size and math.ceil(samples / batch_size) * per_batch)
+        epoch.setdefault("scored", None)
+
+
 def former_inputs(inputs: dict[str, Any], model: Mapping[str, Any]) -> dict[str, Any]:
     """What those releases hashed into the progress file of a pretraining with today's `inputs`."""
     sizes = {name: model[name] for name in (*_FORMER_SIZES, "projection_dim")} | inputs["task"]
     newer = ("init", "calibrate", "null_region", "synonyms")
     sizes |= {name: value for name, value in inputs["network"].items() if name not in newer}
     unused = {"warmup": 0, "decay": "none", "weight_decay": None, "dropout": True}
+    unused |= {"steps": None, "rounds": None, "evaluations": 10}
     settings = {k: v for k, v in inputs["settings"].items() if v != unused.get(k, {})}
     objective = dict(inputs["objective"])
     if objective[TARGET] == _RUBI:

@@ -5,7 +5,7 @@ import pickle
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -22,6 +22,11 @@ from vqa_cl.storage.writing import whole_file
 FORMAT = 1
 
 EpochRecord = dict[str, Any]  # An entry of `epochs` in results.json.
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 @dataclass
@@ -78,7 +83,11 @@ class Progress:
         return self.path is not None and time.monotonic() - self.saved_at >= self.seconds
 
     def save(
-        self, objective: nn.Module, optimiser: torch.optim.Optimizer, curriculum: Curriculum
+        self,
+        objective: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        curriculum: Curriculum,
+        history: Stateful,
     ) -> None:
         if self.path and self.epoch:
             document = replace(self.checkpoint, objective=objective.state_dict()).to_document()
@@ -88,6 +97,7 @@ class Progress:
                 "code": self.code,
                 "optimiser": optimiser.state_dict(),
                 "curriculum": plain_state(curriculum),
+                "history": history.state_dict(),
                 "records": self.records,
                 "best": self.best,
                 "epoch": self.epoch.to_plain(),
@@ -101,6 +111,7 @@ class Progress:
         objective: nn.Module,
         optimiser: torch.optim.Optimizer,
         curriculum: Curriculum,
+        history: Stateful,
         label: str,
     ) -> None:
         """Go on from `path`, if an earlier process left it."""
@@ -132,6 +143,8 @@ class Progress:
         objective.load_state_dict(document["objective"])
         optimiser.load_state_dict(state["optimiser"])
         curriculum.load_state_dict(state["curriculum"])
+        if "history" in state:
+            history.load_state_dict(state["history"])
         self.records, self.best = state["records"], state.get("best")
         self.epoch = OpenEpoch.from_plain(state["epoch"])
         console.say(

@@ -8,19 +8,25 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import nn
+from torch.optim import Optimizer
 
 from vqa_cl import console
-from vqa_cl.curricula.base import Answers, Curriculum, Epoch, defines
+from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Scores, Statistic, defines
 from vqa_cl.data.samples import Split
 from vqa_cl.data.text import class_among
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.results import Predictions, metrics_of
-from vqa_cl.runtime.device import generator, reseed
+from vqa_cl.evaluation.results import Predictions, admitted, metrics_of
+from vqa_cl.models.base import Feed
+from vqa_cl.runtime.device import reseed
 from vqa_cl.runtime.process import signals_held
+from vqa_cl.storage.migrations import add_costs
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
+from vqa_cl.training.budget import Budget
+from vqa_cl.training.history import History
 from vqa_cl.training.optimiser import lr_factor
-from vqa_cl.training.rounds import Replay, plan_epoch
+from vqa_cl.training.rounds import Reference, Replay, plan_epoch
 from vqa_cl.training.selection import Candidate, candidate
 from vqa_cl.training.steps import Trainer
 
@@ -40,7 +46,10 @@ class Loop:
     curriculum: Curriculum
     evaluation: Mapping[str, Split]  # The splits to score after each epoch.
     progress: Progress
+    history: History
     replay: Replay | None = None
+    budget: Budget | None = None
+    reference: Reference | None = None
     latest: dict[str, Predictions] = field(default_factory=dict)  # After the latest epoch.
     passed_over: list[Any] | None = None  # The last epoch's weights, if another was kept.
 
@@ -50,9 +59,12 @@ class Loop:
         if self.stage.name == "finetune":  # The model before fine-tuning can be the best one.
             self._judge(0)
         start = progress.best
-        progress.restore(
-            self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.stage.label
-        )
+        progress.restore(*self._saved, self.stage.label)
+        per_batch = self.trainer.objective.steps_per_batch
+        if progress.epoch:
+            size, begun = self.stage.settings.batch_size, progress.epoch
+            add_costs([begun.record], size, per_batch, len(begun.losses))
+            add_costs(progress.records, size, per_batch)
         with console.one_line() as line:
             number = 0
             while (number := number + 1) <= self._last:
@@ -71,7 +83,10 @@ class Loop:
             console.warn(
                 f"No epoch of {self.stage.label} had a sample, so it left the network unchanged."
             )
-        length = f"{self._last} epoch{'s' * (self._last != 1)}"
+        count, unit = self._last, "epoch"
+        if self.budget:
+            count, unit = sum(record["steps"] for record in progress.records), "step"
+        length = f"{count:,} {unit}{'s' * (count != 1)}"
         summary = [f"{length} in {time.perf_counter() - started:.0f} s", *self._select(start)]
         console.say(f"{self.stage.label}: {', '.join(summary)}")
         return progress.records
@@ -79,6 +94,20 @@ class Loop:
     @property
     def _last(self) -> int:
         return self.stage.length(len(self.trainer.feed.samples), self.progress.records)
+
+    @property
+    def _pool(self) -> Feed:
+        """The samples that the curriculum chooses from."""
+        return self.replay.pool if self.replay else self.trainer.feed
+
+    @property
+    def _saved(self) -> tuple[nn.Module, Optimizer, Curriculum, History]:
+        return self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.history
+
+    def _evaluates(self, number: int) -> bool:
+        """Rounds can be many and short, so only some of them, evenly spread, are evaluated."""
+        times = self.stage.settings.evaluations if self.budget else self._last
+        return number * times // self._last > (number - 1) * times // self._last
 
     @property
     def _parts(self) -> tuple[nn.Module, nn.Module]:
@@ -105,54 +134,74 @@ class Loop:
             part.load_state_dict(state)
         for record in records:
             record["selected"] = record["epoch"] == kept["epoch"]
-        which = f"epoch {kept['epoch']}" if kept["epoch"] else "the model that it started from"
+        unit = "round" if self.budget else "epoch"
+        which = f"{unit} {kept['epoch']}" if kept["epoch"] else "the model that it started from"
         return [
             f"keeps {which}",
             f"hold-out {self.stage.holdout.measure} {self.stage.holdout.merit(kept['scores']):.2f}",
         ]
 
     def _plan(self, number: int) -> OpenEpoch:
-        network, feed = self.trainer.network, self.replay.pool if self.replay else self.trainer.feed
+        network, feed, reference = self.trainer.network, self._pool, self.reference
+
+        def score(
+            statistic: Statistic | None = None, rows: NDArray[np.int64] | None = None
+        ) -> Scores:
+            part = feed if rows is None else network.feed(feed.samples[rows], feed.runtime)
+            return network.score(part, statistic)
+
         epoch = Epoch(
             number=number,
             last=self._last,
             pool=feed.samples,
             rng=reseed(self.stage.seed, self.stage.name, number),
-            score=partial(network.score, feed),
+            score=score,
             embed=partial(network.embed, feed),
             answers=Answers(network.task.answers, class_among(network.task.answers)),
-            least_loss=partial(network.least_loss, feed),
+            least_loss=self.history.least_loss.copy,
+            reference=reference.values if reference else None,
         )
-        planned = plan_epoch(self.curriculum, epoch, self.stage.name, feed.runtime.ranks)
-        if self.replay:
-            planned.plan = self.replay.mixed_in(
-                planned.plan, generator(self.stage.seed, "replay", number)
-            )
-            planned.record["replayed"] = len(planned.plan.order) - planned.record["trained_on"]
-            planned.record.pop("skipped", None)
+        planned = plan_epoch(
+            self.curriculum,
+            epoch,
+            self.stage.name,
+            feed.runtime.ranks,
+            replay=self.replay,
+            budget=self.budget,
+            done=self.progress.records,
+            detailed=self._evaluates(number),
+        )
+        if number == 1 and reference and reference.cost:
+            planned.record["reference"] = reference.cost
         return planned
 
     def _train(self, epoch: OpenEpoch, title: str) -> None:
-        """The rest of the epoch's steps. Saves at intervals, on a signal, and at the end."""
+        """The rest of the epoch's steps. Saves at intervals, on a signal, and before evaluating."""
         number, last, settings = epoch.record["epoch"], self._last, self.stage.settings
         seed = int(reseed(self.stage.seed, f"{self.stage.name} steps", number).integers(2**31))
         weigh = self.curriculum.weigh if defines(self.curriculum, "weigh") else None
+        size, optimiser, progress = len(epoch.plan.order), self.trainer.optimiser, self.progress
+        decay = "none" if self.curriculum.sets_decay else settings.decay
 
         def schedule(share: float) -> float:
-            return lr_factor((number - 1 + share) / last, settings.warmup, settings.decay)
+            spent = (number - 1 + share) / last
+            if self.budget:
+                spent = self.budget.share(progress.records, share * size)
+            return lr_factor(spent, settings.warmup, decay)
 
-        while (done := len(epoch.losses)) < len(epoch.plan.order):
+        while (done := len(epoch.losses)) < size:
             with signals_held() as caught:
-                started = time.perf_counter()
+                started, before = time.perf_counter(), optimiser.steps
                 losses = self.trainer.train_on(
                     epoch.plan, title, seed, done, self._pause(caught), schedule, weigh
                 )
                 epoch.record["training_seconds"] += time.perf_counter() - started
+                epoch.record["steps"] += optimiser.steps - before
                 epoch.losses = np.concatenate([epoch.losses, losses])
                 self._require_finite(epoch, title)
-                if self.trainer.feed.runtime.ranks.first:
-                    optimiser = self.trainer.optimiser.inner
-                    self.progress.save(self.trainer.objective, optimiser, self.curriculum)
+                wanted = caught or progress.due or self._evaluates(number)
+                if wanted and self.trainer.feed.runtime.ranks.first:
+                    progress.save(*self._saved)
 
     def _pause(self, caught: list[int]) -> Callable[[], bool]:
         ranks, steps = self.trainer.feed.runtime.ranks, count(1)
@@ -165,14 +214,18 @@ class Loop:
         return pause
 
     def _close(self, epoch: OpenEpoch) -> None:
-        self.latest = self.progress.checkpoint.predict(self.evaluation, self.trainer.feed.runtime)
-        own = epoch.plan, epoch.losses
-        self.curriculum.observe(*(self.replay.left_out(*own) if self.replay else own))
+        record, own = epoch.record, (epoch.plan, epoch.losses)
+        plan, losses = self.replay.left_out(*own) if self.replay else own
+        self.history.add(record["epoch"], plan.order, losses)
+        self.curriculum.observe(plan, losses)
         loss = float(epoch.losses.mean(dtype=np.float64)) if len(epoch.losses) else None
-        epoch.record |= {"loss": loss, "metrics": metrics_of(self.latest)}
-        if scores := self._judge(epoch.record["epoch"]):
-            epoch.record["holdout"] = scores
-        self.progress.records.append(epoch.record)
+        record |= {"loss": loss, "metrics": {}}
+        if self._evaluates(record["epoch"]):
+            self.latest = self.progress.checkpoint.predict(self.evaluation, self._pool.runtime)
+            record["metrics"] = metrics_of(self.latest)
+            if scores := self._judge(record["epoch"]):
+                record["holdout"] = scores
+        self.progress.records.append(record)
         self.progress.epoch = None
 
     def _require_finite(self, epoch: OpenEpoch, title: str) -> None:
@@ -189,7 +242,7 @@ def _scores(record: EpochRecord) -> list[str]:
 
 
 def _describe(record: EpochRecord) -> str:
-    kept = f"kept {record['trained_on']:,} of {record['pool']:,}"
+    kept = f"kept {admitted(record):,} of {record['pool']:,}"
     notes = [
         f"{name.replace('_', ' ')} {_shown(value)}" for name, value in record["curriculum"].items()
     ]
@@ -199,6 +252,8 @@ def _describe(record: EpochRecord) -> str:
         parts.append(f"[{', '.join(shares)}]")
     if "replayed" in record:
         parts.append(f"replayed {record['replayed']:,}")
+    if "admitted" in record:
+        parts.append(f"{record['steps']:,} steps")
     parts += _scores(record)
     if scores := record.get("holdout"):
         parts.append(f"hold-out {scores['accuracy']:.2f} (balanced {scores['balanced']:.2f})")

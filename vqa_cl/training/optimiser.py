@@ -1,7 +1,7 @@
 """The optimiser, with its regularizer and the schedule of its learning rate.
 
-A curriculum chooses an epoch's size only when the epoch starts, so the number of steps is not known
-in advance. Each epoch is therefore an equal share of the schedule, however many samples it has.
+Under a budget of steps, the rate follows the step. Without one, a curriculum chooses an epoch's size
+only when it starts, so each epoch is an equal share of the schedule, however many samples it has.
 """
 
 import math
@@ -81,6 +81,7 @@ class Optimiser:
             by_rate.setdefault(min(settings.lr, most), []).append(parameter)
         self._rates, groups = list(by_rate), [{"params": group} for group in by_rate.values()]
         self.inner = OPTIMISERS[settings.optimiser](groups, weight_decay=regularizer.l2)
+        self.steps = 0  # Those that this process has taken.
 
     def step(self, loss: Tensor, lr_factor: float) -> None:
         self.inner.zero_grad()
@@ -95,6 +96,7 @@ class Optimiser:
         for group, rate in zip(self.inner.param_groups, self._rates, strict=True):
             group["lr"] = rate * lr_factor
         self.inner.step()
+        self.steps += 1
 
 
 def lr_factor(progress: float, warmup: float, decay: str) -> float:

@@ -5,48 +5,100 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.curricula.base import Curriculum, Epoch, Plan
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Scores
 from vqa_cl.data.questions import Column
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed
+from vqa_cl.runtime.device import generator
 from vqa_cl.runtime.ranks import Ranks
-from vqa_cl.storage.progress import OpenEpoch
+from vqa_cl.storage.progress import EpochRecord, OpenEpoch
+from vqa_cl.training.budget import Budget
 
 KEPT, LEFT_OUT = "kept", "left_out"
 POINTS, EXAMPLES = 300, 3
 
 
-def plan_epoch(curriculum: Curriculum, epoch: Epoch, stage: str, ranks: Ranks) -> OpenEpoch:
+class Reference(NamedTuple):
+    """`Epoch.reference`, with the steps, samples scored and seconds that it took to make."""
+
+    values: NDArray[np.float32]
+    cost: Mapping[str, float] | None = None
+
+
+def plan_epoch(
+    curriculum: Curriculum,
+    epoch: Epoch,
+    stage: str,
+    ranks: Ranks,
+    *,
+    replay: "Replay | None" = None,
+    budget: Budget | None = None,
+    done: Sequence[EpochRecord] = (),
+    detailed: bool = True,
+) -> OpenEpoch:
+    """`done` are the epochs before it. Only a `detailed` record has examples for the report."""
     started, size = time.perf_counter(), len(epoch.pool)
-    plan = curriculum.plan(epoch)
-    order, weights = ranks.from_first(_checked(plan, size))
-    plan = replace(plan, order=order, weights=weights)
-    record = {
-        "stage": stage,
-        "epoch": epoch.number,
-        "pool": size,
-        "trained_on": len(order),
+    record: EpochRecord = {"stage": stage, "epoch": epoch.number, "pool": size, "scored": 0}
+    chosen = curriculum.plan(_counting(epoch, budget.room(done) if budget else None, record))
+    order, weights = ranks.from_first(_checked(chosen, size))
+    plan = chosen = replace(chosen, order=order, weights=weights)
+    if replay:
+        plan = replay.mixed_in(plan, epoch.number)
+    if budget:
+        plan, record["spent"] = budget.filled(plan, done)
+    own = plan.order[plan.order < size]
+    record |= {
+        "trained_on": len(own),
+        "steps": 0,
         "curriculum": {name: np.asarray(value).tolist() for name, value in plan.notes.items()},
         "planning_seconds": time.perf_counter() - started,
         "training_seconds": 0.0,
+        **_contents(own, epoch.pool),
     }
-    distinct = int(np.count_nonzero(np.bincount(order, minlength=size)))
-    if len(order) and (kinds := epoch.pool.kind):
-        present = np.bincount(kinds.codes) > 0
-        counts = np.bincount(kinds.codes[order], minlength=len(kinds.names))
-        record["kinds"] = {kinds.names[at]: int(counts[at]) for at in np.flatnonzero(present)}
-    if distinct < len(order):
+    if replay:
+        record["replayed"] = len(plan.order) - len(own)
+    if budget:
+        record["admitted"] = len(order)
+    if (factors := [round(float(factor), 6) for factor in plan.lr_factors]) != [1]:
+        record["lr_factors"] = factors
+    if (distinct := int(np.count_nonzero(np.bincount(order, minlength=size)))) < len(order):
         record["distinct"] = distinct
-    if distinct < size:
-        record["selection"] = describe_selection(plan, epoch.pool, epoch.answers)
-    if not len(order):
+    if detailed and distinct < size:
+        record["selection"] = describe_selection(chosen, epoch.pool, epoch.answers)
+    if not len(plan.order):
         record["skipped"] = plan.why_empty
     return OpenEpoch(plan, record)
+
+
+def _counting(epoch: Epoch, room: int | None, record: EpochRecord) -> Epoch:
+    """The epoch as the curriculum gets it. Every sample that it scores is counted in `record`."""
+
+    def counted(call: Any) -> Any:
+        def run(*given: Any, **named: Any) -> Any:
+            found = call(*given, **named)
+            record["scored"] += len(found.loss if isinstance(found, Scores) else found)
+            return found
+
+        return call and run
+
+    return replace(epoch, score=counted(epoch.score), embed=counted(epoch.embed), room=room)
+
+
+def _contents(order: NDArray[np.int64], pool: Any) -> EpochRecord:
+    """How many of the samples are of each kind, and how many have a corrupted answer."""
+    found: EpochRecord = {}
+    if len(order) and (kinds := pool.kind):
+        present = np.bincount(kinds.codes) > 0
+        counts = np.bincount(kinds.codes[order], minlength=len(kinds.names))
+        found["kinds"] = {kinds.names[at]: int(counts[at]) for at in np.flatnonzero(present)}
+    if pool.corrupted is not None:
+        found["corrupted"] = int(pool.corrupted[order].sum())
+    return found
 
 
 def _checked(plan: Plan, size: int) -> tuple[NDArray[np.int64], NDArray[np.float32] | None]:
@@ -115,9 +167,11 @@ class Replay:
     pool: Feed
     originals: int
     share: float  # Of the originals, in each epoch. Above 1 they repeat.
+    seed: int
 
-    def mixed_in(self, plan: Plan, rng: np.random.Generator) -> Plan:
+    def mixed_in(self, plan: Plan, epoch: int) -> Plan:
         """The curriculum's samples keep their order and weights."""
+        rng = generator(self.seed, "replay", epoch)
         count = math.ceil(Fraction(str(self.share)) * self.originals)
         rounds = [rng.permutation(self.originals) for _ in range(math.ceil(self.share))]
         is_original = rng.permutation(count + len(plan.order)) < count

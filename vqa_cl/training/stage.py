@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from torch import nn
@@ -24,15 +25,24 @@ from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.code import Code, code_of
 from vqa_cl.storage.progress import EpochRecord, Progress
 from vqa_cl.storage.workspace import Workspace
+from vqa_cl.training.budget import Budget
+from vqa_cl.training.history import History
 from vqa_cl.training.loop import Loop
 from vqa_cl.training.optimiser import DECAYS, RegularizerSettings, TrainSettings
-from vqa_cl.training.rounds import Replay
+from vqa_cl.training.rounds import Reference, Replay
 from vqa_cl.training.selection import Holdout, least_epochs, planned_epochs
 from vqa_cl.training.steps import Trainer
+
+MOST_STEPS = 10**9
 
 
 @dataclass
 class StageSettings(TrainSettings):
+    steps: int | None = None  # A budget of optimiser steps, in place of `epochs`.
+    rounds: int | None = (
+        None  # How often the curriculum plans within it. None leaves it the choice.
+    )
+    evaluations: int = 10  # How many of those rounds are evaluated, at most.
     warmup: float = 0.0  # The share of the stage over which the learning rate rises.
     decay: str = "none"  # How it then falls to 0: `linear`, `cosine` or `late`.
     weight_decay: float | None = None  # None is regularizer.l2.
@@ -42,6 +52,11 @@ class StageSettings(TrainSettings):
 
     def check(self, key: str) -> None:
         super().check(key)
+        for name in ("steps", "rounds", "evaluations"):
+            if getattr(self, name) is not None:
+                require_number(f"{key}.{name}", getattr(self, name), 1, MOST_STEPS, whole=True)
+        if self.rounds and not self.steps:
+            raise UserError(f"{key}.rounds divides a budget, so it needs {key}.steps.")
         require_number(f"{key}.warmup", self.warmup, 0, 1)
         require_choice(f"{key}.decay", self.decay, DECAYS)
         if self.weight_decay is not None:
@@ -60,6 +75,7 @@ class Trained(NamedTuple):
     epochs: list[EpochRecord]
     last: dict[str, Predictions]  # Of the last epoch, whichever was kept.
     last_checkpoint: Checkpoint
+    history: History
 
 
 @dataclass(frozen=True)
@@ -102,12 +118,28 @@ class Stage:
                 f"{key} ({kind.__name__}) has no hint scores, so every region is a candidate: "
                 f"{why_no_labels}."
             )
+        source = self.new_curriculum().reference_source
+        if self.name == "finetune" and source and source.column:
+            raise UserError(
+                f"curriculum.difficulty={source.column} is taken for a column, and the samples of "
+                "fine-tuning are in no table. Add augment=none, or use reference or length."
+            )
         network.add_dropout(self.regularizer.dropout)
         with console.relayed_cautions():
             self._begun_curriculum(task.vocabulary.answers, len(task.train.questions))
 
+    @cached_property
+    def budget(self) -> Budget | None:
+        if not (steps := self.settings.steps):
+            return None
+        batches = max(steps // self.objective_type().steps_per_batch, 1)
+        rounds = self.settings.rounds or self.new_curriculum().rounds_within(batches)
+        return Budget(batches, self.settings.batch_size, min(rounds, batches), self.seed)
+
     def length(self, samples: int, done: Sequence[EpochRecord] = ()) -> int:
-        """Its number of epochs. Under `auto` that grows while the hold-out's score rises."""
+        """Its number of epochs or rounds. Under `auto` it grows while the hold-out's score rises."""
+        if self.budget:
+            return self.budget.rounds
         if self.settings.epochs != "auto":
             return self.settings.epochs
         least = least_epochs(samples, self.settings.batch_size)
@@ -115,8 +147,12 @@ class Stage:
             return planned_epochs([], 2 * least)
         return planned_epochs([self.holdout.merit(epoch["holdout"]) for epoch in done], least)
 
-    def lasting(self, epochs: int) -> "Stage":
-        return replace(self, settings=replace(self.settings, epochs=epochs))
+    def lasting(self, epochs: Sequence[EpochRecord]) -> "Stage":
+        """As long as those epochs were."""
+        settings = replace(self.settings, epochs=len(epochs))
+        if settings.steps:
+            settings = replace(settings, steps=sum(epoch["steps"] for epoch in epochs))
+        return replace(self, settings=settings)
 
     def new_objective(self, task: ObjectiveTask) -> Objective:
         return build_plugin(self.objective_key, self.objective, Objective, task)
@@ -139,6 +175,7 @@ class Stage:
         workspace: Workspace,
         inputs: Sequence[object],
         replay: Replay | None = None,
+        reference: Reference | None = None,
     ) -> Trained:
         """Train `start.network` in place. Saved progress must have had one of these `inputs`."""
         objective = self.new_objective(task)
@@ -158,7 +195,12 @@ class Stage:
         path = workspace.progress and workspace.progress / f"{self.label}.pt"
         keys = [digest(json.dumps(one, sort_keys=True)) for one in inputs]
         progress = Progress(path, keys, workspace.save_seconds, start, self.code().key)
-        loop = Loop(self, trainer, curriculum, evaluation, progress, replay)
+        history = History(start.network.least_loss(replay.pool if replay else feed))
+        if curriculum.reference_source and not reference:  # The teacher that labelled the pool.
+            reference = Reference(history.least_loss)
+        loop = Loop(
+            self, trainer, curriculum, evaluation, progress, history, replay, self.budget, reference
+        )
         with workspace.curves(self.label) as log:
             epochs = loop.fit(log)
         kept = last = replace(start, objective=objective.state_dict())
@@ -166,4 +208,4 @@ class Stage:
         if states := loop.passed_over:
             last = replace(start, network=deepcopy(start.network), objective=states[1])
             last.network.load_state_dict(states[0])
-        return Trained(kept, epochs, loop.latest, last)
+        return Trained(kept, epochs, loop.latest, last, history)

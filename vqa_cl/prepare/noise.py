@@ -1,0 +1,42 @@
+"""`dataset.label_noise`: wrong training answers, for studying what a curriculum makes of them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vqa_cl.data.questions import Column, Questions
+from vqa_cl.errors import UserError
+
+
+def with_noise(questions: Questions, share: float, seed: int) -> Questions:
+    """That `share` of the questions get the answers of another question of their type.
+
+    The other question is drawn at random among those whose answer differs. Under one seed, the
+    wrong answers of a smaller share are also those of a larger one.
+    """
+    types, answers, size = questions.question_type.codes, questions.majority.codes, len(questions)
+    pairs = types.astype(np.int64) * len(questions.majority.names) + answers
+    order = np.argsort(pairs, kind="stable")
+    # In that order, each type is one stretch, and each of its answers a stretch within it.
+    type_start, type_end = (types[order].searchsorted(types, side) for side in ("left", "right"))
+    own_start, own_end = (pairs[order].searchsorted(pairs, side) for side in ("left", "right"))
+    others = (type_end - type_start) - (own_end - own_start)
+    if (count := round(share * size)) > (most := np.count_nonzero(others)):
+        raise UserError(
+            f"dataset.label_noise={share} needs {count:,} training questions whose question type "
+            f"has another answer too, and there are {most:,}."
+        )
+    luck, draw = np.random.default_rng(seed).random((2, size))
+    rows = np.argsort(np.where(others > 0, luck, 2))[:count]
+    place = type_start + (draw * others).astype(np.int64)
+    place += (place >= own_start) * (own_end - own_start)
+    source = np.arange(size)
+    source[rows] = order[place[rows]]
+    return replace(
+        questions,
+        answers=questions.answers.select(source),
+        majority=questions.majority.select(source),
+        answer_type=Column(questions.answer_type.codes[source], questions.answer_type.names),
+        scores=None if questions.scores is None else questions.scores[source],
+        corrupted=source != np.arange(size),
+    )

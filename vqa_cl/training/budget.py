@@ -1,0 +1,60 @@
+"""A budget of steps, cut into equal rounds.
+
+A curriculum chooses the samples of each round. The round takes just as many as fill its steps, so
+every curriculum trains for the same number of steps, at the same learning rates.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.curricula.base import Plan
+from vqa_cl.runtime.device import generator
+from vqa_cl.storage.progress import EpochRecord
+
+
+def _spent(done: Sequence[EpochRecord]) -> dict[str, Any]:
+    """The samples so far, and how often that was around the circle of `Budget._next`."""
+    return done[-1]["spent"] if done else {"samples": 0, "laps": 0.0}
+
+
+@dataclass(frozen=True)
+class Budget:
+    batches: int
+    batch_size: int
+    rounds: int
+    seed: int
+
+    def room(self, done: Sequence[EpochRecord]) -> int:
+        """How many samples the next round takes. It makes up for any round that had none."""
+        due = math.ceil(self.batches * (len(done) + 1) / self.rounds)
+        return due * self.batch_size - _spent(done)["samples"]
+
+    def share(self, done: Sequence[EpochRecord], samples: float) -> float:
+        """The part of the budget that is spent after that many samples of the next round."""
+        return (_spent(done)["samples"] + samples) / (self.batches * self.batch_size)
+
+    def filled(self, plan: Plan, done: Sequence[EpochRecord]) -> tuple[Plan, dict[str, Any]]:
+        """The plan, repeated or thinned out to fit the next round, and what is then spent."""
+        room, before = self.room(done), _spent(done)
+        if not (size := len(plan.order)):
+            return plan, before
+        rest = self._next(plan.order, room % size, before["laps"])
+        places = np.concatenate([np.tile(np.arange(size), room // size), rest])
+        weights = None if plan.weights is None else plan.weights[places]
+        spent = {"samples": before["samples"] + room, "laps": before["laps"] + room / size}
+        return replace(plan, order=plan.order[places], weights=weights), spent
+
+    def _next(self, order: NDArray[np.int64], count: int, laps: float) -> NDArray[np.int64]:
+        """The places in `order` of the `count` samples whose turn it is.
+
+        All samples stand in one random circle, and each round goes on where the last one stopped.
+        So plain training takes every sample once before it takes any twice.
+        """
+        turns = generator(self.seed, "turns", 0).random(order.max() + 1)
+        circle = np.argsort(turns[order], kind="stable")
+        return np.sort(np.roll(circle, -round(laps * len(order)))[:count])
