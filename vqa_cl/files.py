@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -93,3 +93,12 @@ def files_below(folder: Path) -> list[Path]:
 def digest(text: str) -> str:
     """A short hash. Cache entries and sweep folders are named by it."""
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def flattened(settings: Mapping[str, Any], above: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    found: dict[str, Any] = {}
+    for name, value in settings.items():
+        key = f"{above}{name}"
+        found |= flattened(value, f"{key}.") if isinstance(value, dict) else {key: value}
+    return found

@@ -7,9 +7,10 @@ defaults:
 select: accuracy
 train:
   evaluations: 1
+  warmup: 0.25
 tries_with: seed=0 train.steps=600
 tries:
-  none: [train.lr=0.002, train.lr=0.003, train.lr=0.005]
+  none: [train.lr=0.002, train.lr=0.003, train.lr=0.004]
   paced:
     - curriculum.start=0.2 curriculum.ramp=0.8
     - curriculum.start=0.5 curriculum.ramp=0.4

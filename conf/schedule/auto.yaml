@@ -5,5 +5,5 @@ train:
   optimiser: adamw
   lr: 0.002
   max_grad_norm: 5
-  warmup: 0.05
+  warmup: ${warmup_for:${train.steps}}  # 0.05, or up to 0.25 of a short budget.
   decay: late

@@ -1,13 +1,12 @@
 """`vqa-cl report` on real runs, and on copies of them with constructed accuracies."""
 
-import csv
 import json
 import shutil
 from copy import deepcopy
-from html.parser import HTMLParser
 
 import pytest
 from helpers import BLIND, TINY, TINY_CLEVR, results_in, write_csv
+from reports import Page, reported, rows
 
 from vqa_cl.cli import main
 
@@ -29,7 +28,7 @@ def sweep(tmp_path_factory):
 def constructed(sweep, tmp_path, monkeypatch):
     """Writes a run like the sweep's, with the given accuracy on both splits."""
     monkeypatch.setattr("vqa_cl.cli.report.accuracy_plots", lambda _: [])
-    monkeypatch.setattr("vqa_cl.cli.report.selection_plots", lambda _: [])
+    monkeypatch.setattr("vqa_cl.cli.report.selection_plots", lambda *_: [])
 
     def write(curriculum, seed, accuracy, dataset="demo", features="a", **finetune):
         results = deepcopy(results_in(next(sweep.glob(f"*_{curriculum}_*"))))
@@ -47,32 +46,6 @@ def constructed(sweep, tmp_path, monkeypatch):
         return folder
 
     return write
-
-
-def rows(folder, table, **wanted):
-    with (folder / "report.csv").open(encoding="utf-8-sig", newline="") as file:
-        found = [row for row in csv.DictReader(file) if row["table"] == table]
-    return [row for row in found if wanted.items() <= row.items()]
-
-
-def reported(*folders):
-    assert main(["report", *map(str, folders)]) == 0
-    return folders[0]
-
-
-class Page(HTMLParser):
-    def __init__(self, folder):
-        super().__init__()
-        self.tags, self.text, self.pictures = set(), "", {}
-        self.feed((folder / "report.html").read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        if tag == "img":
-            self.pictures[dict(attrs)["alt"]] = dict(attrs)["src"]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_a_sweep_with_controls(sweep, capsys):
@@ -105,8 +78,9 @@ def test_a_sweep_with_controls(sweep, capsys):
     page = Page(sweep)
     assert [title.partition(":")[0] for title in page.pictures] == [
         "Accuracy",
-        "What was trained on",
+        "What was chosen",
         "Scores and thresholds",
+        "Data map",
     ]
     assert all(source.startswith("data:image/png") for source in page.pictures.values())
     assert not page.tags & {"script", "link"}

@@ -25,6 +25,17 @@ RUNS = {
     "ecl": (*TINY, *STEPS, "curriculum.p=0.4"),
     "css": (*TINY, *STEPS, "model=css", "augment=none", "curriculum=answerh", "train.epochs=4"),
     "hardex": (*TINY_CLEVR, *STEPS, "curriculum=hardex", "regularizer=dropout", "train.epochs=6"),
+    "budget": (
+        *TINY,
+        *STEPS,
+        "augment=none",
+        "curriculum=paced",
+        "curriculum.reference_epochs=1",
+        "train.steps=20",
+        "train.rounds=7",
+        "train.evaluations=2",
+        "dataset.label_noise=0.2",
+    ),
     "rivals": (
         *TINY,
         *STEPS,
@@ -46,7 +57,9 @@ def test_a_run_that_is_killed_again_and_again(cli, tmp_path, capsys, name, minut
     killed_at(3, cli, *RUNS[name], f"save_minutes={minutes}", out=out)
     for _ in range(30):
         try:
-            with at_call({"ecl": 31, "css": 19, "hardex": 6, "rivals": 17}[name], kill):
+            with at_call(
+                {"ecl": 31, "css": 19, "hardex": 6, "rivals": 17, "budget": 8}[name], kill
+            ):
                 assert main(["train", f"resume={out}"]) == 0
             break
         except Killed:

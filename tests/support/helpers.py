@@ -55,7 +55,7 @@ def weights_in(folder):
 def without_times(epochs):
     """Also without the mix of kinds, which release 0.1 did not record."""
     return [
-        {key: value for key, value in e.items() if "seconds" not in key and key != "kinds"}
+        {k: v for k, v in e.items() if "seconds" not in k and k not in ("kinds", "reference")}
         for e in epochs
     ]
 
@@ -64,6 +64,7 @@ def assert_same_run(first, second):
     """Two run folders, bit for bit."""
     torch.testing.assert_close(weights_in(first), weights_in(second), atol=0, rtol=0)
     ours, theirs = results_in(first), results_in(second)
+    assert (first / "history.parquet").read_bytes() == (second / "history.parquet").read_bytes()
     assert without_times(ours["epochs"]) == without_times(theirs["epochs"])
     assert (ours["metrics"], ours["before_finetune"]) == (
         theirs["metrics"],

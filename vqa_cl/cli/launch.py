@@ -41,6 +41,7 @@ from vqa_cl.files import digest
 from vqa_cl.prepare.settings import GENERATORS
 from vqa_cl.runtime.device import is_out_of_memory
 from vqa_cl.runtime.ranks import Ranks
+from vqa_cl.storage.trackers import TRACKERS
 
 # Where and how a run is kept. None of these changes a result.
 HOUSEKEEPING = (
@@ -50,7 +51,7 @@ HOUSEKEEPING = (
     "control",
     "resident_share",
     "save_minutes",
-    "tensorboard",
+    *TRACKERS,
     "tries",
     "tries_with",
 )
@@ -80,6 +81,7 @@ class Job(Generic[S]):
     overridden: list[str]  # The keys on the command line.
     plain: dict[str, Any]  # The settings as JSON holds them.
     swept: bool = False
+    typed: Sequence[str] = ()  # The command line's settings, as KEY=VALUE.
 
 
 def folder_name(choices: dict[str, str], plain: dict[str, Any]) -> str:
@@ -227,6 +229,7 @@ def _job(config: DictConfig, state: HydraConf) -> Job[Any]:
         overridden=typed,
         plain=plain,
         swept=swept,
+        typed=[*state.overrides.task],
     )
 
 
@@ -260,7 +263,13 @@ def _by_recipe(papers: object, ours: object, *, _root_: DictConfig) -> object:
     return ours if _root_.get("amended") else papers
 
 
+def _warmup_for(steps: int | None) -> float:
+    """150 steps, within 5% to 25% of the stage. After far fewer, UpDn's attention can stall."""
+    return round(min(max(150 / steps, 0.05), 0.25), 4) if steps else 0.05
+
+
 OmegaConf.register_new_resolver("by_recipe", _by_recipe, replace=True)
+OmegaConf.register_new_resolver("warmup_for", _warmup_for, replace=True)
 
 
 def run_hydra(command: str, arguments: Sequence[str], task: Callable[[DictConfig], None]) -> None:

@@ -23,6 +23,7 @@ INPUT_KEYS = frozenset(
         "augment.paraphrase.model",
         "augment.teacher.checkpoint",
         "checkpoint",
+        "curriculum.table",
         "curriculum.tree",
         "dataset.benchmark",
         "dataset.detector",

@@ -3,21 +3,25 @@
 import argparse
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 from vqa_cl import console
 from vqa_cl.reporting import formats, terminal
 from vqa_cl.reporting.cautions import cautions
-from vqa_cl.reporting.groups import group_runs
+from vqa_cl.reporting.groups import Group, collect, differing, group_runs
+from vqa_cl.reporting.methods import methods_table
 from vqa_cl.reporting.plateau import plateau_plots, plateau_table
 from vqa_cl.reporting.plots import accuracy_plots
+from vqa_cl.reporting.regimes import regimes_plots, regimes_table
 from vqa_cl.reporting.runs import find_runs
+from vqa_cl.reporting.samples import data_maps, galleries
 from vqa_cl.reporting.selection_plots import selection_plots
-from vqa_cl.reporting.tables import build_tables, example_table, question_type_table
+from vqa_cl.reporting.tables import Table, build_tables, example_table, question_type_table
 from vqa_cl.storage.migrations import unlisted_report_files
 from vqa_cl.storage.run_folder import RunFolder
 
-PAGE = "report.html"
+PAGE, DETAILED = "report.html", 8
 WRITERS = {
     "report.md": formats.to_markdown,
     "report.csv": formats.to_csv,
@@ -26,8 +30,13 @@ WRITERS = {
 }
 
 
-def report(folders: Sequence[Path], into: Path | None = None) -> Path:
-    runs, left_out = find_runs(folders)
+def report(
+    folders: Sequence[Path],
+    into: Path | None = None,
+    against: Path | None = None,
+    every_plot: bool = False,
+) -> Path:
+    runs, evaluations, left_out = find_runs(folders)
     out = RunFolder(into or folders[0], "report", final_file=None)
     plots = [
         f"{formats.PLOT_FOLDER}/{p.name}"
@@ -36,18 +45,25 @@ def report(folders: Sequence[Path], into: Path | None = None) -> Path:
     out.adopt(unlisted_report_files(out.path / PAGE, formats.TITLE, [*WRITERS, *plots]))
     out.require_free([*WRITERS, *plots])
     groups, kept_apart = group_runs(runs)
-    tables = build_tables(groups)
-    tables += [table for table in [plateau_table(groups)] if table.rows]
+    tables = [regimes_table(groups), *build_tables(groups), plateau_table(groups)]
+    tables = [
+        table for table in (methods_table(groups, evaluations, against), *tables) if table.rows
+    ]
     for table in tables:
-        console.say(f"\n{table.title}", style="bold")
-        console.say(table.explanation)
-        numeric = [table.is_numeric(column) for column in table.columns]
-        terminal.show_table(table.columns, table.texts(), numeric)
+        _show(table)
     long_ones = question_type_table(groups), example_table(groups)  # Only for the files.
+    keys, (detailed, spared) = differing(groups), _in_detail(groups, every_plot)
     found = formats.Report(
-        notes=[*kept_apart, *cautions(groups), *left_out],
+        notes=[*kept_apart, *cautions(groups), *left_out, *spared],
         tables=[*tables, *(table for table in long_ones if table.rows)],
-        plots=[*accuracy_plots(groups), *plateau_plots(groups), *selection_plots(groups)],
+        plots=[
+            *regimes_plots(groups),
+            *accuracy_plots(groups),
+            *plateau_plots(groups),
+            *selection_plots(detailed, keys),
+            *data_maps(detailed, keys),
+        ],
+        galleries=[*galleries(detailed, keys)],
     )
     out.take_back(plots)
     for number, plot in enumerate(found.plots):
@@ -58,6 +74,24 @@ def report(folders: Sequence[Path], into: Path | None = None) -> Path:
     return out.path / PAGE
 
 
+def _show(table: Table) -> None:
+    console.say(f"\n{table.title}", style="bold")
+    console.say(table.explanation)
+    for part in table.parts(console.stdout.width) if console.stdout.is_terminal else [table]:
+        numeric = [part.is_numeric(column) for column in part.columns]
+        terminal.show_table(part.columns, part.texts(), numeric)
+
+
+def _in_detail(groups: Sequence[Group], every: bool) -> tuple[list[Group], list[str]]:
+    """The groups that get plots of their own: the curricula take turns, each from its best."""
+    ranked = sorted(groups, key=lambda group: (-len(group.runs), -(group.holdout or 0)))
+    turns = zip_longest(*collect((g for g in ranked if not g.first.is_random), lambda g: g.name))
+    ordered = [group for turn in turns for group in turn if group]
+    shown = ordered if every else ordered[:DETAILED]
+    note = f"What was chosen is plotted for {len(shown)} of {len(ordered)} groups; add --all-plots."
+    return [group for group in groups if group in shown], [note] * (shown != ordered)
+
+
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
         "vqa-cl report",
@@ -66,5 +100,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("folders", metavar="DIR", nargs="+", type=Path)
     parser.add_argument("--out", metavar="DIR", type=Path, help="write there instead")
+    parser.add_argument("--against", metavar="DIR", type=Path, help="the baseline's run folder")
+    parser.add_argument("--all-plots", action="store_true", help=f"for more than {DETAILED} groups")
     given = parser.parse_args(arguments)
-    report([folder.expanduser() for folder in given.folders], given.out and given.out.expanduser())
+    into, against = (path and path.expanduser() for path in (given.out, given.against))
+    report([folder.expanduser() for folder in given.folders], into, against, given.all_plots)

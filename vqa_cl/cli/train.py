@@ -23,7 +23,7 @@ from vqa_cl.evaluation.results import (
     last_stage,
     needs_control,
 )
-from vqa_cl.files import digest, read_versioned
+from vqa_cl.files import digest, flattened, read_versioned
 from vqa_cl.pipeline.run import changed_inputs, run
 from vqa_cl.pipeline.settings import RunSettings, completed, unread_model_keys
 from vqa_cl.plugins import plugin_of
@@ -34,8 +34,8 @@ from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import MODEL_FILES
 from vqa_cl.storage.migrations import upgraded_settings
 from vqa_cl.storage.run_folder import (
-    BY_IMAGE_FILE,
     CONFIG_FILE,
+    FINDINGS,
     LOG_FILE,
     PROGRESS,
     RESULTS_FILE,
@@ -46,6 +46,7 @@ from vqa_cl.storage.run_folder import (
     has_progress,
     occupied,
 )
+from vqa_cl.storage.trackers import TRACKERS, Trackers
 from vqa_cl.storage.workspace import Workspace
 from vqa_cl.storage.writing import WriteError
 
@@ -58,7 +59,7 @@ CHANGEABLE = (
     "precision",
     "resident_share",
     "save_minutes",
-    "tensorboard",
+    *TRACKERS,
 )
 S = TypeVar("S")
 
@@ -69,6 +70,8 @@ class TrainConfig(RunSettings):
     control: bool = False  # Also train on random subsets of the sizes that the curriculum chose.
     save_minutes: float = Workspace.save_seconds / 60  # Between saves within an epoch.
     tensorboard: bool = False
+    wandb: bool = False
+    mlflow: bool = False
     # By curriculum: settings, as one would type them, of which the hold-out chooses the best.
     tries: dict[str, list[str]] = field(default_factory=dict)
     tries_with: str = "seed=0"  # What the tries run with, so that many jobs share them.
@@ -76,8 +79,12 @@ class TrainConfig(RunSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number("save_minutes", self.save_minutes, 0)
-        if self.tensorboard:
-            import_extra("tensorboard", "tensorboard", "tensorboard=true")
+        for name in self.trackers:
+            import_extra(name, name, f"{name}=true")
+
+    @property
+    def trackers(self) -> list[str]:
+        return [name for name in TRACKERS if getattr(self, name)]
 
 
 def train(job: Job[TrainConfig]) -> None:
@@ -144,7 +151,7 @@ def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
     earlier = RunRecord.load(job.out)
     copied = earlier.control_of if earlier else None
     job = _as_stored(job, upgraded_settings(earlier.settings)) if earlier else job
-    record = RunRecord(job.plain, choices, str(Path.cwd()), runtime.arithmetic, copied)
+    record = RunRecord(job.plain, choices, str(Path.cwd()), runtime.arithmetic, copied, job.typed)
     _train(job, record, runtime)
     if job.settings.control:
         _train_control(job, record, runtime)
@@ -162,9 +169,9 @@ def _as_stored(job: Job[TrainConfig], earlier: dict[str, Any]) -> Job[TrainConfi
 
 def _train(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
     config, folder, ranks = job.settings, RunFolder(job.out, "train", None), runtime.ranks
-    curves = job.out / "tensorboard" if config.tensorboard and ranks.first else None
+    trackers = Trackers(config.trackers * ranks.first, job.out, record.settings)
     cache, seconds = StageCache(config.cache), 60 * config.save_minutes
-    workspace = Workspace(cache, runtime, job.out / PROGRESS, seconds, curves)
+    workspace = Workspace(cache, runtime, job.out / PROGRESS, seconds, trackers)
     with ExitStack() as stack:
         with ranks.first_goes_ahead():
             if ranks.first:
@@ -179,7 +186,7 @@ def _train(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
         if ranks.first:
             for name, model in models.items():
                 folder.write(name, model.save)
-            origin = ("choices", "settings", "control_of")
+            origin = ("choices", "settings", "control_of", "typed")
             folder.write_results(results, {key: getattr(record, key) for key in origin})
             clear_progress(job.out, results.stages)
         show_outcome(results, job.out)
@@ -207,8 +214,8 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
         )
     folder.adopt([RUN_FILE, CONFIG_FILE] if earlier else [])
     predictions = [f"predictions/{path.name}" for path in job.out.glob("predictions/*.json")]
-    growing = [] if earlier else [PROGRESS, LOG_FILE, *["tensorboard"] * job.settings.tensorboard]
-    folder.require_free([CONFIG_FILE, *MODEL_FILES, BY_IMAGE_FILE, *predictions, *growing])
+    growing = [] if earlier else [PROGRESS, LOG_FILE, *job.settings.trackers]
+    folder.require_free([CONFIG_FILE, *MODEL_FILES, *FINDINGS, *predictions, *growing])
     record.save(folder)
     return False
 
@@ -277,7 +284,7 @@ def resumed_job(schema: type[S], arguments: Sequence[str]) -> Iterator[Job[S]]:
     os.chdir(record.started_in if Path(record.started_in).is_dir() else here)
     try:
         settings, plain = typed_settings(schema, upgraded_settings(record.settings) | typed)
-        yield Job(settings, out, record.choices, ["resume"], plain)
+        yield Job(settings, out, record.choices, ["resume"], plain, typed=record.typed)
     finally:
         os.chdir(here)
 
@@ -289,9 +296,5 @@ def resume_command(out: Path, settings: dict[str, Any], ranks: int) -> str:
     return f"{program} train {shlex.join(arguments)}"
 
 
-def _targets(settings: dict[str, Any], above: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _targets(value, f"{above}{key}.")
-        elif key == "_target_":
-            yield f"{above}{key}", str(value)
+def _targets(settings: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(key, str(v)) for key, v in flattened(settings).items() if key.endswith("._target_")]

@@ -65,7 +65,8 @@ class Paced(Curriculum):
         if self.order != "random" and self.difficulty != "length":
             column = None if self.difficulty == "reference" else str(self.difficulty)
             self.reference_source = ReferenceSource(self.reference_epochs, column, self.table)
-        self.load_state_dict({"seed": None})
+        self._seed: int | None = None  # Of its ties, and of its random order.
+        self._ranking: NDArray[np.int64] | None = None
 
     def rounds_within(self, steps: int) -> int:
         return ROUNDS
@@ -98,8 +99,7 @@ class Paced(Curriculum):
         return {"seed": self._seed}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._seed: int | None = state["seed"]
-        self._ranking: NDArray[np.int64] | None = None
+        self._seed, self._ranking = state["seed"], None
 
 
 def _classes(pool: Pool) -> NDArray[Any] | None:

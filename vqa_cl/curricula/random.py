@@ -31,9 +31,10 @@ class RandomSubset(Curriculum):
                 f"not {counts!r}."
             )
         self.p, self.counts, self.lr_factors, self.sets_decay = p, listed, lr_factors, sets_decay
+        self._rounds = len(counts) if isinstance(counts, Sequence) else None
 
     def rounds_within(self, steps: int) -> int:
-        return len(self.counts) if len(self.counts) > 1 else super().rounds_within(steps)
+        return self._rounds or super().rounds_within(steps)
 
     def plan(self, epoch: Epoch) -> Plan:
         if self.counts:

@@ -257,7 +257,9 @@ class Questions:
             written = json.loads((folder / WRITTEN_FILE).read_bytes())
             columns["written"] = Column(np.array(written["codes"], np.int32), written["names"])
         conventions = Conventions(**document.get("conventions", {}))
-        return cls(ids=document["ids"], scores=scores, conventions=conventions, **columns)
+        return cls(
+            document["ids"], scores=scores, conventions=conventions, corrupted=None, **columns
+        )
 
 
 def require_unique(ids: Sequence[QuestionId], source: Path | str) -> None:

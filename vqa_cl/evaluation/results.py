@@ -1,9 +1,10 @@
 """What a run found: its predictions, their form in results.json, and what to warn of."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from vqa_cl.data.questions import Questions
 from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import harmonic, shifted_pair
 from vqa_cl.evaluation.metric import Accuracy, Metrics, accuracy, warn_of_form
+from vqa_cl.files import digest
 
 RESULTS_FORMAT = 1
 LEAST_QUESTIONS, NEARLY_EMPTY_SHARE = 20, 0.02
@@ -41,6 +43,13 @@ class Predictions:
     def accuracy(self) -> Accuracy | None:
         """None for a split without annotations."""
         return accuracy(self.questions, self.answers) if self.questions.annotated else None
+
+    @property
+    def asked(self) -> str:
+        """A hash that is equal for the same questions and metric, whichever files held them."""
+        questions = self.questions
+        pairs = sorted(zip(map(str, questions.ids), questions.majority[:], strict=True))
+        return digest(json.dumps([questions.conventions.metric, pairs]))
 
     def to_json(self) -> str:
         """The official results format, which the evaluation server takes."""
@@ -130,6 +139,7 @@ class Results:
     baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     prior_shift: dict[str, float] = field(default_factory=dict)
     selected: dict[str, Any] = field(default_factory=dict)  # The epoch that the hold-out chose.
+    files: dict[str, Callable[[Path], object]] = field(default_factory=dict)  # Others to write.
 
     @property
     def shifted_pair(self) -> list[str]:
@@ -170,6 +180,7 @@ class Results:
             "format": RESULTS_FORMAT,
             "metrics": self.metrics,
             "metric": {name: p.questions.conventions.metric for name, p in splits if p.accuracy},
+            "asked": {name: p.asked for name, p in splits if p.accuracy},
             "before_finetune": self.before_finetune,
             "last_epoch": self.last_epoch,
             "best_on_test": self.best_on_test,

@@ -1,7 +1,7 @@
 """The run folder of a user's own loop, and its equal-budget control."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from vqa_cl.evaluation.results import (
     RESULTS_FORMAT,
     Results,
     best_epochs,
+    control_settings,
     curriculum_code,
     last_stage,
 )
@@ -30,7 +31,7 @@ from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
 
 
 class Control(RandomSubset):
-    """Random samples, in each epoch as many as the finished run in `folder` trained on.
+    """Random samples, in each epoch as many as the run in `folder` chose, at its rates.
 
     Example:
         CurriculumSampler(Control("outputs/study/ecl"), len(data), epochs=5)
@@ -40,14 +41,15 @@ class Control(RandomSubset):
         results = read_versioned(Path(folder).expanduser() / RESULTS_FILE, RESULTS_FORMAT)
         if not results.get("epochs"):
             raise UserError(f"{folder} holds no training run.")
-        super().__init__(0, [epoch["trained_on"] for epoch in last_stage(results["epochs"])])
+        self.given = control_settings(last_stage(results["epochs"]))
+        super().__init__(0, **self.given)
         choice, settings = results["choices"]["curriculum"], results["settings"]["curriculum"]
         self.copied = {"choice": choice, "settings": settings, **curriculum_code(results)}
 
 
 def describe_curriculum(curriculum: Curriculum) -> Plugin:
     if isinstance(curriculum, Control):
-        return plugin_of(RandomSubset, p=0, counts=list(curriculum.counts))
+        return plugin_of(RandomSubset, p=0, **curriculum.given)
     return _as_json(plugin_of(type(curriculum)) | settings_of(curriculum))
 
 
@@ -68,6 +70,7 @@ def write_run(
     names: Mapping[str, str],
     settings: Mapping[str, object],
     generated: bool,
+    files: Mapping[str, Callable[[Path], object]],
 ) -> Path:
     """`names` has those of the model and the data set."""
     if not (metrics := epochs[-1]["metrics"]):
@@ -100,11 +103,15 @@ def write_run(
             "seed": seed,
             "curriculum": described,
             "augment": {"method": "none"},
-            "train": _as_json({"epochs": len(epochs), **settings}, exact=True),
+            "train": _as_json(settings, exact=True),
         },
         "control_of": curriculum.copied if isinstance(curriculum, Control) else None,
     }
-    RunFolder(out, "loop").write_text(RESULTS_FILE, json.dumps(document, indent=1))
+    folder = RunFolder(out, "loop")
+    folder.require_free(files)
+    for file, save in files.items():
+        folder.write(file, save)
+    folder.write_text(RESULTS_FILE, json.dumps(document, indent=1))
     return out
 
 

@@ -42,7 +42,9 @@ class CurriculumTrainer(Trainer):
         curriculum: Curriculum,
         text: Sequence[str] | None = None,
         kinds: Sequence[str] | None = None,
+        types: Sequence[str] | None = None,
         answers: Sequence[str] = (),
+        reference: Any = None,
         **named: Any,
     ) -> None:
         super().__init__(*given, **named)
@@ -56,7 +58,9 @@ class CurriculumTrainer(Trainer):
             score=lambda: self.judge_all(self.train_dataset),
             text=text,
             kinds=kinds,
+            types=types,
             answers=answers,
+            reference=reference,
         )
         self._curriculum, self._last_rate = curriculum, 0.0
         self.sampler = self._new_sampler(curriculum)
@@ -98,6 +102,7 @@ class CurriculumTrainer(Trainer):
 
     def train(self, *given: Any, **named: Any) -> Any:
         self.sampler = self._new_sampler(self._curriculum)
+        self.sampler.accumulation = self.args.gradient_accumulation_steps
         return super().train(*given, **named)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:

@@ -1,6 +1,7 @@
 """A curriculum as a `torch.utils.data.Sampler`."""
 
 import json
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,33 +22,37 @@ from vqa_cl.curricula.base import (
     Curriculum,
     Epoch,
     Plan,
-    Scores,
-    Statistic,
     defines,
     step_weights,
 )
-from vqa_cl.curricula.ecl import ECL, ENTROPIES
-from vqa_cl.data.questions import Column
 from vqa_cl.data.text import own_answer_class
 from vqa_cl.errors import Caution, UserError, require_choice, require_format, require_number
 from vqa_cl.integrations.folder import as_metrics, describe_curriculum, write_run
+from vqa_cl.integrations.pool import OwnPool
 from vqa_cl.integrations.scores import judge_answers
 from vqa_cl.runtime.device import generator
 from vqa_cl.runtime.ranks import Ranks
+from vqa_cl.storage.migrations import as_it_began
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, plain_state
+from vqa_cl.training.budget import Budget, is_marked
+from vqa_cl.training.export import history_files
+from vqa_cl.training.history import History
 from vqa_cl.training.optimiser import DECAYS, lr_factor, planned_factor
 from vqa_cl.training.rounds import plan_epoch
 
 FORMAT = 1
-STAGE = "train"
+STAGE, DETAILED_ROUNDS = "train", 10
 
 
 class CurriculumSampler(Sampler[int]):
     """Gives the sample numbers that `curriculum` chooses, for `epochs` epochs.
 
+    With `steps` and `batch_size`, that budget is cut into `epochs` equal rounds, or by default
+    into as many as the curriculum likes.
+
     `score()` runs the model over all `size` samples in order. It returns their losses, or their
     losses and uncertainties. `embed()` returns a row of features for each. Only curricula that
-    use them need those two, or `text`, `kinds` and `answers`.
+    use them need those two, or `text`, `kinds`, `types`, `answers` and `reference`.
 
     Example:
         sampler = CurriculumSampler(InfoBatch(), len(data), epochs=5)
@@ -66,23 +71,46 @@ class CurriculumSampler(Sampler[int]):
         self,
         curriculum: Curriculum,
         size: int,
-        epochs: int,
+        epochs: int | None = None,
         *,
+        steps: int | None = None,
+        batch_size: int | None = None,
         seed: int = 0,
-        score: Callable[[], Any] | None = None,
+        score: Callable[..., Any] | None = None,
         embed: Callable[[], Any] | None = None,
         text: Sequence[str] | None = None,
         kinds: Sequence[str] | None = None,
+        types: Sequence[str] | None = None,
         answers: Sequence[str] = (),
+        reference: Any = None,
     ) -> None:
         if not isinstance(curriculum, Curriculum):
             raise UserError(f"The sampler takes a curriculum such as ECL(), not {curriculum!r}.")
-        for name, value, least in (("size", size, 1), ("epochs", epochs, 1), ("seed", seed, 0)):
-            require_number(name, value, least, whole=True)
+        require_number("seed", seed, 0, whole=True)
+        counts = {"size": size, "epochs": epochs, "steps": steps, "batch_size": batch_size}
+        for name, value in counts.items():
+            if value is not None:
+                require_number(name, value, 1, whole=True)
+        self._budget = None
+        if steps and batch_size:
+            epochs = min(epochs or curriculum.rounds_within(steps), steps)
+            self._budget = Budget(steps, batch_size, epochs, seed)
+        elif steps or not epochs:
+            raise UserError("Give the sampler `epochs=`, or `steps=` with `batch_size=`.")
         if distributed.is_initialized() and distributed.get_world_size() > 1:
             raise UserError("The sampler runs in one process. For several, use `vqa-cl train`.")
         self.curriculum, self.size, self.last, self.seed = curriculum, size, epochs, seed
-        self._pool = OwnPool(size, text, kinds, score, embed)
+        self._pool = OwnPool(size, text, kinds, types, score, embed)
+        self._reference = None
+        if curriculum.reference_source:
+            if reference is None:
+                raise UserError(
+                    f"{type(curriculum).__name__} needs `reference=`: each sample's loss under a "
+                    "model that has not trained on it, or another difficulty."
+                )
+            self._reference = self._pool.values("reference", reference, 1)
+        self._history = History(np.zeros(size, np.float32))
+        self.accumulation = 1  # How many calls of `update` make one optimiser step.
         self._answers = Answers([own_answer_class(str(a)) for a in answers], own_answer_class)
         self.records: list[EpochRecord] = []  # Of the epochs that have ended.
         self.grouped = False  # Whether the loop's loss follows `plan.groups`.
@@ -100,7 +128,9 @@ class CurriculumSampler(Sampler[int]):
 
     @property
     def progress(self) -> float:
-        """From 0 to 1. Each epoch is an equal share, whatever its size."""
+        """From 0 to 1. Without a budget, each epoch is an equal share, whatever its size."""
+        if self._budget:
+            return self._budget.share(self.records, self.position)
         within = self.position / max(len(self._open.plan.order), 1) if self._open else 0
         return (len(self.records) + within) / self.last
 
@@ -150,6 +180,7 @@ class CurriculumSampler(Sampler[int]):
                 "This curriculum groups the answers, so use sampler.losses for the loss."
             )
         self.position += len(losses)
+        epoch.record["batches"] = epoch.record.get("batches", 0) + 1
         self._losses.append(plain := losses.detach().float().clone())
         epoch.record["training_seconds"] += (now := time.perf_counter()) - self._clock
         self._clock, weights = now, step_weights(self.curriculum.weigh, plain)
@@ -174,6 +205,11 @@ class CurriculumSampler(Sampler[int]):
         ):
             raise UserError("This curriculum needs each batch's losses: call sampler.update.")
         self.curriculum.observe(plan, losses)
+        self._history.add(record["epoch"], plan.order[: len(losses)], losses)
+        batches = record.pop("batches", 0)  # A loop that never calls `update` does not tell.
+        record["steps"] = (
+            math.ceil(batches / self.accumulation) if batches or not len(plan.order) else None
+        )
         loss = float(losses.mean(dtype=np.float64)) if len(losses) else None
         self.records.append(
             record | {"trained_on": len(plan.order), "loss": loss, "metrics": metrics}
@@ -195,27 +231,35 @@ class CurriculumSampler(Sampler[int]):
         if len(self.records) < self.last:
             raise UserError(f"Only {len(self.records)} of the {self.last} epochs have ended.")
         names = {"model": model, "dataset": dataset}
+        length = {"steps": self._budget.batches} if self._budget else {"epochs": self.last}
         return write_run(
             Path(out).expanduser(),
             self.curriculum,
             self.records,
             self.seed,
             names,
-            settings,
+            length | settings,
             generated,
+            history_files(self._history, {"question": self._pool.text, "kind": self._pool.kind}),
         )
 
     def state_dict(self) -> dict[str, Any]:
         """Plain data and tensors, at any step. Save it with the model and the optimiser."""
         epoch = self._open and replace(self._open, losses=self._seen()).to_plain()
         state = {"format": FORMAT, "run": self._identity, "records": self.records, "epoch": epoch}
+        state["history"] = self._history.state_dict()
         return deepcopy(state) | {"curriculum": plain_state(self.curriculum)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         require_format(state.get("format"), FORMAT, "The sampler's state")
-        if state["run"] != self._identity:
+        settings, end = json.JSONDecoder().raw_decode(state["run"])
+        if "history" not in state:  # An earlier release saved it, under that release's defaults.
+            self.curriculum = as_it_began(self.curriculum, settings)
+        now = describe_curriculum(self.curriculum)
+        if now | settings != now or not self._identity.endswith(state["run"][end:]):
             raise UserError(f"The saved sampler was {state['run']}, and this is {self._identity}.")
         state = deepcopy(state)
+        self._history.load_state_dict(state.get("history", self._history.state_dict()))
         self.curriculum.load_state_dict(state["curriculum"])
         self.records = state["records"]
         self._begin(state["epoch"] and OpenEpoch.from_plain(state["epoch"]))
@@ -223,7 +267,10 @@ class CurriculumSampler(Sampler[int]):
     @property
     def _identity(self) -> str:
         settings = json.dumps(describe_curriculum(self.curriculum))
-        return f"{settings} on {self.size:,} samples for {self.last} epochs with seed {self.seed}"
+        length, budget = f"{self.last} epochs", self._budget
+        if budget:
+            length = f"{budget.batches:,} steps of {budget.batch_size:,} in {self.last} rounds"
+        return f"{settings} on {self.size:,} samples for {length} with seed {self.seed}"
 
     def _begin(self, epoch: OpenEpoch | None) -> None:
         self._open, self._served, self._clock = epoch, False, time.perf_counter()
@@ -240,68 +287,18 @@ class CurriculumSampler(Sampler[int]):
             rng, pool = generator(self.seed, STAGE, number), self._pool
             score, embed = partial(pool.score, self.curriculum), pool.embed if pool.embeds else None
             epoch = Epoch(number, self.last, pool, rng, score, embed, self._answers)
-            planned = plan_epoch(self.curriculum, epoch, STAGE, Ranks())
+            epoch = replace(epoch, reference=self._reference, can_score=pool.scores)
+            planned = plan_epoch(
+                self.curriculum,
+                epoch,
+                STAGE,
+                Ranks(),
+                budget=self._budget,
+                done=self.records,
+                detailed=not self._budget or is_marked(number, self.last, DETAILED_ROUNDS),
+            )
             if why := planned.record.get("skipped"):
                 warnings.warn(f"Epoch {number} is skipped: {why}.", Caution, stacklevel=2)
             self._begin(planned)
             return planned
         return self._open
-
-
-class OwnPool:
-    program = targets = store = corrupted = None
-
-    def __init__(
-        self,
-        size: int,
-        text: Sequence[str] | None,
-        kinds: Sequence[str] | None,
-        score: Callable[[], Any] | None,
-        embed: Callable[[], Any] | None,
-    ) -> None:
-        self._size, self._score, self._embed, self.embeds = size, score, embed, embed is not None
-        self.text, self.kind = self._column("text", text), self._column("kinds", kinds)
-
-    def __len__(self) -> int:
-        return self._size
-
-    def score(self, curriculum: Curriculum, statistic: Statistic | None = None) -> Scores:
-        """The user's uncertainty stands in for either of ECL's entropies."""
-        name = type(curriculum).__name__
-        if self._score is None:
-            raise UserError(f"{name} ranks the samples, so give the sampler `score=`.")
-        if statistic is not None and statistic not in ENTROPIES.values():
-            raise UserError(
-                f"{name} asks for a statistic of the logits, which `score` cannot give."
-            )
-        with torch.no_grad():
-            found = self._score()
-        if isinstance(found, tuple):
-            return Scores(self._values("score", found[0], 1), self._values("score", found[1], 1))
-        if statistic and not (isinstance(curriculum, ECL) and curriculum.q == 0):
-            raise UserError(f"{name} needs `score` to return (losses, uncertainties).")
-        return Scores(self._values("score", found, 1), np.zeros(self._size, np.float32))
-
-    def embed(self, width: int) -> NDArray[np.float32]:
-        assert self._embed is not None
-        with torch.no_grad():
-            features = self._values("embed", self._embed(), 2)
-        shape = features.shape[1], width
-        return features @ np.random.default_rng(0).standard_normal(shape, np.float32)
-
-    def _values(self, source: str, given: Any, dimensions: int) -> NDArray[np.float32]:
-        values = torch.as_tensor(given).detach().float().cpu().numpy()
-        if values.ndim != dimensions or len(values) != self._size:
-            each = "one value" if dimensions == 1 else "a row"
-            raise UserError(
-                f"`{source}` must give {each} for each of the {self._size:,} samples, and gave "
-                f"shape {values.shape}."
-            )
-        if not np.isfinite(values).all():
-            raise UserError(f"`{source}` gave values that are not finite.")
-        return values
-
-    def _column(self, name: str, values: Sequence[str] | None) -> Column | None:
-        if values is not None and len(values) != self._size:
-            raise UserError(f"`{name}` has {len(values):,} entries for {self._size:,} samples.")
-        return None if values is None else Column.of(map(str, values))

@@ -124,7 +124,7 @@ class Pretraining:
 
         entry = workspace.entry(label, "train", self.cache_inputs(), build, joint=True)
         if entry.cached:
-            with workspace.curves(label) as log:
+            with workspace.trackers.curves(label) as log:
                 for record in epochs_of(entry):
                     log(record)
         return entry

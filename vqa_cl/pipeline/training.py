@@ -1,18 +1,22 @@
 """The stages that train the student, and which of its models a run saves."""
 
 import time
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vqa_cl.augment.base import PoolSource
+from vqa_cl.data.conventions import QuestionId
+from vqa_cl.data.questions import Column
 from vqa_cl.data.samples import Samples, Split
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.results import Results, metrics_of, selected_epoch, warn_of_answer_order
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.pipeline.pretrain import Pretraining, epochs_of
 from vqa_cl.pipeline.setup import Given
+from vqa_cl.prepare.pictures import Pictures
 from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.checkpoint import (
     BEFORE_FINETUNE,
@@ -22,6 +26,7 @@ from vqa_cl.storage.checkpoint import (
     Checkpoint,
 )
 from vqa_cl.storage.progress import EpochRecord
+from vqa_cl.training.export import About, history_files
 from vqa_cl.training.rounds import Replay
 from vqa_cl.training.stage import FinetuneSettings, Stage, Trained
 
@@ -46,7 +51,8 @@ class Training:
         student, started = self.student.with_length(), time.perf_counter()
         trained = student.run()
         student.workspace.record("train", started)
-        self._note(trained)
+        train = student.data.train
+        self._note(trained, train.samples(student.vocabulary), train.questions.ids)
         return self._pretrained_again(trained.checkpoint, trained.epochs)
 
     def with_pool(self, stage: Stage, source: PoolSource, given: Given, seen: list[Seen]) -> Models:
@@ -56,7 +62,7 @@ class Training:
         if source.summary["pool"]:
             pool = source.pool(before)
             trained = self._finetune(stage, before, pool, self.student)
-            self._note(trained)
+            self._note(trained, pool)
             epochs = _until_kept(trained.epochs)
             if len(epochs) < len(trained.epochs):
                 models[LAST_EPOCH] = trained.last_checkpoint
@@ -118,8 +124,24 @@ class Training:
         workspace.record(stage.label, started)
         return trained
 
-    def _note(self, trained: Trained) -> None:
-        holdout, results = self.student.stage.holdout, self.results
+    def _note(self, trained: Trained, pool: Samples, ids: Sequence[QuestionId] = ()) -> None:
+        """`ids` are those of the pool's questions, if they are the user's own."""
+        holdout, results, train = self.student.stage.holdout, self.results, self.student.data.train
+        images = dict(enumerate(pool.store.keys if pool.store else ()))
+        images |= zip(train.rows.tolist(), train.questions.image.names, strict=True)
+        numbered = all(isinstance(key, int) and abs(key) < 2**63 for key in ids)
+        about: About = {
+            "question_id": (np.array(ids) if numbered else Column.of(map(str, ids)))
+            if ids
+            else None,
+            "image": Column(pool.image.astype(np.int32), [images[row] for row in sorted(images)]),
+            "question": pool.written or pool.text,
+            "answer": Column(pool.targets.top, trained.checkpoint.vocabulary.spelled_answers),
+            "kind": pool.kind,
+            "corrupted": pool.corrupted,
+        }
+        thumbnails = train.pictures.thumbnails if isinstance(train.pictures, Pictures) else None
+        results.files = history_files(trained.history, about, thumbnails)
         results.epochs += trained.epochs
         results.predictions_last, self.last = trained.last, trained.last_checkpoint
         results.selected = selected_epoch(trained.epochs, holdout.select if holdout else "last")

@@ -1,6 +1,8 @@
 """A split's pictures: resized once for a network that reads pixels, and compared for leaks."""
 
+import base64
 import hashlib
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,12 +17,12 @@ from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.errors import UserError, require_number
-from vqa_cl.formats.pictures import find_pictures, is_deep, load_picture
+from vqa_cl.formats.pictures import find_pictures, is_deep, load_picture, open_picture
 from vqa_cl.storage.cache import StageCache
 
 VERSION = 1
 FILE_NAME = "pixels.bin"
-BLOCK = 64
+BLOCK, THUMBNAIL = 64, 160
 _HASHED = re.compile(r"p[0-9a-f]{20}")  # How a picture that a table holds is named.
 _SPLIT_WORD = re.compile(r"train|val|test|dev")
 
@@ -40,15 +42,26 @@ class Pictures:
         """(images, side, side, 3), by memory map."""
         if side not in self._by_side:
             require_number("The network's picture_side", side, 1, 2048, whole=True)
-            paths = find_pictures(
-                self.folder() if callable(self.folder) else self.folder, self.images
-            )
+            paths = self._paths(self.images)
             self.keys[self.split] = pictures_key(paths, self.cache)
             inputs = {"version": VERSION, "pictures": self.keys[self.split], "side": side}
             entry = self.cache.entry("pixels", inputs, partial(_write, paths, side))
             shape = len(paths), side, side, 3
             self._by_side[side] = np.memmap(entry.path / FILE_NAME, np.uint8, "r", shape=shape)
         return self._by_side[side]
+
+    def thumbnails(self, images: Sequence[str]) -> list[str]:
+        """Small JPEGs in base64. There are none if the pictures cannot be read."""
+        found = []
+        with suppress(UserError):  # A run whose network reads no pictures must not fail over them.
+            for picture in map(open_picture, self._paths(images)):
+                picture.thumbnail((THUMBNAIL, THUMBNAIL))
+                picture.save(content := io.BytesIO(), "JPEG")
+                found.append(base64.b64encode(content.getvalue()).decode())
+        return found
+
+    def _paths(self, images: Sequence[str]) -> list[Path]:
+        return find_pictures(self.folder() if callable(self.folder) else self.folder, images)
 
 
 def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:

@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vqa_cl.errors import some
-from vqa_cl.reporting.groups import Group
+from vqa_cl.files import flattened
+from vqa_cl.reporting.comparisons import compare
+from vqa_cl.reporting.groups import Group, collect, frozen
+from vqa_cl.reporting.runs import UNKNOWN
 from vqa_cl.reporting.tables import VQA_SETS, harmonic_pairs, published
 
 _STATED = (
@@ -22,15 +25,41 @@ _STATED = (
 )
 
 
+def _shared(groups: Sequence[Group]) -> dict[str, object]:
+    """The main settings, and all that the user typed, where no run has another value."""
+    seen: dict[str, set[object]] = defaultdict(set)
+    runs = [(group, run) for group in groups for run in group.runs.values()]
+    typed = [
+        dict(one.lstrip("+").partition("=")[::2] for one in run.results.get("typed", ()))
+        for _, run in runs
+    ]
+    keys = [*_STATED, *(key for own in typed for key in own if key != "out")]
+    for (group, run), own in zip(runs, typed, strict=True):
+        stored = flattened(run.results["settings"])
+        for key in dict.fromkeys(keys):
+            sources = (group.settings,) if key in _STATED else (stored, own)
+            if found := [source[key] for source in sources if key in source]:
+                seen[key].add(str(found[0]))
+            elif key not in _STATED:
+                seen[key].add(None)
+    return {key: seen[key].pop() for key in dict.fromkeys(keys) if len(seen[key]) == 1}
+
+
 def cautions(groups: Sequence[Group]) -> Iterator[str]:
     runs = [run for group in groups for run in group.runs.values()]
-    shared = {key: value for group in groups for key, value in group.settings.items()}
-    same = [
-        key
-        for key in _STATED
-        if key in shared and all(g.settings.get(key, shared[key]) == shared[key] for g in groups)
-    ]
-    yield f"Shared settings: {' '.join(f'{key}={shared[key]}' for key in same)}."
+    if shared := _shared(groups):
+        yield f"Shared settings: {' '.join(f'{key}={value}' for key, value in shared.items())}."
+    if any("steps" in found.unequal for found in compare(groups)):
+        yield (
+            "Some runs are compared with others that took more or fewer steps; see the column "
+            "`cost`. For equal steps, set train.steps or finetune.steps."
+        )
+    tried = collect(groups, lambda group: (frozen(group.setup), group.family))
+    if any(len(tries) > 1 and tries[0].holdout is None for tries in tried):
+        yield (
+            "No settings are chosen among runs without a hold-out score, since choosing on a test "
+            "split flatters. Add holdout=0.1."
+        )
     if generated := {run.setup["dataset"] for run in runs if run.results["data"]["generated"]}:
         yield (
             f"The data of {' and '.join(sorted(generated))} is generated: its results say nothing "
@@ -53,7 +82,7 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
             versions[column, settings.get(column.removesuffix(".code"))].add(settings[column])
     for (column, owner), hashes in versions.items():
         if len(hashes) > 1:
-            differs = "may differ" if "unknown" in hashes else "differs"
+            differs = "may differ" if UNKNOWN in hashes else "differs"
             yield (
                 f"The code of {owner or column} {differs} between these runs. Column `{column}` "
                 "tells its versions apart; they are not averaged."

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special
 
-from vqa_cl.evaluation.results import needs_control
+from vqa_cl.evaluation.results import admitted, needs_control
 from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.runs import Run
 
 LEVEL = 0.95
+UNEQUAL_FROM = {"steps": 0.005, "seconds": 0.2}  # Equal work can differ that much in seconds.
 AGAINST_BEFORE, AGAINST_NONE, AGAINST_RANDOM = (
     "no fine-tuning",
     "no curriculum",
@@ -48,8 +49,32 @@ def over_images(first: NDArray[np.float64], second: NDArray[np.float64]) -> Inte
     return _around(difference, error, images - 1)
 
 
-def _around(difference: float, error: float, freedom: int) -> Interval:
-    margin = stats.t.ppf((1 + LEVEL) / 2, freedom) * error
+def pooled_intervals(blocks: Sequence[NDArray[np.float64]], count: int) -> list[Interval]:
+    """For each later row of each block, (arms, seeds), minus its first row.
+
+    They hold for `count` comparisons at once (Bonferroni). A few seeds say little of one row's
+    variance, so that of all blocks is pooled. A row that varies more than that keeps its own.
+    """
+    residuals = [b - b.mean(axis=0) - b.mean(axis=1, keepdims=True) + b.mean() for b in blocks]
+    freedom = sum((len(block) - 1) * (block.shape[1] - 1) for block in blocks)
+    pooled = 2 * sum((values**2).sum() for values in residuals) / freedom
+    return [
+        _around(row.mean(), np.sqrt(max(pooled, row.var(ddof=1)) / len(row)), freedom, count)
+        for block in blocks
+        for row in block[1:] - block[0]
+    ]
+
+
+def verdict_of(interval: Interval | None, seeds: int) -> str:
+    if interval is None or seeds < 2:
+        return "no verdict from one seed"
+    if interval.includes_zero:
+        return "no difference shown: the interval includes zero"
+    return "better" if interval.difference > 0 else "worse"
+
+
+def _around(difference: float, error: float, freedom: int, count: int = 1) -> Interval:
+    margin = special.stdtrit(freedom, 1 - (1 - LEVEL) / 2 / count) * error  # Student's quantile.
     return Interval(float(difference), float(difference - margin), float(difference + margin))
 
 
@@ -60,16 +85,11 @@ class Comparison(NamedTuple):
     interval: Interval | None
     covers: str  # Or why there is no interval.
     seeds: int
+    unequal: str = ""  # How the two differ in cost, if they do.
 
     @property
     def verdict(self) -> str:
-        if self.interval is None:
-            return "not compared"
-        if self.seeds < 2:
-            return "no verdict from one seed"
-        if self.interval.includes_zero:
-            return "no difference shown: the interval includes zero"
-        return "better" if self.interval.difference > 0 else "worse"
+        return verdict_of(self.interval, self.seeds) if self.interval else "not compared"
 
 
 def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
@@ -91,7 +111,7 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
                 run
                 for other in peers
                 for seed, run in other.runs.items()
-                if run.is_random and seed in group.runs and run.sizes == group.runs[seed].sizes
+                if run.is_random and seed in group.runs and _copies(run, group.runs[seed])
             ]
             own_loop = "model.network" not in group.setup
             remedy = "also train with Control(folder)" if own_loop else "add control=true"
@@ -99,7 +119,24 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
         for against, (pairs, remedy) in others.items():
             for split in group.splits_and_mean:
                 interval, covers = _difference(pairs, split) if pairs else (None, remedy)
-                yield Comparison(group, against, split, interval, covers, len(pairs))
+                yield Comparison(
+                    group, against, split, interval, covers, len(pairs), _unequal(pairs)
+                )
+
+
+def _copies(control: Run, run: Run) -> bool:
+    return [*map(admitted, control.epochs)] == [*map(admitted, run.epochs)]
+
+
+def _unequal(pairs: Sequence[tuple[Run, Run]]) -> str:
+    found = []
+    for what, slack in UNEQUAL_FROM.items():
+        costs: Any = [[run.cost(what) for run in pair] for pair in pairs]
+        if costs and all(None not in pair for pair in costs):
+            ours, theirs = np.sum(costs, axis=0)
+            if theirs and abs(ours / theirs - 1) > slack:
+                found.append(f"{ours / theirs:.2f} x the {what}")
+    return ", ".join(found)
 
 
 def _pairs(group: Group, others: Sequence[Run]) -> list[tuple[Run, Run]]:

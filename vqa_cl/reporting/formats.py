@@ -9,6 +9,7 @@ from html import escape
 from typing import NamedTuple
 
 from vqa_cl.reporting.plots import Plot
+from vqa_cl.reporting.samples import Card, Gallery
 from vqa_cl.reporting.tables import Cell, Spread, Table
 
 TITLE = "vqa-cl report"
@@ -29,23 +30,25 @@ _LATEX = {
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
 \usepackage[a4paper,landscape,margin=15mm]{geometry}
-\usepackage{booktabs,longtable}
+\usepackage{array,booktabs,longtable}
+\setlength{\tabcolsep}{3pt}
 \begin{document}
 \small"""
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; max-width: 78rem;
-  margin: 2rem auto; padding: 0 1rem; }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; margin: 2rem; }
 h2 { margin: 2.2rem 0 0.2rem; }
 p { max-width: 52rem; color: #4a5366; margin-top: 0; }
 ul { background: #fff7e0; border-left: 4px solid #d99a00; padding: 0.6rem 1rem 0.6rem 2rem; }
-div { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.25rem 0.7rem; text-align: left; border-bottom: 1px solid #e2e5ec; }
 th { border-bottom: 2px solid #1c2330; }
 .number { text-align: right; white-space: nowrap; }
 summary { cursor: pointer; padding: 0.2rem 0; }
 img { max-width: 100%; }
+figure { display: inline-block; vertical-align: top; width: 11rem; margin: 0.5rem 1rem 0.5rem 0;
+  font-size: 13px; overflow-wrap: anywhere; }
 """
+PAGE_CHARACTERS = 150  # Across a page of LaTeX.
 PLOTS_SHOWN = 12  # The page folds the rest.
 
 
@@ -53,6 +56,7 @@ class Report(NamedTuple):
     notes: Sequence[str]
     tables: Sequence[Table]
     plots: Sequence[Plot]
+    galleries: Sequence[Gallery] = ()  # Only the page has these.
 
 
 def plot_file(number: int) -> str:
@@ -91,14 +95,25 @@ def to_csv(report: Report) -> str:
 def to_latex(report: Report) -> str:
     lines = [_PREAMBLE, *(f"\\noindent {_latex(note)}\\par" for note in report.notes)]
     for table in report.tables:
-        aligned = "".join("r" if table.is_numeric(column) else "l" for column in table.columns)
-        header, *rows = (
-            " & ".join(map(_latex, row)) + r" \\" for row in (table.columns, *table.texts())
-        )
         lines += [f"\\section*{{{table.title}}}", _latex(table.explanation)]
-        lines += [f"\\begin{{longtable}}{{{aligned}}}", r"\toprule", header, r"\midrule \endhead"]
-        lines += [*rows, r"\bottomrule", r"\end{longtable}"]
+        lines += [line for part in table.parts(PAGE_CHARACTERS) for line in _latex_table(part)]
     return "\n".join([*lines, r"\end{document}", ""])
+
+
+def _latex_table(table: Table) -> list[str]:
+    """Each column has a fixed width, in which its text wraps, so that all fit the page."""
+    sizes = table.widths()
+    scale = min(1, PAGE_CHARACTERS / sum(sizes.values())) / PAGE_CHARACTERS
+    aligned = "".join(
+        f">{{\\ragged{'left' if table.is_numeric(name) else 'right'}\\arraybackslash}}"
+        f"p{{\\dimexpr{size * scale:.4f}\\linewidth-2\\tabcolsep}}"
+        for name, size in sizes.items()
+    )
+    header, *rows = (
+        " & ".join(map(_latex, row)) + r" \\" for row in (table.columns, *table.texts())
+    )
+    top = [f"\\begin{{longtable}}{{{aligned}}}", r"\toprule", header, r"\midrule \endhead"]
+    return [*top, *rows, r"\bottomrule", r"\end{longtable}"]
 
 
 def to_html(report: Report) -> str:
@@ -118,7 +133,16 @@ def to_html(report: Report) -> str:
             f"<details{' open' * (number < PLOTS_SHOWN)}><summary>{title}</summary>",
             f'<img alt="{title}" src="data:image/png;base64,{data}"></details>',
         ]
+    parts += ["<h2>Samples dropped and kept</h2>"] * bool(report.galleries)
+    for gallery in report.galleries:
+        parts += [f"<h3>{escape(gallery.title)}</h3>", *map(_html_card, gallery.cards)]
     return "\n".join([*parts, "</body></html>", ""])
+
+
+def _html_card(card: Card) -> str:
+    picture = f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(card.jpeg).decode()}">'
+    caption = f"<figcaption>{'<br>'.join(map(escape, card.lines))}</figcaption>"
+    return f"<figure>{picture * bool(card.jpeg)}{caption}</figure>"
 
 
 def _html_table(table: Table) -> str:
@@ -129,9 +153,7 @@ def _html_table(table: Table) -> str:
         return f"<tr>{''.join(cells)}</tr>"
 
     body = "\n".join(row("td", texts) for texts in table.texts())
-    return (
-        f"<div><table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table></div>"
-    )
+    return f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
 
 
 def _markdown(text: str) -> str:

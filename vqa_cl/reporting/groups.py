@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, TypeVar
 
 from vqa_cl.errors import some
@@ -18,7 +19,14 @@ _OWNERS = {
     "model.classifier_dropout": "model",
     "augment.method": "augment",
 }
-_SUBSET = ("dataset.share", "dataset.share_seed", "holdout", "holdout_by")
+_SUBSET = (
+    "dataset.share",
+    "dataset.share_seed",
+    "dataset.label_noise",
+    "dataset.noise_seed",
+    "holdout",
+    "holdout_by",
+)
 T = TypeVar("T")
 
 
@@ -37,6 +45,11 @@ class Group:
         return self.curriculum["curriculum"]
 
     @property
+    def family(self) -> str:
+        """CL is ECL with q = 0."""
+        return "ecl" if self.name == "cl" else self.name
+
+    @property
     def first(self) -> Run:
         return self.runs[min(self.runs)]
 
@@ -49,8 +62,29 @@ class Group:
         """With HM, where one split has changed priors and another has not."""
         return self.splits + [HM] * all(run.shifted_pair for run in self.runs.values())
 
+    @property
+    def holdout(self) -> float | None:
+        return _mean([run.holdout for run in self.runs.values()])
+
+    @property
+    def corrupted(self) -> float | None:
+        """In percent of the samples that it trained on, under `dataset.label_noise`."""
+        epochs = [epoch for run in self.runs.values() for epoch in run.epochs]
+        if "corrupted" not in epochs[0]:
+            return None
+        return (
+            100 * sum(e["corrupted"] for e in epochs) / max(sum(e["trained_on"] for e in epochs), 1)
+        )
+
+    def cost(self, what: str) -> float | None:
+        return _mean([run.cost(what) for run in self.runs.values()])
+
     def values(self, of: Callable[[Run], T]) -> list[T]:
         return [of(run) for _, run in sorted(self.runs.items())]
+
+
+def _mean(values: Sequence[Any]) -> float | None:
+    return None if None in values else fmean(values)
 
 
 def collect(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -58,6 +92,14 @@ def collect(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     for item in items:
         found[key(item)].append(item)
     return list(found.values())
+
+
+def chosen(tries: Sequence[Group]) -> Group | None:
+    """The best on the hold-out, by the seeds that all ran. None if there is no such choice."""
+    seeds = set.intersection(*({*group.runs} for group in tries))
+    if len(tries) < 2 or not seeds or any(group.holdout is None for group in tries):
+        return None
+    return max(tries, key=lambda group: sum(group.runs[seed].holdout or 0 for seed in seeds))
 
 
 def frozen(settings: Mapping[str, Any], *without: str) -> Hashable:

@@ -1,8 +1,6 @@
 """When the execution engine left the plateau on which it only guesses from the program."""
 
-import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
@@ -27,9 +25,10 @@ def departure(run: Run, split: str) -> Departure | None:
     if (prior := run.value("baselines", split, "prior")) is None:
         return None
     # On CLEVR that is 61%, and the paper's runs that stayed on the plateau ended at 47 to 56.
-    line, size = prior + (100 - prior) / 3, run.setup["train.batch_size"]
-    steps, left = list(accumulate(math.ceil(count / size) for count in run.samples)), None
+    line, steps, left = prior + (100 - prior) / 3, [*map(int, run.spent("steps") or ())], None
     for step, epoch in reversed(list(zip(steps, run.epochs, strict=True))):
+        if split not in epoch["metrics"]:
+            continue
         if epoch["metrics"][split]["all"] <= line:
             break
         left = step

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
+from itertools import cycle, product, zip_longest
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -10,12 +10,12 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
-from numpy.typing import NDArray
+from matplotlib.ticker import MaxNLocator
 
-from vqa_cl.reporting.groups import Group, collect, differing, frozen, label
+from vqa_cl.reporting.groups import Group, chosen, collect, differing, frozen, label
 
 PANEL_INCHES = (4.2, 3.1)
+AXES = {"steps": "steps", "samples": "samples trained on", "seconds": "seconds, with scoring"}
 MARKERS = "osD^vP"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -77,7 +77,9 @@ def accuracy_plots(groups: Sequence[Group]) -> Iterator[Plot]:
         for group in groups
         if group.name in ("cl", "ecl") and "curriculum.q" in group.curriculum
     ]
-    for peers in collect(paced, lambda g: (frozen(g.setup), g.curriculum["curriculum.entropy"])):
+    for peers in collect(
+        paced, lambda g: frozen(g.settings, "curriculum", "curriculum.p", "curriculum.q")
+    ):
         if len(peers) > 2:
             yield _heat_map(peers, titled("Accuracy by pace", peers[0], keys))
     for peers in collect(groups, lambda group: frozen(group.setup, "dataset.share")):
@@ -91,64 +93,75 @@ def _names(groups: Sequence[Group]) -> list[str]:
     return [label(group, keys) for group in groups]
 
 
-def _line(
+def line(
     panel: Axes, x: Sequence[float], seeds: Sequence[Sequence[float]], name: str, marker: str
 ) -> None:
     """`seeds` has the values of all seeds for each x. The band is their range."""
     style = "--" if name.startswith("random") else "-"
-    (line,) = panel.plot(x, [*map(fmean, seeds)], style, marker=marker, markersize=3, label=name)
+    (drawn,) = panel.plot(x, [*map(fmean, seeds)], style, marker=marker, markersize=3, label=name)
     panel.fill_between(
-        x, [*map(min, seeds)], [*map(max, seeds)], color=line.get_color(), alpha=0.12, linewidth=0
+        x, [*map(min, seeds)], [*map(max, seeds)], color=drawn.get_color(), alpha=0.12, linewidth=0
     )
 
 
-def _history(group: Group, split: str) -> NDArray[np.float64]:
-    """(3, epochs, seeds): epoch, samples so far and accuracy, from before fine-tuning if known."""
+def _curve(group: Group, split: str, what: str) -> tuple[list[float], list[list[float]]]:
+    """The mean cost at each evaluation, and the seeds' accuracies, from before fine-tuning."""
     seeds = []
     for run in group.runs.values():
-        before, seen = run.results["before_finetune"].get(split), np.cumsum(run.samples)
+        before, costs = run.results["before_finetune"].get(split), run.spent(what) or ()
         points = [
-            (e["epoch"], n, e["metrics"][split]["all"])
-            for e, n in zip(run.epochs, seen, strict=True)
-            if split in e["metrics"]
+            (cost, epoch["metrics"][split]["all"])
+            for epoch, cost in zip(run.epochs, costs, strict=False)
+            if split in epoch["metrics"]
         ]
-        seeds.append([(0, 0, before["all"]), *points] if before else points)
-    return np.array(seeds).T
+        seeds.append([(0, before["all"]), *points] if before else points)
+    # Seeds can differ in length, so a late point is of those that got there.
+    stops = [[*filter(None, alike)] for alike in zip_longest(*seeds)]
+    return [fmean(x for x, _ in at) for at in stops], [[y for _, y in at] for at in stops]
 
 
 def _curves(groups: Sequence[Group], title: str) -> Plot:
-    def draw(panels: list[Axes]) -> None:
-        for split, left, right in zip(groups[0].splits, panels[::2], panels[1::2], strict=True):
-            for group, name, marker in zip(groups, _names(groups), cycle(MARKERS)):
-                epochs, samples, accuracy = _history(group, split)
-                _line(left, epochs.mean(axis=1), accuracy, name, marker)
-                _line(right, samples.mean(axis=1), accuracy, name, marker)
-            by_epoch(left, f"{split} accuracy, %")
-            right.set(xlabel="samples trained on")
-            right.xaxis.set_major_formatter(EngFormatter(sep=""))
+    splits, names = groups[0].splits, _names(groups)
+    costs = "steps" if all(group.cost("steps") for group in groups) else "samples", "seconds"
 
-    return plot(f"{title} (mean and range over seeds)", (len(groups[0].splits), 2), draw)
+    def draw(panels: list[Axes]) -> None:
+        for (split, what), panel in zip(product(splits, costs), panels, strict=True):
+            for group, name, marker in zip(groups, names, cycle(MARKERS)):
+                line(panel, *_curve(group, split, what), name, marker)
+            panel.set(xlabel=AXES[what], ylabel=f"{split} accuracy, %")
+
+    return plot(f"{title} (mean and range over seeds)", (len(splits), 2), draw)
 
 
 def _heat_map(groups: Sequence[Group], title: str) -> Plot:
     paces = [(g.curriculum["curriculum.p"], g.curriculum["curriculum.q"]) for g in groups]
-    ps, qs = (sorted(set(values)) for values in zip(*paces, strict=True))
+    ps, qs = (sorted(set(values), key=_auto_last) for values in zip(*paces, strict=True))
+    best, splits = chosen(groups), groups[0].splits
+    scores = {
+        f"{s}, %": [fmean(r.accuracy(s) for r in g.runs.values()) for g in groups] for s in splits
+    }
+    if best:
+        scores = {"hold-out, %": [group.holdout or 0 for group in groups]} | scores
 
     def draw(panels: list[Axes]) -> None:
-        for split, panel in zip(groups[0].splits, panels, strict=True):
+        for (name, values), panel in zip(scores.items(), panels, strict=True):
             cells = np.full((len(qs), len(ps)), np.nan)
-            for group, (p, q) in zip(groups, paces, strict=True):
-                at = qs.index(q), ps.index(p)
-                cells[at] = fmean(run.accuracy(split) for run in group.runs.values())
-                panel.text(at[1], at[0], f"{cells[at]:.2f}", ha="center", va="center")
+            for group, (p, q), value in zip(groups, paces, values, strict=True):
+                cells[qs.index(q), ps.index(p)] = value
+                text = f"{value:.2f}" + "\nchosen" * (group is best)
+                panel.text(ps.index(p), qs.index(q), text, ha="center", va="center")
             low, high = np.nanmin(cells), np.nanmax(cells)
             # The dark end of the scale is left out, so that the numbers stay readable.
             panel.imshow(cells, "Blues", origin="lower", aspect="auto", vmax=2 * high - low + 1e-9)
-            panel.set(xlabel="p", ylabel="q", title=f"{split}, %")
+            panel.set(xlabel="p", ylabel="q", title=name)
             panel.set_xticks(range(len(ps)), map(str, ps))
             panel.set_yticks(range(len(qs)), map(str, qs))
 
-    return plot(title, (1, len(groups[0].splits)), draw)
+    return plot(title, (1, len(scores)), draw)
+
+
+def _auto_last(pace: float | str) -> float:
+    return np.inf if isinstance(pace, str) else pace
 
 
 def _by_share(groups: Sequence[Group], title: str) -> Plot:
@@ -156,11 +169,11 @@ def _by_share(groups: Sequence[Group], title: str) -> Plot:
 
     def draw(panels: list[Axes]) -> None:
         for split, panel in zip(groups[0].splits, panels, strict=True):
-            for line, marker in zip(collect(groups, names.get), cycle(MARKERS)):
-                line.sort(key=lambda group: group.setup["dataset.share"])
-                shares = [100 * group.setup["dataset.share"] for group in line]
-                seeds = [[run.accuracy(split) for run in group.runs.values()] for group in line]
-                _line(panel, shares, seeds, names[line[0]], marker)
+            for same, marker in zip(collect(groups, names.get), cycle(MARKERS)):
+                same.sort(key=lambda group: group.setup["dataset.share"])
+                shares = [100 * group.setup["dataset.share"] for group in same]
+                seeds = [[run.accuracy(split) for run in group.runs.values()] for group in same]
+                line(panel, shares, seeds, names[same[0]], marker)
             panel.set(xlabel="share of the training questions, %", ylabel=f"{split} accuracy, %")
 
     return plot(title, (1, len(groups[0].splits)), draw)

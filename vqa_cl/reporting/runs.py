@@ -1,9 +1,11 @@
 """Finished training runs, read from their folders."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 from statistics import harmonic_mean
 from typing import Any
@@ -13,12 +15,19 @@ from numpy.typing import NDArray
 
 from vqa_cl.curricula.registry import CURRICULA
 from vqa_cl.errors import UserError, printable, require_format, some
-from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_code, last_stage
+from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_code, holdout_merit, last_stage
 from vqa_cl.files import files_below, parse_json, read_text, read_versioned
 from vqa_cl.pipeline.settings import completed
 from vqa_cl.plugins import TARGET, class_name, plugin_of
 from vqa_cl.storage.migrations import upgrade_results
-from vqa_cl.storage.run_folder import BY_IMAGE_FILE, BY_IMAGE_FORMAT, RESULTS_FILE, RUN_FILE
+from vqa_cl.storage.run_folder import (
+    BY_IMAGE_FILE,
+    BY_IMAGE_FORMAT,
+    RESULTS_FILE,
+    RUN_FILE,
+    SUMMARY_FILE,
+    SUMMARY_FORMAT,
+)
 
 NONE, RANDOM, HM = "none", "random", "HM"
 _NAMES = {plugin_of(kind)[TARGET]: name for name, kind in CURRICULA.items()}
@@ -29,8 +38,16 @@ _CLASSES = (
     "augment.method",
     *(f"{stage}.{part}" for stage in ("train", "finetune") for part in ("objective", "curriculum")),
 )
-DEFAULT = "default"
-_AMENDMENTS = ("amended", "finetune.replay", "model.calibrate", "model.null_region")
+DEFAULT, UNKNOWN = "default", "unknown"
+_AMENDMENTS = (
+    "dataset.label_noise",
+    "train.steps",
+    "finetune.steps",
+    "amended",
+    "finetune.replay",
+    "model.calibrate",
+    "model.null_region",
+)
 _SECTIONS = ("dataset", "model", "augment", "regularizer", "train", "finetune")
 # A file counts by its contents, wherever it was.
 _SOURCES = {
@@ -47,13 +64,60 @@ _LOCATIONS = (
     "augment.clip.images",
     "dataset.as_stored",
 )
+_COSTS: dict[str, Callable[[dict[str, Any]], Any]] = {
+    "steps": itemgetter("steps"),
+    "samples": lambda epoch: epoch["trained_on"] + epoch.get("replayed", 0),
+    "scored": itemgetter("scored"),
+    "seconds": lambda epoch: epoch["planning_seconds"] + epoch["training_seconds"],
+}
 _KEYS = ("metrics", "before_finetune", "best_on_test", "data", "runtime", "warnings", "choices")
 
 
 @dataclass(frozen=True)
-class Run:
+class Scored:
+    """A folder with accuracies: of a training run, a checkpoint, or a file of predictions."""
+
     folder: Path
     results: dict[str, Any]
+
+    @property
+    def asked(self) -> dict[str, str]:
+        return self.results.get("asked", {})
+
+    def files_of(self, split: str) -> str:
+        """What stands for the split's questions where `asked` does not."""
+        data, names = self.results["data"], self.results.get("choices", {})
+        if key := data.get("questions", {}).get(split):
+            return key
+        return f"{names.get('dataset')} {split}" if self.results["epochs"] else str(self.folder)
+
+    @property
+    def shifted_pair(self) -> list[str]:
+        """The split with changed priors and the one without, if it has both."""
+        return self.results.get("harmonic_mean", {}).get("splits", [])
+
+    def value(self, section: str, split: str, name: str = "all") -> float | None:
+        """A figure of results.json by split, if it has one. `split` may be HM."""
+        splits = self.shifted_pair if split == HM else [split]
+        found = [self.results.get(section, {}).get(one, {}).get(name) for one in splits]
+        if not found or None in found:
+            return None
+        return float(harmonic_mean(found)) if split == HM else found[0]
+
+    def by_image(self, split: str, section: str = "last_epoch") -> NDArray[np.float64] | None:
+        """(2, images): summed accuracy and questions. None if they were not kept."""
+        is_saved = self.results.get(section) == self.results["metrics"]
+        kept = self._by_image.get(section, self._by_image.get("splits", {}) if is_saved else {})
+        return np.array(kept[split]) if split in kept else None
+
+    @cached_property
+    def _by_image(self) -> dict[str, Any]:
+        path = self.folder / BY_IMAGE_FILE
+        return read_versioned(path, BY_IMAGE_FORMAT) if path.is_file() else {}
+
+
+class Run(Scored):
+    """A training run."""
 
     @property
     def seed(self) -> int:
@@ -111,7 +175,10 @@ class Run:
         }
         setup["recipe"] = self.results["choices"].get("recipe", "paper")
         setup["precision"] = self.results["runtime"]["precision"]
-        return {key: value for key, value in setup.items() if key not in _LOCATIONS}
+        # Under a budget, the rounds are the curriculum's own, and the epochs are not read.
+        apart = [f"{self.stage}.{key}" for key in ("rounds", "epochs") if self.budget]
+        apart += _LOCATIONS
+        return {key: value for key, value in setup.items() if key not in apart}
 
     @cached_property
     def curriculum(self) -> dict[str, Any]:
@@ -130,7 +197,9 @@ class Run:
         if code := (copied or curriculum_code(self.results)).get("code"):
             settings["code"] = code[:8]
         elif not target.startswith("vqa_cl."):
-            settings["code"] = "unknown"
+            settings["code"] = UNKNOWN
+        if self.budget:
+            settings["rounds"] = len(self.epochs)
         return {
             "curriculum": f"random as {name}" if copied else name,
             **_flat(settings, "curriculum"),
@@ -150,62 +219,58 @@ class Run:
         return last_stage(self.results["epochs"])
 
     @property
-    def sizes(self) -> list[int]:
-        return [epoch["trained_on"] for epoch in self.epochs]
+    def stage(self) -> str:
+        return self.epochs[0]["stage"]
 
     @property
-    def samples(self) -> list[int]:
-        """In each epoch, with the originals that were replayed."""
-        return [epoch["trained_on"] + epoch.get("replayed", 0) for epoch in self.epochs]
+    def budget(self) -> int | None:
+        return self.results["settings"].get(self.stage, {}).get("steps")
 
-    @property
-    def seconds(self) -> float:
-        """Of the last stage's training and scoring, without evaluation."""
-        return sum(epoch["planning_seconds"] + epoch["training_seconds"] for epoch in self.epochs)
+    @cached_property
+    def holdout(self) -> float | None:
+        return holdout_merit(self.results)
+
+    def spent(self, what: str) -> list[float] | None:
+        """By the end of each epoch: `steps`, `samples`, samples `scored`, or `seconds`.
+
+        A reference model's count from the start. None if the run did not record it.
+        """
+        figures = [_COSTS[what](epoch) for epoch in self.epochs]
+        first = self.epochs[0].get("reference", {}).get(what, 0) if what != "steps" else 0
+        return None if None in figures else [*accumulate(figures, initial=first)][1:]
+
+    def cost(self, what: str) -> float | None:
+        return found[-1] if (found := self.spent(what)) else None
 
     @property
     def warnings(self) -> list[tuple[str, str]]:
         return [(given["kind"], given["message"]) for given in self.results["warnings"]]
 
-    @property
-    def shifted_pair(self) -> list[str]:
-        """The split with changed priors and the one without, if it has both."""
-        return self.results.get("harmonic_mean", {}).get("splits", [])
-
-    def value(self, section: str, split: str, name: str = "all") -> float | None:
-        """A figure of results.json by split, if it has one. `split` may be HM."""
-        splits = self.shifted_pair if split == HM else [split]
-        found = [self.results.get(section, {}).get(one, {}).get(name) for one in splits]
-        if not found or None in found:
-            return None
-        return float(harmonic_mean(found)) if split == HM else found[0]
-
     def accuracy(self, split: str) -> float:
         """Of the last epoch, which is what curricula are compared on."""
         return self.results["last_epoch"][split]["all"]
 
-    def by_image(self, split: str, section: str = "last_epoch") -> NDArray[np.float64] | None:
-        """(2, images): summed accuracy and questions. None if they were not kept."""
-        if not (path := self.folder / BY_IMAGE_FILE).is_file():
-            return None
-        document = read_versioned(path, BY_IMAGE_FORMAT)
-        is_saved = section == "last_epoch" and self.results[section] == self.results["metrics"]
-        found = document.get(section, document["splits"] if is_saved else {}).get(split)
-        return None if found is None else np.array(found)
+    @cached_property
+    def history(self) -> dict[str, Any]:
+        """Its data map and gallery. Empty if they were not kept."""
+        path = self.folder / SUMMARY_FILE
+        return _printable(read_versioned(path, SUMMARY_FORMAT)) if path.is_file() else {}
 
 
-def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:
-    """The finished training runs under the folders, and notes on what was left out."""
+def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[Scored], list[str]]:
+    """The finished training runs under the folders, the evaluations, and notes on the rest."""
     for folder in folders:
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder. Name the `out` of a run or a sweep.")
     found = dict.fromkeys(path.resolve() for folder in folders for path in files_below(folder))
-    runs, others = [], []
+    runs, evaluations, others = [], [], []
     for path in (path for path in found if path.name == RESULTS_FILE):
-        if (document := _training_results(path)) is None:
+        if (document := _scored_results(path)) is None:
             others.append(path.parent.name)
-        else:
+        elif document["epochs"]:
             runs.append(Run(path.parent, _printable(document)))
+        else:
+            evaluations.append(Scored(path.parent, _printable(document)))
     started = [path.parent for path in found if path.name == RUN_FILE]
     unfinished = [folder.name for folder in started if folder / RESULTS_FILE not in found]
     notes = [
@@ -216,13 +281,13 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[str]]:
         )
         if names
     ]
-    if not runs:
+    if not (runs or evaluations):
         where = ", ".join(map(str, folders))
-        raise UserError(" ".join([f"There is no finished training run under {where}.", *notes]))
-    return runs, notes
+        raise UserError(" ".join([f"There is no finished run under {where}.", *notes]))
+    return runs, evaluations, notes
 
 
-def _training_results(path: Path) -> dict[str, Any] | None:
+def _scored_results(path: Path) -> dict[str, Any] | None:
     try:
         document = parse_json(read_text(path), str(path))
     except UserError:
@@ -232,8 +297,10 @@ def _training_results(path: Path) -> dict[str, Any] | None:
     if not (isinstance(document, dict) and {"format", "stages"} <= document.keys()):
         return None  # Another tool's.
     require_format(document["format"], RESULTS_FORMAT, str(path))
-    if not (document.get("epochs") and document.get("metrics")):
+    if not document.get("metrics"):
         return None
+    if not document.get("epochs"):
+        return {"data": {}, "epochs": []} | document
     if missing := [key for key in (*_KEYS, "settings") if key not in document]:
         raise UserError(f"{path} is not whole: it lacks {some(missing)}. Move that run away.")
     upgrade_results(document)

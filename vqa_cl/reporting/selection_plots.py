@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from vqa_cl.reporting.groups import Group, differing
+from vqa_cl.evaluation.results import admitted
+from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.plots import Plot, by_epoch, plot, titled
 
 Epochs = Sequence[Mapping[str, Any]]
@@ -17,19 +18,24 @@ HARDNESS = {"easy": "#c6dbef", "medium": "#6baed6", "hard": "#2171b5", "very_har
 MOST_PANELS, NARROW = 5, 2.3
 
 
-def selection_plots(groups: Sequence[Group]) -> Iterator[Plot]:
-    keys = differing(groups)
-    for group in (group for group in groups if not group.first.is_random):
+def selection_plots(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Plot]:
+    for group in groups:
         epochs = group.first.epochs
         if selective := [epoch for epoch in epochs if "selection" in epoch]:
-            yield _by_kind(epochs, titled("What was trained on", group, keys))
+            # Under a budget, only some rounds are described.
+            known = [e for e in epochs if "selection" in e or admitted(e) >= e["pool"]]
+            yield _by_kind(known, titled("What was chosen", group, keys))
+        if "corrupted" in epochs[0] and not group.first.is_plain:
+            shares = [100 * e["corrupted"] / (e["trained_on"] or np.nan) for e in epochs]
+            yield _steps(shares, "corrupted, %", titled("Wrong answers trained on", group, keys))
         if scored := [e for e in selective if len(e["selection"].get("points", ())) > 2]:
             yield _scatter(scored, titled("Scores and thresholds", group, keys))
         if mixed := [epoch for epoch in epochs if HARDNESS.keys() <= epoch["curriculum"].keys()]:
             yield _hardness(mixed, titled("Hardness of the picks", group, keys))
         for note, meaning in (("length", "length reached"), ("answer_groups", "answer groups")):
             if all(note in epoch["curriculum"] for epoch in epochs):
-                yield _steps(epochs, note, meaning, titled(meaning.capitalize(), group, keys))
+                values = [epoch["curriculum"][note] for epoch in epochs]
+                yield _steps(values, meaning, titled(meaning.capitalize(), group, keys))
 
 
 def _stack(
@@ -90,10 +96,9 @@ def _hardness(epochs: Epochs, title: str) -> Plot:
     return plot(title, (1, 1), draw)
 
 
-def _steps(epochs: Epochs, note: str, meaning: str, title: str) -> Plot:
+def _steps(values: Sequence[float], meaning: str, title: str) -> Plot:
     def draw(panels: list[Axes]) -> None:
-        values = [epoch["curriculum"][note] for epoch in epochs]
-        panels[0].step([epoch["epoch"] for epoch in epochs], values, where="mid")
+        panels[0].step(range(1, len(values) + 1), values, where="mid")
         by_epoch(panels[0], meaning)
 
     return plot(title, (1, 1), draw)

@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
+from itertools import takewhile
 from statistics import fmean, harmonic_mean, stdev
 from typing import Any, NamedTuple
 
 import yaml
 
 from vqa_cl.reporting.comparisons import compare
-from vqa_cl.reporting.groups import DATA, Group, collect, differing, frozen, heading, label
+from vqa_cl.reporting.groups import DATA, Group, chosen, collect, differing, frozen, heading, label
 from vqa_cl.reporting.runs import HM, NONE
 
 PUBLISHED, PUBLISHED_BEFORE = "published (not ours)", "published baseline (not ours)"
@@ -49,6 +50,24 @@ class Table(NamedTuple):
         columns = self.columns
         return [[shown(row.get(column)) for column in columns] for row in self.rows]
 
+    def widths(self) -> dict[str, int]:
+        """In characters, with a gap. A heading may wrap between its words."""
+        cells = zip(self.columns, *self.texts(), strict=True)
+        return {name: 2 + max(map(len, (*name.split(), *texts))) for name, *texts in cells}
+
+    def parts(self, width: int) -> list["Table"]:
+        """Tables about `width` characters wide. Each repeats the columns that name a row."""
+        columns, sizes = self.columns, self.widths()
+        names = [*takewhile(lambda name: not self.is_numeric(name), columns[:-1])]
+        room = max(width - sum(sizes[name] for name in names), width // 2)
+        parts: list[list[str]] = [[]]
+        for name in columns[len(names) :]:
+            if parts[-1] and sum(sizes[one] for one in (*parts[-1], name)) > room:
+                parts.append([])
+            parts[-1].append(name)
+        rows = ([{n: row.get(n) for n in (*names, *part)} for row in self.rows] for part in parts)
+        return [self._replace(rows=found) for found in rows]
+
 
 def shown(cell: Cell) -> str:
     if isinstance(cell, Spread):
@@ -67,17 +86,25 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "A run's last epoch minus the other's, in points, paired by seed, with a 95% "
             "interval. HM is the harmonic mean of a split with changed priors and one without. "
             "An interval over images says nothing of how much the "
-            "result varies with the seed. No interval is corrected for the number of comparisons.",
+            "result varies with the seed. No interval is corrected for the number of comparisons. "
+            "Where the two differ in cost, the table says by how much.",
             list(_comparison_rows(groups, keys)),
+        ),
+        Table(
+            "Chosen on the hold-out",
+            "Of each curriculum's settings, those whose last epoch has the best hold-out score on "
+            "the seeds that all ran. The evaluation splits play no part in the choice.",
+            list(_choice_rows(groups, keys)),
         ),
         Table(
             "Accuracy and cost",
             "In percent, as mean ± standard deviation over seeds. Best-on-split picks the epoch on "
-            "the very split that it reports, so it flatters. Samples trained on and seconds are "
-            "those of the last stage; the seconds include scoring. The prior is each question "
-            "type's commonest training answer and the inverted prior its second; the ceiling is "
-            "the most that the answer vocabulary allows. Where questions are also in training, "
-            "the saved model's score on the unseen ones is given too.",
+            "the very split that it reports, so it flatters. The costs are those of the last "
+            "stage; samples scored and seconds include any reference model, and no evaluation. "
+            "Corrupted is the share of the samples trained on that had a wrong answer. The prior "
+            "is each question type's commonest training answer and the inverted prior its "
+            "second; the ceiling is the most that the answer vocabulary allows. Where questions "
+            "are also in training, the saved model's score on the unseen ones is given too.",
             list(_accuracy_rows(groups, keys)),
         ),
         Table(
@@ -148,6 +175,7 @@ def _comparison_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[R
             "split": found.split,
             **numbers,
             "interval over": None,
+            "cost": found.unequal or None,
             **words,
         }
 
@@ -201,11 +229,24 @@ def _accuracy_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row
                 "inverted prior": _baseline(group, split, "inverted_prior"),
                 "blind": _blind(group, groups, split),
                 "ceiling": _baseline(group, split, "vocabulary_ceiling"),
-                "samples": round(fmean(group.values(lambda run: sum(run.samples)))),
-                "seconds": fmean(group.values(lambda run: run.seconds)),
+                "hold-out": group.holdout,
+                **{what: _whole(group.cost(what)) for what in ("steps", "samples", "scored")},
+                "seconds": group.cost("seconds"),
+                "corrupted, %": group.corrupted,
                 PUBLISHED_BEFORE: None if split == HM else published(group, split, before=True),
                 PUBLISHED: None if split == HM else published(group, split),
             }
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else round(value)
+
+
+def _choice_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
+    for peers in collect(groups, lambda group: (frozen(group.setup), group.family)):
+        if not peers[0].first.results.get("control_of") and (best := chosen(peers)):
+            scores = {f"{s}, %": _over_seeds(best, "last_epoch", s) for s in best.splits_and_mean}
+            yield head(best, keys) | {"tries": len(peers), "hold-out": best.holdout} | scores
 
 
 def _kind_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:

@@ -18,7 +18,7 @@ from vqa_cl.evaluation.results import Results
 from vqa_cl.storage.checkpoint import MODEL_FILE
 from vqa_cl.storage.run_folder import LOG_FILE
 
-LOG_WIDTH = 1000
+LOG_WIDTH = 10**6
 BySplit = Mapping[str, dict[str, Any]]
 SAVED = " (saved)"
 

@@ -6,6 +6,8 @@ A new setting needs nothing here, as long as its default in the dataclass change
 import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +19,13 @@ from vqa_cl.formats.benchmarks.layouts import SplitFiles
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.questions import Reading
 from vqa_cl.formats.tables.table import squashed
-from vqa_cl.plugins import TARGET, Plugin
+from vqa_cl.plugins import TARGET, Plugin, plugin_of
 from vqa_cl.storage.cache import key_of
 
 _FORMER_SIZES = ("word_dim", "hidden", "attention_dropout", "classifier_dropout", "module_dim")
 _RUBI, _ECL = "vqa_cl.objectives.rubi.RUBi", "vqa_cl.curricula.ecl.ECL"
 _HARDEX, _CSS = "vqa_cl.curricula.hardex.HardExamples", "vqa_cl.objectives.css."
+_EVEN_HARDEX: dict[str, Any] = {"tau": None, "tau_decay": 0.8, "schedule": "even"}
 # The only fields that c201947 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
 _PLAIN_NAMES |= {"questiontype", "answertype"}
@@ -59,10 +62,20 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
 def _upgraded_curriculum(curriculum: Plugin, augment: dict[str, Any]) -> Plugin:
     """HardEx drew in proportion, in even cycles. The ECL of c201947 had no warm-up."""
     if curriculum.get(TARGET) == _HARDEX:
-        return {"tau": None, "tau_decay": 0.8, "schedule": "even"} | curriculum
+        return _EVEN_HARDEX | curriculum
     warm_epochs = 0 if augment["method"] == "none" else None
     added = {"within_kind": False, "difficulty": "loss", "warm_epochs": warm_epochs}
     return added | curriculum if curriculum.get(TARGET) == _ECL else curriculum
+
+
+def as_it_began(curriculum: Any, stored: Plugin) -> Any:
+    """A user's HardEx with the defaults that it had when a sampler of 41edcd2 was saved."""
+    if stored[TARGET] != _HARDEX or plugin_of(type(curriculum))[TARGET] != _HARDEX:
+        return curriculum
+    given, named = curriculum._arguments
+    former = {"shrink": 0.85, "min_share": 0.2, **_EVEN_HARDEX}
+    typed = signature(type(curriculum).__init__).bind(curriculum, *given, **named).arguments
+    return replace(curriculum, **{key: v for key, v in former.items() if key not in typed})
 
 
 def upgrade_results(document: dict[str, Any]) -> None:
@@ -93,7 +106,7 @@ def add_costs(
     per_batch: int,
     done: int | None = None,
 ) -> None:
-    """Those releases counted neither steps nor scored samples. `done` is for an unfinished epoch."""
+    """Those releases counted no steps or scored samples. `done` is for an unfinished epoch."""
     for epoch in epochs:
         samples = epoch["trained_on"] + epoch.get("replayed", 0) if done is None else done
         epoch.setdefault("steps", batch_size and math.ceil(samples / batch_size) * per_batch)

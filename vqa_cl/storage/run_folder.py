@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,7 +17,9 @@ from vqa_cl.files import parse_json, read_text, read_versioned
 from vqa_cl.storage.writing import announced_lock, partial_of, whole_file
 
 RESULTS_FILE, BY_IMAGE_FILE, RUN_FILE = "results.json", "by_image.json", "run.json"
-BY_IMAGE_FORMAT = 1
+HISTORY_FILE, SUMMARY_FILE = "history.parquet", "history.json"
+FINDINGS = (BY_IMAGE_FILE, HISTORY_FILE, SUMMARY_FILE)
+BY_IMAGE_FORMAT = SUMMARY_FORMAT = 1
 RUN_FORMAT = 1
 CONFIG_FILE, LOCK_FILE, PROGRESS = "config.yaml", ".lock", "progress"
 LOG_FILE = "vqa-cl.log"
@@ -92,13 +94,15 @@ class RunFolder:
     def write_results(self, results: Results, origin: Mapping[str, object]) -> None:
         """`origin` says what was asked for. `results.json` comes last, to mark the end."""
         texts = {f"predictions/{n}.json": p.to_json() for n, p in results.predictions.items()}
-        if results.epochs:
+        if results.metrics:
             before = _by_image(results.predictions_before)
             document = {"splits": _by_image(results.predictions), "before_finetune": before}
             document["last_epoch"] = _by_image(results.predictions_last)
             texts[BY_IMAGE_FILE] = json.dumps({"format": BY_IMAGE_FORMAT, **document})
         texts[RESULTS_FILE] = json.dumps({**results.to_document(), **origin}, indent=1)
-        self.require_free(texts)
+        self.require_free([*results.files, *texts])
+        for name, save in results.files.items():
+            self.write(name, save)
         for name, text in texts.items():
             self.write_text(name, text)
 
@@ -133,6 +137,7 @@ class RunRecord:
     started_in: str  # The folder that relative paths count from.
     arithmetic: str  # See `Runtime.arithmetic`.
     control_of: dict[str, Any] | None = None  # The curriculum whose sizes a control run copies.
+    typed: Sequence[str] = ()  # The settings on the command line.
 
     @classmethod
     def load(cls, folder: Path) -> "RunRecord | None":

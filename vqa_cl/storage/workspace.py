@@ -1,8 +1,7 @@
 """What the stages of a run share: the cache, the device, and where progress is kept."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from vqa_cl import console
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.cache import Entry, StageCache
-from vqa_cl.storage.progress import EpochRecord
+from vqa_cl.storage.trackers import Trackers
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Workspace:
     runtime: Runtime
     progress: Path | None = None  # The folder of each stage's progress file.
     save_seconds: float = 600  # Between saves within an epoch.
-    tensorboard: Path | None = None
+    trackers: Trackers = field(default_factory=Trackers)
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)  # As in results.json.
 
     def record(self, stage: str, started: float, *, cached: bool = False) -> None:
@@ -57,24 +56,3 @@ class Workspace:
             console.say(f"{stage}: from the cache")
             console.log(f"{stage}: {entry.path}")
         return entry
-
-    @contextmanager
-    def curves(self, label: str) -> Iterator[Callable[[EpochRecord], None]]:
-        """A function that logs an epoch. A stage's curves replace those of an earlier try."""
-        if not self.tensorboard:
-            yield lambda _: None
-            return
-        from torch.utils.tensorboard import SummaryWriter
-
-        def log(record: EpochRecord) -> None:
-            scalars = {name: record[name] for name in ("loss", "trained_on")}
-            scalars |= {f"curriculum/{name}": value for name, value in record["curriculum"].items()}
-            for split, metrics in record["metrics"].items():
-                scalars |= {f"{split}/{k}": v for k, v in metrics.items() if k != "questions"}
-            for name, value in scalars.items():
-                if isinstance(value, int | float):
-                    writer.add_scalar(name, value, record["epoch"])
-            writer.flush()
-
-        with SummaryWriter(str(self.tensorboard / label), purge_step=1) as writer:
-            yield log

@@ -17,6 +17,11 @@ from vqa_cl.runtime.device import generator
 from vqa_cl.storage.progress import EpochRecord
 
 
+def is_marked(number: int, rounds: int, times: int) -> bool:
+    """Whether round `number` is one of `times` evenly spread ones, of which the last is one."""
+    return number * times // rounds > (number - 1) * times // rounds
+
+
 def _spent(done: Sequence[EpochRecord]) -> dict[str, Any]:
     """The samples so far, and how often that was around the circle of `Budget._next`."""
     return done[-1]["spent"] if done else {"samples": 0, "laps": 0.0}

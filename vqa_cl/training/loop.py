@@ -23,7 +23,7 @@ from vqa_cl.runtime.device import reseed
 from vqa_cl.runtime.process import signals_held
 from vqa_cl.storage.migrations import add_costs
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
-from vqa_cl.training.budget import Budget
+from vqa_cl.training.budget import Budget, is_marked
 from vqa_cl.training.history import History
 from vqa_cl.training.optimiser import lr_factor
 from vqa_cl.training.rounds import Reference, Replay, plan_epoch
@@ -106,8 +106,7 @@ class Loop:
 
     def _evaluates(self, number: int) -> bool:
         """Rounds can be many and short, so only some of them, evenly spread, are evaluated."""
-        times = self.stage.settings.evaluations if self.budget else self._last
-        return number * times // self._last > (number - 1) * times // self._last
+        return not self.budget or is_marked(number, self._last, self.stage.settings.evaluations)
 
     @property
     def _parts(self) -> tuple[nn.Module, nn.Module]:

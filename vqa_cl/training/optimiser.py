@@ -1,7 +1,7 @@
 """The optimiser, with its regularizer and the schedule of its learning rate.
 
-Under a budget of steps, the rate follows the step. Without one, a curriculum chooses an epoch's size
-only when it starts, so each epoch is an equal share of the schedule, however many samples it has.
+Under a budget of steps, the rate follows the step. Otherwise an epoch's size is known only when it
+starts, so each epoch is an equal share of the schedule, however many samples it has.
 """
 
 import math

@@ -134,17 +134,17 @@ def describe_selection(plan: Plan, pool: Any, answers: Sequence[str]) -> dict[st
         if len(rows := np.flatnonzero(verdicts == code)):
             found = np.bincount(kinds.codes[rows]).tolist()
             counts[name] = {kind: n for kind, n in zip(kinds.names, found, strict=False) if n}
-            examples[name] = [_example(pool, answers, row) for row in _spread(rows, EXAMPLES)]
+            examples[name] = [_example(pool, answers, row) for row in spread(rows, EXAMPLES)]
     described: dict[str, Any] = {"counts": counts, "examples": examples}
     if plan.scores:
-        rows = _spread(np.arange(len(pool)), POINTS)
+        rows = spread(np.arange(len(pool)), POINTS)
         scores = {name: [float(f"{v:.4g}") for v in s[rows]] for name, s in plan.scores.items()}
         described["points"] = {"verdict": [names[code] for code in verdicts[rows]], **scores}
         described["thresholds"] = {name: float(value) for name, value in plan.thresholds.items()}
     return described
 
 
-def _spread(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
+def spread(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
     """The middle row of each of `most` equal parts."""
     count = min(most, len(rows))
     return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]

@@ -137,7 +137,7 @@ class Stage:
         return Budget(batches, self.settings.batch_size, min(rounds, batches), self.seed)
 
     def length(self, samples: int, done: Sequence[EpochRecord] = ()) -> int:
-        """Its number of epochs or rounds. Under `auto` it grows while the hold-out's score rises."""
+        """Its epochs or rounds. Under `auto` their number grows while the hold-out's score does."""
         if self.budget:
             return self.budget.rounds
         if self.settings.epochs != "auto":
@@ -201,7 +201,7 @@ class Stage:
         loop = Loop(
             self, trainer, curriculum, evaluation, progress, history, replay, self.budget, reference
         )
-        with workspace.curves(self.label) as log:
+        with workspace.trackers.curves(self.label) as log:
             epochs = loop.fit(log)
         kept = last = replace(start, objective=objective.state_dict())
         start.network.zero_grad()  # A copy of it would otherwise hold the last gradients too.

@@ -113,7 +113,7 @@ def test_a_users_tree_is_checked(tmp_path, text, message):
 def hardex(**changes):
     settings = {"warmup": 2, "cycle": 2, "gamma": 0.5, "exploration": 0.1, "shrink": 0.5}
     settings |= {"min_share": 0.2, "diversity": 0, "diversity_decay": 0.8, "favour": "rare"}
-    return HardExamples(**settings | {"min_lr": 0} | changes)
+    return HardExamples(**settings | {"min_lr": 0, "schedule": "even", "tau": None} | changes)
 
 
 def test_hardex_worked_example():
@@ -136,6 +136,26 @@ def test_hardex_shrinks_and_anneals_by_cycle():
     assert [len(set(plan.order)) for plan in plans] == [100, 100, 50, 50, 25, 25, 20, 20, 20]
     ends = [(plan.lr_factors[0], plan.lr_factors[-1]) for plan in plans]
     np.testing.assert_allclose(ends, [(1, 0.5), (0.5, 0)] * 4 + [(1, 0)], atol=1e-9)
+
+
+def test_hardex_has_the_schedule_of_dihcl():
+    curriculum, starts = HardExamples(diversity=0), []
+
+    def score():
+        starts.append(number - 1)
+        return Scores(np.ones(1000, np.float32), None)
+
+    sizes = {}
+    for number in range(1, 301):
+        sizes[number - 1] = len(curriculum.plan(epoch_of(number, 300, range(1000), score)).order)
+    assert starts == [5, 10, 15, 20, 30, 40, 60, 90, 140, 210]
+    assert [sizes[start] for start in (4, 5, 10, 299)] == [1000, 900, 810, 349]
+
+
+def test_the_draw_of_dihcl_is_a_softmax():
+    rng, weights = np.random.default_rng(0), np.array([0.9, 1, 1.1])
+    first = np.bincount([draw(weights, 1, rng, tau=10)[0] for _ in range(4000)]) / 4000
+    assert first == pytest.approx([0.090, 0.245, 0.665], abs=0.02)
 
 
 def test_draws_follow_the_weights():

@@ -7,7 +7,7 @@ from helpers import questions_of
 from vqa_cl.data.text import QUESTION_TYPES
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.evaluation.baselines import baselines, holdout_scores, prior_shift, priors_of
-from vqa_cl.prepare.splits import hold_out
+from vqa_cl.prepare.splits import held_out
 
 TRAIN = questions_of(
     *((0, "Is it red?", answer) for answer in ("yes", "yes", "yes", "no")),
@@ -61,5 +61,6 @@ def test_the_balanced_score_rewards_neither_the_prior_nor_its_inverse():
 
 def test_a_hold_out_shares_no_image_with_the_rest():
     train = questions_of(*((row % 20, "Is it?", "no") for row in range(60)))
-    rest, held = hold_out(train, 0.25, "images")
+    mask = held_out(train, 0.25, "images")
+    rest, held = (train.select(side.nonzero()[0]) for side in (~mask, mask))
     assert (len(rest), len(held), set(rest.image.names) & set(held.image.names)) == (45, 15, set())

@@ -15,10 +15,10 @@ from torch.utils.data import DataLoader, TensorDataset
 from vqa_cl import api
 from vqa_cl.curricula.registry import CURRICULA
 
-ANSWERS, SIZE, EPOCHS = ["no", "yes", "2", "red"], 50, 5
+ANSWERS, SIZE, EPOCHS = ["no", "yes", "2", "red"], 50, 7
 
 
-def train(curriculum, stop=None, saved=None, workers=0):
+def train(curriculum, stop=None, saved=None, workers=0, **budget):
     """Returns the sampler and the weights; or at step `stop`, a saved state."""
     torch.manual_seed(0)
     inputs, labels = torch.randn(SIZE, 3), torch.randint(4, (SIZE,))
@@ -32,6 +32,8 @@ def train(curriculum, stop=None, saved=None, workers=0):
         embed=lambda: inputs,
         text=["word " * (1 + row % 5) for row in range(SIZE)],
         answers=ANSWERS,
+        reference=inputs[:, 0],
+        **budget,
     )
     if saved:
         for part, state in zip(
@@ -66,6 +68,27 @@ def test_every_curriculum_runs_with_its_defaults_and_resumes_exactly(name, stop)
     torch.testing.assert_close(again, weights, atol=0, rtol=0)
     assert without_times(resumed.records) == without_times(whole.records)
     assert (len(whole.records), whole.progress) == (EPOCHS, 1)
+
+
+@pytest.mark.parametrize("name", CURRICULA)
+def test_every_curriculum_resumes_exactly_under_a_budget(name):
+    kind, budget = CURRICULA[name], {"steps": 30, "batch_size": 4}
+    whole, weights = train(kind(), **budget)
+    resumed, again = train(kind(), saved=train(kind(), stop=14, **budget), **budget)
+    torch.testing.assert_close(again, weights, atol=0, rtol=0)
+    assert without_times(resumed.records) == without_times(whole.records)
+    assert (sum(record["steps"] for record in whole.records), whole.progress) == (30, 1)
+
+
+def test_a_saved_hardex_of_the_last_release_goes_on_under_its_defaults():
+    former = {"schedule": "even", "tau": None, "shrink": 0.85, "min_share": 0.2, "gamma": 0.5}
+    weights, state = torch.load(io.BytesIO(train(api.HardEx(**former), stop=30)))
+    state["run"] = state["run"].replace(', "tau": null, "tau_decay": 0.8, "schedule": "even"', "")
+    del state["history"]
+    assert "tau" not in state["run"]
+    torch.save([weights, state], saved := io.BytesIO())
+    resumed = train(api.HardEx(gamma=0.5), saved=saved.getvalue())[1]
+    torch.testing.assert_close(resumed, train(api.HardEx(**former))[1], atol=0, rtol=0)
 
 
 def test_a_curriculum_that_is_used_again_starts_afresh():

@@ -10,7 +10,7 @@ from helpers import engine_and_samples, random_samples, small_network
 from vqa_cl.bench.baseline import PlainTrainer, plain_logits
 from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
-from vqa_cl.models.batches import CHUNK_SAMPLES, RegionFeed, read_ahead
+from vqa_cl.models.batches import CHUNK_SAMPLES, RegionFeed, Regions, read_ahead
 from vqa_cl.models.criteria import bce
 from vqa_cl.models.layers import relu_with_dropout_
 from vqa_cl.objectives.base import Objective
@@ -117,13 +117,15 @@ def test_our_dropout_zeroes_that_share_of_values_and_gradients(share):
     assert torch.equal(torch.autograd.grad(first.sum(), values)[0], first)
 
 
-def test_dropout_keeps_the_mean_of_attention_logits_and_of_the_classifier(tmp_path):
+@pytest.mark.parametrize("regions", [5, 2])
+def test_dropout_keeps_the_mean_of_attention_logits_and_of_the_classifier(tmp_path, regions):
     network, feed = network_and_feed(tmp_path, dropout=0.4)
     features = whole_batch(feed).regions.features[:1].expand(20_000, -1, -1)
     joint = torch.rand(1, 16).expand(20_000, -1)
+    given = Regions(features, (torch.arange(5) < regions).expand(20_000, -1))
     trained, evaluated = (
         [
-            network.train(mode)._match(joint[:, None], features).mean(0),
+            network.train(mode)._match(joint[:, None], given).mean(0),
             network.classifier(joint).mean(0),
         ]
         for mode in (True, False)
@@ -136,3 +138,25 @@ def test_reading_ahead_keeps_the_order_and_stays_close():
     for position, value in enumerate(read_ahead(lambda n: taken.append(n) or -n, range(30))):
         assert (value, len(taken) <= position + 5) == (-position, True)
     assert position == 29
+
+
+def test_the_gru_and_attention_give_the_gradients_of_torchs_own_layers():
+    network, tokens = small_network().double(), torch.randint(30, (100, 14))
+    tokens[torch.arange(14) < torch.randint(15, (100, 1))] = 30
+    mask = torch.arange(9) < torch.randint(5, (100, 1))  # Mostly padding.
+    regions = Regions(torch.randn(100, 9, 20).double(), mask)
+    encoder, weights = network.encoder, torch.randn(100, 16).double()
+
+    def gradients(question, match):
+        logits = match(question[:, None])[:, 0]
+        loss = (question * weights).sum() + (logits * weights[:, :9])[mask].sum()
+        layers = [*encoder.parameters(), *network.attention_regions.parameters()]
+        return torch.autograd.grad(loss, layers)
+
+    keys = network.attention_regions(regions.features).mT
+    torch.testing.assert_close(
+        gradients(encoder(tokens), lambda queries: network._match(queries, regions)),
+        gradients(encoder.gru(encoder.embedding(tokens))[1][0], lambda queries: queries @ keys),
+        atol=1e-5,
+        rtol=1e-5,
+    )

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vqa_cl.reporting.comparisons import over_images, over_seeds
+from vqa_cl.reporting.comparisons import over_images, over_seeds, pooled_intervals
 
 TRIALS = 2000
 
@@ -45,3 +45,16 @@ def test_a_worked_example():
     assert (
         over_images(np.array([[2.0, 4, 6], [2, 2, 2]]), np.array([[0.0] * 3, [2] * 3])) == expected
     )
+
+
+def test_a_map_without_effects_rarely_shows_one_and_a_real_one_is_found():
+    rng, wrong, found = np.random.default_rng(0), 0, 0
+    for _ in range(300):
+        # Three levels of noise, by plain training and four curricula, by three seeds.
+        blocks = rng.normal(size=(3, 5, 3)) + 5 * rng.normal(size=(3, 1, 3))
+        blocks[0, 1] += 6
+        real, *others = pooled_intervals(list(blocks), 12)
+        found += real.low > 0
+        wrong += not all(interval.includes_zero for interval in others)
+    assert wrong <= 15
+    assert found >= 295

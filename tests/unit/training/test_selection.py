@@ -3,7 +3,7 @@
 import numpy as np
 from helpers import questions_of, split_of
 
-from vqa_cl.prepare.splits import hold_out, unit_to_hold_out
+from vqa_cl.prepare.splits import held_out, unit_to_hold_out
 from vqa_cl.training.selection import Holdout, least_epochs, planned_epochs
 
 
@@ -33,7 +33,8 @@ def test_the_hold_out_resembles_the_evaluation_split():
     train = questions_of(*rows)
     same, new = (questions_of((image, "Why?", "no")) for image in (3, 99))
     assert [unit_to_hold_out(train, [split]) for split in (same, new)] == ["questions", "images"]
-    rest, held = hold_out(train, 0.25, "questions")
+    mask = held_out(train, 0.25, "questions")
+    rest, held = (train.select(side.nonzero()[0]) for side in (~mask, mask))
     pairs = [set(zip(q.image[:], q.text[:], strict=True)) for q in (rest, held)]
     assert (len(pairs[0]), len(pairs[1]), pairs[0] & pairs[1]) == (60, 20, set())
     assert np.isin(held.image.names, rest.image.names).mean() > 0.8

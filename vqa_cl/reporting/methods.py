@@ -1,0 +1,124 @@
+"""One table for a paper: every method by every split, and each against one baseline."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vqa_cl.errors import UserError
+from vqa_cl.reporting.comparisons import Interval, over_images, over_seeds
+from vqa_cl.reporting.groups import Group, differing, label
+from vqa_cl.reporting.runs import HM, NONE, Scored
+from vqa_cl.reporting.tables import Row, Spread, Table
+
+Asked = str | tuple[str, ...]  # A hash of a split's questions, or for HM those of two splits.
+
+
+class Method(NamedTuple):
+    name: str
+    runs: dict[int, Scored]  # By seed. An evaluation has none, and stands under -1.
+    splits: dict[Asked, str]  # What it calls each.
+
+    def values(self, asked: Asked) -> dict[int, Any]:
+        return {seed: run.value("metrics", self.splits[asked]) for seed, run in self.runs.items()}
+
+
+def methods_table(groups: Sequence[Group], others: Sequence[Scored], against: Path | None) -> Table:
+    """`others` are evaluations. The baseline is the method of the run in `against`, if given."""
+    every = [*(group.first for group in groups), *others]
+    # Runs of earlier releases know a split only by its files, and newer ones by its questions too.
+    known = {run.files_of(split): key for run in every for split, key in run.asked.items()}
+
+    def method(name: str, runs: dict[int, Any]) -> Method:
+        first: Scored = next(iter(runs.values()))
+        keys: dict[str, Any] = {
+            split: first.asked.get(split) or known.get(files := first.files_of(split), files)
+            for split in first.results["metrics"]
+        }
+        if all(run.shifted_pair for run in runs.values()):
+            keys[HM] = tuple(keys[split] for split in first.shifted_pair)
+        return Method(name, runs, {key: split for split, key in keys.items()})
+
+    keys = differing(groups)
+    ordered = sorted(groups, key=_plainness)
+    methods = {group: method(label(group, keys), group.runs) for group in groups}
+    evaluations = [
+        method(name, {-1: run}) for name, run in zip(_names(others), others, strict=True)
+    ]
+    candidates = [*(methods[group] for group in ordered), *evaluations]
+    if against:
+        chosen = [
+            m for m in candidates if any(r.folder == against.resolve() for r in m.runs.values())
+        ]
+        if not chosen:
+            raise UserError(f"--against {against} is not the folder of a run in this report.")
+        candidates = chosen + candidates
+    columns = _columns([*methods.values(), *evaluations])
+    baselines = {asked: next(m for m in candidates if asked in m.splits) for asked in columns}
+    rows = [_row(one, columns, baselines) for one in (*methods.values(), *evaluations)]
+    return Table(
+        "Methods by splits",
+        "The saved model's accuracy in percent, as mean ± standard deviation over seeds. Then its "
+        "difference from the baseline, with a 95% interval that is paired by seed. One marked * is "
+        "over images, for one model on each side, and says nothing of other seeds. The methods "
+        "may differ in cost.",
+        rows if len(rows) > 1 or others else [],
+    )
+
+
+def _plainness(group: Group) -> tuple[Any, ...]:
+    """The usual baseline has no curriculum, augmentation or noise, and the most steps and seeds."""
+    setup, steps = group.setup, group.first.cost("steps") or 0
+    noise = setup.get("dataset.label_noise", 0)
+    return not group.first.is_plain, setup["augment"] != NONE, noise, -len(group.runs), -steps
+
+
+def _names(runs: Sequence[Scored]) -> list[str]:
+    """The folder's name, or its whole path if two have the same."""
+    counts = Counter(run.folder.name for run in runs)
+    return [f"eval {r.folder if counts[r.folder.name] > 1 else r.folder.name}" for r in runs]
+
+
+def _columns(methods: Sequence[Method]) -> dict[Asked, str]:
+    """Other questions under the same name get a number."""
+    columns, taken = dict[Asked, str](), Counter[str]()
+    for asked, name in (pair for method in methods for pair in method.splits.items()):
+        if asked not in columns:
+            taken[name] += 1
+            columns[asked] = f"{name} ({taken[name]})" if taken[name] > 1 else name
+    return columns
+
+
+def _row(method: Method, columns: dict[Asked, str], baselines: dict[Asked, Method]) -> Row:
+    row: Row = {"method": method.name, "seeds": None if -1 in method.runs else len(method.runs)}
+    differences: Row = {}
+    for asked, name in columns.items():
+        row[f"{name}, %"] = differences[f"{name}, difference"] = None
+        if asked in method.splits:
+            row[f"{name}, %"] = Spread.of([*method.values(asked).values()])
+            differences[f"{name}, difference"] = _difference(method, baselines[asked], asked)
+    return row | differences
+
+
+def _difference(method: Method, baseline: Method, asked: Asked) -> str:
+    if method is baseline:
+        return "baseline"
+    ours, theirs = method.values(asked), baseline.values(asked)
+    if len(seeds := sorted(ours.keys() & theirs.keys())) > 1:
+        return _shown(over_seeds([ours[seed] for seed in seeds], [theirs[seed] for seed in seeds]))
+    pair = [(side, seeds[0] if seeds else min(side.runs)) for side in (method, baseline)]
+    first, second = (side.runs[seed].by_image(side.splits[asked], "metrics") for side, seed in pair)
+    if (
+        first is None
+        or second is None
+        or first.shape[1] < 2
+        or not np.array_equal(first[1], second[1])
+    ):
+        return f"{ours[pair[0][1]] - theirs[pair[1][1]]:+.2f}"
+    return f"{_shown(over_images(first, second))}*"
+
+
+def _shown(interval: Interval) -> str:
+    return "{:+.2f} [{:.2f}, {:.2f}]".format(*interval)

@@ -1,0 +1,165 @@
+"""When does a curriculum help? Each against plain training, by budget and by label noise."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from vqa_cl.reporting.comparisons import Interval, pooled_intervals, verdict_of
+from vqa_cl.reporting.groups import Group, collect, differing, frozen
+from vqa_cl.reporting.plots import MARKERS, Plot, line, plot, titled
+from vqa_cl.reporting.tables import Row, Spread, Table, head
+
+NOISE = "dataset.label_noise"
+# Plain training's tries may differ in these. A curriculum is paired with the run that has its own.
+_TUNED = ("steps", "lr", "warmup", "decay", "weight_decay", "optimiser", "max_grad_norm")
+
+
+class Cell(NamedTuple):
+    group: Group
+    plain: Group  # With the same setup, and so the same budget, noise and learning rate.
+
+    @property
+    def steps(self) -> int:
+        return self.group.first.budget or 0
+
+    @property
+    def noise(self) -> float:
+        return self.group.setup.get(NOISE, 0)
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted(self.group.runs.keys() & self.plain.runs.keys())
+
+    def scores(self, split: str) -> NDArray[np.float64]:
+        """(2, seeds): the curriculum's, and plain training's."""
+        sides = self.group, self.plain
+        return np.array([[g.runs[s].value("last_epoch", split) for s in self.seeds] for g in sides])
+
+
+def maps_of(groups: Sequence[Group]) -> list[list[Cell]]:
+    """One for each data set and model that ran under several budgets or levels of noise."""
+    budgeted = [g for g in groups if g.first.budget and not g.first.results.get("control_of")]
+    found = []
+    for family in collect(
+        budgeted, lambda g: frozen(g.setup, NOISE, *(f"{g.first.stage}.{key}" for key in _TUNED))
+    ):
+        plain = {frozen(g.setup): g for g in sorted(family, key=_merit) if g.first.is_plain}
+        paired = [Cell(g, plain[key]) for g in family if (key := frozen(g.setup)) in plain]
+        rivals = [cell for cell in paired if cell.seeds and not cell.group.first.is_plain]
+        places = collect(rivals, lambda cell: (cell.group.name, cell.steps, cell.noise))
+        cells = [max(tries, key=lambda cell: _merit(cell.group)) for tries in places]
+        if len({(cell.steps, cell.noise) for cell in cells}) > 1:
+            found.append(sorted(cells, key=lambda c: (c.noise, c.steps, c.group.name)))
+    return found
+
+
+def _merit(group: Group) -> tuple[int, float]:
+    """Of several tries, the one that went on to most seeds counts, and then the hold-out."""
+    return len(group.runs), group.holdout or 0
+
+
+def intervals(cells: Sequence[Cell], split: str) -> dict[Cell, Interval]:
+    """They hold for all cells at once. A cell with a single seed has none."""
+    found: dict[Cell, Interval] = {}
+    for alike in collect((c for c in cells if len(c.seeds) > 1), lambda c: (c.steps, *c.seeds)):
+        blocks = collect(alike, lambda cell: cell.plain)
+        scores = [
+            np.array([block[0].scores(split)[1], *(cell.scores(split)[0] for cell in block)])
+            for block in blocks
+        ]
+        ordered = (cell for block in blocks for cell in block)
+        found |= zip(ordered, pooled_intervals(scores, len(cells)), strict=True)
+    return found
+
+
+def regimes_table(groups: Sequence[Group]) -> Table:
+    rows: list[Row] = []
+    for cells in (maps := maps_of(groups)):
+        keys = differing([one[0].plain for one in maps]) if len(maps) > 1 else []
+        for split in cells[0].group.splits_and_mean:
+            found = intervals(cells, split)
+            rows += [_row(cell, split, found.get(cell), keys) for cell in cells]
+    return Table(
+        "When does a curriculum help?",
+        "Each curriculum minus plain training of equal steps, in points, paired by seed. Of a "
+        "cell's tries, the hold-out's choice is shown. The 95% intervals hold for all of a "
+        "split's cells at once. Seconds include scoring and any reference model.",
+        rows,
+    )
+
+
+def _row(cell: Cell, split: str, interval: Interval | None, keys: Sequence[str]) -> Row:
+    group, (ours, theirs) = cell.group, cell.scores(split)
+    return head(group, keys) | {
+        "split": split,
+        "noise": f"{cell.noise:.0%}",
+        "steps": cell.steps,
+        "curriculum": group.name,
+        "accuracy": Spread.of(ours.tolist()),
+        "plain": Spread.of(theirs.tolist()),
+        "difference": float((ours - theirs).mean()),
+        "low": interval and interval.low,
+        "high": interval and interval.high,
+        "seconds": group.cost("seconds"),
+        "plain seconds": cell.plain.cost("seconds"),
+        "corrupted, %": group.corrupted,
+        "verdict": verdict_of(interval, len(cell.seeds)),
+    }
+
+
+def regimes_plots(groups: Sequence[Group]) -> Iterator[Plot]:
+    for cells in maps_of(groups):
+        yield _map(cells)
+        yield _by_seconds(cells)
+
+
+def _map(cells: Sequence[Cell]) -> Plot:
+    splits, rows = cells[0].group.splits_and_mean, collect(cells, lambda cell: cell.noise)
+    names, budgets = sorted({c.group.name for c in cells}), sorted({c.steps for c in cells})
+
+    def draw(panels: list[Axes]) -> None:
+        places = iter(panels)
+        for split in splits:
+            found = intervals(cells, split)
+            for row, panel in zip(rows, places, strict=False):
+                gains = np.full((len(names), len(budgets)), np.nan)
+                for cell in row:
+                    y, x = names.index(cell.group.name), budgets.index(cell.steps)
+                    gains[y, x] = -np.diff(cell.scores(split).mean(axis=1))[0]
+                    text, weight = f"{gains[y, x]:+.1f}", "normal"
+                    if interval := found.get(cell):
+                        text += f"\n± {interval.high - interval.difference:.1f}"
+                        weight = "normal" if interval.includes_zero else "bold"
+                    panel.text(x, y, text, ha="center", va="center", weight=weight)
+                # The darkest colours are left out, so that the numbers stay readable.
+                panel.imshow(gains.clip(-5, 5), "RdBu", aspect="auto", vmin=-9, vmax=9)
+                panel.set(xlabel="steps", title=f"{split}, {row[0].noise:.0%} noise")
+                panel.set_xticks(range(len(budgets)), [f"{steps:,}" for steps in budgets])
+                panel.set_yticks(range(len(names)), names)
+
+    title = "Points gained over plain training of equal steps (bold: the interval excludes 0)"
+    return plot(titled(title, cells[0].plain, []), (len(splits), len(rows)), draw, 3.2)
+
+
+def _by_seconds(cells: Sequence[Cell]) -> Plot:
+    splits, rows = cells[0].group.splits_and_mean, collect(cells, lambda cell: cell.noise)
+
+    def draw(panels: list[Axes]) -> None:
+        places = iter(panels)
+        for split in splits:
+            for row, panel in zip(rows, places, strict=False):
+                arms = dict.fromkeys([*(c.plain for c in row), *(c.group for c in row)])
+                for arm, marker in zip(collect(arms, lambda g: g.name), cycle(MARKERS)):
+                    seconds = [group.cost("seconds") or 0 for group in arm]
+                    seeds: Any = [
+                        [r.value("last_epoch", split) for r in g.runs.values()] for g in arm
+                    ]
+                    line(panel, seconds, seeds, arm[0].name, marker)
+                panel.set(xlabel="seconds", ylabel=f"{split}, %", title=f"{row[0].noise:.0%} noise")
+
+    title = "Final accuracy of each budget against its seconds"
+    return plot(titled(title, cells[0].plain, []), (len(splits), len(rows)), draw, 3.2)

@@ -1,0 +1,64 @@
+"""Single samples, from a run's history: its data map, and a gallery of what it dropped and kept."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from vqa_cl.reporting.groups import Group
+from vqa_cl.reporting.plots import Plot, plot, titled
+
+MEANINGS = {"dropped": "Chosen least often", "kept": "Chosen most often"}
+
+
+class Card(NamedTuple):
+    lines: list[str]
+    jpeg: bytes  # Empty if the run had no pictures.
+
+
+class Gallery(NamedTuple):
+    title: str
+    cards: list[Card]
+
+
+def galleries(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Gallery]:
+    for group in (group for group in groups if not group.first.is_plain):
+        for name, cards in group.first.history.get("gallery", {}).items():
+            yield Gallery(titled(MEANINGS[name], group, keys), [*map(_card, cards)])
+
+
+def _card(found: dict[str, Any]) -> Card:
+    answer = found.get("answer", "") + " (corrupted)" * found.get("corrupted", False)
+    times = f"chosen {found['visits']:,} time{'s' * (found['visits'] != 1)}"
+    lines, jpeg = [found.get("question"), answer, found.get("image"), times], b""
+    with suppress(ValueError):
+        jpeg = base64.b64decode(found.get("picture", ""))
+    return Card([str(text) for text in lines if text], jpeg)
+
+
+def data_maps(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Plot]:
+    for group in groups:
+        points = group.first.history.get("points", {})
+        if max(points.get("visits", ()), default=0) > 1:  # One visit shows no variability.
+            yield _data_map(points, titled("Data map", group, keys))
+
+
+def _data_map(points: dict[str, list[Any]], title: str) -> Plot:
+    x, y, visits = (np.array(points[name]) for name in ("variability", "confidence", "visits"))
+    if "corrupted" in points:
+        wrong = np.array(points["corrupted"])
+        layers = {"right answer": ~wrong, "corrupted": wrong}
+    else:
+        often = visits >= (usual := int(np.median(visits)))
+        layers = {f"chosen {usual}+ times": often, "less often": ~often}
+
+    def draw(panels: list[Axes]) -> None:
+        for name, rows in layers.items():
+            if rows.any():
+                panels[0].plot(x[rows], y[rows], ".", markersize=3, alpha=0.5, label=name)
+        panels[0].set(xlabel="variability", ylabel="confidence")
+
+    return plot(title, (1, 1), draw)
