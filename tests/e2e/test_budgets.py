@@ -123,6 +123,7 @@ def test_noise_is_in_training_alone_and_a_reference_finds_it(cli, own):
 def test_the_map_chooses_on_the_holdout_and_goes_on(cli, tmp_path):
     small = (
         "experiment=regimes",
+        "dataset=demo",
         *TINY_AUTO,
         "holdout=0.2",
         "curriculum=none,ecl",

@@ -238,9 +238,8 @@ def _train_control(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -
     ranks = runtime.ranks
     results = ranks.from_first((job.out / RESULTS_FILE).read_bytes() if ranks.first else b"")
     epochs = last_stage((document := json.loads(results))["epochs"])
-    curriculum = {"_target_": RANDOM, "p": 0, **control_settings(epochs)}
-    if job.settings.stages()[-1].new_curriculum().sets_decay:
-        curriculum["sets_decay"] = True
+    sets_decay = job.settings.stages()[-1].new_curriculum().sets_decay
+    curriculum = plugin_of(RandomSubset, p=0, **control_settings(epochs), sets_decay=sets_decay)
     if not needs_control(epochs) or job.settings.curriculum["_target_"] == RANDOM:
         console.say("No control is needed: the curriculum took random samples, or all of them")
         return

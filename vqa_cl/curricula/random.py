@@ -20,7 +20,7 @@ class RandomSubset(Curriculum):
         self,
         p: float = 0.1,
         counts: int | Sequence[int] | None = None,
-        lr_factors: Sequence[Sequence[float]] = (),
+        lr_factors: Sequence[Sequence[float]] | None = None,
         sets_decay: bool = False,
     ) -> None:
         require_number("curriculum.p", p, 0, 1)

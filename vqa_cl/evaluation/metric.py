@@ -40,6 +40,7 @@ class Accuracy:
     metrics: Metrics
     question_types: dict[str, Metrics]
     by_image: NDArray[np.float64]  # (2, images): summed accuracy, and the number of questions.
+    by_question: NDArray[np.float64]
 
 
 def question_accuracy(
@@ -255,7 +256,7 @@ def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:
     metrics = {"all": overall["all"], **dict.fromkeys(ANSWER_TYPES), **types, **overall}
     images = questions.image.codes
     by_image = np.stack([np.bincount(images, percent), np.bincount(images)], dtype=np.float64)
-    return Accuracy(metrics, _by_group(percent, questions.question_type), by_image)
+    return Accuracy(metrics, _by_group(percent, questions.question_type), by_image, percent)
 
 
 def _by_group(percent: NDArray[np.float64], groups: Column) -> dict[str, Metrics]:

@@ -97,10 +97,9 @@ def admitted(epoch: dict[str, Any]) -> int:
 
 def control_settings(epochs: list[dict[str, Any]]) -> dict[str, Any]:
     """What makes a `RandomSubset` take the steps of those epochs, at their learning rates."""
-    settings: dict[str, Any] = {"counts": [*map(admitted, epochs)]}
-    if any("lr_factors" in epoch for epoch in epochs):
-        settings["lr_factors"] = [epoch.get("lr_factors", [1.0]) for epoch in epochs]
-    return settings
+    rates = [epoch.get("lr_factors", [1.0]) for epoch in epochs]
+    varies = any("lr_factors" in epoch for epoch in epochs)
+    return {"counts": [*map(admitted, epochs)], "lr_factors": rates if varies else None}
 
 
 def holdout_merit(document: dict[str, Any]) -> float | None:

@@ -127,14 +127,15 @@ class Training:
     def _note(self, trained: Trained, pool: Samples, ids: Sequence[QuestionId] = ()) -> None:
         """`ids` are those of the pool's questions, if they are the user's own."""
         holdout, results, train = self.student.stage.holdout, self.results, self.student.data.train
-        images = dict(enumerate(pool.store.keys if pool.store else ()))
-        images |= zip(train.rows.tolist(), train.questions.image.names, strict=True)
+        images = [*pool.store.keys] if pool.store else [""] * (train.rows.max() + 1)
+        for row, name in zip(train.rows.tolist(), train.questions.image.names, strict=True):
+            images[row] = name
         numbered = all(isinstance(key, int) and abs(key) < 2**63 for key in ids)
         about: About = {
             "question_id": (np.array(ids) if numbered else Column.of(map(str, ids)))
             if ids
             else None,
-            "image": Column(pool.image.astype(np.int32), [images[row] for row in sorted(images)]),
+            "image": Column(pool.image.astype(np.int32), images),
             "question": pool.written or pool.text,
             "answer": Column(pool.targets.top, trained.checkpoint.vocabulary.spelled_answers),
             "kind": pool.kind,

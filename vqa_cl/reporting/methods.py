@@ -109,15 +109,13 @@ def _difference(method: Method, baseline: Method, asked: Asked) -> str:
     if len(seeds := sorted(ours.keys() & theirs.keys())) > 1:
         return _shown(over_seeds([ours[seed] for seed in seeds], [theirs[seed] for seed in seeds]))
     pair = [(side, seeds[0] if seeds else min(side.runs)) for side in (method, baseline)]
-    first, second = (side.runs[seed].by_image(side.splits[asked], "metrics") for side, seed in pair)
-    if (
-        first is None
-        or second is None
-        or first.shape[1] < 2
-        or not np.array_equal(first[1], second[1])
-    ):
+    first, second = (side.runs[seed].by_question(side.splits[asked]) for side, seed in pair)
+    if first is None or second is None or first.shape[1] < 2:
         return f"{ours[pair[0][1]] - theirs[pair[1][1]]:+.2f}"
-    return f"{_shown(over_images(first, second))}*"
+    images = max(first[1], second[1], key=np.max).astype(np.int64)
+    units = images if images.any() else np.arange(len(images))
+    sums = (np.stack([np.bincount(units, one[0]), np.bincount(units)]) for one in (first, second))
+    return f"{_shown(over_images(*sums))}*"
 
 
 def _shown(interval: Interval) -> str:

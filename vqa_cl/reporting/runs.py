@@ -110,6 +110,11 @@ class Scored:
         kept = self._by_image.get(section, self._by_image.get("splits", {}) if is_saved else {})
         return np.array(kept[split]) if split in kept else None
 
+    def by_question(self, split: str) -> NDArray[np.float64] | None:
+        """(2, questions): the saved model's accuracy, and the image's number."""
+        found = self._by_image.get("by_question", {}).get(split)
+        return found and np.array(found)
+
     @cached_property
     def _by_image(self) -> dict[str, Any]:
         path = self.folder / BY_IMAGE_FILE

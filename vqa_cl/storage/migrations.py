@@ -25,6 +25,7 @@ from vqa_cl.storage.cache import key_of
 _FORMER_SIZES = ("word_dim", "hidden", "attention_dropout", "classifier_dropout", "module_dim")
 _RUBI, _ECL = "vqa_cl.objectives.rubi.RUBi", "vqa_cl.curricula.ecl.ECL"
 _HARDEX, _CSS = "vqa_cl.curricula.hardex.HardExamples", "vqa_cl.objectives.css."
+_RANDOM = "vqa_cl.curricula.random.RandomSubset"
 _EVEN_HARDEX: dict[str, Any] = {"tau": None, "tau_decay": 0.8, "schedule": "even"}
 # The only fields that c201947 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
@@ -50,10 +51,8 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
     settings["holdout_by"] = "images"
     settings["curriculum"] = _upgraded_curriculum(settings["curriculum"], augment)
     for section in ("model", "train", "finetune"):
-        if settings[section].get("curriculum", {}).get(TARGET) == _HARDEX:
-            settings[section]["curriculum"] = _upgraded_curriculum(
-                settings[section]["curriculum"], augment
-            )
+        if own := settings[section].get("curriculum"):
+            settings[section]["curriculum"] = _upgraded_curriculum(own, augment)
         if (objective := settings[section].get("objective", {})).get(TARGET) == _RUBI:
             objective["loss"] = "sigmoid"
     return settings
@@ -63,6 +62,8 @@ def _upgraded_curriculum(curriculum: Plugin, augment: dict[str, Any]) -> Plugin:
     """HardEx drew in proportion, in even cycles. The ECL of c201947 had no warm-up."""
     if curriculum.get(TARGET) == _HARDEX:
         return _EVEN_HARDEX | curriculum
+    if curriculum.get(TARGET) == _RANDOM:
+        return {"lr_factors": None, "sets_decay": False} | curriculum
     warm_epochs = 0 if augment["method"] == "none" else None
     added = {"within_kind": False, "difficulty": "loss", "warm_epochs": warm_epochs}
     return added | curriculum if curriculum.get(TARGET) == _ECL else curriculum

@@ -98,6 +98,15 @@ class RunFolder:
             before = _by_image(results.predictions_before)
             document = {"splits": _by_image(results.predictions), "before_finetune": before}
             document["last_epoch"] = _by_image(results.predictions_last)
+            # A file of predictions may name no images, so it is paired question by question.
+            document["by_question"] = {
+                name: [
+                    found.accuracy.by_question.round(2).tolist(),
+                    found.questions.image.codes.tolist(),
+                ]
+                for name, found in results.predictions.items()
+                if found.accuracy
+            }
             texts[BY_IMAGE_FILE] = json.dumps({"format": BY_IMAGE_FORMAT, **document})
         texts[RESULTS_FILE] = json.dumps({**results.to_document(), **origin}, indent=1)
         self.require_free([*results.files, *texts])

@@ -32,7 +32,9 @@ def read_difficulty(
     cells = (
         pair
         for fields in having
-        for pair in zip(fields.cells("difficulty"), fields.places(), strict=True)
+        for pair in zip(
+            fields.table.cells(fields.table.spelled(column) or column), fields.places(), strict=True
+        )
     )
     given = dict(zip(keys, cells, strict=True))
     if missing := [key for key in ids if key not in given]:
