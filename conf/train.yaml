@@ -23,10 +23,11 @@ hydra:
         model=updn|lmh|rubi|css|css_plus|blind|matching|transformer|execution_engine
         augment=kddaug|official|originals|none
         augment.teacher=auto|ensemble|self|lmh|css|css_plus
-        curriculum=ecl|cl|length|answerh|hardex|infobatch|superloss|random|none
+        curriculum=auto|ecl|cl|length|answerh|hardex|paced|reducible|tpcl|infobatch|superloss|random|none
         regularizer=none|dropout|l1|l2
         {train,finetune}.objective=plain|adjusted|lmh|rubi|css|css_plus
         {train,finetune}.curriculum=NAME
+        {train,finetune}.steps=N is a budget of steps, in place of epochs
         {train,finetune}.optimiser=adamax|adam|adamw|sgd
         {train,finetune}.decay=none|linear|cosine|late
         {model.network,dataset.reader,augment.method}._target_=module.Class names a class of yours
@@ -36,5 +37,5 @@ hydra:
         select=auto|last|accuracy|balanced chooses an epoch on holdout=auto|SHARE of the training set
         preset=NAME takes the model size, teacher and schedule of another data set
         preset=objects is for COCO's instances_*.json as dataset.features
-        experiment=NAME sweeps a table or figure of a paper (see conf/experiment)
+        experiment=NAME sweeps a table or figure, such as regimes (see conf/experiment)
       vqa-cl train resume=RUN_DIR goes on with a run that was stopped.

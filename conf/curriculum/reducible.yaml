@@ -1,5 +1,5 @@
 _target_: vqa_cl.curricula.reducible.Reducible
 keep: 0.1  # The share of the candidates that is trained on,
 among: 320  # of every so many.
-every: 10  # Under a budget, the steps between choices. The paper chooses at every step.
+every: 2  # Under a budget, the steps between choices. The paper chooses at every step.
 reference_epochs: 4  # For each of the two reference models, on its half of the samples.

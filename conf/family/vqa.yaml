@@ -3,4 +3,4 @@
 defaults:
   - /model: updn
   - /augment: kddaug
-  - /curriculum: ecl
+  - /curriculum: auto

@@ -224,3 +224,20 @@ def test_wandb_and_mlflow_get_the_curves_offline(cli, tmp_path, monkeypatch):
         text.encode() in content
         for text in ("val/all", *(f"{v:.4f}".rstrip("0")[:-1] for v in expected))
     )
+
+
+@pytest.mark.parametrize(
+    ("typed", "name", "warmup"),
+    [
+        (["train.steps=2"], "none", 0.25),
+        (["train.epochs=1", "curriculum.q=0.1"], "ecl", 0.05),
+        (["train.steps=2", "recipe=paper"], "ecl", 0),
+    ],
+)
+def test_the_default_curriculum_and_warmup_without_augmentation(cli, typed, name, warmup):
+    results = cli("train", *TINY_AUTO, "augment=none", "holdout=0", *typed).results
+    assert (results["choices"]["curriculum"], results["settings"]["train"]["warmup"]) == (
+        name,
+        warmup,
+    )
+    assert results["settings"]["curriculum"]["_target_"].split(".")[2] == name

@@ -10,8 +10,9 @@ from typing import Any
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from vqa_cl.curricula.none import Everything
 from vqa_cl.errors import UserError
-from vqa_cl.plugins import TARGET, class_name
+from vqa_cl.plugins import TARGET, class_name, plugin_of
 
 # Under -m, a comma in one of these separates values, unless a file has that very name.
 INPUT_KEYS = frozenset(
@@ -150,10 +151,18 @@ def _closest(typed: str, known: list[str]) -> str:
 
 
 def settle_curriculum(config: DictConfig, choices: dict[str, str], typed: Sequence[str]) -> None:
-    """The last stage's own curriculum becomes `curriculum`, where the control and report look."""
+    """The last stage's own curriculum becomes `curriculum`, where the control and report look.
+
+    `curriculum=auto` is settled first, as conf/curriculum/auto.yaml says.
+    """
     if "finetune" not in config:
         return
     stage = "train" if config.augment.method == "none" else "finetune"
+    if choices.get("curriculum") == "auto":
+        untouched = not any("curriculum." in key for key in typed)
+        is_plain = untouched and config.amended and stage == "train"
+        choices["curriculum"] = "none" if is_plain else "ecl"
+        config.curriculum = plugin_of(Everything) if is_plain else config.curriculum
     if not (own := config[stage].curriculum):
         return
     if TARGET in own and any(key.partition(".")[0] == "curriculum" for key in typed):

@@ -23,7 +23,7 @@ class Reducible(Curriculum):
 
     keep: float = 0.1
     among: int = 320
-    every: int = 10
+    every: int = 2
     reference_epochs: int = 4
 
     def __post_init__(self) -> None:
