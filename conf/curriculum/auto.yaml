@@ -1,4 +1,4 @@
 # ECL. But outside the papers' method, a run without augmentation has no curriculum, unless you
-# type one of ECL's settings. docs/regimes.md has the reason.
+# change one of ECL's settings. docs/regimes.md has the reason.
 defaults:
   - ecl

@@ -44,8 +44,9 @@ def test_both_steps_of_css_count_and_so_does_replay(cli, rates):
     run = cli("train", *TINY, "model=css", "augment.teacher=self", *steps)
     assert len(rates) == sum(epoch["steps"] for epoch in run.results["epochs"]) == 14
     last = run.results["epochs"][-1]
-    assert last["replayed"] + last["trained_on"] == 6 * 256
-    assert min(last["replayed"], last["trained_on"]) > 0
+    originals = run.results["epochs"][0]["pool"] / 2
+    assert last["replayed"] + last["trained_on"] == last["steps"] * 256
+    assert last["replayed"] == round(last["steps"] * 256 * originals / (originals + last["pool"]))
 
 
 @pytest.mark.parametrize("length", ["train.steps=30", "train.epochs=6"])
@@ -95,9 +96,21 @@ def test_a_column_of_the_users_sets_the_order(cli, own, tmp_path):
     assert first(*named) == [*range(300)]
     assert cli("train", *paced, "curriculum.difficulty=lenght").refused("My Level", "length")
     other.write_text("id,level\n0,1\n")
-    assert cli("train", *paced, *named).refused("no row for 599")
+    assert cli("train", *paced, *named).refused("for 599 of the 600")
+    other.write_text("id;level\n" + "".join(f"{n};1,{n:03}\n" for n in range(600)))
+    assert cli("train", *paced, *named).refused("group thousands")
     other.write_text("id,level\n" + "".join(f"{n},hard\n" for n in range(600)))
     assert cli("train", *paced, *named).refused("line 2", "should be a number")
+
+
+def test_a_refit_has_its_reference_or_an_earlier_history(cli, own):
+    small = *own, "holdout=auto", "train.steps=20", "curriculum=paced"
+    first = cli("train", *small, "curriculum.reference_epochs=1")
+    table = f"curriculum.table={first.out / 'history.parquet'}"
+    second = cli("train", *small, "curriculum.difficulty=loss", table)
+    assert (first.results["refitted"], second.results["refitted"]) == (True, True)
+    assert not (first.out / "progress").exists()
+    assert "They get the median" in second.stderr
 
 
 def test_noise_is_in_training_alone_and_a_reference_finds_it(cli, own):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
+from importlib.resources import files
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -159,7 +160,9 @@ def settle_curriculum(config: DictConfig, choices: dict[str, str], typed: Sequen
         return
     stage = "train" if config.augment.method == "none" else "finetune"
     if choices.get("curriculum") == "auto":
-        untouched = not any("curriculum." in key for key in typed)
+        ecl = OmegaConf.create((files("vqa_cl.conf") / "curriculum/ecl.yaml").read_text("utf-8"))
+        as_shipped = OmegaConf.to_container(config.curriculum) == OmegaConf.to_container(ecl)
+        untouched = as_shipped and not config.train.curriculum
         is_plain = untouched and config.amended and stage == "train"
         choices["curriculum"] = "none" if is_plain else "ecl"
         config.curriculum = plugin_of(Everything) if is_plain else config.curriculum

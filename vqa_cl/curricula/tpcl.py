@@ -31,6 +31,13 @@ def difficulty(spreads: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.array(WEIGHTS[len(WEIGHTS) - len(areas) :]) @ areas
 
 
+def stage_of(number: int, last: int) -> int:
+    """0 is the warm-up. A run of under seven epochs leaves stages out, but not the last."""
+    return max(
+        (number - 1) * len(SHARES) // last, (number - 1) * (len(SHARES) - 1) // max(last - 1, 1)
+    )
+
+
 @dataclass
 class TPCL(Curriculum):
     """A warm-up on everything, and then six stages that take more and more of the question types.
@@ -53,20 +60,11 @@ class TPCL(Curriculum):
     def rounds_within(self, steps: int) -> int:
         return len(SHARES) * (len(WEIGHTS) + 1)
 
-    def check(self, answers: Any, epochs: int) -> None:
-        if 0 < epochs < len(SHARES):
-            raise UserError(
-                f"TPCL has a warm-up and six stages, so it needs at least 7 epochs or rounds, and "
-                f"has {epochs}. Train for longer."
-            )
-
     def plan(self, epoch: Epoch) -> Plan:
         if epoch.pool.question_type is None:
             raise UserError("TPCL ranks the question types. Give the sampler `types=` or `text=`.")
         present, types = np.unique(epoch.pool.question_type, return_inverse=True)
-        before, stage = (
-            (n - 1) * len(SHARES) // epoch.last for n in (epoch.number - 1, epoch.number)
-        )
+        before, stage = (stage_of(n, epoch.last) for n in (epoch.number - 1, epoch.number))
         if before < len(SHARES) - 1:
             latest = histograms(epoch.score().loss, types)
             self.spreads = [*self.spreads[-len(WEIGHTS) :], latest]

@@ -33,6 +33,7 @@ class OwnPool:
         self._size, self._score, self._embed = size, score, embed
         self.scores, self.embeds = score is not None, embed is not None
         self.text, self.kind = self._column("text", text), self._column("kinds", kinds)
+        self.unasked = 0  # Samples that were scored only because `score` takes no `rows`.
         self._types = self._column("types", types)
 
     @cached_property
@@ -67,6 +68,7 @@ class OwnPool:
             if statistic and not (isinstance(curriculum, ECL) and curriculum.q == 0):
                 raise UserError(f"{name} needs `score` to return (losses, uncertainties).")
             found = found, np.zeros(np.shape(found))
+        self.unasked += 0 if rows is None or takes_rows else self._size - len(rows)
         size = len(rows) if takes_rows and rows is not None else None
         both = (self.values("score", values, 1, size) for values in found[:2])
         return Scores(*(values if rows is None or takes_rows else values[rows] for values in both))

@@ -253,8 +253,7 @@ class CurriculumSampler(Sampler[int]):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         require_format(state.get("format"), FORMAT, "The sampler's state")
         settings, end = json.JSONDecoder().raw_decode(state["run"])
-        if "history" not in state:  # An earlier release saved it, under that release's defaults.
-            self.curriculum = as_it_began(self.curriculum, settings)
+        self.curriculum = as_it_began(self.curriculum, settings)
         now = describe_curriculum(self.curriculum)
         if now | settings != now or not self._identity.endswith(state["run"][end:]):
             raise UserError(f"The saved sampler was {state['run']}, and this is {self._identity}.")
@@ -288,6 +287,7 @@ class CurriculumSampler(Sampler[int]):
             score, embed = partial(pool.score, self.curriculum), pool.embed if pool.embeds else None
             epoch = Epoch(number, self.last, pool, rng, score, embed, self._answers)
             epoch = replace(epoch, reference=self._reference, can_score=pool.scores)
+            before = pool.unasked
             planned = plan_epoch(
                 self.curriculum,
                 epoch,
@@ -297,6 +297,7 @@ class CurriculumSampler(Sampler[int]):
                 done=self.records,
                 detailed=not self._budget or is_marked(number, self.last, DETAILED_ROUNDS),
             )
+            planned.record["scored"] += pool.unasked - before
             if why := planned.record.get("skipped"):
                 warnings.warn(f"Epoch {number} is skipped: {why}.", Caution, stacklevel=2)
             self._begin(planned)

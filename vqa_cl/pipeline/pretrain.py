@@ -16,6 +16,7 @@ from vqa_cl import console
 from vqa_cl.curricula.none import Everything
 from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.files import digest
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.registry import ModelSettings
 from vqa_cl.objectives.base import ObjectiveTask
@@ -29,6 +30,7 @@ from vqa_cl.storage.checkpoint import MODEL_FILE, Checkpoint
 from vqa_cl.storage.migrations import former_inputs
 from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.storage.workspace import Workspace
+from vqa_cl.training.rounds import Reference
 from vqa_cl.training.stage import Stage, Trained
 
 VERSION = 2
@@ -76,9 +78,16 @@ class Pretraining:
         train, names = split or self.data.train, self.data.labels.names
         return ObjectiveTask(network.joint_width, self.vocabulary, train, names, self.glove.look_up)
 
+    @cached_property
+    def column(self) -> Reference | None:
+        """The difficulties that the user gave, if the curriculum ranks by those."""
+        source = self.stage.new_curriculum().reference_source
+        return from_column(source, self.data) if source and source.column else None
+
     def check(self, network: Network, stages: Iterable[Stage]) -> None:
         for stage in stages:
             stage.check(network, self.task(network), self.data.labels.why_none)
+        _ = self.column  # A bad table is refused now.
 
     def with_length(self) -> "Pretraining":
         """A curriculum must know its length in advance, and gets that of plain training."""
@@ -92,11 +101,9 @@ class Pretraining:
     def run(self, rows: NDArray[np.int64] | None = None) -> Trained:
         """On the training set, or on its `rows`."""
         data, vocabulary, inputs = self.data, self.vocabulary, self._inputs()
-        reference = None
-        if source := self.stage.new_curriculum().reference_source:
-            reference = (
-                from_column(source, data) if source.column else from_halves(self, source.epochs)
-            )
+        source, reference = self.stage.new_curriculum().reference_source, self.column
+        if source and not reference:
+            reference = from_halves(self, source.epochs)
         reseed(self.stage.seed, "train")
         network = self.new_network()
         self.glove.initialise(network, vocabulary.words)
@@ -166,6 +173,7 @@ class Pretraining:
             "seed": stage.seed,
             "select": stage.holdout and stage.holdout.select,
             "evaluated": self.evaluated,
+            **({"column": digest(str(self.column.values.tolist()))} if self.column else {}),
         }
 
 

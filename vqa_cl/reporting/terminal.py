@@ -151,10 +151,18 @@ def _states(results: Results) -> dict[str, BySplit]:
     epoch, final = results.selected.get("epoch"), results.epochs[-1] if results.epochs else {}
     if final.get("stage") == "finetune" or not results.before_finetune:
         states[last] = results.last_epoch
-    saved = last if last in states and epoch in (None, final.get("epoch")) else f"epoch {epoch}"
+    saved = (
+        last
+        if last in states and epoch in (None, final.get("epoch"))
+        else f"{_unit(results)} {epoch}"
+    )
     saved = "refit" if results.refitted else saved if epoch or saved == last else before
     states = {title + SAVED * (title == saved): found for title, found in states.items()}
     return states | {saved + SAVED: results.metrics}
+
+
+def _unit(results: Results) -> str:
+    return "round" if results.epochs and "spent" in results.epochs[-1] else "epoch"
 
 
 def _saved(results: Results) -> str:
@@ -164,6 +172,7 @@ def _saved(results: Results) -> str:
         which = "the model before fine-tuning"
     else:
         stage = "fine-tuning" if tuned else "training"
-        which = f"epoch {epoch} of {stage}" if epoch else f"the last epoch of {stage}"
+        unit = _unit(results)
+        which = f"{unit} {epoch} of {stage}" if epoch else f"the last {unit} of {stage}"
     chosen = ", chosen on the hold-out" * bool(results.selected)
     return which + chosen + ", and trained again with the hold-out" * results.refitted

@@ -70,13 +70,15 @@ def _upgraded_curriculum(curriculum: Plugin, augment: dict[str, Any]) -> Plugin:
 
 
 def as_it_began(curriculum: Any, stored: Plugin) -> Any:
-    """A user's HardEx with the defaults that it had when a sampler of 41edcd2 was saved."""
-    if stored[TARGET] != _HARDEX or plugin_of(type(curriculum))[TARGET] != _HARDEX:
+    """A user's HardEx under the defaults of 41edcd2, if its saved sampler began with those."""
+    is_even = stored[TARGET] == _HARDEX and stored.get("schedule", "even") == "even"
+    if not is_even or plugin_of(type(curriculum))[TARGET] != _HARDEX:
         return curriculum
     given, named = curriculum._arguments
     former = {"shrink": 0.85, "min_share": 0.2, **_EVEN_HARDEX}
     typed = signature(type(curriculum).__init__).bind(curriculum, *given, **named).arguments
-    return replace(curriculum, **{key: v for key, v in former.items() if key not in typed})
+    began = {key: value for key, value in former.items() if stored.get(key, value) == value}
+    return replace(curriculum, **{key: v for key, v in began.items() if key not in typed})
 
 
 def upgrade_results(document: dict[str, Any]) -> None:
@@ -127,7 +129,7 @@ def former_inputs(inputs: dict[str, Any], model: Mapping[str, Any]) -> dict[str,
         objective.pop("loss", None)
     kept = ("questions", "features", "vocabulary", "labels", "glove", "code", "regularizer", "seed")
     former = {name: inputs[name] for name in kept}
-    former |= {name: inputs[name] for name in ("select", "files") if inputs[name]}
+    former |= {name: inputs[name] for name in ("select", "files", "column") if inputs.get(name)}
     return former | {
         "version": 1,
         "architecture": sizes,

@@ -43,16 +43,19 @@ class Budget:
         """The part of the budget that is spent after that many samples of the next round."""
         return (_spent(done)["samples"] + samples) / (self.batches * self.batch_size)
 
-    def filled(self, plan: Plan, done: Sequence[EpochRecord]) -> tuple[Plan, dict[str, Any]]:
+    def filled(
+        self, plan: Plan, done: Sequence[EpochRecord], replayed: int = 0
+    ) -> tuple[Plan, dict[str, Any]]:
         """The plan, repeated or thinned out to fit the next round, and what is then spent."""
-        room, before = self.room(done), _spent(done)
-        if not (size := len(plan.order)):
-            return plan, before
-        rest = self._next(plan.order, room % size, before["laps"])
-        places = np.concatenate([np.tile(np.arange(size), room // size), rest])
-        weights = None if plan.weights is None else plan.weights[places]
-        spent = {"samples": before["samples"] + room, "laps": before["laps"] + room / size}
-        return replace(plan, order=plan.order[places], weights=weights), spent
+        room, before = self.room(done) - replayed, _spent(done)
+        samples, laps = before["samples"] + replayed, before["laps"]
+        if size := len(plan.order):
+            rest = self._next(plan.order, room % size, laps)
+            places = np.concatenate([np.tile(np.arange(size), room // size), rest])
+            weights = None if plan.weights is None else plan.weights[places]
+            plan = replace(plan, order=plan.order[places], weights=weights)
+            samples, laps = samples + room, laps + room / size
+        return plan, {"samples": samples, "laps": laps}
 
     def _next(self, order: NDArray[np.int64], count: int, laps: float) -> NDArray[np.int64]:
         """The places in `order` of the `count` samples whose turn it is.

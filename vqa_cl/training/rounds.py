@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Scores
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Scores, shuffled
 from vqa_cl.data.questions import Column
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed
@@ -44,14 +44,15 @@ def plan_epoch(
     """`done` are the epochs before it. Only a `detailed` record has examples for the report."""
     started, size = time.perf_counter(), len(epoch.pool)
     record: EpochRecord = {"stage": stage, "epoch": epoch.number, "pool": size, "scored": 0}
-    chosen = curriculum.plan(_counting(epoch, budget.room(done) if budget else None, record))
+    room = budget.room(done) if budget else None
+    replayed = replay.count(room) if replay else 0
+    chosen = curriculum.plan(_counting(epoch, room and room - replayed, record))
     order, weights = ranks.from_first(_checked(chosen, size))
     plan = chosen = replace(chosen, order=order, weights=weights)
-    if replay:
-        plan = replay.mixed_in(plan, epoch.number)
     if budget:
-        plan, record["spent"] = budget.filled(plan, done)
-    own = plan.order[plan.order < size]
+        plan, record["spent"] = budget.filled(plan, done, replayed)
+        record["admitted"] = len(order)
+    own = plan.order
     record |= {
         "trained_on": len(own),
         "steps": 0,
@@ -61,9 +62,7 @@ def plan_epoch(
         **_contents(own, epoch.pool),
     }
     if replay:
-        record["replayed"] = len(plan.order) - len(own)
-    if budget:
-        record["admitted"] = len(order)
+        plan, record["replayed"] = replay.mixed_in(plan, replayed, epoch.number), replayed
     if (factors := [round(float(factor), 6) for factor in plan.lr_factors]) != [1]:
         record["lr_factors"] = factors
     if (distinct := int(np.count_nonzero(np.bincount(order, minlength=size)))) < len(order):
@@ -169,14 +168,20 @@ class Replay:
     share: float  # Of the originals, in each epoch. Above 1 they repeat.
     seed: int
 
-    def mixed_in(self, plan: Plan, epoch: int) -> Plan:
+    def count(self, room: int | None) -> int:
+        """For an epoch. A round with `room` samples gives it the part that a plain epoch does."""
+        count = math.ceil(Fraction(str(self.share)) * self.originals)
+        if room is None:
+            return count
+        return min(round(room * count / (count + len(self.pool.samples))), room - 1)
+
+    def mixed_in(self, plan: Plan, count: int, epoch: int) -> Plan:
         """The curriculum's samples keep their order and weights."""
         rng = generator(self.seed, "replay", epoch)
-        count = math.ceil(Fraction(str(self.share)) * self.originals)
-        rounds = [rng.permutation(self.originals) for _ in range(math.ceil(self.share))]
+        drawn = shuffled(self.originals, count, rng)
         is_original = rng.permutation(count + len(plan.order)) < count
         order, weights = np.empty(len(is_original), np.int64), np.ones(len(is_original), np.float32)
-        order[is_original] = len(self.pool.samples) + np.concatenate(rounds)[:count]
+        order[is_original] = len(self.pool.samples) + drawn
         order[~is_original] = plan.order
         if plan.weights is not None:
             weights[~is_original] = plan.weights

@@ -12,7 +12,7 @@ from helpers import epoch_of
 from vqa_cl import api
 from vqa_cl.curricula.base import Scores
 from vqa_cl.curricula.paced import interleaved
-from vqa_cl.curricula.tpcl import difficulty, histograms
+from vqa_cl.curricula.tpcl import difficulty, histograms, stage_of
 
 
 class Pool(SimpleNamespace):
@@ -106,8 +106,12 @@ def test_tpcl_ranks_and_admits_the_official_types():
 
 @pytest.mark.parametrize(
     ("curriculum", "epochs", "message"),
-    [(api.Paced, 7, "reference="), (api.TPCL, 7, "types="), (api.TPCL, 6, "at least 7")],
+    [(api.Paced, 7, "reference="), (api.TPCL, 7, "types=")],
 )
 def test_what_is_missing_is_named(curriculum, epochs, message):
     with pytest.raises(api.UserError, match=message):
         list(api.CurriculumSampler(curriculum(), 10, epochs))
+
+
+def test_a_short_run_of_tpcl_still_ends_on_every_type():
+    assert [stage_of(number, 4) for number in range(5)] == [-2, 0, 2, 4, 6]

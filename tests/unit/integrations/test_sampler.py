@@ -87,7 +87,8 @@ def test_a_saved_hardex_of_the_last_release_goes_on_under_its_defaults():
     del state["history"]
     assert "tau" not in state["run"]
     torch.save([weights, state], saved := io.BytesIO())
-    resumed = train(api.HardEx(gamma=0.5), saved=saved.getvalue())[1]
+    again = train(api.HardEx(gamma=0.5), stop=5, saved=saved.getvalue())
+    resumed = train(api.HardEx(gamma=0.5), saved=again)[1]
     torch.testing.assert_close(resumed, train(api.HardEx(**former))[1], atol=0, rtol=0)
 
 

@@ -1,17 +1,20 @@
 """A user's own difficulty for each question: a column of numbers in any table."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl import console
 from vqa_cl.data.conventions import QuestionId
 from vqa_cl.data.questions import require_unique
 from vqa_cl.errors import UserError, some
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.tables.fields import Fields, question_ids
+from vqa_cl.formats.tables.table import is_filled
 
 
 def read_difficulty(
@@ -37,12 +40,29 @@ def read_difficulty(
         )
     )
     given = dict(zip(keys, cells, strict=True))
-    if missing := [key for key in ids if key not in given]:
-        raise UserError(
-            f"{having[0].table.path} has no row for {len(missing):,} training questions: "
-            f"{some(missing)}. Rows are matched by question id."
+    filled = {key: given[key] for key in ids if key in given and is_filled(given[key][0])}
+    _require_clear_commas([*filled.values()], column)
+    values = {key: _number(*pair, column) for key, pair in filled.items()}
+    if missing := [key for key in ids if key not in values]:
+        lack = (
+            f"{having[0].table.path} has no '{column}' for {len(missing):,} of the {len(ids):,} "
+            f"training questions: {some(missing)}."
         )
-    return np.array([_number(*given[key], column) for key in ids], np.float32)
+        if len(missing) > len(values):
+            raise UserError(f"{lack} Rows are matched by question id.")
+        console.warn(f"{lack} They get the median.")
+    median = np.median([*values.values()])
+    return np.array([values.get(key, median) for key in ids], np.float32)
+
+
+def _require_clear_commas(cells: Sequence[tuple[object, str]], column: str) -> None:
+    """A comma is a decimal one, unless every comma could also group thousands."""
+    found = [(str(cell).strip(), where) for cell, where in cells if "," in str(cell)]
+    if found and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text) for text, _ in found):
+        raise UserError(
+            f"{found[0][1]}: the comma of '{column}' in {found[0][0]} may be a decimal one or "
+            "group thousands. Save the numbers without commas."
+        )
 
 
 def _number(cell: object, where: str, column: str) -> float:
