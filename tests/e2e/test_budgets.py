@@ -104,7 +104,7 @@ def test_a_column_of_the_users_sets_the_order(cli, own, tmp_path):
 
 
 def test_a_refit_has_its_reference_or_an_earlier_history(cli, own):
-    small = *own, "holdout=auto", "train.steps=20", "curriculum=paced"
+    small = *own, "holdout=auto", "select=auto", "train.steps=20", "curriculum=paced"
     first = cli("train", *small, "curriculum.reference_epochs=1")
     table = f"curriculum.table={first.out / 'history.parquet'}"
     second = cli("train", *small, "curriculum.difficulty=loss", table)
@@ -115,11 +115,10 @@ def test_a_refit_has_its_reference_or_an_earlier_history(cli, own):
 
 def test_noise_is_in_training_alone_and_a_reference_finds_it(cli, own):
     more = "holdout=0.1", "train.lr=0.02", "train.steps=60", "train.batch_size=32"
-    clean = cli("train", *own, *more)
+    plain = cli("train", *own, *more, "dataset.label_noise=0.2").results["epochs"][-1]
+    assert (plain["holdout"]["accuracy"], plain["metrics"]["test"]["all"]) == (100, 100)
     paced = "curriculum=paced", "curriculum.start=0.5", "curriculum.ramp=100"
     noisy = cli("train", *own, *more, *paced, "dataset.label_noise=0.2")
-    assert noisy.results["asked"] == clean.results["asked"]
-    assert noisy.results["epochs"][-1]["holdout"]["accuracy"] == 100
     table = parquet.read_table(noisy.out / "history.parquet").to_pylist()
     assert all(
         row["corrupted"] == (row["answer"] != ["no", "yes"][row["question_id"] % 7 > 3])

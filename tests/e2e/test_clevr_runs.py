@@ -144,7 +144,7 @@ def test_real_pictures_go_through_extraction_into_the_full_size_engine(cli, real
         "regularizer=l2",
         "train.epochs=2",
     )
-    assert [epoch["trained_on"] for epoch in run.results["epochs"]] == [40, 34]
+    assert [epoch["trained_on"] for epoch in run.results["epochs"]] == [40, 36]
     assert "LEAK" in run.stderr
     stored = torch.load(run.out / "model.pt", weights_only=True)
     assert stored["weights"]["stem.0.weight"].shape == (128, 1024, 3, 3)

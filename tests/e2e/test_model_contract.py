@@ -73,7 +73,9 @@ def registered(monkeypatch):
 
 
 def test_it_learns_under_a_curriculum_is_saved_and_teaches(cli):
-    run = cli("train", *SPELLING, "augment=none", "train.epochs=15", "holdout=0.1")
+    run = cli(
+        "train", *SPELLING, "augment=none", "curriculum=ecl", "train.epochs=15", "holdout=0.1"
+    )
     assert run.results["metrics"]["val"]["all"] > 40
     assert run.results["epochs"][6]["trained_on"] < run.results["epochs"][0]["trained_on"]
     assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]

@@ -81,6 +81,7 @@ def test_a_sweep_with_controls(sweep, capsys):
         "What was chosen",
         "Scores and thresholds",
         "Data map",
+        "Data map",
     ]
     assert all(source.startswith("data:image/png") for source in page.pictures.values())
     assert not page.tags & {"script", "link"}

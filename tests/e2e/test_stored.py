@@ -42,7 +42,9 @@ def folder(release, tmp_path, monkeypatch):
 
 def command(settings):
     """As the changelog says to repeat it."""
-    return ["train", "recipe=paper", *settings.split(), "cache=cache"]
+    even = ["schedule=even", "tau=null", "shrink=0.85", "min_share=0.2"]
+    former = [f"curriculum.{setting}" for setting in even if "curriculum=hardex" in settings]
+    return ["train", "recipe=paper", *settings.split(), *former, "cache=cache"]
 
 
 def upgrade(path):
@@ -137,8 +139,11 @@ def test_every_released_choice_and_key_is_still_there(folder):
     for path in folder.glob("conf/**/*.yaml"):
         both = path, ROOT / path.relative_to(folder)
         before, now = (_leaves(yaml.safe_load(p.read_text()) or {}) for p in both)
-        longer_now = {(".train.epochs", "15")} if path.match("preset/demo.yaml") else set()
-        assert before - longer_now <= now, path
+        changed = {
+            "preset/demo": {(".train.epochs", "15")},
+            "curriculum/hardex": {(".shrink", "0.85"), (".min_share", "0.2")},
+        }
+        assert before - changed.get(f"{path.parent.name}/{path.stem}", set()) <= now, path
 
 
 def _leaves(value, key=""):

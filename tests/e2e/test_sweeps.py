@@ -82,7 +82,7 @@ def test_the_control_has_the_curriculums_sizes_and_can_be_added_later(cli):
 
 def test_every_recipe_is_listed():
     shipped = (files("vqa_cl.conf") / "experiment").iterdir()
-    tested = {*RECIPES, "clevr_world", "clevr_world_shares"}
+    tested = {*RECIPES, "clevr_world", "clevr_world_shares", "regimes"}
     assert {path.name.removesuffix(".yaml") for path in shipped} == tested
 
 
@@ -109,17 +109,16 @@ def test_a_recipe_composes_with_the_papers_settings_and_on_the_demo_sets(cli, mo
     }
 
 
-def test_the_worlds_experiment_has_each_arm_and_controls_under_l2(cli, monkeypatch):
+def test_the_worlds_experiment_has_each_curriculum_with_equal_steps(cli, monkeypatch):
     jobs = []
     monkeypatch.setattr(train_command, "train", jobs.append)
-    assert cli("train", "experiment=clevr_world", "seed=0", "dataset.share=0.1").status == 0
+    assert cli("train", "experiment=clevr_world", "seed=0", "model.init=default").status == 0
     assert cli("train", "experiment=clevr_world_shares", "seed=0", "dataset.share=1").status == 0
     assert [
-        (j.choices["curriculum"], j.choices["regularizer"], j.settings.control) for j in jobs
+        (j.choices["curriculum"], j.choices["regularizer"], j.settings.train.steps) for j in jobs
     ] == [
-        *((name, "l2", True) for name in ("none", "length", "answerh", "hardex")),
-        *(("hardex", name, False) for name in ("none", "dropout", "l1")),
-        ("none", "none", False),
+        *((name, "l2", 2250) for name in ("none", "hardex", "length", "answerh")),
+        ("none", "none", None),
     ]
 
 
