@@ -96,20 +96,22 @@ class _Steps(torch.autograd.Function):
     def backward(ctx: Any, *given: Any) -> tuple[Tensor | None, ...]:
         (gates, states, recalled, weight), (gradient,) = ctx.saved_tensors, given
         aten = torch.ops.aten
-        # The gradients of the three gates' sums: of the words' part, and of the state's.
-        of_inputs, of_state = weight.new_empty(2, *gates.shape)
-        parts = (
-            values.split(ctx.active) for values in (gates, states, recalled, of_inputs, of_state)
-        )
-        for own, before, recall, from_word, from_state in reversed([*zip(*parts, strict=True)]):
+        # Gradients of: the state's part of the new state's sum, the two gates' sums, and the
+        # words' part. The first three belong to the state's product, the last three to the words'.
+        size = weight.shape[1]
+        sums, rolled = weight.new_empty(len(gates), 4 * size), weight.roll(size, dims=0)
+        parts = (values.split(ctx.active) for values in (gates, states, recalled, sums))
+        for own, before, recall, found in reversed([*zip(*parts, strict=True)]):
             gradient, joined = gradient[: len(own)].clone(), gradient[len(own) :]
             gradient[0] += joined.sum(dim=0)
             reset, update, new = own.chunk(3, dim=1)
+            of_recall, of_reset, of_update, of_new = found.chunk(4, dim=1)
             kept = gradient * update
-            of_new = aten.tanh_backward(gradient - kept, new)
-            of_reset = aten.sigmoid_backward(of_new * recall, reset)
-            of_update = aten.sigmoid_backward(gradient * (before - new), update)
-            from_word.copy_(torch.cat([of_reset, of_update, of_new], dim=1))
-            from_state.copy_(from_word)[:, 2 * new.shape[1] :] = of_new * reset
-            gradient = kept.add_(from_state @ weight)
-        return of_inputs, of_state.T @ states.to(weight.dtype), of_state.sum(dim=0), None
+            aten.tanh_backward(gradient - kept, new, grad_input=of_new)
+            aten.sigmoid_backward(of_new * recall, reset, grad_input=of_reset)
+            aten.sigmoid_backward(gradient.mul_(before - new), update, grad_input=of_update)
+            torch.mul(of_new, reset, out=of_recall)
+            gradient = kept.add_(found[:, : 3 * size] @ rolled)
+        of_state = sums[:, : 3 * size]
+        of_weight, of_bias = of_state.T @ states.to(weight.dtype), of_state.sum(dim=0)
+        return sums[:, size:], of_weight.roll(-size, dims=0), of_bias.roll(-size), None

@@ -29,7 +29,10 @@ class NormedLinear(nn.Module):
     def weight(self) -> Tensor:
         if self.fixed is not None:
             return self.fixed
-        return self.direction * (self.gain / self.direction.norm())
+        # Torch's fused kernel normalises each row, so the whole tensor is given as one.
+        return torch._weight_norm(self.direction.view(1, -1), self.gain.view(1, 1)).view_as(
+            self.direction
+        )
 
     def forward(self, inputs: Tensor) -> Tensor:
         return functional.linear(inputs, self.weight, self.bias)
