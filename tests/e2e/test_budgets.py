@@ -104,7 +104,7 @@ def test_a_column_of_the_users_sets_the_order(cli, own, tmp_path):
 
 
 def test_a_refit_has_its_reference_or_an_earlier_history(cli, own):
-    small = *own, "holdout=auto", "select=auto", "train.steps=20", "curriculum=paced"
+    small = *own, "holdout=auto", "select=accuracy", "train.steps=20", "curriculum=paced"
     first = cli("train", *small, "curriculum.reference_epochs=1")
     table = f"curriculum.table={first.out / 'history.parquet'}"
     second = cli("train", *small, "curriculum.difficulty=loss", table)

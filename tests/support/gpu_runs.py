@@ -12,6 +12,7 @@ SMALL = (
     "train.epochs=1",
 )
 ALONE = (*SMALL, "augment=none", "train.epochs=2")
+BUDGET = (*ALONE, "train.steps=4", "train.rounds=2", "dataset.label_noise=0.2")
 ENGINE = (
     *TINY_CLEVR,
     "dataset.scenes.train_images=2",
@@ -20,14 +21,17 @@ ENGINE = (
 )
 # Each model, objective and curriculum is in one of these at least.
 RUNS = {
-    "updn": (*SMALL, "curriculum=ecl", "recipe=auto"),
+    "updn": (*SMALL, "curriculum=auto", "recipe=auto"),
     "lmh": (*ALONE, "model=lmh", "curriculum=infobatch", "resident_share=0", "regularizer=l1"),
     "rubi": (*ALONE, "model=rubi", "curriculum=superloss", "holdout=0.2", "select=balanced"),
     "css": (*ALONE, "model=css", "curriculum=random", "curriculum.p=0.9", "train.epochs=1"),
     "css_plus": (*ALONE, "model=css_plus", "curriculum=none", "train.epochs=1"),
     "blind": (*ALONE, "model=blind", "curriculum=length", "train.optimiser=sgd"),
     "matching": (*ALONE, "model=matching", "train.objective=adjusted", "curriculum=cl"),
-    "transformer": (*ALONE, "model=transformer", "curriculum=none", "train.epochs=1"),
+    "transformer": (*ALONE, "model=transformer", "curriculum=ecl", "train.epochs=1"),
+    "paced": (*BUDGET, "curriculum=paced", "curriculum.reference_epochs=1"),
+    "reducible": (*BUDGET, "curriculum=reducible", "curriculum.reference_epochs=1"),
+    "tpcl": (*BUDGET, "curriculum=tpcl"),
     "own": (*ALONE, NET, "curriculum=answerh", "precision=fp32"),
     "engine": (*ENGINE, "curriculum=hardex", "regularizer=dropout", "deterministic=true"),
 }

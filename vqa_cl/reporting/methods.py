@@ -114,7 +114,9 @@ def _difference(method: Method, baseline: Method, asked: Asked) -> str:
         return f"{ours[pair[0][1]] - theirs[pair[1][1]]:+.2f}"
     images = max(first[1], second[1], key=np.max).astype(np.int64)
     units = images if images.any() else np.arange(len(images))
-    sums = (np.stack([np.bincount(units, one[0]), np.bincount(units)]) for one in (first, second))
+    sums = (
+        np.array([np.bincount(units, one[0]), np.bincount(units)], float) for one in (first, second)
+    )
     return f"{_shown(over_images(*sums))}*"
 
 
