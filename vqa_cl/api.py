@@ -19,6 +19,7 @@ from vqa_cl.curricula.tpcl import TPCL
 from vqa_cl.data.questions import Record
 from vqa_cl.errors import UserError, import_extra
 from vqa_cl.formats.own import Reader
+from vqa_cl.integrations.answers import vqa_accuracy
 from vqa_cl.integrations.folder import Control
 from vqa_cl.integrations.sampler import CurriculumSampler
 from vqa_cl.integrations.scores import judge_answers, judge_tokens
@@ -73,6 +74,7 @@ __all__ = [
     "report",
     "sweep",
     "train",
+    "vqa_accuracy",
 ]
 
 

@@ -1,21 +1,41 @@
-"""Loading and running pretrained models."""
+"""Loading pretrained models."""
 
 from typing import Any
 
-from vqa_cl.errors import UserError, import_extra
+from vqa_cl.errors import UserError, import_extra, some
+
+UNREAD = "pooler"  # Many encoders come without it, and nothing here reads it.
 
 
-def load_pretrained(loader: str, name: str, key: str, to_go_without: str) -> Any:
-    """`transformers.<loader>.from_pretrained(name)`, never with downloaded code."""
+def load_pretrained(loader: str, name: str, key: str, to_go_without: str, **options: Any) -> Any:
+    """`transformers.<loader>.from_pretrained(name)`, whole and never with downloaded code."""
     transformers = import_extra("transformers", "transformers", f"{key} (unless {to_go_without})")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    # On a GPU, a model would otherwise download kernels from the hub and run them.
-    plain = {"use_kernels": False} if "Model" in loader else {}
+    if is_model := "Model" in loader:
+        # On a GPU, a model would otherwise download kernels from the hub and run them.
+        options |= {"use_kernels": False, "output_loading_info": True}
     try:
-        return getattr(transformers, loader).from_pretrained(name, trust_remote_code=False, **plain)
+        found = getattr(transformers, loader).from_pretrained(
+            name, trust_remote_code=False, **options
+        )
     except (OSError, ValueError) as error:
         raise UserError(
             f"Cannot load {key}={name}: {str(error).splitlines()[0]} Name a model on "
             f"huggingface.co or a folder that holds one, or set {to_go_without}."
         ) from error
+    if is_model:
+        found, loading = found
+        if missing := sorted(k for k in loading["missing_keys"] if UNREAD not in k.split(".")):
+            raise UserError(
+                f"{key}={name} lacks {len(missing):,} of its weights, which would be random: "
+                f"{some(missing, 3)}. Save the model itself, with its save_pretrained."
+            )
+    tokenizer = getattr(found, "tokenizer", found)
+    # Without its files, a tokenizer is made of its special tokens alone.
+    if hasattr(tokenizer, "get_vocab") and len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise UserError(
+            f"{key}={name} has no tokenizer files, so it would know no word. Save the tokenizer "
+            "into that folder too."
+        )
+    return found

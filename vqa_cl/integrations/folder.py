@@ -1,7 +1,7 @@
 """The run folder of a user's own loop, and its equal-budget control."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,6 @@ from vqa_cl.evaluation.results import (
 from vqa_cl.files import read_versioned
 from vqa_cl.plugins import Plugin, class_name, plugin_of
 from vqa_cl.storage.code import code_of
-from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
 
 
@@ -65,19 +64,21 @@ def as_metrics(split: str, given: float | Mapping[str, float]) -> Metrics:
 def write_run(
     out: Path,
     curriculum: Curriculum,
-    epochs: list[EpochRecord],
+    results: Results,
     seed: int,
     names: Mapping[str, str],
     settings: Mapping[str, object],
     generated: bool,
-    files: Mapping[str, Callable[[Path], object]],
-) -> Path:
+) -> None:
     """`names` has those of the model and the data set."""
-    if not (metrics := epochs[-1]["metrics"]):
+    *earlier, last = results.epochs
+    metrics = last["metrics"] | results.metrics
+    epochs = results.epochs = [*earlier, last | {"metrics": metrics}]
+    if not metrics:
         raise UserError("A report needs the last epoch's accuracy: call end_epoch(test=PERCENT).")
     described = describe_curriculum(curriculum)
     name = next((name for name, kind in CURRICULA.items() if type(curriculum) is kind), None)
-    document = Results(epochs=epochs).to_document() | {
+    document = {
         "metrics": metrics,
         "best_on_test": best_epochs(epochs, metrics),
         "data": {
@@ -107,12 +108,7 @@ def write_run(
         },
         "control_of": curriculum.copied if isinstance(curriculum, Control) else None,
     }
-    folder = RunFolder(out, "loop")
-    folder.require_free(files)
-    for file, save in files.items():
-        folder.write(file, save)
-    folder.write_text(RESULTS_FILE, json.dumps(document, indent=1))
-    return out
+    RunFolder(out, "loop").write_results(results, document)
 
 
 def _as_json(settings: Mapping[str, object], *, exact: bool = False) -> dict[str, Any]:

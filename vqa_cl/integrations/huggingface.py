@@ -1,4 +1,4 @@
-"""A curriculum in the Hugging Face `Trainer`.
+"""A curriculum in the Hugging Face `Trainer`. It changes the order, and leaves the rest alone.
 
 `Trainer` fixes the number of steps in an epoch before it starts, and derives its schedule and its
 place in a checkpoint from that. The overrides here give it each epoch's real size.
@@ -11,26 +11,28 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader
-from transformers import Trainer, TrainerCallback
+from transformers import TrainerCallback
 
-from vqa_cl.curricula.base import Curriculum
+from vqa_cl.curricula.base import Curriculum, defines
 from vqa_cl.errors import UserError
-from vqa_cl.integrations.sampler import CurriculumSampler
-from vqa_cl.integrations.scores import Judged, judge_answers, judge_tokens
-from vqa_cl.runtime.device import reseed
+from vqa_cl.integrations.forward import OVERRIDE, scores_of, weigh_gradient
+from vqa_cl.integrations.generation import packed_positions
+from vqa_cl.integrations.judging import JudgingTrainer
+from vqa_cl.integrations.order import TrainerSampler
 from vqa_cl.storage.checkpoint import read_plain, write_plain
 from vqa_cl.storage.writing import whole_file
 
 STATE_FILE = "curriculum.pt"
 
 
-class CurriculumTrainer(Trainer):
-    """Takes `Trainer`'s arguments and a curriculum. The other keywords are the sampler's.
+class CurriculumTrainer(JudgingTrainer):
+    """Takes `Trainer`'s arguments and a curriculum. `text` to `reference` are the sampler's.
 
-    After each epoch it measures the accuracy on `eval_dataset`, for `sampler.write`.
+    After each epoch it measures the accuracy on `eval_dataset`, for `sampler.write`. It is also a
+    mix-in: `class Mine(CurriculumTrainer, SFTTrainer)`.
 
     Example:
         CurriculumTrainer(model, args, train_dataset=train, curriculum=ECL()).train()
@@ -40,6 +42,7 @@ class CurriculumTrainer(Trainer):
         self,
         *given: Any,
         curriculum: Curriculum,
+        rounds: int | None = None,
         text: Sequence[str] | None = None,
         kinds: Sequence[str] | None = None,
         types: Sequence[str] | None = None,
@@ -49,71 +52,75 @@ class CurriculumTrainer(Trainer):
     ) -> None:
         super().__init__(*given, **named)
         self._refuse_what_cannot_work()
-        self.model_accepts_loss_kwargs = False  # So `Trainer` averages accumulated batches itself.
         self._new_sampler = partial(
-            CurriculumSampler,
-            size=len(self.train_dataset),  # type: ignore[arg-type]
-            epochs=int(self.args.num_train_epochs),
-            seed=self.args.seed,
-            score=lambda: self.judge_all(self.train_dataset),
+            TrainerSampler,
+            curriculum,
+            len(self.train_dataset),  # type: ignore[arg-type]
+            self.args,
+            rounds,
+            score=lambda rows: self.judge_rows(self.train_dataset, rows),
             text=text,
             kinds=kinds,
             types=types,
             answers=answers,
             reference=reference,
         )
-        self._curriculum, self._last_rate = curriculum, 0.0
-        self.sampler = self._new_sampler(curriculum)
+        self.sampler = self._new_sampler()
+        self._random_state_in: str | None = None  # A checkpoint, until the first step after it.
+        self._weighed = [True]
         self.add_callback(_Hooks(self))
-
-    def judge(self, outputs: Any, inputs: Mapping[str, Any], groups: Any = None) -> Judged:
-        """Each sample's loss, entropy and accuracy. Override it for a loss of your own."""
-        logits, labels = outputs["logits"], inputs["labels"]
-        if logits.ndim == 2:
-            return judge_answers(logits, labels, groups)
-        if groups is not None:
-            raise UserError("AnswerH groups a classifier's answers, and this model gives tokens.")
-        model: Any = self.model
-        generates = hasattr(model, "can_generate") and model.can_generate()
-        return judge_tokens(logits, labels, shift=generates and not model.config.is_encoder_decoder)
-
-    @torch.no_grad()
-    def judge_all(self, dataset: Any) -> Judged:
-        """For a whole data set, in its order."""
-        model, found = self.model, []
-        assert model is not None
-        model.eval()
-        for batch in self._get_dataloader(dataset, "Scoring", self.args.eval_batch_size):
-            inputs = self._prepare_inputs(batch)
-            with self.accelerator.autocast():
-                found.append(self.judge(model(**inputs), inputs))
-        return Judged(*(torch.cat(column).float().cpu() for column in zip(*found, strict=True)))
 
     def compute_loss(  # type: ignore[override]
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, **named: Any
     ) -> Any:
-        outputs = model(**inputs)
-        if model.training:
-            self.sampler.grouped = True
-            loss = self.sampler.update(self.judge(outputs, inputs, self.sampler.plan.groups).loss)
-        else:
-            loss = self.judge(outputs, inputs).loss.mean()
+        if not (model.training or self.has_own_judge):
+            return super().compute_loss(model, inputs, return_outputs, **named)
+        if model.training and not self.has_own_judge and self.sampler.plan.groups is None:
+            return self._own_loss(model, inputs, return_outputs, **named)
+        groups = self.sampler.plan.groups if model.training else None
+        size = self.sampler.next_batch if model.training else None
+        outputs, judged = self.judge_batch(model, inputs, size, groups)
+        loss = self.sampler.update(judged.loss) if model.training else judged.loss.mean()
+        if model.training and named.get("num_items_in_batch") is not None:
+            loss = loss / self.current_gradient_accumulation_steps  # `Trainer` then does not.
         return (loss, outputs) if return_outputs else loss
 
+    def _own_loss(self, model: nn.Module, inputs: Any, return_outputs: bool, **named: Any) -> Any:
+        """The loss of the class below, with each sample's weight applied to its gradient."""
+        sampler, whole = self.sampler, dict(inputs)  # `Trainer` may take the labels out.
+        with self.watching(model) as calls:
+            found = super().compute_loss(model, inputs, return_outputs, **named)
+        with torch.no_grad():
+            head, judged = self.judge_calls(calls, whole, sampler.next_batch)
+        weights = sampler.weights_for(judged.loss)
+        if sampler.plan.weights is not None or defines(sampler.curriculum, "weigh"):
+            scores = scores_of(head.outputs)
+            if (positions := packed_positions(whole)) is not None:
+                owners = ((positions == 0).cumsum(dim=0) - 1).clamp(0, len(weights) - 1)
+                weights = weights[owners][None, : scores.shape[1]]
+            self._weighed = weigh_gradient(scores, weights)
+        return found
+
+    def training_step(self, *given: Any, **named: Any) -> Tensor:
+        loss = super().training_step(*given, **named)
+        if not self._weighed:
+            raise UserError(
+                "This curriculum weights the samples, and the model's loss is not made from the "
+                f"logits that it returns. {OVERRIDE}"
+            )
+        return loss
+
     def train(self, *given: Any, **named: Any) -> Any:
-        self.sampler = self._new_sampler(self._curriculum)
-        self.sampler.accumulation = self.args.gradient_accumulation_steps
+        self.sampler = self._new_sampler()
         return super().train(*given, **named)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         """The schedule is laid out for epochs over the whole data set."""
-        whole: Any = range(self.sampler.size)
-        loader = DataLoader(whole, self._train_batch_size)
-        values = super().set_initial_training_values(args, loader)
-        self._steps_in_whole_epoch = values[1]
-        return values
+        share: Any = range(math.ceil(self.sampler.size / args.world_size))
+        loader = DataLoader(share, self._train_batch_size)
+        return self.sampler.last, *super().set_initial_training_values(args, loader)[1:]
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> CurriculumSampler:
+    def _get_train_sampler(self, train_dataset: Any = None) -> TrainerSampler:
         return self.sampler
 
     def _init_training_state(self, *given: Any) -> tuple[int, int]:
@@ -122,65 +129,68 @@ class CurriculumTrainer(Trainer):
             if not (path := Path(folder, STATE_FILE)).is_file():
                 raise UserError(f"{folder} has no {STATE_FILE}, so the curriculum cannot go on.")
             self.sampler.load_state_dict(read_plain(path))
+            self._load_rng_state(folder)
+        # Within an epoch, a new loader draws a number that the stopped run had drawn before.
+        self._random_state_in = folder if self.sampler.has_batches_left else None
         return len(self.sampler.records), 0  # The sampler itself leaves out what was trained on.
 
     def _run_epoch(self, **named: Any) -> None:  # type: ignore[override]
-        batches = math.ceil(len(self.sampler) / self._train_batch_size)
-        if not batches:
-            self.end_epoch()
-            return
+        sampler = self.sampler
+        batches = math.ceil(len(sampler) / sampler.at_once)
         steps = math.ceil(batches / self.args.gradient_accumulation_steps)
-        later = self.sampler.last - len(self.sampler.records) - 1
-        self.state.max_steps = self.state.global_step + steps + later * self._steps_in_whole_epoch
-        super()._run_epoch(
-            **named | {"steps_in_epoch": batches, "num_update_steps_per_epoch": steps}
-        )
+        if not sampler.steps:
+            later = sampler.last - len(sampler.records) - 1
+            self.state.max_steps = self.state.global_step + steps + later * sampler.whole_epoch
+        if batches:
+            sizes = {"steps_in_epoch": batches, "num_update_steps_per_epoch": steps}
+            super()._run_epoch(**named | sizes | {"resume_from_checkpoint": None})
+        elif sampler.position:  # It was saved at the epoch's last step.
+            self.control = self.callback_handler.on_epoch_end(self.args, self.state, self.control)
+            keys = "model", "trial", "epoch", "ignore_keys_for_eval", "start_time"
+            self._maybe_log_save_evaluate(self._tr_loss, None, *(named[key] for key in keys))
+        else:
+            self.end_epoch()
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
-        with whole_file(Path(output_dir, STATE_FILE)) as path:
-            write_plain(self.sampler.state_dict(), path)
+        if self.args.should_save:
+            with whole_file(Path(output_dir, STATE_FILE)) as path:
+                write_plain(self.sampler.state_dict(), path)
         super()._save_optimizer_and_scheduler(output_dir)
 
     def _get_learning_rate(self) -> float:
-        return self._last_rate
+        assert self.optimizer is not None
+        return float(self.optimizer.param_groups[0]["lr"])
 
     def begin_step(self) -> None:
-        """Sets the learning rate, and a seed of the step's own, which makes a resume exact."""
-        sampler, scheduler = (
-            self.sampler,
-            getattr(self.lr_scheduler, "scheduler", self.lr_scheduler),
-        )
+        """Sets the learning rate: the schedule's at this point, times the curriculum's factor."""
+        self._load_rng_state(self._random_state_in)
+        self._random_state_in = None
+        if self.sampler.is_plain:
+            return
+        scheduler = getattr(self.lr_scheduler, "scheduler", self.lr_scheduler)
         if not isinstance(scheduler, LambdaLR):
             raise UserError(
-                f"A {type(scheduler).__name__} cannot follow epochs of changing size. Use an "
+                f"A {type(scheduler).__name__} cannot follow a curriculum's epochs. Use an "
                 "lr_scheduler_type such as linear, cosine or constant_with_warmup."
             )
-        rows = self._train_batch_size * self.args.gradient_accumulation_steps
-        within = math.ceil(sampler.position / rows) / math.ceil(len(sampler.plan.order) / rows)
-        step: Any = (len(sampler.records) + within) * self._steps_in_whole_epoch
+        step: Any = self.state.global_step if self.sampler.steps else self.sampler.step_of_schedule
         groups = scheduler.optimizer.param_groups
         for group, base, factor in zip(
             groups, scheduler.base_lrs, scheduler.lr_lambdas, strict=True
         ):
-            group["lr"] = base * factor(step) * sampler.lr_factor()
-        self._last_rate = groups[0]["lr"]
-        reseed(self.args.seed, "step", self.state.global_step)
+            group["lr"] = base * factor(step) * self.sampler.lr_factor()
 
     def end_epoch(self) -> None:
-        given = self.eval_dataset
-        splits = given if isinstance(given, dict) else {} if given is None else {"eval": given}
-        self.sampler.end_epoch(
-            **{name: 100 * float(self.judge_all(s).correct.mean()) for name, s in splits.items()}
-        )
+        given = self.eval_dataset if self.sampler.is_evaluated else None
+        splits = given if isinstance(given, Mapping) else {} if given is None else {"eval": given}
+        self.sampler.end_epoch(**{name: self.accuracy(name, s) for name, s in splits.items()})
 
     def _refuse_what_cannot_work(self) -> None:
         args, config = self.args, getattr(self.model, "config", None)
-        regression = getattr(config, "problem_type", None) == "regression"
+        loaders, regression = self.accelerator, getattr(config, "problem_type", "") == "regression"
         for wrong, message in (
-            (not hasattr(Trainer, "_run_epoch"), "needs the transformers of the 'trainer' extra"),
+            (not hasattr(JudgingTrainer, "_run_epoch"), "needs the 'trainer' extra's transformers"),
             (not isinstance(self.train_dataset, Sized), "needs a train_dataset with a length"),
-            (args.max_steps > 0, "counts epochs, so leave max_steps out"),
-            (args.num_train_epochs % 1, "needs a whole num_train_epochs"),
             (
                 args.dataloader_drop_last,
                 "trains on every chosen sample, so unset dataloader_drop_last",
@@ -192,11 +202,18 @@ class CurriculumTrainer(Trainer):
                 "sets the order, so leave train_sampling_strategy out",
             ),
             (
-                args.label_smoothing_factor
-                or self.compute_loss_func
-                or (regression and type(self).judge is CurriculumTrainer.judge),
-                "needs each sample's loss: override `judge` for a loss of your own",
+                loaders.split_batches or loaders.dispatch_batches or not loaders.even_batches,
+                "needs accelerator_config's defaults for how processes share batches",
             ),
+            (
+                self.get_tp_size() * self.get_cp_size() * self.get_sp_size() > 1,
+                "gives each process its own samples, so it cannot split tensors or sequences",
+            ),
+            (
+                self.has_own_judge and (args.label_smoothing_factor or self.compute_loss_func),
+                "trains on your `judge`, so leave out label smoothing and compute_loss_func",
+            ),
+            (regression and not self.has_own_judge, "needs you to override `judge` for regression"),
         ):
             if wrong:
                 raise UserError(f"CurriculumTrainer {message}.")
@@ -210,10 +227,12 @@ class _Hooks(TrainerCallback):
         self._trainer.begin_step()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        state.epoch = self._trainer.sampler.progress * self._trainer.sampler.last
+        state.epoch = self._trainer.sampler.epochs_done
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         sampler = self._trainer.sampler
+        if not sampler.is_evaluated:  # Rounds can be many and short.
+            control.should_log = control.should_evaluate = control.should_save = False
         # An epoch that a callback stopped for good stays open, so that it can be resumed.
-        if sampler.position == len(sampler.plan.order) or not control.should_training_stop:
+        if not (sampler.has_batches_left and control.should_training_stop):
             self._trainer.end_epoch()

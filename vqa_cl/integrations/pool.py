@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from inspect import signature
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from numpy.typing import NDArray
 
 from vqa_cl.curricula.base import Curriculum, Scores, Statistic
 from vqa_cl.curricula.ecl import ECL, ENTROPIES
-from vqa_cl.data.questions import Column
+from vqa_cl.data.image_keys import image_key
+from vqa_cl.data.questions import Column, Record
 from vqa_cl.data.text import derive_question_type, question_words
 from vqa_cl.errors import UserError
+from vqa_cl.integrations.answers import listed
+from vqa_cl.runtime.ranks import Ranks
 
 
 class OwnPool:
@@ -47,6 +51,19 @@ class OwnPool:
     def __len__(self) -> int:
         return self._size
 
+    def about(self, records: Sequence[Record] | None) -> dict[str, Column | None]:
+        """The columns that describe a sample in its history."""
+        if records is None:
+            return {"question": self.text, "kind": self.kind}
+        answers = (r.majority or mode(listed(r.answers) or [""]) for r in records)
+        return {
+            "question_id": self._column("records['train']", [str(r.id) for r in records]),
+            "image": Column.of(image_key(str(record.image)) for record in records),
+            "question": Column.of(record.question for record in records),
+            "answer": Column.of(answers),
+            "kind": self.kind,
+        }
+
     def score(
         self,
         curriculum: Curriculum,
@@ -61,17 +78,22 @@ class OwnPool:
             raise UserError(
                 f"{name} asks for a statistic of the logits, which `score` cannot give."
             )
-        takes_rows = rows is not None and "rows" in signature(self._score).parameters
+        score, wanted = self._score, np.arange(self._size) if rows is None else rows
+        needs_both = statistic and not (isinstance(curriculum, ECL) and curriculum.q == 0)
+
+        def checked(found: Any, size: int) -> list[NDArray[np.float32]]:
+            if not isinstance(found, tuple):
+                if needs_both:
+                    raise UserError(f"{name} needs `score` to return (losses, uncertainties).")
+                found = found, np.zeros(np.shape(found))
+            return [self.values("score", values, 1, size) for values in found[:2]]
+
         with torch.no_grad():
-            found = self._score(rows=rows) if takes_rows else self._score()
-        if not isinstance(found, tuple):
-            if statistic and not (isinstance(curriculum, ECL) and curriculum.q == 0):
-                raise UserError(f"{name} needs `score` to return (losses, uncertainties).")
-            found = found, np.zeros(np.shape(found))
-        self.unasked += 0 if rows is None or takes_rows else self._size - len(rows)
-        size = len(rows) if takes_rows and rows is not None else None
-        both = (self.values("score", values, 1, size) for values in found[:2])
-        return Scores(*(values if rows is None or takes_rows else values[rows] for values in both))
+            if "rows" in signature(score).parameters:
+                ranks = Ranks.of_group()
+                return Scores(*ranks.shared(wanted, lambda r: checked(score(rows=r), len(r))))
+            self.unasked += self._size - len(wanted)
+            return Scores(*(values[wanted] for values in checked(score(), self._size)))
 
     def embed(self, width: int) -> NDArray[np.float32]:
         assert self._embed is not None

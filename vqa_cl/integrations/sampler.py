@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, distributed
+from torch import Tensor
+from torch.nn import functional
 from torch.utils.data import Sampler
 
 from vqa_cl.curricula.base import (
@@ -25,11 +26,16 @@ from vqa_cl.curricula.base import (
     defines,
     step_weights,
 )
+from vqa_cl.data.conventions import AUTO
+from vqa_cl.data.questions import Record
 from vqa_cl.data.text import own_answer_class
 from vqa_cl.errors import Caution, UserError, require_choice, require_format, require_number
+from vqa_cl.evaluation.results import Results
+from vqa_cl.integrations.answers import as_predictions
 from vqa_cl.integrations.folder import as_metrics, describe_curriculum, write_run
 from vqa_cl.integrations.pool import OwnPool
 from vqa_cl.integrations.scores import judge_answers
+from vqa_cl.prepare.pictures import thumbnails
 from vqa_cl.runtime.device import generator
 from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.storage.migrations import as_it_began
@@ -52,7 +58,8 @@ class CurriculumSampler(Sampler[int]):
 
     `score()` runs the model over all `size` samples in order. It returns their losses, or their
     losses and uncertainties. `embed()` returns a row of features for each. Only curricula that
-    use them need those two, or `text`, `kinds`, `types`, `answers` and `reference`.
+    use them need those two, or `text`, `kinds`, `types`, `answers` and `reference`. Several
+    processes share the work of a `score(rows)`.
 
     Example:
         sampler = CurriculumSampler(InfoBatch(), len(data), epochs=5)
@@ -91,14 +98,12 @@ class CurriculumSampler(Sampler[int]):
         for name, value in counts.items():
             if value is not None:
                 require_number(name, value, 1, whole=True)
-        self._budget = None
+        self._budget, self.steps = None, steps
         if steps and batch_size:
             epochs = min(epochs or curriculum.rounds_within(steps), steps)
             self._budget = Budget(steps, batch_size, epochs, seed)
         elif steps or not epochs:
             raise UserError("Give the sampler `epochs=`, or `steps=` with `batch_size=`.")
-        if distributed.is_initialized() and distributed.get_world_size() > 1:
-            raise UserError("The sampler runs in one process. For several, use `vqa-cl train`.")
         self.curriculum, self.size, self.last, self.seed = curriculum, size, epochs, seed
         self._pool = OwnPool(size, text, kinds, types, score, embed)
         self._reference = None
@@ -114,6 +119,7 @@ class CurriculumSampler(Sampler[int]):
         self._answers = Answers([own_answer_class(str(a)) for a in answers], own_answer_class)
         self.records: list[EpochRecord] = []  # Of the epochs that have ended.
         self.grouped = False  # Whether the loop's loss follows `plan.groups`.
+        self._first_batches: int | None = None  # Of the first epoch, or 0 if it was cut short.
         self._begin(None)
         # A curriculum that an earlier run used starts again from the state that it had before it.
         first = vars(curriculum).setdefault("_first_state", plain_state(curriculum))
@@ -133,6 +139,11 @@ class CurriculumSampler(Sampler[int]):
             return self._budget.share(self.records, self.position)
         within = self.position / max(len(self._open.plan.order), 1) if self._open else 0
         return (len(self.records) + within) / self.last
+
+    @property
+    def is_evaluated(self) -> bool:
+        """False for most of a budget's rounds, if they are many. The last one always is."""
+        return not self._budget or is_marked(len(self.records) + 1, self.last, DETAILED_ROUNDS)
 
     def epochs(self) -> Iterator[int]:
         """The numbers, from 1, of the epochs that are left."""
@@ -168,25 +179,36 @@ class CurriculumSampler(Sampler[int]):
 
     def update(self, losses: Tensor) -> Tensor:
         """Takes the per-sample losses of the next batch, and returns the loss to minimise."""
-        epoch, start = self._epoch(), self.position
+        return (losses * self.weights_for(losses)).mean()
+
+    def weights_for(self, losses: Tensor) -> Tensor:
+        """Records the next batch's losses, and gives each sample's weight.
+
+        Under Accelerate, the processes' batches follow each other in the plan. The samples that
+        it repeats to fill the last ones get no weight.
+        """
+        epoch, start, ranks = self._epoch(), self.position, Ranks.of_group()
         plan, left = epoch.plan, len(epoch.plan.order) - start
-        if losses.ndim != 1 or len(losses) > left:
+        if losses.ndim != 1 or not left or (len(losses) > left and ranks.count == 1):
+            shared = " Pass the loader through accelerator.prepare." * (ranks.count > 1 > left)
             raise UserError(
                 f"update takes one loss for each sample of a batch (reduction='none'), once. It "
-                f"got shape {tuple(losses.shape)}, with {left:,} samples left in the epoch."
+                f"got shape {tuple(losses.shape)}, with {left:,} samples left in the epoch.{shared}"
             )
         if plan.groups is not None and not self.grouped:
             raise UserError(
                 "This curriculum groups the answers, so use sampler.losses for the loss."
             )
-        self.position += len(losses)
+        every = ranks.joined(losses.detach().float().clone())
+        self._losses.append(plain := every[:left])
+        self.position += len(plain)
         epoch.record["batches"] = epoch.record.get("batches", 0) + 1
-        self._losses.append(plain := losses.detach().float().clone())
         epoch.record["training_seconds"] += (now := time.perf_counter()) - self._clock
         self._clock, weights = now, step_weights(self.curriculum.weigh, plain)
         if plan.weights is not None:
             weights = weights * torch.from_numpy(plan.weights[start : self.position]).to(weights)
-        return (losses * weights).mean()
+        filled = functional.pad(weights * (len(every) / len(plain)), (0, len(every) - len(plain)))
+        return filled.view(ranks.count, -1)[ranks.number]
 
     def end_epoch(self, **accuracies: float | Mapping[str, float]) -> None:
         """Takes each split's accuracy in percent: a number, or a dict with "all" and any types."""
@@ -196,6 +218,7 @@ class CurriculumSampler(Sampler[int]):
         plan, record, losses = self._open.plan, self._open.record, self._seen()
         reads_losses = any(defines(self.curriculum, method) for method in ("observe", "weigh"))
         if len(losses):  # A loader may have dropped the last batch.
+            self._refuse_stale_length(record.get("batches", 0), len(plan.order) - len(losses))
             weights = None if plan.weights is None else plan.weights[: len(losses)]
             plan = replace(plan, order=plan.order[: len(losses)], weights=weights)
         elif any(earlier["loss"] is not None for earlier in self.records):
@@ -225,23 +248,33 @@ class CurriculumSampler(Sampler[int]):
         model: str,
         dataset: str,
         generated: bool = False,
+        records: Mapping[str, Sequence[Record]] | None = None,
+        predictions: Mapping[str, Sequence[str]] | None = None,
+        metric: str = AUTO,
+        images: Path | str | None = None,
         **settings: object,
     ) -> Path:
-        """Writes a run folder. `vqa-cl report` compares runs that differ only in `out` here."""
+        """Writes a run folder. `vqa-cl report` compares runs that differ only in `out` here.
+
+        `records` has each split's questions. Those of `train` are the report's examples, with
+        their pictures in `images`. The others' `predictions` are scored by `metric`, and kept.
+        """
         if len(self.records) < self.last:
             raise UserError(f"Only {len(self.records)} of the {self.last} epochs have ended.")
+        out, records = Path(out).expanduser(), records or {}
+        if not Ranks.of_group().first:
+            return out
+        results = Results(epochs=self.records)
+        for split, said in (predictions or {}).items():
+            asked = records.get(split, ())
+            results.predictions[split] = as_predictions(asked, said, metric, f"records['{split}']")
+        about = self._pool.about(records.get(STAGE))
+        pictures = partial(thumbnails, Path(images)) if images and "image" in about else None
+        results.files = history_files(self._history, about, pictures)
+        length = {"steps": self.steps} if self.steps else {"epochs": self.last}
         names = {"model": model, "dataset": dataset}
-        length = {"steps": self._budget.batches} if self._budget else {"epochs": self.last}
-        return write_run(
-            Path(out).expanduser(),
-            self.curriculum,
-            self.records,
-            self.seed,
-            names,
-            length | settings,
-            generated,
-            history_files(self._history, {"question": self._pool.text, "kind": self._pool.kind}),
-        )
+        write_run(out, self.curriculum, results, self.seed, names, length | settings, generated)
+        return out
 
     def state_dict(self) -> dict[str, Any]:
         """Plain data and tensors, at any step. Save it with the model and the optimiser."""
@@ -271,6 +304,18 @@ class CurriculumSampler(Sampler[int]):
             length = f"{budget.batches:,} steps of {budget.batch_size:,} in {self.last} rounds"
         return f"{settings} on {self.size:,} samples for {length} with seed {self.seed}"
 
+    def _refuse_stale_length(self, batches: int, left: int) -> None:
+        """Lightning measures a loader once, and would cut every epoch to the first one's size."""
+        is_cut = left >= max(map(len, self._losses))
+        if self._first_batches is None:
+            self._first_batches = 0 if is_cut else batches
+        elif is_cut and batches == self._first_batches:
+            raise UserError(
+                f"Epoch {len(self.records) + 1} ended after as many batches as the first, with "
+                f"{left:,} of its samples left. Measure the loader anew in each epoch; under "
+                "Lightning, set reload_dataloaders_every_n_epochs=1."
+            )
+
     def _begin(self, epoch: OpenEpoch | None) -> None:
         self._open, self._served, self._clock = epoch, False, time.perf_counter()
         self._losses = [torch.from_numpy(epoch.losses)] if epoch else []
@@ -278,6 +323,9 @@ class CurriculumSampler(Sampler[int]):
 
     def _seen(self) -> NDArray[np.float32]:
         return torch.cat([torch.zeros(0), *(losses.cpu() for losses in self._losses)]).numpy()
+
+    def _planner(self) -> Curriculum:
+        return self.curriculum
 
     def _epoch(self) -> OpenEpoch:
         if self._open is None:
@@ -289,13 +337,13 @@ class CurriculumSampler(Sampler[int]):
             epoch = replace(epoch, reference=self._reference, can_score=pool.scores)
             before = pool.unasked
             planned = plan_epoch(
-                self.curriculum,
+                self._planner(),
                 epoch,
                 STAGE,
-                Ranks(),
+                Ranks.of_group(),
                 budget=self._budget,
                 done=self.records,
-                detailed=not self._budget or is_marked(number, self.last, DETAILED_ROUNDS),
+                detailed=self.is_evaluated,
             )
             planned.record["scored"] += pool.unasked - before
             if why := planned.record.get("skipped"):

@@ -48,21 +48,45 @@ def judge_answers(
     return Judged(criterion(logits, targets), softmax_entropy(plain), correct)
 
 
-def judge_tokens(logits: Tensor, labels: Tensor, *, shift: bool) -> Judged:
+def judge_tokens(
+    logits: Tensor,
+    labels: Tensor,
+    *,
+    shift: bool,
+    positions: Tensor | None = None,
+    whole: bool = True,
+) -> Judged:
     """Means over each sample's labelled tokens: (samples, length, vocabulary), (samples, length).
 
-    `shift` is for a decoder-only model, whose position `t` predicts token `t + 1`. A sample is
-    correct if every token is, and greedy decoding would then give exactly its labels.
+    `shift` is for a decoder-only model, whose position `t` predicts token `t + 1`. `positions` are
+    those of one packed row. A sample is correct if every token is, and greedy decoding would then
+    give exactly its labels. Unless `whole`, it is by the share of tokens.
     """
-    if shift:
-        logits, labels = logits[:, :-1], labels[:, 1:]
+    logits, labels = aligned(logits, labels, shift)
     counted = labels != IGNORED_LABEL
-    chosen, wanted, counts = logits[counted].float(), labels[counted], counted.sum(dim=1)
+    chosen, wanted = logits[counted].float(), labels[counted]
+    losses = functional.cross_entropy(chosen, wanted, reduction="none")
+    values = losses, softmax_entropy(chosen.detach()), chosen.argmax(dim=1) == wanted
+    found = token_means(places_of(counted, positions), *values)
+    return found._replace(correct=(found.correct == 1).float()) if whole else found
 
-    def mean(values: Tensor) -> Tensor:
-        dense = values.new_zeros(counted.shape).masked_scatter(counted, values)
-        return dense.sum(dim=1) / counts.clamp_min(1)
 
-    loss = mean(functional.cross_entropy(chosen, wanted, reduction="none"))
-    right = mean((chosen.argmax(dim=1) == wanted).float())
-    return Judged(loss, mean(softmax_entropy(chosen.detach())), (right == 1).float())
+def aligned(logits: Tensor, labels: Tensor, shift: bool) -> tuple[Tensor, Tensor]:
+    """Each label beside the logits that predict it. Any more logits are of a picture, in front."""
+    logits = logits[:, -labels.shape[1] :]
+    return (logits[:, :-1], labels[:, 1:]) if shift else (logits, labels)
+
+
+def places_of(mask: Tensor, positions: Tensor | None) -> Tensor:
+    """`mask` with a row for each sample. In a packed row, a sample starts at each position 0."""
+    if positions is None:
+        return mask
+    owners = (positions == 0).cumsum(dim=0) - 1
+    samples = torch.arange(int(owners[-1]) + 1, device=mask.device)
+    return mask & (owners[-mask.shape[1] :] == samples[:, None])
+
+
+def token_means(counted: Tensor, *columns: Tensor) -> Judged:
+    """Each column has a value for every true entry of `counted`, (samples, length)."""
+    empty, counts = torch.zeros_like(counted, dtype=torch.float32), counted.sum(dim=1).clamp_min(1)
+    return Judged(*(empty.masked_scatter(counted, c.float()).sum(dim=1) / counts for c in columns))

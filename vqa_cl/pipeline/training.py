@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from vqa_cl.evaluation.results import Results, metrics_of, selected_epoch, warn_
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.pipeline.pretrain import Pretraining, epochs_of
 from vqa_cl.pipeline.setup import Given
-from vqa_cl.prepare.pictures import Pictures
+from vqa_cl.prepare.pictures import Pictures, thumbnails
 from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.checkpoint import (
     BEFORE_FINETUNE,
@@ -141,8 +142,10 @@ class Training:
             "kind": pool.kind,
             "corrupted": pool.corrupted,
         }
-        thumbnails = train.pictures.thumbnails if isinstance(train.pictures, Pictures) else None
-        results.files = history_files(trained.history, about, thumbnails)
+        folder = train.pictures.folder if isinstance(train.pictures, Pictures) else None
+        results.files = history_files(
+            trained.history, about, folder and partial(thumbnails, folder)
+        )
         results.epochs += trained.epochs
         results.predictions_last, self.last = trained.last, trained.last_checkpoint
         results.selected = selected_epoch(trained.epochs, holdout.select if holdout else "last")

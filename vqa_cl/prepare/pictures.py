@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +25,14 @@ FILE_NAME = "pixels.bin"
 BLOCK, THUMBNAIL = 64, 160
 _HASHED = re.compile(r"p[0-9a-f]{20}")  # How a picture that a table holds is named.
 _SPLIT_WORD = re.compile(r"train|val|test|dev")
+Folder = Path | Callable[[], Path]  # A function makes it when it is first needed.
 
 
 @dataclass
 class Pictures:
     """A split's pictures at any size. They are found and resized only when first asked for."""
 
-    folder: Path | Callable[[], Path]
+    folder: Folder
     images: Sequence[str]
     cache: StageCache
     keys: dict[str, str]  # Receives the pictures' fingerprint, under `split`.
@@ -42,26 +43,33 @@ class Pictures:
         """(images, side, side, 3), by memory map."""
         if side not in self._by_side:
             require_number("The network's picture_side", side, 1, 2048, whole=True)
-            paths = self._paths(self.images)
-            self.keys[self.split] = pictures_key(paths, self.cache)
+            paths = self.paths
             inputs = {"version": VERSION, "pictures": self.keys[self.split], "side": side}
             entry = self.cache.entry("pixels", inputs, partial(_write, paths, side))
             shape = len(paths), side, side, 3
             self._by_side[side] = np.memmap(entry.path / FILE_NAME, np.uint8, "r", shape=shape)
         return self._by_side[side]
 
-    def thumbnails(self, images: Sequence[str]) -> list[str]:
-        """Small JPEGs in base64. There are none if the pictures cannot be read."""
-        found = []
-        with suppress(UserError):  # A run whose network reads no pictures must not fail over them.
-            for picture in map(open_picture, self._paths(images)):
-                picture.thumbnail((THUMBNAIL, THUMBNAIL))
-                picture.save(content := io.BytesIO(), "JPEG")
-                found.append(base64.b64encode(content.getvalue()).decode())
-        return found
+    @cached_property
+    def paths(self) -> list[Path]:
+        paths = find_pictures(_opened(self.folder), self.images)
+        self.keys[self.split] = pictures_key(paths, self.cache)
+        return paths
 
-    def _paths(self, images: Sequence[str]) -> list[Path]:
-        return find_pictures(self.folder() if callable(self.folder) else self.folder, images)
+
+def _opened(folder: Folder) -> Path:
+    return folder() if callable(folder) else folder
+
+
+def thumbnails(folder: Folder, images: Sequence[str]) -> list[str]:
+    """Small JPEGs in base64. There are none if the pictures cannot be read."""
+    found = []
+    with suppress(UserError):  # A run whose network reads no pictures must not fail over them.
+        for picture in map(open_picture, find_pictures(_opened(folder), images)):
+            picture.thumbnail((THUMBNAIL, THUMBNAIL))
+            picture.save(content := io.BytesIO(), "JPEG")
+            found.append(base64.b64encode(content.getvalue()).decode())
+    return found
 
 
 def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:

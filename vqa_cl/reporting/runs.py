@@ -178,7 +178,9 @@ class Run(Scored):
         setup |= {
             f"{name}.code": key[:8] for name, key in code.items() if key and name != "curriculum"
         }
-        setup["recipe"] = self.results["choices"].get("recipe", "paper")
+        setup["recipe"] = self.results["choices"].get(
+            "recipe", "paper" if "model" in settings else NONE
+        )
         setup["precision"] = self.results["runtime"]["precision"]
         # Under a budget, the rounds are the curriculum's own, and the epochs are not read.
         apart = [f"{self.stage}.{key}" for key in ("rounds", "epochs") if self.budget]

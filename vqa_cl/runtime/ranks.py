@@ -2,13 +2,15 @@
 
 import atexit
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, distributed
 
 from vqa_cl.errors import UserError
@@ -28,6 +30,13 @@ class Ranks:
         if not distributed.is_torchelastic_launched():
             return cls()
         return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+
+    @classmethod
+    def of_group(cls) -> "Ranks":
+        """Those that someone else has connected, such as Accelerate."""
+        if not distributed.is_initialized():
+            return cls()
+        return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
     def first(self) -> bool:
@@ -77,11 +86,29 @@ class Ranks:
         distributed.all_reduce(summed)
         return summed.to(values.dtype)
 
+    def joined(self, values: Tensor) -> Tensor:
+        """Each rank's values in turn. All must have as many."""
+        if self.count == 1:
+            return values
+        parts = [torch.empty_like(values) for _ in range(self.count)]
+        distributed.all_gather(parts, values.contiguous())
+        return torch.cat(parts)
+
+    def shared(
+        self, rows: NDArray[np.int64], run: Callable[[NDArray[np.int64]], Iterable[Any]]
+    ) -> list[NDArray[Any]]:
+        """The columns that `run` gives for `rows`, of which each rank takes an equal part."""
+        mine = np.resize(rows, (self.count, -(-len(rows) // self.count)))[self.number]
+        parts = [[np.asarray(column) for column in run(mine)]] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(parts, parts[0])
+        return [np.concatenate(column)[: len(rows)] for column in zip(*parts, strict=True)]
+
     def from_first(self, value: T) -> T:
         if self.count == 1:
             return value
         box = [value]
-        distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        distributed.broadcast_object_list(box)
         return box[0]
 
     @contextmanager

@@ -1,83 +1,181 @@
 """Curricula in the Hugging Face Trainer, on tiny random models."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
-import transformers as hf
-from helpers import without_times
+from helpers import SUPPORT, without_times
+from tiny_models import KINDS, SIZE, model_and_data, tokenizer, trainer
 
 from vqa_cl import api
-
-SIZE = 42
-
-
-def model_and_data(kind):
-    torch.manual_seed(0)
-    ids, sizes = torch.randint(2, 20, (SIZE, 6)), {"vocab_size": 20, "pad_token_id": 0}
-    if kind == "classifier":
-        config = hf.BertConfig(
-            hidden_size=8,
-            num_hidden_layers=1,
-            num_attention_heads=1,
-            intermediate_size=8,
-            num_labels=3,
-            **sizes,
-        )
-        model, labels = hf.BertForSequenceClassification(config), (ids[:, 0] % 3).tolist()
-    elif kind == "decoder":
-        config = hf.GPT2Config(
-            n_embd=8, n_layer=1, n_head=1, bos_token_id=1, eos_token_id=1, **sizes
-        )
-        model, labels = hf.GPT2LMHeadModel(config), ids.masked_fill(torch.arange(6) < 4, -100)
-    else:
-        config = hf.T5Config(
-            d_model=8, d_kv=8, d_ff=8, num_layers=1, num_heads=1, decoder_start_token_id=0, **sizes
-        )
-        model, labels = hf.T5ForConditionalGeneration(config), ids[:, :2]
-    return model, [
-        {"input_ids": row, "labels": label} for row, label in zip(ids, labels, strict=True)
-    ]
-
-
-def trainer(out, curriculum, kind="classifier", **changes):
-    model, data = model_and_data(kind)
-    settings = {
-        "num_train_epochs": 4,
-        "per_device_train_batch_size": 4,
-        "learning_rate": 0.01,
-        "logging_steps": 1,
-    }
-    settings |= {"use_cpu": True, "disable_tqdm": True, "save_strategy": "no"} | changes
-    given = {
-        "args": hf.TrainingArguments(str(out), **settings),
-        "train_dataset": data,
-        "eval_dataset": data,
-    }
-    if curriculum is None:
-        return hf.Trainer(model, **given)
-    return api.CurriculumTrainer(model, **given, curriculum=curriculum, answers=["no", "yes", "2"])
 
 
 def logged(finished, key):
     return [entry[key] for entry in finished.state.log_history if key in entry]
 
 
-@pytest.mark.parametrize("accumulation", [1, 3])
-@pytest.mark.slow
-def test_without_a_curriculum_the_schedule_and_loss_are_trainers_own(tmp_path, accumulation):
-    settings = {
-        "warmup_steps": 3,
-        "lr_scheduler_type": "cosine",
-        "gradient_accumulation_steps": accumulation,
-    }
-    ours, theirs = (
-        trainer(tmp_path, c, learning_rate=1e-9, **settings) for c in (api.Everything(), None)
+def assert_same_weights(ours, theirs, tolerance=0.0):
+    torch.testing.assert_close(
+        ours.model.state_dict(), theirs.model.state_dict(), atol=tolerance, rtol=0
     )
-    theirs.model_accepts_loss_kwargs = False  # Else it sums BERT's accumulated batches.
+
+
+def trained(*given, **named):
+    run = trainer(*given, **{"num_train_epochs": 2} | named)
+    run.train()
+    return run
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        *((kind, {}) for kind in KINDS),
+        ("classifier", {"label_smoothing_factor": 0.1, "data_seed": 5, "num_train_epochs": 1.5}),
+        ("classifier", {"lr_scheduler_type": "reduce_lr_on_plateau", "eval_strategy": "epoch"}),
+        ("decoder", {"max_steps": 7, "lr_scheduler_type": "cosine", "warmup_steps": 2}),
+    ],
+)
+def test_without_a_curriculum_it_gives_trainers_weights(tmp_path, kind, settings):
+    settings = {"gradient_accumulation_steps": 3} | settings
+    ours, theirs = (trained(tmp_path, c, kind, **settings) for c in (api.Everything(), None))
+    assert_same_weights(ours, theirs)
+    for key in ("loss", "learning_rate", "epoch"):
+        assert logged(ours, key) == logged(theirs, key)
+    assert sum(record["steps"] for record in ours.sampler.records) == theirs.state.global_step
+
+
+class Without(api.Curriculum):
+    """All samples in one batch, of which the odd ones have no weight."""
+
+    def plan(self, epoch):
+        order = epoch.rng.permutation(SIZE)
+        return api.Plan(order, weights=2.0 * (order % 2 == 0))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mixed"), [*((k, False) for k in KINDS if k != "experts"), ("lora", True)]
+)
+def test_a_weight_of_zero_leaves_a_sample_out_of_the_models_own_loss(tmp_path, kind, mixed):
+    one_step = {"num_train_epochs": 1, "per_device_train_batch_size": SIZE, "optim": "sgd"}
+    one_step |= {"learning_rate": 1, "max_grad_norm": 0, "dropout": 0, "bf16": mixed}
+    ours, theirs = (trainer(tmp_path, c, kind, **one_step) for c in (Without(), None))
+    everything = trained(tmp_path, None, kind, **one_step)
+    theirs.train_dataset = [theirs.train_dataset[row] for row in range(0, SIZE, 2)]
     ours.train(), theirs.train()
-    assert logged(ours, "learning_rate") == pytest.approx(
-        logged(theirs, "learning_rate"), rel=1e-6, abs=0
+    gaps = [
+        torch.nn.utils.get_total_norm(
+            [a - b for a, b in zip(run.model.parameters(), theirs.model.parameters(), strict=True)]
+        )
+        for run in (ours, everything)
+    ]
+    assert gaps[0] < gaps[1] / (10 if mixed else 100)
+
+
+def test_a_loss_that_cannot_be_weighted_is_refused(tmp_path):
+    run = trainer(tmp_path, Without(), "own head")
+    run.model.copies = True
+    with pytest.raises(api.UserError, match="not made from the logits"):
+        run.train()
+
+
+@pytest.mark.parametrize("curriculum", [api.ECL(p=0.3), api.Reducible(keep=0.5, among=8)])
+def test_max_steps_is_a_budget_that_every_curriculum_spends(tmp_path, curriculum):
+    run = trained(tmp_path, curriculum, max_steps=30, eval_strategy="epoch")
+    assert logged(run, "learning_rate") == pytest.approx([0.01 * (1 - n / 30) for n in range(30)])
+    assert sum(record["trained_on"] for record in run.sampler.records) == 30 * 4
+    assert len(logged(run, "eval_loss")) == min(run.sampler.last, 10)
+
+
+@pytest.mark.parametrize("kind", ["decoder", "encoder-decoder", "lora"])
+def test_generated_answers_are_those_of_one_prompt_at_a_time(tmp_path, kind):
+    options = {"generate": {"max_new_tokens": 2}, "processing_class": tokenizer()}
+    run = trained(tmp_path, api.Everything(), kind, options=options, num_train_epochs=9)
+    said, right = [], []
+    for row in run.eval_dataset:
+        wanted = [label for label in row["labels"] if label >= 0]
+        start = 0 if kind == "encoder-decoder" else row["labels"].count(-100)
+        prompt = torch.tensor([row["input_ids"][: start or None]])
+        tokens = run.model.generate(input_ids=prompt, max_new_tokens=2)[0, start:]
+        said.append(tokenizer().decode(tokens, skip_special_tokens=True))
+        right.append(said[-1] == tokenizer().decode(wanted))
+    assert run.predictions["eval"] == said
+    assert run.sampler.records[-1]["metrics"]["eval"]["all"] == pytest.approx(
+        100 * sum(right) / SIZE
     )
-    assert logged(ours, "loss") == pytest.approx(logged(theirs, "loss"), rel=0.05)
+    assert any(right) or kind == "lora"
+
+
+def test_labels_that_cover_the_prompt_are_scored_by_token_and_cannot_be_generated(tmp_path):
+    options = {"generate": {}, "processing_class": tokenizer()}
+    runs = [trainer(tmp_path, api.Everything(), "decoder", options=o) for o in ({}, options)]
+    data = [
+        {"input_ids": row["input_ids"], "labels": row["input_ids"]} for row in runs[0].eval_dataset
+    ]
+    for run in runs:
+        run.train_dataset = data
+    with pytest.warns(UserWarning, match="share of tokens"):
+        found = runs[0].judge_all(data).correct
+    for share, row in zip(found, data, strict=True):
+        ids = torch.tensor(row["input_ids"])
+        hits = runs[0].model(ids[None]).logits[0, :-1].argmax(dim=1) == ids[1:]
+        assert share == pytest.approx(hits.float().mean())
+    with pytest.raises(api.UserError, match="where a prompt ends"), pytest.warns(UserWarning):
+        runs[1].accuracy("eval", data)
+
+
+def test_an_overridden_judge_is_the_loss(tmp_path):
+    class Halved(api.CurriculumTrainer):
+        def judge(self, outputs, inputs, groups=None):
+            found = super().judge(outputs, inputs, groups)
+            return found._replace(loss=found.loss / 2)
+
+    settings = {"optim": "sgd", "max_grad_norm": 0, "gradient_accumulation_steps": 7}
+    settings |= {"per_device_train_batch_size": 3}
+    ours = trained(tmp_path, api.Everything(), "decoder", Halved, learning_rate=0.2, **settings)
+    assert_same_weights(
+        ours, trained(tmp_path, None, "decoder", learning_rate=0.1, **settings), 1e-5
+    )
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.slow
+def test_it_is_a_mix_in_for_trl(tmp_path, packed):
+    trl, datasets = pytest.importorskip("trl"), pytest.importorskip("datasets")
+
+    class Mixed(api.CurriculumTrainer, trl.SFTTrainer):
+        pass
+
+    def run(kind, **named):
+        model, data = model_and_data("packed")
+        settings = {"use_cpu": True, "bf16": False, "save_strategy": "no", "disable_tqdm": True}
+        settings |= {"padding_free": packed, "max_length": None, "learning_rate": 0.01}
+        given = {"train_dataset": datasets.Dataset.from_list(data), "processing_class": tokenizer()}
+        made = kind(model, trl.SFTConfig(str(tmp_path), **settings), **given, **named)
+        made.train()
+        return made
+
+    assert_same_weights(run(Mixed, curriculum=api.Everything()), run(trl.SFTTrainer))
+    for curriculum in (api.ECL(p=0.3), api.SuperLoss()):
+        ours = run(Mixed, curriculum=curriculum)
+        assert len(ours.judge_all(ours.train_dataset).loss) == SIZE
+        assert ours.sampler.records[-1]["loss"] < ours.sampler.records[0]["loss"]
+
+
+@pytest.mark.slow
+def test_two_processes_choose_and_learn_as_one_does(tmp_path):
+    launch = "-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2"
+    command = [sys.executable, *launch.split(), SUPPORT / "shared_loops.py", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    from shared_loops import every_loop
+
+    alone, shared = every_loop(tmp_path / "alone", 1), torch.load(tmp_path / "found.pt")
+    assert shared.pop("stock") == shared.pop("resumed") == 0
+    for name, (chosen, weights, scored) in shared.items():
+        torch.testing.assert_close(chosen, alone[name][0])
+        torch.testing.assert_close(weights, alone[name][1], atol=1e-5, rtol=1e-4)
+        assert scored == pytest.approx(alone[name][2] / 2, abs=2)
 
 
 def test_the_schedule_follows_epochs_that_grow_shrink_and_are_empty(tmp_path):
@@ -90,11 +188,11 @@ def test_the_schedule_follows_epochs_that_grow_shrink_and_are_empty(tmp_path):
     assert [record["trained_on"] for record in run.sampler.records] == [4, 0, 90, 8]
 
 
-@pytest.mark.parametrize("kind", ["classifier", "decoder", "encoder-decoder"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "experts"])
 def test_each_samples_loss_is_the_models_own_on_that_sample(tmp_path, kind):
     run = trainer(tmp_path, api.ECL(), kind)
     found = run.judge_all(run.train_dataset).loss
-    alone = [run.model(**hf.default_data_collator([row])).loss.item() for row in run.train_dataset]
+    alone = [run.model(**run.data_collator([row]))["loss"].item() for row in run.train_dataset]
     assert found.tolist() == pytest.approx(alone, rel=1e-5)
 
 
@@ -114,11 +212,13 @@ def test_it_resumes_exactly_from_every_checkpoint(tmp_path, kind, curriculum):
         "save_steps": 2,
         "per_device_train_batch_size": 6,
         "gradient_accumulation_steps": 2,
+        "eval_strategy": "epoch",
+        "num_train_epochs": 3,
     }
     whole = trainer(tmp_path / "whole", curriculum, kind, **saving)
     whole.train()
     checkpoints = list((tmp_path / "whole").glob("checkpoint-*"))
-    assert len(checkpoints) > 3
+    assert len(checkpoints) > 2
     for checkpoint in checkpoints:
         resumed = trainer(
             tmp_path / "resumed", curriculum, kind, **saving | {"save_strategy": "no"}
@@ -143,7 +243,7 @@ def test_trainers_own_evaluation_and_best_model_still_work(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [{"max_steps": 5}, {"label_smoothing_factor": 0.1}, {"num_train_epochs": 1.5}]
+    "change", [{"dataloader_drop_last": True}, {"train_sampling_strategy": "sequential"}]
 )
 def test_settings_that_it_would_ignore_are_refused(tmp_path, change):
     with pytest.raises(api.UserError, match="CurriculumTrainer"):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import runpy
 import sys
@@ -176,3 +177,47 @@ def test_an_example_ends_in_a_report_with_both_comparisons(tmp_path, monkeypatch
     ]
     samples = {row["curriculum"]: int(row["samples"]) for row in rows if row["samples"]}
     assert samples["random as ecl"] == samples["ecl"] < samples["none"]
+
+
+def test_epochs_that_are_cut_to_the_first_ones_size_are_refused():
+    def run(counts, batches):
+        sampler = api.CurriculumSampler(api.RandomSubset(counts=counts), 32, 2)
+        for _ in sampler.epochs():
+            for _ in range(batches):
+                sampler.update(torch.ones(4))
+        return [record["trained_on"] for record in sampler.records]
+
+    assert run([16, 32], 2) == [8, 8]  # A limit on every epoch is the user's own choice.
+    with pytest.raises(api.UserError, match="reload_dataloaders_every_n_epochs"):
+        run([8, 16], 2)
+
+
+def test_the_metrics_score_plain_lists():
+    votes = ["2"] * 2 + ["3"] * 8
+    assert api.vqa_accuracy(["two", "3", "4"], [votes] * 3).tolist() == pytest.approx([0.6, 1, 0])
+    assert api.vqa_accuracy(["Red.", "-1", "2"], ["red", "1", 2]).tolist() == [1, 0, 1]
+    assert api.vqa_accuracy(["helo"], [["hello", "x"]], "anls").tolist() == [0.8]
+    with pytest.raises(api.UserError, match="2 questions, for 1 predictions"):
+        api.vqa_accuracy(["a"], ["a", "b"])
+
+
+def test_a_run_gives_the_report_its_predictions_and_examples(tmp_path):
+    from PIL import Image
+
+    for row in range(SIZE):
+        Image.new("RGB", (4, 4)).save(tmp_path / f"{row}.png")
+    asked = [api.Record(-row, f"{row}.png", f"Is it {row}?", ["yes"]) for row in range(SIZE)]
+    for name, curriculum, right in (("none", api.Everything(), 10), ("cl", api.CL(), 40)):
+        train(curriculum)[0].write(
+            tmp_path / "runs" / name,
+            model="linear",
+            dataset="random",
+            records={"train": asked, "test": asked},
+            predictions={"test": ["Yes"] * right + ["no"] * (SIZE - right)},
+            images=tmp_path,
+        )
+    said = json.loads((tmp_path / "runs/cl/predictions/test.json").read_text())
+    assert {one["question_id"] for one in said if one["answer"] == "no"} == {*range(-49, -39)}
+    page = api.report(tmp_path / "runs").read_text(encoding="utf-8")
+    assert "+60.00 [" in page and "Is it " in page and "data:image/jpeg" in page
+    assert "recipe=paper" not in page

@@ -1,0 +1,90 @@
+"""The sampler as `CurriculumTrainer` needs it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from vqa_cl.curricula.base import Curriculum, Epoch, Plan
+from vqa_cl.curricula.none import Everything
+from vqa_cl.errors import UserError
+from vqa_cl.integrations.sampler import CurriculumSampler
+
+
+class TrainerSampler(CurriculumSampler):
+    """It takes its length from `TrainingArguments`. `Everything` gets `Trainer`'s own order."""
+
+    def __init__(
+        self, curriculum: Curriculum, size: int, args: Any, rounds: int | None, **given: Any
+    ) -> None:
+        self._args, self.is_plain = args, type(curriculum) is Everything
+        self.at_once = args.train_batch_size * args.world_size  # In one pass, on all processes.
+        self._in_step = self.at_once * args.gradient_accumulation_steps
+        self.whole_epoch = math.ceil(size / self._in_step)  # In steps.
+        epochs: Any = math.ceil(args.num_train_epochs)
+        steps = args.max_steps if args.max_steps > 0 else None
+        if not steps and args.num_train_epochs % 1:
+            steps = math.ceil(args.num_train_epochs * self.whole_epoch)
+        if rounds and not steps:
+            raise UserError("rounds= divides a budget, so it needs max_steps.")
+        if steps and self.is_plain:
+            epochs = math.ceil(steps / self.whole_epoch)
+        elif steps:
+            epochs, given = rounds, given | {"steps": steps, "batch_size": self._in_step}
+        super().__init__(curriculum, size, epochs, seed=args.seed, **given)
+        self.steps, self.accumulation = steps, args.gradient_accumulation_steps
+        self.grouped = True
+
+    @property
+    def next_batch(self) -> int:
+        """Its size on this process."""
+        left = self._padded - self.position
+        return min(self.at_once, left) // self._args.world_size
+
+    @property
+    def has_batches_left(self) -> bool:
+        """In an epoch that has begun."""
+        return self.position > 0 and self.position < len(self.plan.order)
+
+    @property
+    def step_of_schedule(self) -> float:
+        """Where a run over whole epochs would be, after the same share of this one."""
+        done, steps = (math.ceil(n / self._in_step) for n in (self.position, len(self.plan.order)))
+        return len(self.records) * self.whole_epoch + done * self.whole_epoch / steps
+
+    @property
+    def epochs_done(self) -> float:
+        if not self.is_plain:
+            return self.progress * self.last
+        done, batches = (math.ceil(n / self.at_once) for n in (self.position, self.size))
+        return len(self.records) + done / batches
+
+    @property
+    def _padded(self) -> int:
+        """Several processes fill their last batches from the epoch's start, as Accelerate does."""
+        size = len(self.plan.order)
+        return size + -size % self.at_once * (self._args.world_size > 1)
+
+    def __len__(self) -> int:
+        return super().__len__() and self._padded - self._resumed_at
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(np.resize(self.plan.order, self._padded)[self.position :].tolist())
+
+    def _planner(self) -> Curriculum:
+        if not self.is_plain:
+            return self.curriculum
+        seed = self.seed if self._args.data_seed is None else self._args.data_seed
+        done = len(self.records) * self.whole_epoch
+        return _AsInTrainer(seed, self.steps and (self.steps - done) * self._in_step)
+
+
+class _AsInTrainer(Curriculum):
+    def __init__(self, seed: int, most: int | None) -> None:
+        self._seed, self._most = seed, most
+
+    def plan(self, epoch: Epoch) -> Plan:
+        source = torch.Generator().manual_seed(self._seed + epoch.number - 1)
+        return Plan(torch.randperm(len(epoch.pool), generator=source).numpy()[: self._most])
