@@ -8,6 +8,7 @@ hydra:
   help:
     header: |-
       vqa-cl eval checkpoint=FILE_OR_RUN_DIR [dataset=NAME] [split=NAME]
+      vqa-cl eval model=vlm model.name=NAME dataset=NAME [model.prompt=TEXT]
       vqa-cl eval predictions=FILE annotations=FILE [dataset.columns.FIELD=NAME] [split=NAME] [subset=true]
 
         metric=auto|vqa|vqa_normalised|aokvqa|exact|accepted|anls|relaxed|choice|mmmu|pope

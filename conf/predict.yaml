@@ -6,4 +6,6 @@ defaults:
 
 hydra:
   help:
-    header: "vqa-cl predict checkpoint=FILE_OR_RUN_DIR image=FILE_OR_ID question=TEXT"
+    header: |-
+      vqa-cl predict checkpoint=FILE_OR_RUN_DIR image=FILE_OR_ID question=TEXT
+      vqa-cl predict model=vlm model.name=NAME image=FILE question=TEXT

@@ -20,9 +20,9 @@ hydra:
       vqa-cl train [-m] [KEY=VALUE ...]: pretrain, augment, fine-tune and evaluate.
 
         dataset=demo|easy_vqa|vqacp_v2|vqa_v2|custom|clevr|s_clevr_{5,10,15,20}|clevr_demo|clevr_world
-        model=updn|lmh|rubi|css|css_plus|blind|matching|transformer|execution_engine
+        model=updn|lmh|rubi|css|css_plus|blind|matching|transformer|vlm|execution_engine
         augment=kddaug|official|originals|none
-        augment.teacher=auto|ensemble|self|lmh|css|css_plus
+        augment.teacher=auto|ensemble|self|vlm|lmh|css|css_plus
         curriculum=auto|ecl|cl|length|answerh|hardex|paced|reducible|tpcl|infobatch|superloss|random|none
         regularizer=none|dropout|l1|l2
         {train,finetune}.objective=plain|adjusted|lmh|rubi|css|css_plus

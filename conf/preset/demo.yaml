@@ -1,24 +1,7 @@
 # @package _global_
 defaults:
-  - /augment/teacher: ${recipe}
+  - easy_vqa
   - _self_
-  - optional /amendments: ${recipe}
-  - optional /schedule: ${recipe}
-  - /family/vqa
 
-model:
-  word_dim: 32
-  hidden: 128
-  encoder: google/bert_uncased_L-2_H-128_A-2
 train:
-  epochs: 40
-  batch_size: 256
-  lr: 0.01
-finetune:
-  batch_size: 256
-  lr: 0.001
-augment:
-  max_pairs: 80000
-  top_k: 64  # More than there are answers.
-  paraphrase:
-    count: 0
+  epochs: ${by_recipe:40,auto}

@@ -139,6 +139,8 @@ def test_every_released_choice_and_key_is_still_there(folder):
     for path in folder.glob("conf/**/*.yaml"):
         both = path, ROOT / path.relative_to(folder)
         before, now = (_leaves(yaml.safe_load(p.read_text()) or {}) for p in both)
+        if path.match("preset/demo.yaml"):  # It extends this one.
+            now |= _leaves(yaml.safe_load((ROOT / "conf/preset/easy_vqa.yaml").read_text()))
         changed = {
             "preset/demo": {(".train.epochs", "15")},
             "curriculum/hardex": {(".shrink", "0.85"), (".min_share", "0.2")},

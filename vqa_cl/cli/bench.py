@@ -13,6 +13,7 @@ from omegaconf import MISSING
 from vqa_cl import console
 from vqa_cl.bench.growth import GROWTH, growth_ratios
 from vqa_cl.bench.timing import JOBS, count_operations, run_job
+from vqa_cl.bench.vlm import VLM_JOBS, VLMWorkload, run_vlm_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS, WorkloadSettings
 from vqa_cl.cli.launch import Job, launch
 from vqa_cl.data.programs import MODULES
@@ -21,6 +22,7 @@ from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.engine.network import ExecutionEngine
 from vqa_cl.models.registry import section_for
 from vqa_cl.models.updn import UpDn
+from vqa_cl.models.vlm.network import VLM
 from vqa_cl.pipeline.settings import Environment
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.terminal import show_table
@@ -30,7 +32,7 @@ from vqa_cl.training.optimiser import TrainSettings
 
 FORMAT = 1
 FILE_NAME = "bench.json"
-BenchModel = section_for("BenchModel", [UpDn, ExecutionEngine])
+BenchModel = section_for("BenchModel", [UpDn, ExecutionEngine, VLM])
 
 
 def _clevr_settings() -> TrainSettings:
@@ -44,6 +46,7 @@ class BenchConfig(Environment):
     model: Any = field(default_factory=BenchModel)
     batch_size: int = TrainSettings.batch_size
     engine: TrainSettings = field(default_factory=_clevr_settings)
+    vlm: VLMWorkload = field(default_factory=VLMWorkload)
     repeats: int = 7
     jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH])
     out: str = MISSING
@@ -53,7 +56,7 @@ class BenchConfig(Environment):
         self.engine.check("engine")
         require_number("repeats", self.repeats, 1)
         for name in self.jobs:
-            require_choice("jobs", name, (*JOBS, GROWTH))
+            require_choice("jobs", name, (*JOBS, *VLM_JOBS, GROWTH))
 
 
 def bench(job: Job[BenchConfig]) -> None:
@@ -63,8 +66,10 @@ def bench(job: Job[BenchConfig]) -> None:
     jobs = {
         name: run_job(name, *_setting(name, config), config.workload, runtime, config.repeats)
         for name in config.jobs
-        if name != GROWTH
+        if name in JOBS
     }
+    for name in (name for name in config.jobs if name in VLM_JOBS):
+        jobs[name] = run_vlm_job(name, config.vlm, vars(config.model), runtime)
     if engine := jobs.get("engine_train"):
         new_network, settings = _setting("engine_train", config)
         engine["gpu_step"] = count_operations(new_network, settings.batch_size)
@@ -95,11 +100,14 @@ def main(arguments: Sequence[str]) -> None:
 def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
     rows = []
     for name, job in jobs.items():
-        rates = [f"{job['samples_per_second'][side]:,.0f}" for side in ("baseline", "ours")]
-        rows.append([name, *rates, f"{job['speedup']:.1f}x", f"{job['speedup_fp32']:.1f}x"])
+        rates = [job["samples_per_second"][side] for side in ("baseline", "ours")]
+        ratios = [f"{job[key]:.1f}x" if key in job else "" for key in ("speedup", "speedup_fp32")]
+        rows.append([name, *(f"{rate:,.{2 * (rate < 10)}f}" for rate in rates), *ratios])
     if rows:
         show_table(["job", "baseline, samples/s", "ours", "speed-up", "in float32"], rows, 1)
     console.say(f"Measured on {hardware}.")
+    if job := jobs.get("vlm_answer", {}):
+        console.say("{same_answers} of {questions} answers equal the plain loop's.".format(**job))
     if step := jobs.get("engine_train", {}).get("gpu_step"):
         console.say(
             "On a GPU, an engine step is {operations} operations and {views} views.".format(**step)

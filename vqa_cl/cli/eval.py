@@ -9,11 +9,15 @@ from typing import Any
 from omegaconf import MISSING
 
 from vqa_cl.cli.launch import Job, launch
+from vqa_cl.data.vocabulary import OpenVocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.formats.official import OfficialSettings
+from vqa_cl.models.base import ModelTask, own_values
+from vqa_cl.models.vlm.network import VLM
+from vqa_cl.models.vlm.settings import VLMSettings
 from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
 from vqa_cl.pipeline.settings import Environment
-from vqa_cl.plugins import TARGET, Plugin
+from vqa_cl.plugins import TARGET
 from vqa_cl.prepare.extraction import IndexedExtractorSettings
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.reporting import terminal
@@ -23,8 +27,11 @@ from vqa_cl.storage.run_folder import RunFolder
 
 
 @dataclass
-class NamedModel:
-    network: Plugin = field(default_factory=dict)  # Names the class of a user's network again.
+class NamedModel(VLMSettings):
+    """What is typed here takes the place of a vision-language model's stored settings."""
+
+    # `vlm` for one without a checkpoint, or the class of a user's network, named again.
+    network: Any = field(default_factory=dict)
 
 
 @dataclass
@@ -34,6 +41,27 @@ class TrainedConfig(Environment):
     official: OfficialSettings = field(default_factory=OfficialSettings)
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
     out: str = MISSING
+
+
+def with_model_choice(arguments: Sequence[str]) -> list[str]:
+    """The files of conf/model are for training, so `model=vlm` only names the network here."""
+    return [f"++model.network={VLM.name}" if a == f"model={VLM.name}" else a for a in arguments]
+
+
+def model_for(job: Job[Any]) -> Checkpoint | None:
+    """The checkpoint, or a pretrained model as it is. None if neither was named."""
+    config, keys = (
+        job.settings,
+        {key.split(".")[1] for key in job.overridden if key.startswith("model.")},
+    )
+    own, network = own_values(VLMSettings, vars(config.model)), config.model.network
+    if config.checkpoint:
+        typed = {key: value for key, value in own.items() if key in keys}
+        named = network if network and isinstance(network, dict) else typed
+        return open_checkpoint(config.checkpoint, config.official, named)
+    if network != VLM.name:
+        return None
+    return Checkpoint(VLM(ModelTask([], []), frozen=True, **own), OpenVocabulary([], []))
 
 
 def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
@@ -77,8 +105,7 @@ class EvalConfig(TrainedConfig):
 
 def evaluate(job: Job[EvalConfig]) -> None:
     config, folder = job.settings, RunFolder(job.out, "eval")
-    if config.checkpoint and not (config.predictions or config.annotations):
-        checkpoint = open_checkpoint(config.checkpoint, config.official, config.model.network)
+    if not (config.predictions or config.annotations) and (checkpoint := model_for(job)):
         splits = [config.split.lower()] if config.split else None
         dataset = dataset_for(job, checkpoint)
         if dataset.reader and TARGET not in config.dataset.reader:
@@ -88,12 +115,13 @@ def evaluate(job: Job[EvalConfig]) -> None:
                 f"dataset.reader._target_={dataset.reader.get(TARGET)}."
             )
         results = evaluate_checkpoint(checkpoint, dataset, config, splits)
-    elif config.predictions and not config.checkpoint:
+    elif config.predictions and not (config.checkpoint or config.model.network == VLM.name):
         how = config.dataset.naming, config.dataset.metric, config.split, config.subset
         results = evaluate_file(config.predictions, config.annotations, *how)
     else:
         raise UserError(
-            "Give either checkpoint=FILE_OR_RUN_DIR, or predictions=FILE with annotations=FILE."
+            "Give either checkpoint=FILE_OR_RUN_DIR, or predictions=FILE with annotations=FILE, "
+            "or model=vlm with model.name=NAME."
         )
     folder.write_results(results, {"choices": job.choices, "settings": job.plain})
     terminal.show_question_types(results)
@@ -102,4 +130,4 @@ def evaluate(job: Job[EvalConfig]) -> None:
 
 
 def main(arguments: Sequence[str]) -> None:
-    launch("eval", EvalConfig, evaluate, arguments)
+    launch("eval", EvalConfig, evaluate, with_model_choice(arguments))

@@ -33,6 +33,7 @@ from vqa_cl.cli.overrides import (
     name_own_classes,
     quote_paths,
     refuse_unknown_keys,
+    settle_augmentation,
     settle_curriculum,
     with_requeueing,
 )
@@ -68,7 +69,8 @@ GROUPS = (
 )
 OUT_OF_MEMORY = (
     "resident_share=0 keeps the features off it, in a resumed run too. In a new run, lower "
-    "train.batch_size, finetune.batch_size, augment.top_k or augment.max_pairs."
+    "train.batch_size, finetune.batch_size, augment.top_k or augment.max_pairs. For "
+    "model=vlm, lower model.samples_per_pass or set model.checkpointing=true."
 )
 _MAY_SET_THE_MODE = ("experiment=", "preset=", "recipe=", "hydra", "+")
 
@@ -212,6 +214,7 @@ def _job(config: DictConfig, state: HydraConf) -> Job[Any]:
     keys = (override.partition("=")[0] for override in state.overrides.task)
     typed = [key.lstrip("+~").rpartition("@")[2] for key in keys]
     choices = {key: name for key, name in state.runtime.choices.items() if name}
+    settle_augmentation(config, choices, typed)
     settle_curriculum(config, choices, typed)
     plain, swept = to_plain(config), state.mode == RunMode.MULTIRUN
     choices = {
@@ -263,12 +266,17 @@ def _by_recipe(papers: object, ours: object, *, _root_: DictConfig) -> object:
     return ours if _root_.get("amended") else papers
 
 
+def _by_lora(adapted: object, in_full: object, *, _root_: DictConfig) -> object:
+    return adapted if _root_.model.lora_rank else in_full
+
+
 def _warmup_for(steps: int | None) -> float:
     """150 steps, within 5% to 25% of the stage. After far fewer, UpDn's attention can stall."""
     return round(min(max(150 / steps, 0.05), 0.25), 4) if steps else 0.05
 
 
 OmegaConf.register_new_resolver("by_recipe", _by_recipe, replace=True)
+OmegaConf.register_new_resolver("by_lora", _by_lora, replace=True)
 OmegaConf.register_new_resolver("warmup_for", _warmup_for, replace=True)
 
 

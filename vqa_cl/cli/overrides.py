@@ -38,6 +38,7 @@ INPUT_KEYS = frozenset(
         "model.checkpoint",
         "model.encoder",
         "model.glove",
+        "model.name",
         "model.word_vectors",
         "official.answers",
         "official.dictionary",
@@ -47,7 +48,9 @@ INPUT_KEYS = frozenset(
         "split",
     }
 )
-SINGLE_KEYS = frozenset({"attention", "cache", "out", "program", "question", "resume"})
+SINGLE_KEYS = frozenset(
+    {"attention", "cache", "model.prompt", "out", "program", "question", "resume"}
+)
 # Sections that hold a class's `_target_` and arguments, but are a name or empty by default.
 OPEN_SECTIONS = ("model.network", "dataset.reader", "augment.method", "augment.teacher.network")
 STAGE_CHOICES = tuple(
@@ -84,6 +87,8 @@ def _quote_override(argument: str, sweeping: bool) -> str:
         key, name, argument = "dataset.benchmark", "dataset.benchmark", f"dataset.benchmark={value}"
     if name.startswith("dataset.columns.") and value not in ("", "null") and value[0] not in "'\"":
         return f"{key}={','.join(map(_quote, value.split(',') if sweeping else [value]))}"
+    if name.partition(".processor")[0] == "model" != name:  # Any option of the processor's.
+        return f"++{name}={value}"
     if key.endswith(".optimiser"):  # People write AdamW and SGD.
         return f"{key}={value.lower()}"
     if key in STAGE_CHOICES and not value.startswith("{"):
@@ -149,6 +154,13 @@ def _closest(typed: str, known: list[str]) -> str:
             return f"{section}._target_"
     same_name = [key for key in known if key.rpartition(".")[2] == typed.rpartition(".")[2]]
     return difflib.get_close_matches(typed, same_name or known, n=1, cutoff=0)[0]
+
+
+def settle_augmentation(config: DictConfig, choices: dict[str, str], typed: Sequence[str]) -> None:
+    """A vision-language model is only fine-tuned on the training set, unless more is asked for."""
+    asked = "model.checkpoint" in typed or any(k.startswith(("augment", "finetune")) for k in typed)
+    if choices.get("augment") == "kddaug" and config.model.network == "vlm" and not asked:
+        choices["augment"] = config.augment.method = "none"
 
 
 def settle_curriculum(config: DictConfig, choices: dict[str, str], typed: Sequence[str]) -> None:

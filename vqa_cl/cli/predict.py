@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from vqa_cl.cli.eval import TrainedConfig, dataset_for
+from vqa_cl.cli.eval import TrainedConfig, dataset_for, model_for, with_model_choice
 from vqa_cl.cli.launch import Job, launch
 from vqa_cl.errors import UserError, require_number
 from vqa_cl.formats.values import optional_text
 from vqa_cl.pipeline.answering import answer_question, find_image, find_picture, label_names
+from vqa_cl.prepare.pictures import OnePicture
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.attention import draw_attention
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache
-from vqa_cl.storage.checkpoint import open_checkpoint
 
 
 @dataclass
@@ -31,9 +31,11 @@ class PredictConfig(TrainedConfig):
 
 def predict(job: Job[PredictConfig]) -> None:
     config = job.settings
-    if not config.checkpoint:
-        raise UserError("Give checkpoint=FILE_OR_RUN_DIR image=FILE_OR_ID question=TEXT.")
-    checkpoint = open_checkpoint(config.checkpoint, config.official, config.model.network)
+    if not (checkpoint := model_for(job)):
+        raise UserError(
+            "Give checkpoint=FILE_OR_RUN_DIR image=FILE_OR_ID question=TEXT, or model=vlm in place "
+            "of the checkpoint."
+        )
     typed = optional_text(config.question, "question", "The command line")
     question = checkpoint.vocabulary.typed_input(typed, config.program)
     if not checkpoint.network.reads_written:
@@ -47,11 +49,14 @@ def predict(job: Job[PredictConfig]) -> None:
             raise UserError("Give image=FILE_OR_ID: a picture, or an image of the data set.")
         image, picture = find_image(config.image, dataset, cache, runtime)
     checkpoint.network.require_labels(partial(label_names, dataset, cache))
-    pixels = partial(find_picture, config.image, dataset, cache)
+    pixels = OnePicture(partial(find_picture, config.image, dataset, cache), cache)
     answer = answer_question(checkpoint, question, image, runtime, pixels)
     if config.attention and answer.attention is None:
         raise UserError("This model has no attention to draw.")
-    rows = ([text, f"{score:.3f}"] for text, score in answer.ranked[: config.top])
+    rows = (
+        [text, "" if score is None else f"{score:.3f}"]
+        for text, score in answer.ranked[: config.top]
+    )
     terminal.show_table(["answer", "score"], rows, 1)
     if config.attention and image and answer.attention is not None:
         draw_attention(config.attention, image, answer.attention, picture)
@@ -59,4 +64,4 @@ def predict(job: Job[PredictConfig]) -> None:
 
 
 def main(arguments: Sequence[str]) -> None:
-    launch("predict", PredictConfig, predict, arguments)
+    launch("predict", PredictConfig, predict, with_model_choice(arguments))

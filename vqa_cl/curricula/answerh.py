@@ -46,6 +46,8 @@ class AnswerHierarchy(Curriculum):
         CurriculumSampler(AnswerHierarchy(patience=2), len(data), epochs=10, answers=names)
     """
 
+    groups_answers = True
+
     def __init__(
         self,
         tree: str | None = None,

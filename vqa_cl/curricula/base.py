@@ -120,6 +120,7 @@ class Curriculum(ABC):
     # If it is set, `Epoch.reference` has each sample's loss under a model that never saw it.
     reference_source: ReferenceSource | None = None
     sets_decay = False  # If so, its `Plan.lr_factors` take the place of the stage's decay.
+    groups_answers = False  # If so, it needs a model with a fixed list of answers.
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *given: Any, **named: Any) -> Any:

@@ -1,6 +1,6 @@
 """Samples as columns: what a network is trained on or asked about."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,17 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.data.conventions import BY_VOTES
+from vqa_cl.data.pixels import PictureSource, Pixels
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.data.text import question_words
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.errors import UserError
 
 # The target of an answer that 0, 1, 2, 3 and more people gave.
 TARGET_BY_VOTES = np.array([0.0, 0.3, 0.6, 0.9, 1.0], dtype=np.float32)
-
-# Images, as `Samples.image` numbers them, and a side -> (images, side, side, 3).
-Pixels = Callable[[NDArray[np.int64], int], NDArray[np.uint8]]
 
 
 @dataclass(frozen=True)
@@ -143,9 +140,8 @@ class Split:
     questions: Questions
     store: FeatureStore | None
     rows: NDArray[np.int64]
-    # For a side in pixels, the picture of each of its images: (images, side, side, 3).
-    pictures: Callable[[int], NDArray[np.uint8]] | None = None
-    _made: dict[tuple[str, str], Samples] = field(default_factory=dict, init=False, repr=False)
+    pictures: PictureSource | None = None
+    _made: dict[object, Samples] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def has_labels(self) -> bool:
@@ -153,7 +149,7 @@ class Split:
         return self.store is not None and bool(self.store.labelled[self.rows].all())
 
     def samples(self, vocabulary: Vocabulary) -> Samples:
-        key = vocabulary.words_key, vocabulary.answers_key
+        key = type(vocabulary), vocabulary.words_key, vocabulary.answers_key
         if key not in self._made:
             self._made[key] = self._new_samples(vocabulary)
         return self._made[key]
@@ -170,24 +166,15 @@ class Split:
             text=questions.text,
             program=questions.program if questions.has_programs else None,
             kind=questions.kind,
-            written=questions.written,
+            written=vocabulary.written(questions),
             pixels=self.pixels,
             type_names=questions.question_type.names,
             corrupted=questions.corrupted,
         )
 
-    def pixels(self, rows: NDArray[np.int64], side: int) -> NDArray[np.uint8]:
-        if self.pictures is None:
-            raise UserError(
-                "The network asks for inputs.pixels. Set dataset.images to the folder of pictures."
-            )
-        if missing := set(rows.tolist()) - self._place_of_row.keys():
-            raise UserError(f"{len(missing):,} images of a batch have no picture in their split.")
-        return self.pictures(side)[[self._place_of_row[row] for row in rows.tolist()]]
-
     @cached_property
-    def _place_of_row(self) -> dict[int, int]:
-        return {row: place for place, row in enumerate(self.rows.tolist())}
+    def pixels(self) -> Pixels:
+        return Pixels(self.pictures, self.rows)
 
 
 def soft_targets(questions: Questions, vocabulary: Vocabulary) -> Targets:

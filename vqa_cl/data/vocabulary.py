@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from string import ascii_uppercase
 from typing import ClassVar
 
 import numpy as np
@@ -31,6 +32,7 @@ class Vocabulary:
     answers: list[str]
     spellings: dict[str, str] = field(default_factory=dict)  # See `usual_spellings`.
     unit: ClassVar[str] = "words"  # What the terminal calls its tokens.
+    is_open: ClassVar[bool] = False  # Whether the model can say more than `answers`.
 
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
@@ -91,8 +93,16 @@ class Vocabulary:
         """What the model reads of each question."""
         return questions.text
 
+    def written(self, questions: Questions) -> Column | None:
+        """What a model reads that takes the questions as people wrote them."""
+        return questions.written
+
+    def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
+        """A model's answers as its predictions have them."""
+        return [self.spellings.get(answer, answer) for answer in said]
+
     def typed_input(self, question: str | None, program: str | None) -> str:
-        """The same for `vqa-cl predict`."""
+        """What the model reads under `vqa-cl predict`."""
         if not question_words(question or ""):
             raise UserError("The command line has no question. Give one as question=TEXT.")
         return str(question)
@@ -113,6 +123,31 @@ class Vocabulary:
                 self.word_index.get(word, self.padding) for word in words
             ]
         return tokens
+
+
+class OpenVocabulary(Vocabulary):
+    """For a model that writes. `answers` are only those that it is trained on."""
+
+    is_open = True
+
+    def written(self, questions: Questions) -> Column | None:
+        """A multiple-choice question is followed by its options."""
+        texts, rules = questions.written or questions.text, questions.conventions
+        if rules.metric not in ("choice", "mmmu"):
+            return texts
+        lists = (
+            zip(ascii_uppercase, rules.options.get(str(k), ()), strict=False) for k in questions.ids
+        )
+        return Column.of(
+            "\n".join([texts[row], *(f"{letter}. {text}" for letter, text in options if text)])
+            for row, options in enumerate(lists)
+        )
+
+    def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
+        """VQA's metric would not take "Yes." for a unanimous "yes"."""
+        if questions.conventions.metric not in ("vqa", "aokvqa"):
+            return [*said]
+        return [answer.lower().removesuffix(".") for answer in said]
 
 
 class ProgramVocabulary(Vocabulary):

@@ -78,6 +78,16 @@ def check_leaks(
     return counts, leaked
 
 
+def warn_of_pretraining(name: str, known: Mapping[str, str], splits: Iterable[Questions]) -> None:
+    """`known` is what the pretrained model `name` has seen, by benchmark."""
+    for benchmark in sorted({split.conventions.benchmark for split in splits} & known.keys()):
+        console.warn(
+            f"{name} is known to have been trained on {known[benchmark]}. On questions from "
+            "there, its accuracy is not one on unseen questions.",
+            "pretrained_on",
+        )
+
+
 def may_have_seen(held: Questions, seen: Sequence[Seen]) -> bool:
     return any(marks is None or is_leaked(held, marks).any() for _, marks in seen)
 

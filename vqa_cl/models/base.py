@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import LabelNames
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
-from vqa_cl.plugins import Plugin
+from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import Runtime
 
 
@@ -32,6 +33,7 @@ class ModelTask:
     feature_width: int = 0  # 0 if it sees no features.
     grid: int = 0  # For a network that needs a feature map: its number of cells along a side.
     labels: Sequence[str] = ()  # For a network that reads them: the names of the regions' labels.
+    spellings: Mapping[str, str] = field(default_factory=dict)  # How people wrote `answers`.
 
 
 class Feed(ABC):
@@ -73,6 +75,9 @@ class Network(nn.Module, ABC):
     reads_written: ClassVar[bool] = False  # It reads the questions as people wrote them.
     reads_labels: ClassVar[bool] = False  # It reads what a detector called the regions.
     skips_parameters: ClassVar[bool] = False  # A step may leave some of them unused.
+    is_pretrained: ClassVar[bool] = False  # Its losses tell something before any training.
+    pretrained_on: tuple[str, Mapping[str, str]] = "", {}  # A name, and what it saw by benchmark.
+    samples_per_pass: int | None = None  # A larger batch accumulates its gradient.
     offers: frozenset[str] = frozenset()  # What objectives may use; see `Objective.needs`.
     joint_width = 0  # The width of the features that it offers.
 
@@ -123,11 +128,16 @@ class Network(nn.Module, ABC):
         """What a checkpoint needs besides the settings and the weights to build it again."""
         return {}
 
+    def exports(self) -> dict[str, Callable[[Path], object]]:
+        """Further files of the saved model, for other tools: by name, a function that writes it."""
+        return {}
+
     @classmethod
     def restored(cls, task: ModelTask, stored: dict[str, Any], named: Plugin) -> "Network":
         """From a checkpoint. `named` is what the user typed under `model.network`."""
         if named:
-            raise UserError(f"The checkpoint holds a {cls.name}, so leave model.network out.")
+            key = "network" if TARGET in named else next(iter(named))
+            raise UserError(f"The checkpoint holds a {cls.name}, so leave model.{key} out.")
         return cls(task, **stored)
 
     def try_out(self, samples: Samples) -> None:

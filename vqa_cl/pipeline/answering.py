@@ -1,7 +1,7 @@
 """One question about one image."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
+from vqa_cl.data.pixels import Pixels
 from vqa_cl.data.questions import Column
 from vqa_cl.data.samples import Samples, Targets
 from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, write_store
 from vqa_cl.errors import UserError, some
 from vqa_cl.formats.features.clevr import grid_file_of, read_grids
 from vqa_cl.formats.features.labels import find_labels
-from vqa_cl.formats.pictures import find_pictures, load_picture, open_picture
+from vqa_cl.formats.pictures import find_pictures, open_picture
 from vqa_cl.prepare.extraction import STORE_FILE, detector_labels, picture_reader
 from vqa_cl.prepare.features import (
     clevr_grids,
@@ -27,6 +28,7 @@ from vqa_cl.prepare.features import (
     keys_in_store,
     with_default_folders,
 )
+from vqa_cl.prepare.pictures import OnePicture
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.cache import StageCache
@@ -36,7 +38,8 @@ NEW_PICTURES = "A new picture needs a model that was trained with dataset.images
 
 
 class Answer(NamedTuple):
-    ranked: list[tuple[str, float]]  # Every answer with its sigmoid or softmax, best first.
+    # Every answer with its sigmoid or softmax, best first; or the one that the model wrote.
+    ranked: Sequence[tuple[str, float | None]]
     attention: NDArray[np.float32] | None  # One weight for each region.
 
 
@@ -124,7 +127,7 @@ def answer_question(
     question: str,
     image: ImageRegions | None,
     runtime: Runtime,
-    picture: Callable[[], Path],
+    picture: OnePicture,
 ) -> Answer:
     """`question` is what `Vocabulary.typed_input` gave. It goes the way of any other sample."""
     network, vocabulary = checkpoint.network.to(runtime.device), checkpoint.vocabulary
@@ -143,9 +146,11 @@ def answer_question(
             tokens=vocabulary.tokenise([question]),
             store=store,
             written=Column.of([question]),
-            pixels=lambda _, side: np.stack([load_picture(picture(), side)[0]]),
+            pixels=Pixels(picture, row.astype(np.int64)),
         )
         feed = network.feed(sample, runtime)
+        if vocabulary.is_open:
+            return Answer([(said, None) for said in network.predict(feed, "Answering")], None)
         (scores,) = network.answer_scores(feed, "Answering").tolist()
         with runtime.autocast():
             attention = network.attention(*feed.batches(sample.image, 1))

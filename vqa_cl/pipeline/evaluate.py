@@ -11,7 +11,7 @@ from vqa_cl.data.conventions import AUTO, NO_PREDICTION
 from vqa_cl.data.vocabulary import ProgramVocabulary
 from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import baselines
-from vqa_cl.evaluation.leaks import check_leaks
+from vqa_cl.evaluation.leaks import check_leaks, warn_of_pretraining
 from vqa_cl.evaluation.metric import (
     counted,
     require_clear_metric,
@@ -53,6 +53,9 @@ def evaluate_checkpoint(
         data = prepare_questions(dataset, cache, splits, with_train=False, programs=programs)
         for split in data.splits.values():
             checkpoint.vocabulary.inputs(split.questions)  # Refuses what the network cannot read.
+        for split in data.splits.values() if network.is_pretrained else ():
+            network.try_out(split.samples(checkpoint.vocabulary))
+        warn_of_pretraining(*network.pretrained_on, (s.questions for s in data.splits.values()))
         if network.sees_images:
             data = add_features(data, cache, runtime.device)
         network.require_features(data.feature_width, data.grid_side)
@@ -67,7 +70,7 @@ def evaluate_checkpoint(
     stages = {"prepare": {"seconds": time.perf_counter() - started, "cached": data.cached}}
     predictions = checkpoint.predict(data.splits, runtime, runtime.precision)
     with console.collected_warnings() as later:
-        if not checkpoint.dataset:
+        if not (checkpoint.dataset or network.is_pretrained):
             warn_of_answer_order(predictions)
         warn_of_forms(predictions)
     return Results(

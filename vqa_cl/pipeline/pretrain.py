@@ -16,6 +16,7 @@ from vqa_cl import console
 from vqa_cl.curricula.none import Everything
 from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.evaluation.leaks import warn_of_pretraining
 from vqa_cl.files import digest
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.registry import ModelSettings
@@ -57,7 +58,9 @@ class Pretraining:
         grid = data.grid_side() if self.model.kind.needs_grid else 0
         names = data.labels.names if self.model.kind.reads_labels else None
         labels = names.objects if names else ()
-        return ModelTask(vocabulary.answers, vocabulary.words, width, grid, labels)
+        return ModelTask(
+            vocabulary.answers, vocabulary.words, width, grid, labels, vocabulary.spellings
+        )
 
     @property
     def evaluation(self) -> dict[str, Split]:
@@ -87,7 +90,12 @@ class Pretraining:
     def check(self, network: Network, stages: Iterable[Stage]) -> None:
         for stage in stages:
             stage.check(network, self.task(network), self.data.labels.why_none)
+        self.warn_of_pretraining(network)
         _ = self.column  # A bad table is refused now.
+
+    def warn_of_pretraining(self, network: Network) -> None:
+        asked = (split.questions for split in self.data.evaluation.values())
+        warn_of_pretraining(*network.pretrained_on, asked)
 
     def with_length(self) -> "Pretraining":
         """A curriculum must know its length in advance, and gets that of plain training."""
@@ -158,7 +166,7 @@ class Pretraining:
             "version": VERSION,
             "questions": data.question_keys,  # All splits: the epochs hold their accuracy.
             "features": data.feature_keys if task.feature_width else None,
-            "pictures": data.picture_keys if model.plugin else None,
+            "pictures": data.picture_keys if model.plugin or model.kind.is_pretrained else None,
             "vocabulary": [self.vocabulary.words_key, self.vocabulary.answers_key],
             "labels": data.labels.key if uses_labels else None,
             "glove": self.glove.key,

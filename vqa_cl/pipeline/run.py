@@ -70,6 +70,7 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
         saved = models[MODEL_FILE]
         known = results.predictions_last if saved is training.last else {}
         results.predictions = known or saved.predict(data.evaluation, runtime)
+        results.files |= saved.network.exports()
         warn_of_findings(results)
     shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
     return {name: replace(model, shifts=shifts) for name, model in models.items()}, results
@@ -82,6 +83,9 @@ def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str
     sources = _source_keys(student, given, settings.augment.file)
     if not settings.augment.file:
         del sources["pool"]  # A class of the user's makes it, later in the run.
+    for name in stored.get("pictures", ()):  # A teacher or a refit may have read them later.
+        if (split := student.data.splits.get(name, student.data.whole)) and split.pictures:
+            _ = split.pictures.paths
     now: dict[str, Any] = student.data.describe() | _own_inputs(settings, student.data)
     changed = [
         f"the {part} of {split}"

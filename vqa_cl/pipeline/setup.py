@@ -104,6 +104,8 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
     network = start.network if start else student.new_network()
     for split in data.splits.values():  # What the network cannot read is refused here.
         network.try_out(split.samples(vocabulary))
+    for teacher in given.teachers:
+        student.warn_of_pretraining(teacher.network)
     student.check(network, stages[1:] if start else stages)
     workspace.record("prepare", started, cached=data.cached)
     return student, given

@@ -50,11 +50,29 @@ class Pictures:
             self._by_side[side] = np.memmap(entry.path / FILE_NAME, np.uint8, "r", shape=shape)
         return self._by_side[side]
 
+    open = staticmethod(open_picture)
+
     @cached_property
     def paths(self) -> list[Path]:
         paths = find_pictures(_opened(self.folder), self.images)
         self.keys[self.split] = pictures_key(paths, self.cache)
         return paths
+
+
+@dataclass
+class OnePicture:
+    """For `vqa-cl predict`. It is looked for only if the network asks."""
+
+    find: Callable[[], Path]
+    cache: StageCache
+    open = staticmethod(open_picture)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.find()]
+
+    def __call__(self, side: int) -> NDArray[np.uint8]:
+        return load_picture(self.find(), side)[0][None]
 
 
 def _opened(folder: Folder) -> Path:

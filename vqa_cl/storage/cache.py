@@ -23,7 +23,7 @@ _KEY = re.compile(r"[0-9a-f]{20}")
 TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 MANIFEST_FORMAT = 1
 MANIFEST_FILE = "manifest.json"
-BLOCK_BYTES = 2**22
+BLOCK_BYTES, SPARE_BYTES = 2**22, 5 * 10**9
 # A larger file is read again only if its date has changed.
 ALWAYS_CHECKED_BYTES = 2**28
 
@@ -84,6 +84,11 @@ class StageCache:
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
         return Entry(path, cached=False)
+
+    def has_room_for(self, stage: str, inputs: Mapping[str, object]) -> bool:
+        """Whether it holds the entry, or the disk has room to spare."""
+        disk = shutil.disk_usage(self.root if self.root.exists() else ".")
+        return disk.free > SPARE_BYTES or (self.root / stage / key_of(inputs)).exists()
 
     def contents(self) -> dict[str, tuple[int, int]]:
         """Each stage's number of entries and its bytes, unfinished entries' included."""

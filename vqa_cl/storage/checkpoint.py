@@ -48,13 +48,14 @@ class Checkpoint:
         self, splits: Mapping[str, Split], runtime: Runtime, precision: str = "fp32"
     ) -> dict[str, Predictions]:
         """In float32, a model's accuracy does not depend on the precision it was trained in."""
-        network, spelled, predictions = self.network, self.vocabulary.spellings, {}
+        network, predictions = self.network, {}
         for name, split in splits.items():
             feed = network.feed(
                 split.samples(self.vocabulary), replace(runtime, precision=precision)
             )
             said = network.predict(feed, f"Answering {name}")
-            predictions[name] = Predictions(split.questions, [spelled.get(a, a) for a in said])
+            spelled = self.vocabulary.spelled(said, split.questions)
+            predictions[name] = Predictions(split.questions, spelled)
         return predictions
 
     def save(self, path: Path) -> None:
@@ -106,7 +107,7 @@ class Checkpoint:
             stored = document["dataset"], document["objective"], seen, document.get("priors", {})
             return cls(network.eval(), vocabulary, *stored, document.get("shifts", {}))
         except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-            if named:
+            if named and TARGET in named:
                 raise UserError(f"{path} does not fit {named.get(TARGET)}: {error}") from error
             raise UserError(f"{path} is not a whole vqa-cl checkpoint: {error}") from error
 
@@ -116,6 +117,7 @@ def _network_of(document: dict[str, Any], named: Plugin) -> Network:
     sizes, kinds = document["architecture"], NETWORKS | {Adapter.name: Adapter}
     require_choice("The checkpoint's network", sizes["network"], kinds)
     task = ModelTask(document["answers"], document["words"], sizes["feature_width"], sizes["grid"])
+    task = replace(task, spellings=document["spellings"])
     return kinds[sizes["network"]].restored(task, sizes | document.get("network", {}), named)
 
 

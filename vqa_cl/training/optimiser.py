@@ -82,10 +82,18 @@ class Optimiser:
         self._rates, groups = list(by_rate), [{"params": group} for group in by_rate.values()]
         self.inner = OPTIMISERS[settings.optimiser](groups, weight_decay=regularizer.l2)
         self.steps = 0  # Those that this process has taken.
+        self._accumulating = False
+
+    def accumulate(self, loss: Tensor) -> None:
+        """Its gradient is added to that of the next step."""
+        if not self._accumulating:
+            self.inner.zero_grad()
+        loss.backward(inputs=self._parameters)
+        self._accumulating = True
 
     def step(self, loss: Tensor, lr_factor: float) -> None:
-        self.inner.zero_grad()
-        loss.backward(inputs=self._parameters)
+        self.accumulate(loss)
+        self._accumulating = False
         for parameter in self._parameters:
             if parameter.grad is None:  # Weight decay also applies to what the step did not use.
                 parameter.grad = torch.zeros_like(parameter)

@@ -118,7 +118,10 @@ class Stage:
                 f"{key} ({kind.__name__}) has no hint scores, so every region is a candidate: "
                 f"{why_no_labels}."
             )
-        source = self.new_curriculum().reference_source
+        curriculum = self.new_curriculum()
+        if curriculum.groups_answers and "logits" not in network.offers:
+            raise UserError(f"{type(curriculum).__name__} needs a model with {NEEDS['logits']}")
+        source = curriculum.reference_source
         if self.name == "finetune" and source and source.column:
             raise UserError(
                 f"curriculum.difficulty={source.column} is taken for a column, and the samples of "
@@ -126,7 +129,7 @@ class Stage:
             )
         network.add_dropout(self.regularizer.dropout)
         with console.relayed_cautions():
-            self._begun_curriculum(task.vocabulary.answers, len(task.train.questions))
+            self._begun_curriculum(network, task.vocabulary.answers, len(task.train.questions))
 
     @cached_property
     def budget(self) -> Budget | None:
@@ -160,9 +163,13 @@ class Stage:
     def new_curriculum(self) -> Curriculum:
         return build_plugin(self.curriculum_key, self.curriculum, Curriculum)
 
-    def _begun_curriculum(self, answers: Sequence[str], samples: int) -> Curriculum:
+    def _begun_curriculum(
+        self, network: Network, answers: Sequence[str], samples: int
+    ) -> Curriculum:
         curriculum = self.new_curriculum()
-        curriculum.begin(self.length(samples), pretrained=self.name == "finetune")
+        curriculum.begin(
+            self.length(samples), pretrained=self.name == "finetune" or network.is_pretrained
+        )
         curriculum.check(Answers(answers, class_among(answers)), self.length(samples))
         return curriculum
 
@@ -181,7 +188,9 @@ class Stage:
         objective = self.new_objective(task)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Caution)  # They were shown before any training.
-            curriculum = self._begun_curriculum(start.vocabulary.answers, len(samples))
+            curriculum = self._begun_curriculum(
+                start.network, start.vocabulary.answers, len(samples)
+            )
         feed = start.network.feed(samples, workspace.runtime)
         settings, regularizer = self.settings, self.regularizer
         if settings.weight_decay is not None:

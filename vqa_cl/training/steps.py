@@ -83,25 +83,38 @@ class Trainer:
         ends_small = len(spans) > 1 and len(order) - spans[-1][0] < 2 * runtime.ranks.count
         if self._needs_pairs and ends_small:
             spans[-2:] = [(spans[-2][0], len(order))]
-        shares = [runtime.ranks.share(*span) for span in spans]
-        slices = [rows for rows, _ in shares]
+        # A batch that is too large for one pass takes several, with one step after the last.
+        most = (self.network.samples_per_pass or len(order)) * runtime.ranks.count
+        passes = [[(a, min(a + most, end)) for a in range(at, end, most)] for at, end in spans]
+        slices = [runtime.ranks.share(*span)[0] for own in passes for span in own]
         batches = self.feed.gather(order, slices, plan.groups, self.objective.single_answer)
         losses, end = torch.zeros(len(order), device=runtime.device), start
+
+        def weighted(first: int, last: int) -> Iterator[Tensor]:
+            """The mean loss of these samples, for each of the objective's steps."""
+            rows, share = runtime.ranks.share(first, last)
+            weights = None if planned is None else planned[rows]
+            for number, found in enumerate(self._steps(next(batches), len(order[rows]))):
+                if number == 0 and share:
+                    losses[rows] = found.detach()
+                if number == 0 and weigh:  # It sees the whole pass, on every rank.
+                    whole = step_weights(weigh, runtime.ranks.total(losses[first:last].clone()))
+                    own = whole[rows.start - first : rows.stop - first : rows.step]
+                    weights = own if weights is None else weights * own
+                yield (found if weights is None else found * weights).mean() * share
+
         with console.progress(label, len(order) - start, "samples") as advance:
-            for (at, end), (rows, share), batch in zip(spans, shares, batches, strict=True):
+            for (at, end), own in zip(spans, passes, strict=True):
                 runtime.seed_step(seed + at // size)
                 # The middle of the step counts, so that neither the first nor the last has rate 0.
                 factor = planned_factor(plan, at) * schedule((at + end) / 2 / len(order))
-                weights = None if planned is None else planned[rows]
-                for number, found in enumerate(self._steps(batch, len(order[rows]))):
-                    if number == 0 and share:
-                        losses[rows] = found.detach()
-                    if number == 0 and weigh:  # It sees the whole batch, on every rank.
-                        whole = step_weights(weigh, runtime.ranks.total(losses[at:end].clone()))
-                        own = whole[rows.start - at : rows.stop - at : rows.step]
-                        weights = own if weights is None else weights * own
-                    weighted = found if weights is None else found * weights
-                    self.optimiser.step(weighted.mean() * share, factor)
+                for first, last in own:
+                    for loss in weighted(first, last):
+                        part = loss * ((last - first) / (end - at))
+                        if last < end:
+                            self.optimiser.accumulate(part)
+                        else:
+                            self.optimiser.step(part, factor)
                 advance(end - at)
                 if pause():
                     break

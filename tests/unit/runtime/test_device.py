@@ -21,6 +21,7 @@ from vqa_cl.runtime.device import _place_among_workers, choose_device
 def test_the_gpu_tests_name_every_model_and_curriculum():
     named = {setting for run in RUNS.values() for setting in run}
     named |= {"model=updn", "model=execution_engine"}  # The defaults of two of the runs.
+    named |= {"model=vlm"}  # It is in test_vlm.py.
     for group in ("model", "curriculum"):
         files = (ROOT / "conf" / group).glob("*.yaml")
         assert {f"{group}={file.stem}" for file in files} - named == set()

@@ -1,0 +1,213 @@
+"""`model=vlm`, on tiny random models of several families."""
+
+import json
+import shutil
+from functools import cache
+
+import numpy as np
+import peft
+import pytest
+import torch
+import transformers as hf
+from helpers import assert_same_run, weights_in
+from stopping import killed_at
+from tiny_vlms import FAMILIES, QUESTIONS, save_data, save_model
+
+from vqa_cl.bench.plain_vlm import plain_answers, plain_loss
+from vqa_cl.data.vocabulary import OpenVocabulary
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.vlm.network import VLM
+from vqa_cl.prepare.dataset import prepare_questions
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.runtime.device import ON_CPU
+from vqa_cl.storage.cache import StageCache
+
+SHORT = "model.max_new_tokens=3", "model.prompt={question}", "precision=fp32"
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("vlm")
+
+
+@pytest.fixture(scope="module")
+def data(root):
+    return save_data(root / "data")
+
+
+@pytest.fixture(scope="module")
+def model(root):
+    return cache(lambda family: save_model(family, root / family))
+
+
+@pytest.fixture
+def vlm(data, model):
+    return lambda family="llava": (*data, "model=vlm", f"model.name={model(family)}", *SHORT)
+
+
+def stock(folder):
+    is_blip = folder.name == "blip"
+    kind = hf.BlipForQuestionAnswering if is_blip else hf.AutoModelForImageTextToText
+    return kind.from_pretrained(folder), hf.AutoProcessor.from_pretrained(folder)
+
+
+def asked(root):
+    rows = [*map(json.loads, (root / "data/test.jsonl").read_text().splitlines())]
+    return [root / "data/pictures" / row["image"] for row in rows], [r["question"] for r in rows]
+
+
+def said(run):
+    return [one["answer"] for one in run.predictions("test")]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_it_answers_as_a_plain_loop_learns_and_peft_loads_its_adapter(
+    cli, vlm, model, root, family
+):
+    before = cli("eval", *vlm(family), "metric=exact")
+    assert said(before) == plain_answers(*stock(model(family)), *asked(root), 3)
+    schedule = "train.batch_size=9", "train.lr=0.01", "model.samples_per_pass=9"
+    run = cli("train", *vlm(family), *schedule, "metric=exact", "train.steps=36", "train.rounds=1")
+    assert run.results["metrics"]["test"]["all"] > 75 > before.results["metrics"]["test"]["all"]
+    assert all("lora" in name for name in weights_in(run.out).keys() - {"base", "asking"})
+    base, processor = stock(model(family))
+    adapted = peft.PeftModel.from_pretrained(base, run.out / "adapter").merge_and_unload()
+    assert said(run) == plain_answers(adapted, processor, *asked(root), 3)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_samples_loss_is_the_models_own_and_a_picture_is_encoded_once(
+    data, model, root, tmp_path, family
+):
+    dataset = DatasetSettings(root=root / "data", images=root / "data/pictures")
+    split = prepare_questions(dataset, StageCache(tmp_path)).evaluation["test"]
+    vocabulary = OpenVocabulary([], split.questions.majority.names)
+    network = VLM(ModelTask(vocabulary.answers, []), name=str(model(family)), prompt="{question}")
+    feed, calls = network.feed(split.samples(vocabulary), ON_CPU), []
+    layer = next(m for m in network.model.get_encoder("image").modules() if not [*m.children()])
+    layer.register_forward_hook(lambda *_: calls.append(1))
+    found = network.score(feed).loss
+    network.predict(feed, "")
+    assert len(calls) == 6
+    paths, questions, answers, _ = feed.asked(np.arange(len(found)))
+    loop = stock(model(family))
+    own = [plain_loss(*loop, *one).item() for one in zip(paths, questions, answers, strict=True)]
+    tokens = [len(answer.split()) + 1 for answer in answers]
+    assert found / tokens == pytest.approx(own, rel=1e-4)
+
+
+def test_accumulation_and_checkpointing_change_no_weight(cli, vlm):
+    plain = *vlm(), "train.optimiser=sgd", "train.lr=0.01", "model.lora_rank=0"
+    whole = cli("train", *plain, "model.samples_per_pass=16")
+    parts = cli("train", *plain, "model.samples_per_pass=3", "model.checkpointing=true")
+    torch.testing.assert_close(weights_in(whole.out), weights_in(parts.out), atol=1e-5, rtol=0)
+    assert parts.results["epochs"][0]["steps"] == 2
+    assert not any("vision" in name or "lora" in name for name in weights_in(whole.out))
+    seeing = cli("train", *vlm(), "model.train_vision=true")
+    assert any(v.any() for k, v in weights_in(seeing.out).items() if "vision" in k and "_B" in k)
+
+
+def test_it_resumes_exactly_and_has_a_control(cli, vlm, tmp_path):
+    settings = *vlm(), "curriculum=ecl", "train.steps=6", "train.rounds=3", "train.batch_size=4"
+    settings += "model.lora_dropout=0.1", "model.samples_per_pass=3"
+    whole = cli("train", *settings, "control=true")
+    assert whole.results["epochs"][0]["admitted"] < 27  # It ranks from the start.
+    assert (whole.out / "control/adapter/adapter_config.json").is_file()
+    killed_at(3, cli, *settings, "save_minutes=0", out=tmp_path / "cut")
+    assert "Resuming" in cli("train", *settings, out=tmp_path / "cut").stdout
+    assert_same_run(whole.out, tmp_path / "cut")
+
+
+def test_every_curriculum_runs_that_needs_no_answer_list(cli, vlm):
+    budget = *vlm(), "train.steps=4", "train.rounds=2", "train.batch_size=4", "train.evaluations=1"
+    for name in ("hardex", "length", "infobatch", "superloss", "tpcl", "paced", "reducible"):
+        reference = ["curriculum.reference_epochs=1"] * (name in ("paced", "reducible"))
+        run = cli("train", *budget, f"curriculum={name}", *reference)
+        assert sum(epoch["steps"] for epoch in run.results["epochs"]) == 4
+    assert cli("train", *budget, "train.objective=adjusted").refused("fixed list of answers")
+    assert cli("train", *budget, "curriculum=answerh").refused("fixed list of answers")
+
+
+def test_a_checkpoint_answers_with_its_base_and_no_other(cli, vlm, model, root, tmp_path):
+    base = shutil.copytree(model("llava"), tmp_path / "base")
+    run = cli("train", *vlm(), f"model.name={base}")
+    assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
+    question = f"image={asked(root)[0][0]}", f"question={QUESTIONS[0]} <image>"
+    assert said(run)[0] in cli("predict", f"checkpoint={run.out}", *question).stdout.lower()
+    moved = base.rename(tmp_path / "moved")
+    assert cli("eval", f"checkpoint={run.out}").refused("model.name")
+    assert cli("eval", f"checkpoint={run.out}", f"model.name={moved}").status == 0
+    other = f"model.name={model('gemma3')}"
+    assert cli("eval", f"checkpoint={run.out}", other).refused("other weights")
+
+
+def test_a_stopped_evaluation_goes_on(cli, vlm, monkeypatch):
+    calls, generate = [], VLM._generate
+
+    def counted(*given):
+        calls.append(1)
+        if len(calls) == 6:
+            raise KeyboardInterrupt
+        return generate(*given)
+
+    monkeypatch.setattr(VLM, "_generate", counted)
+    assert cli("eval", *vlm(), "model.samples_per_pass=1").status == 130
+    assert cli("eval", *vlm(), "model.samples_per_pass=1").status == 0
+    assert len(calls) == 6 + 9 - 4  # Of nine batches, a block of four was kept.
+
+
+def test_it_teaches_a_small_student_and_is_taught(cli, vlm, data, model, backbone):
+    small = *data, backbone, "model.hidden=8", "model.word_dim=8", "train.epochs=1", *SHORT
+    small += "finetune.epochs=1", "holdout=0", "select=last", "dataset.share=0.7"
+    run = cli("train", *small, "augment.teacher=vlm", f"model.name={model('llava')}")
+    assert run.results["augment"]["teacher_name"] == "vlm"
+    assert run.results["epochs"][-1]["stage"] == "finetune"
+    tuned = cli("train", *vlm(), "augment=originals")
+    assert [epoch["stage"] for epoch in tuned.results["epochs"]] == ["train", "finetune"]
+    taught = cli("train", *small, f"augment.teacher.checkpoint={tuned.out}").results["augment"]
+    assert taught["teacher_name"] == "checkpoint"
+
+
+def test_what_cannot_work_is_refused_with_its_cause(cli, vlm, data, model, encoder, tmp_path):
+    def refused(folder, *phrases):
+        return cli("eval", *data, "model=vlm", f"model.name={folder}").refused(*phrases)
+
+    assert refused(encoder.partition("=")[2], "a bert model", "not a vision-language model")
+    huge = hf.AutoConfig.from_pretrained(model("llava"))
+    huge.text_config.vocab_size = 10**11
+    huge.save_pretrained(tmp_path / "huge")
+    assert refused(tmp_path / "huge", "does not fit in memory")
+    (shutil.copytree(model("llava"), tmp_path / "bare") / "chat_template.jinja").unlink()
+    assert refused(tmp_path / "bare", "no chat template")
+    assert cli("train", *vlm()[:2], *vlm()[3:]).refused("dataset.images")
+    assert cli("train", *vlm(), "model.prompt=Answer:").refused("{question}")
+
+
+def test_a_model_that_has_seen_the_benchmark_is_named(cli, model, root, data, tmp_path):
+    folder = shutil.copytree(model("blip"), tmp_path / "blip-vqa-base")
+    row = {
+        "image_id": 1,
+        "question_id": 1,
+        "question": "Is it red?",
+        "multiple_choice_answer": "no",
+    }
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/val.json").write_text(json.dumps([row | {"answers": [{"answer": "no"}] * 10}]))
+    own = "dataset=custom", f"dataset.root={tmp_path / 'own'}", data[2]
+    run = cli("eval", *own, "model=vlm", f"model.name={folder}")
+    assert "pretrained_on" in [warning["kind"] for warning in run.results["warnings"]]
+    assert "train and val splits of VQA v2" in " ".join(run.stderr.split())
+
+
+def test_the_benchmark_compares_it_with_a_plain_loop(cli, model, root, data):
+    files = f"vlm.root={root / 'data'}", f"vlm.images={root / 'data/pictures'}", "vlm.questions=6"
+    run = cli("bench", "jobs=[vlm_answer,vlm_lora]", *files, f"model.name={model('llava')}", *SHORT)
+    found = json.loads((run.out / "bench.json").read_text())
+    assert (found["vlm_answer"]["same_answers"], found["vlm_lora"]["pictures"]) == (6, 2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_gpu_learns_what_the_cpu_does(cli, vlm, family):
+    ours, theirs = (cli("train", *vlm(family), f"device={d}").results for d in ("cuda", "cpu"))
+    assert ours["epochs"][0]["loss"] == pytest.approx(theirs["epochs"][0]["loss"], rel=1e-2)

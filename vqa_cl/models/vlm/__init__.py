@@ -1,0 +1,1 @@
+"""Generative vision-language models from Hugging Face."""
