@@ -55,17 +55,17 @@ def run_vlm_job(
         network = VLM(task, frozen=not trains, **settings).to(runtime.device)
         feed, rows = network.feed(samples, runtime), np.arange(len(samples))
         paths, questions, answers, _ = feed.asked(rows)
-        loop, prompts = (
-            (network.model, network.chat.processor),
-            [*map(network.chat.asked, questions)],
-        )
-        plain_answers(*loop, paths[:1], prompts[:1], 1)  # Neither side pays for the first call.
+        model, processor = network.model, network.chat.processor
+        prompts = [*map(network.chat.asked, questions)]
+        plain_answers(
+            model, processor, paths[:1], prompts[:1], 1
+        )  # Neither side pays for the first call.
 
         def plain_epoch() -> None:
             trained = [p for p in network.train().parameters() if p.requires_grad]
             optimiser = torch.optim.AdamW(trained, TRAINING.lr)
             for row, sample in enumerate(zip(paths, prompts, answers, strict=True), start=1):
-                plain_loss(*loop, *sample).backward()
+                plain_loss(model, processor, *sample).backward()
                 if row % TRAINING.batch_size == 0 or row == len(rows):
                     optimiser.step()
                     optimiser.zero_grad()
@@ -79,7 +79,9 @@ def run_vlm_job(
         most = network.settings.max_new_tokens
         with runtime.autocast():
             plain = _timed(
-                plain_epoch if trains else lambda: plain_answers(*loop, paths, prompts, most)
+                plain_epoch
+                if trains
+                else lambda: plain_answers(model, processor, paths, prompts, most)
             )
     found = {
         "samples_per_second": {"baseline": len(rows) / plain[0], "ours": len(rows) / ours[0]},

@@ -126,7 +126,7 @@ class JudgingTrainer(Trainer):
             raise UserError("The class below CurriculumTrainer did not call the model.")
         head, outputs = forward.head_of(calls), calls[-1].outputs
         own = head.inputs.get("labels")  # Prompt tuning, for one, makes them longer.
-        labels = inputs.get("labels") if own is None else own
+        labels: Any = inputs.get("labels") if own is None else own
         if self._shift is None and _are_tokens(head, labels):
             self._shift = forward.shifts_labels(head, labels)
             self._continues = bool(self._shift) and _holds_labels(inputs)

@@ -142,10 +142,9 @@ class Training:
             "kind": pool.kind,
             "corrupted": pool.corrupted,
         }
-        folder = train.pictures.folder if isinstance(train.pictures, Pictures) else None
-        results.files = history_files(
-            trained.history, about, folder and partial(thumbnails, folder)
-        )
+        pictures = train.pictures
+        small = partial(thumbnails, pictures.folder) if isinstance(pictures, Pictures) else None
+        results.files = history_files(trained.history, about, small)
         results.epochs += trained.epochs
         results.predictions_last, self.last = trained.last, trained.last_checkpoint
         results.selected = selected_epoch(trained.epochs, holdout.select if holdout else "last")

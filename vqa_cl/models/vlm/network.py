@@ -217,13 +217,13 @@ class VLM(Network):
         hashes = {BASE: self._base, ASKING: self._asking}
         return self._trained | {name: torch.tensor([*key.encode()]) for name, key in hashes.items()}
 
-    def load_state_dict(self, state: Mapping[str, Any], *given: Any, **named: Any) -> Any:
-        if bytes(state[BASE].tolist()).decode() != self._base:
+    def load_state_dict(self, state_dict: Mapping[str, Any], *given: Any, **named: Any) -> Any:
+        if bytes(state_dict[BASE].tolist()).decode() != self._base:
             raise UserError(
                 f"{self.settings.name} has other weights than the model that this was trained from."
             )
         for name, weight in self._trained.items():
-            weight.copy_(state[name])
+            weight.copy_(state_dict[name])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "VLM":
         """A copy shares the frozen weights."""
