@@ -19,9 +19,9 @@ def load_pretrained(loader: str, name: str, key: str, to_go_without: str, **opti
         found = getattr(transformers, loader).from_pretrained(
             name, trust_remote_code=False, **options
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         raise UserError(
-            f"Cannot load {key}={name}: {str(error).splitlines()[0]} Name a model on "
+            f"Cannot load {key}={name}: {str(error).strip().splitlines()[0]} Name a model on "
             f"huggingface.co or a folder that holds one, or set {to_go_without}."
         ) from error
     if is_model:

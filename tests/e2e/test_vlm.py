@@ -141,6 +141,27 @@ def test_a_checkpoint_answers_with_its_base_and_no_other(cli, vlm, model, root, 
     assert cli("eval", f"checkpoint={run.out}", other).refused("other weights")
 
 
+def test_cached_answers_follow_what_decides_them(cli, vlm, model, tmp_path):
+    base = shutil.copytree(model("llava"), tmp_path / "base")
+    run = cli("train", *vlm(), f"model.name={base}", "train.lr=0.05")
+    plain = said(cli("eval", *vlm(), f"model.name={base}"))
+    assert said(run) != plain == said(cli("eval", f"checkpoint={run.out}", "model.lora_alpha=0"))
+    template = base / "chat_template.jinja"
+    template.write_text(template.read_text().replace("assistant :", "a b"))
+    assert said(cli("eval", *vlm(), f"model.name={base}")) != plain
+
+
+def test_it_goes_on_from_a_checkpoint_with_the_commonest_of_new_answers(cli, vlm, data, tmp_path):
+    row = {"image": "1.png", "question": QUESTIONS[0]}
+    (own := tmp_path / "own").mkdir()
+    (own / "train.jsonl").write_text(json.dumps(row | {"answers": ["a"] * 4 + ["b"] * 6}))
+    (own / "test.jsonl").write_text(json.dumps(row))
+    start = f"model.checkpoint={cli('train', *vlm()).out}", "augment=originals"
+    again = *vlm(), f"dataset.root={own}", *start, "finetune.epochs=12", "finetune.lr=0.02"
+    assert said(cli("train", *again, "holdout=0", "select=last")) == ["b"]
+    assert cli("train", *data, *start).refused("model=vlm")
+
+
 def test_a_stopped_evaluation_goes_on(cli, vlm, monkeypatch):
     calls, generate = [], VLM._generate
 
@@ -162,6 +183,7 @@ def test_it_teaches_a_small_student_and_is_taught(cli, vlm, data, model, backbon
     run = cli("train", *small, "augment.teacher=vlm", f"model.name={model('llava')}")
     assert run.results["augment"]["teacher_name"] == "vlm"
     assert run.results["epochs"][-1]["stage"] == "finetune"
+    assert run.results["augment"]["teacher"] == cli("eval", *vlm()).results["metrics"]
     tuned = cli("train", *vlm(), "augment=originals")
     assert [epoch["stage"] for epoch in tuned.results["epochs"]] == ["train", "finetune"]
     taught = cli("train", *small, f"augment.teacher.checkpoint={tuned.out}").results["augment"]
@@ -181,6 +203,8 @@ def test_what_cannot_work_is_refused_with_its_cause(cli, vlm, data, model, encod
     assert refused(tmp_path / "bare", "no chat template")
     assert cli("train", *vlm()[:2], *vlm()[3:]).refused("dataset.images")
     assert cli("train", *vlm(), "model.prompt=Answer:").refused("{question}")
+    assert cli("train", *vlm(), "recipe=robust").refused("small networks")
+    assert cli("eval", *vlm(), "model.processor.do_resise=false").refused("no option do_resise")
 
 
 def test_a_model_that_has_seen_the_benchmark_is_named(cli, model, root, data, tmp_path):

@@ -33,8 +33,8 @@ from vqa_cl.cli.overrides import (
     name_own_classes,
     quote_paths,
     refuse_unknown_keys,
-    settle_augmentation,
     settle_curriculum,
+    settle_vlm,
     with_requeueing,
 )
 from vqa_cl.errors import UserError, import_extra, nearest
@@ -214,7 +214,7 @@ def _job(config: DictConfig, state: HydraConf) -> Job[Any]:
     keys = (override.partition("=")[0] for override in state.overrides.task)
     typed = [key.lstrip("+~").rpartition("@")[2] for key in keys]
     choices = {key: name for key, name in state.runtime.choices.items() if name}
-    settle_augmentation(config, choices, typed)
+    settle_vlm(config, choices, typed)
     settle_curriculum(config, choices, typed)
     plain, swept = to_plain(config), state.mode == RunMode.MULTIRUN
     choices = {

@@ -156,10 +156,14 @@ def _closest(typed: str, known: list[str]) -> str:
     return difflib.get_close_matches(typed, same_name or known, n=1, cutoff=0)[0]
 
 
-def settle_augmentation(config: DictConfig, choices: dict[str, str], typed: Sequence[str]) -> None:
+def settle_vlm(config: DictConfig, choices: dict[str, str], typed: Sequence[str]) -> None:
     """A vision-language model is only fine-tuned on the training set, unless more is asked for."""
-    asked = "model.checkpoint" in typed or any(k.startswith(("augment", "finetune")) for k in typed)
-    if choices.get("augment") == "kddaug" and config.model.network == "vlm" and not asked:
+    if "augment" not in choices or config.model.network != "vlm":
+        return
+    if choices.get("recipe") == "robust":
+        raise UserError("recipe=robust is a recipe for small networks. Leave it out for model=vlm.")
+    asked = any(key.startswith(("augment", "finetune")) for key in typed)
+    if choices["augment"] == "kddaug" and not asked:
         choices["augment"] = config.augment.method = "none"
 
 
@@ -174,8 +178,9 @@ def settle_curriculum(config: DictConfig, choices: dict[str, str], typed: Sequen
     if choices.get("curriculum") == "auto":
         ecl = OmegaConf.create((files("vqa_cl.conf") / "curriculum/ecl.yaml").read_text("utf-8"))
         as_shipped = OmegaConf.to_container(config.curriculum) == OmegaConf.to_container(ecl)
-        untouched = as_shipped and not config.train.curriculum
-        is_plain = untouched and config.amended and stage == "train"
+        untouched = as_shipped and not config[stage].curriculum
+        is_vlm = config.model.network == "vlm"
+        is_plain = untouched and (is_vlm or (config.amended and stage == "train"))
         choices["curriculum"] = "none" if is_plain else "ecl"
         config.curriculum = plugin_of(Everything) if is_plain else config.curriculum
     if not (own := config[stage].curriculum):

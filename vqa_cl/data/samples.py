@@ -160,7 +160,7 @@ class Split:
             image=self.rows[questions.image.codes],
             question=inputs.codes,
             question_type=questions.question_type.codes,
-            targets=soft_targets(questions, vocabulary),
+            targets=(commonest if vocabulary.is_open else soft_targets)(questions, vocabulary),
             tokens=vocabulary.tokenise(inputs.names),
             store=self.store,
             text=questions.text,
@@ -175,6 +175,13 @@ class Split:
     @cached_property
     def pixels(self) -> Pixels:
         return Pixels(self.pictures, self.rows)
+
+
+def commonest(questions: Questions, vocabulary: Vocabulary) -> Targets:
+    """Only each question's majority answer, for a model that is taught to write one."""
+    known = [vocabulary.answer_index.get(name, NO_ANSWER) for name in questions.majority.names]
+    answers = np.array(known, np.int32)[questions.majority.codes, None]
+    return Targets(np.maximum(answers, 0), (answers != NO_ANSWER).astype(np.float32))
 
 
 def soft_targets(questions: Questions, vocabulary: Vocabulary) -> Targets:

@@ -26,6 +26,7 @@ class Call:
     module: Any
     inputs: Mapping[str, Any]
     outputs: Any
+    has_gradient: bool
 
     @property
     def loss(self) -> Tensor | None:
@@ -41,7 +42,7 @@ def watching(modules: Iterable[nn.Module]) -> Iterator[list[Call]]:
     calls: list[Call] = []
 
     def note(module: nn.Module, _: Any, inputs: dict[str, Any], outputs: Any) -> None:
-        calls.append(Call(module, inputs, outputs))
+        calls.append(Call(module, inputs, outputs, torch.is_grad_enabled()))
 
     with ExitStack() as hooks:
         for module in dict.fromkeys(modules):

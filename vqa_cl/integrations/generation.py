@@ -9,18 +9,20 @@ from torch import Tensor
 from vqa_cl.errors import UserError
 from vqa_cl.integrations.scores import IGNORED_LABEL, places_of
 
+MOST_SPECIAL = 4
+
 
 def labels_the_prompt(batch: Mapping[str, Any]) -> bool:
     """Whether the labels leave out only padding and picture tokens, and not the questions.
 
-    Those are the same tokens in every sample, whereas questions differ.
+    Those are the same few tokens in every sample, whereas questions differ.
     """
     ids, labels = batch.get("input_ids"), batch["labels"]
     if ids is None or ids.shape != labels.shape:
         return False
     masked = places_of(labels == IGNORED_LABEL, packed_positions(batch))
     each = [{*row[mask].tolist()} for row, mask in zip(ids.expand_as(masked), masked, strict=True)]
-    return len(each) > 1 and len(set().union(*each)) == max(map(len, each))
+    return len(each) > 1 and len(set().union(*each)) == max(map(len, each)) <= MOST_SPECIAL
 
 
 def packed_positions(batch: Mapping[str, Any]) -> Tensor | None:

@@ -68,16 +68,15 @@ class CurriculumTrainer(JudgingTrainer):
         self.sampler = self._new_sampler()
         self._random_state_in: str | None = None  # A checkpoint, until the first step after it.
         self._weighed = [True]
+        vars(self)["compute_loss"] = partial(self._watched, self.compute_loss)
         self.add_callback(_Hooks(self))
 
     def compute_loss(  # type: ignore[override]
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, **named: Any
     ) -> Any:
-        if not (model.training or self.has_own_judge):
-            return super().compute_loss(model, inputs, return_outputs, **named)
-        if model.training and not self.has_own_judge and self.sampler.plan.groups is None:
-            return self._own_loss(model, inputs, return_outputs, **named)
         groups = self.sampler.plan.groups if model.training else None
+        if groups is None and not self.has_own_judge:
+            return super().compute_loss(model, inputs, return_outputs, **named)
         size = self.sampler.next_batch if model.training else None
         outputs, judged = self.judge_batch(model, inputs, size, groups)
         loss = self.sampler.update(judged.loss) if model.training else judged.loss.mean()
@@ -85,11 +84,18 @@ class CurriculumTrainer(JudgingTrainer):
             loss = loss / self.current_gradient_accumulation_steps  # `Trainer` then does not.
         return (loss, outputs) if return_outputs else loss
 
-    def _own_loss(self, model: nn.Module, inputs: Any, return_outputs: bool, **named: Any) -> Any:
-        """The loss of the class below, with each sample's weight applied to its gradient."""
-        sampler, whole = self.sampler, dict(inputs)  # `Trainer` may take the labels out.
+    def _watched(
+        self, compute: Any, model: nn.Module, inputs: Any, *given: Any, **named: Any
+    ) -> Any:
+        """Any class's `compute_loss`, with each sample's loss noted and its weight applied."""
+        if not model.training:
+            return compute(model, inputs, *given, **named)
+        sampler, start = self.sampler, self.sampler.position
+        whole = dict(inputs)  # `compute_loss` may take the labels out.
         with self.watching(model) as calls:
-            found = super().compute_loss(model, inputs, return_outputs, **named)
+            found = compute(model, inputs, *given, **named)
+        if sampler.position != start:  # It was made from the samples' losses.
+            return found
         with torch.no_grad():
             head, judged = self.judge_calls(calls, whole, sampler.next_batch)
         weights = sampler.weights_for(judged.loss)

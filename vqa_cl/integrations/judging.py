@@ -15,13 +15,14 @@ from transformers import PreTrainedModel, Trainer
 
 from vqa_cl.data.conventions import AUTO
 from vqa_cl.data.questions import Record
-from vqa_cl.errors import Caution, UserError
+from vqa_cl.errors import Caution, UserError, some
 from vqa_cl.integrations import forward
 from vqa_cl.integrations.answers import vqa_accuracy
 from vqa_cl.integrations.forward import OVERRIDE, TRL_SCORES, Call
 from vqa_cl.integrations.generation import generated, labels_the_prompt, packed_positions
 from vqa_cl.integrations.scores import Judged, judge_answers, judge_tokens, places_of, token_means
 from vqa_cl.runtime.ranks import Ranks
+from vqa_cl.training.rounds import spread
 
 LOOKED_AT = 32  # Samples whose labels show whether the prompts are masked.
 Rows = NDArray[np.int64]
@@ -44,6 +45,9 @@ class JudgingTrainer(Trainer):
         super().__init__(*given, **named)
         if generate is not None and self.processing_class is None:
             raise UserError("generate= needs processing_class=, to turn tokens into text.")
+        splits = [*self.eval_dataset] if isinstance(self.eval_dataset, Mapping) else ["eval"]
+        if others := sorted({*(records or ())} - {"train", *splits}):
+            raise UserError(f"records has {some(others)}, and eval_dataset's splits are {splits}.")
         self._generate, self._records, self._metric = generate, records or {}, metric
         self.predictions: dict[str, list[str]] = {}  # The latest generated answers, by split.
         self.has_own_judge = type(self).judge is not JudgingTrainer.judge
@@ -91,11 +95,13 @@ class JudgingTrainer(Trainer):
         if self._continues and self._prompt_is_labelled:
             raise UserError("generate= needs to know where a prompt ends: set its labels to -100.")
 
+        alone = bool(self._shift) and not self._continues  # BLIP's `generate` reads the padding.
+
         def answer(rows: Rows) -> list[list[str]]:
             how = self._continues, self._generate or {}
             found = [
                 generated(self.model, self.processing_class, inputs, *how)
-                for inputs, _ in self._batches(dataset, rows)
+                for inputs, _ in self._batches(dataset, rows, alone)
             ]
             return [[text for pair in found for text in pair[side]] for side in (0, 1)]
 
@@ -124,6 +130,7 @@ class JudgingTrainer(Trainer):
     ) -> tuple[Call, Judged]:
         if not calls:
             raise UserError("The class below CurriculumTrainer did not call the model.")
+        calls = [call for call in calls if call.has_gradient] or calls
         head, outputs = forward.head_of(calls), calls[-1].outputs
         own = head.inputs.get("labels")  # Prompt tuning, for one, makes them longer.
         labels: Any = inputs.get("labels") if own is None else own
@@ -144,7 +151,7 @@ class JudgingTrainer(Trainer):
 
     @cached_property
     def _prompt_is_labelled(self) -> bool:
-        rows = np.arange(min(LOOKED_AT, len(self.train_dataset)))  # type: ignore[arg-type]
+        rows = spread(np.arange(len(self.train_dataset)), LOOKED_AT)  # type: ignore[arg-type]
         with self._same_random_state():
             (batch,) = self._loader(self.train_dataset, [rows.tolist()])
         if is_labelled := labels_the_prompt(batch):
@@ -156,10 +163,10 @@ class JudgingTrainer(Trainer):
             )
         return is_labelled
 
-    def _batches(self, dataset: Any, rows: Rows) -> Iterator[tuple[Any, int]]:
+    def _batches(self, dataset: Any, rows: Rows, alone: bool = False) -> Iterator[tuple[Any, int]]:
         """On the device, with the model in eval mode."""
         assert self.model is not None
-        step = self.args.per_device_eval_batch_size
+        step = 1 if alone else self.args.per_device_eval_batch_size
         parts = [rows[at : at + step].tolist() for at in range(0, len(rows), step)]
         self.model.eval()
         with self._same_random_state():

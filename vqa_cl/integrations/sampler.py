@@ -262,6 +262,8 @@ class CurriculumSampler(Sampler[int]):
         if len(self.records) < self.last:
             raise UserError(f"Only {len(self.records)} of the {self.last} epochs have ended.")
         out, records = Path(out).expanduser(), records or {}
+        if not records and (images or metric != AUTO):
+            raise UserError("`metric` and `images` go with `records`. Give a setting another name.")
         if not Ranks.of_group().first:
             return out
         results = Results(epochs=self.records)

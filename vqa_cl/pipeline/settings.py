@@ -69,7 +69,8 @@ class RunSettings(Environment):
         if self.model.checkpoint and self.augment.method == "none":
             raise UserError(
                 "model.checkpoint is fine-tuned on augmented samples, and augment=none makes "
-                "none. To score it, use `vqa-cl eval`."
+                "none. augment=originals takes the training set itself. To score the model, use "
+                "`vqa-cl eval`."
             )
 
     @property

@@ -75,7 +75,7 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
             "The paper starts from GloVe word vectors and this run from random ones, so its "
             f"accuracy is not comparable. Set model.glove. {EXPECTED_GLOVE}"
         )
-    if start:
+    if start and not start.vocabulary.is_open:
         vocabulary = start.vocabulary
     else:
         train = (data.rejoined() if settings.refits(data) else data).train.questions
@@ -84,6 +84,9 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
         known = kind.tokens_beyond_training(train, others, glove.vectors)
         vocabulary = kind.of(train, answers, known)
         vocabulary = vocabulary if settings.dataset.as_stored else vocabulary.for_scripts_of(train)
+    if start and vocabulary.is_open:  # A model that writes can learn the new data's answers.
+        start.network.task = ModelTask(vocabulary.answers, [], spellings=vocabulary.spellings)
+        given = given._replace(start=(start := replace(start, vocabulary=vocabulary)))
     if not (start or model.kind.reads_written or programs):
         warn_of_long_questions(data.train.questions, vocabulary)
     sees_images = start.network.sees_images if start else asks_for_features(model, data, vocabulary)
@@ -122,10 +125,19 @@ def open_given(settings: RunSettings, choose: Callable[[Path], Path] = Path) -> 
     """`choose` turns a path of the settings into the one to open."""
     model, teacher, official = settings.model, settings.augment.teacher, settings.official
     path = model.checkpoint and choose(model.checkpoint)
-    start = open_checkpoint(path, official, model.plugin) if path else None
+    named = model.plugin
+    if model.kind.is_pretrained:  # Settings such as the prompt take the place of the stored ones.
+        defaults = vars(model.kind.Settings())
+        named = {key: value for key, value in model.own.items() if value != defaults[key]}
+    start = open_checkpoint(path, official, named) if path else None
+    if start and start.network.is_pretrained != model.kind.is_pretrained:
+        raise UserError(
+            f"model.checkpoint holds a {start.network.name}. Give model=vlm with a vision-language "
+            "model's checkpoint, and with no other."
+        )
     sources = teacher.checkpoints if settings.augment.method == "kddaug" else []
-    named = [teacher.network, model.plugin]
-    return Given(start, [open_teacher(choose(s), official.of_teacher(), named) for s in sources])
+    own = [teacher.network, model.plugin]
+    return Given(start, [open_teacher(choose(s), official.of_teacher(), own) for s in sources])
 
 
 def before_refits(given: Given, settings: RunSettings, held: Questions) -> Given:

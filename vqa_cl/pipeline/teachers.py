@@ -8,6 +8,7 @@ from vqa_cl.augment.settings import TeacherSettings
 from vqa_cl.augment.teachers.base import SELF, Teacher, own_teacher
 from vqa_cl.augment.teachers.two_branch import TwoBranch
 from vqa_cl.curricula.none import Everything
+from vqa_cl.data.vocabulary import OpenVocabulary
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.models.registry import NETWORKS
@@ -91,6 +92,9 @@ class TeacherChoice:
         if number < settings.members // 2:
             model = replace(model, word_vectors=None)
         member = replace(student, stage=stage, model=model, sees_images=True, evaluated=not is_auto)
+        if model.kind.vocabulary_type.is_open:
+            known = student.vocabulary
+            member = replace(member, vocabulary=OpenVocabulary([], known.answers, known.spellings))
         if number < len(settings.networks):
             member.check(member.new_network(), [stage])
         return member

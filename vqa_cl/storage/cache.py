@@ -144,10 +144,8 @@ class StageCache:
 
     def _lock(self, path: Path) -> FileLock:
         stage = path.parent  # The tag would hide a folder of the user's from backups, and from us.
-        if (
-            any(not _KEY.match(p.name) for p in stage.glob("[!.]*"))
-            and not (stage / CACHE_TAG).exists()
-        ):
+        is_tagged = (stage / CACHE_TAG).exists()
+        if not is_tagged and any(not _KEY.match(p.name) for p in stage.glob("[!.]*")):
             raise UserError(
                 f"cache={self.root} holds a folder {stage.name} of yours. Name another."
             )

@@ -124,6 +124,16 @@ def test_labels_that_cover_the_prompt_are_scored_by_token_and_cannot_be_generate
         runs[1].accuracy("eval", data)
 
 
+def test_a_subclass_may_compute_the_loss_itself(tmp_path):
+    class Own(api.CurriculumTrainer):
+        def compute_loss(self, model, inputs, return_outputs=False, **named):
+            labels = inputs.pop("labels")
+            return torch.nn.functional.cross_entropy(model(**inputs).logits, labels)
+
+    runs = (trained(tmp_path, api.SuperLoss(), "classifier", kind) for kind in (Own, None))
+    assert_same_weights(*runs, 1e-5)
+
+
 def test_an_overridden_judge_is_the_loss(tmp_path):
     class Halved(api.CurriculumTrainer):
         def judge(self, outputs, inputs, groups=None):

@@ -44,9 +44,12 @@ class Teacher:
         return list(dict.fromkeys(a for member in self.members for a in member.vocabulary.answers))
 
     def predict(self, split: Split) -> Predictions:
+        if len(self.members) == 1 and self.members[0].vocabulary.is_open:  # It can say anything.
+            return self.members[0].predict({self.name: split}, self.runtime)[self.name]
         spellings = {a: s for m in self.members for a, s in m.vocabulary.spellings.items()}
         blocks = self._scores(split.samples, self.runtime.in_float32(), f"Asking {self.name}")
-        best = [self.answers[at] for _, scores in blocks for at in scores.argmax(dim=1).tolist()]
+        tops = (zip(*(t.tolist() for t in scores.max(dim=1)), strict=True) for _, scores in blocks)
+        best = [self.answers[at] if score else "" for block in tops for score, at in block]
         return Predictions(split.questions, [spellings.get(answer, answer) for answer in best])
 
     def label(

@@ -69,6 +69,10 @@ class Chat:
             if isinstance(values, Tensor) and values.shape == shape:
                 filler = self._tokenizer.pad_token_id * (name == "input_ids")
                 inputs[name] = functional.pad(values, (0, max(more, 0)), value=filler)
+            elif isinstance(values, Tensor) and values.shape[:2] == shape:  # What each token sees.
+                inputs[name] = values[
+                    :, torch.arange(shape[1] + max(more, 0)).clamp_max(shape[1] - 1)
+                ]
         wanted = torch.full_like(inputs["input_ids"], NO_TOKEN)
         for row, (start, reply) in enumerate(zip(starts, replies, strict=True)):
             read = slice(start, start + len(reply[:-1]))  # The last token is never an input.

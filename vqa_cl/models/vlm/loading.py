@@ -12,7 +12,7 @@ import torch
 import yaml
 from torch import Tensor, nn
 
-from vqa_cl.errors import UserError, import_extra
+from vqa_cl.errors import UserError, import_extra, some
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.vlm.pictures import picture_step
 from vqa_cl.models.vlm.settings import VLMSettings
@@ -20,8 +20,8 @@ from vqa_cl.models.vlm.settings import VLMSettings
 TRAINED_BYTES = 16  # A float32 weight, its gradient, and Adam's two moments.
 
 
-def load(settings: VLMSettings, in_full: bool) -> tuple[Any, Any]:
-    """The model and its processor. `in_full` says that its own weights will be trained."""
+def load(settings: VLMSettings, in_full: bool, trains: bool) -> tuple[Any, Any]:
+    """The model and its processor. `in_full` says that its own weights are not frozen."""
     hf, _ = (import_extra(module, "vlm", "model=vlm") for module in ("transformers", "psutil"))
 
     def pretrained(loader: str, **options: Any) -> Any:
@@ -41,8 +41,13 @@ def load(settings: VLMSettings, in_full: bool) -> tuple[Any, Any]:
     dtype = _dtype(settings, config, in_full)
     with torch.device("meta"):
         size = getattr(hf, loader).from_config(config).num_parameters()
-    _require_memory(settings.name, size, dtype, in_full)
-    processor = pretrained("AutoProcessor", **settings.processor)
+    _require_memory(settings.name, size, dtype, in_full and trains)
+    processor = pretrained("AutoProcessor")
+    parts = [processor, *(getattr(processor, n, None) for n in ("image_processor", "tokenizer"))]
+    if unknown := [key for key in settings.processor if not any(hasattr(p, key) for p in parts)]:
+        raise UserError(f"The processor of {settings.name} has no option {some(unknown)}.")
+    if settings.processor:
+        processor = pretrained("AutoProcessor", **settings.processor)
     return pretrained(loader, dtype=dtype).requires_grad_(False), processor
 
 

@@ -78,10 +78,12 @@ class VLM(Network):
     name, Settings, vocabulary_type = "vlm", VLMSettings, OpenVocabulary
     sees_images, reads_written, skips_parameters, is_pretrained = False, True, True, True
 
-    def __init__(self, task: ModelTask, frozen: bool = False, **settings: Any) -> None:
+    def __init__(
+        self, task: ModelTask, frozen: bool = False, is_new: bool = True, **settings: Any
+    ) -> None:
         super().__init__(task, **settings)
         own = self.settings
-        self.model, processor = loading.load(own, in_full=not (frozen or own.lora_rank))
+        self.model, processor = loading.load(own, not (frozen or own.lora_rank), is_new)
         name = str(Path(own.name).absolute()) if Path(own.name).is_dir() else own.name
         revision = getattr(self.model.config, "_commit_hash", None) or own.revision
         self.settings = replace(own, name=name, revision=revision)
@@ -91,8 +93,10 @@ class VLM(Network):
         )
         self.pretrained_on = name, loading.known_training_sets(name)
         self._base = loading.fingerprint(self.model)
-        self._sight = digest(json.dumps([self._base, own.processor]) + processor.to_json_string())
-        self._asking = digest(json.dumps([self._sight, own.prompt, own.max_new_tokens]))
+        self._sight = _hash(self._base, self.model.config, processor, own.processor)
+        reading = processor.chat_template, processor.tokenizer.get_vocab(), own.prompt
+        writing = getattr(self.model, "generation_config", None), own.max_new_tokens
+        self._asking = _hash(self._sight, *reading, *writing, own.lora_alpha)
         self._lora = None if frozen else loading.make_trainable(self.model, own)
 
     def feed(self, samples: Samples, runtime: Runtime) -> Questioning:
@@ -241,7 +245,17 @@ class VLM(Network):
         """`named` has the settings that the user typed, such as another prompt."""
         if TARGET in named:
             return super().restored(task, stored, named)
-        return cls(task, **stored | named)
+        return cls(task, is_new=False, **_merged(stored, named))
+
+
+def _hash(*parts: Any) -> str:
+    return digest(json.dumps(parts, sort_keys=True, default=lambda part: part.to_json_string()))
+
+
+def _merged(stored: Any, typed: Any) -> Any:
+    if not (isinstance(stored, dict) and isinstance(typed, dict)):
+        return typed
+    return stored | {key: _merged(stored.get(key), value) for key, value in typed.items()}
 
 
 def _sums(values: Tensor, wanted: Tensor) -> Tensor:

@@ -79,7 +79,8 @@ class StoredPictures:
 
         def record(step: Callable[..., Any], *given: Any, **named: Any) -> None:
             outputs = step(*given, **named)
-            found.update({name: outputs[name] for name in outputs if name not in unread})
+            kept = (name for name in outputs if not isinstance(outputs[name], dict))
+            found.update({name: outputs[name] for name in kept if name not in unread})
             raise _Encoded
 
         inputs = self._inputs_for(path).to(model.device, dtype=model.dtype)
