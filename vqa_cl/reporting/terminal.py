@@ -76,7 +76,7 @@ def show_metric(results: Results) -> None:
 
 
 def _show_baselines(results: Results) -> None:
-    if results.baselines:
+    if any(results.baselines.values()):
         names = list(next(iter(results.baselines.values())))
         header = ["baselines, %", *(name.replace("_", " ") for name in names)]
         rows = [

@@ -13,7 +13,8 @@ from torch.nn.utils.rnn import pad_sequence
 from vqa_cl.errors import UserError
 from vqa_cl.models.vlm.settings import QUESTION, VLMSettings
 
-SHORT_ANSWER = f"{QUESTION}\nAnswer the question using a single word or phrase."
+# Asked for "a single word or phrase", a small model repeats a word of the question.
+SHORT_ANSWER = f"{QUESTION}\nGive a very brief answer."
 NO_TOKEN = -1
 
 
