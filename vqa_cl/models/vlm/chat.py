@@ -32,7 +32,7 @@ class Chat:
 
     def __init__(self, model: Any, processor: Any, settings: VLMSettings) -> None:
         self.processor, self._tokenizer = processor, processor.tokenizer
-        self._prompt = settings.prompt or self.default_prompt
+        self.prompt = settings.prompt or self.default_prompt
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
         added = self._tokenizer.added_tokens_decoder.values()
         special = [re.escape(token.content) for token in added if token.special]
@@ -106,7 +106,7 @@ class Chat:
         return self.processor.apply_chat_template(turns, tokenize=False, **options)
 
     def asked(self, question: str) -> str:
-        return self._prompt.replace(QUESTION, self._plain(question))
+        return self.prompt.replace(QUESTION, self._plain(question))
 
     def _plain(self, text: str) -> str:
         """Without special tokens: `<image>` in a question would stand for another picture."""

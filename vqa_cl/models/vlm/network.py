@@ -94,7 +94,7 @@ class VLM(Network):
         self.pretrained_on = name, loading.known_training_sets(name)
         self._base = loading.fingerprint(self.model)
         self._sight = _hash(self._base, self.model.config, processor, own.processor)
-        reading = processor.chat_template, processor.tokenizer.get_vocab(), own.prompt
+        reading = processor.chat_template, processor.tokenizer.get_vocab(), self.chat.prompt
         writing = getattr(self.model, "generation_config", None), own.max_new_tokens
         self._asking = _hash(self._sight, *reading, *writing, own.lora_alpha)
         self._lora = None if frozen else loading.make_trainable(self.model, own)
