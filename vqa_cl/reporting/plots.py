@@ -71,7 +71,11 @@ def accuracy_plots(groups: Sequence[Group]) -> Iterator[Plot]:
     every = differing(groups)
     keys = [key for key in every if not key.startswith("curriculum")]
     for peers in collect(groups, lambda group: frozen(group.setup)):
-        yield _curves(peers, titled("Accuracy", peers[0], keys))
+        # Under a budget that is scored only at its end, there is no curve to draw.
+        if any(
+            not g.first.budget or sum(bool(e["metrics"]) for e in g.first.epochs) > 1 for g in peers
+        ):
+            yield _curves(peers, titled("Accuracy", peers[0], keys))
     paced = [
         group
         for group in groups

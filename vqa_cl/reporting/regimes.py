@@ -23,6 +23,11 @@ class Cell(NamedTuple):
     plain: Group  # With the same setup, and so the same budget, noise and learning rate.
 
     @property
+    def name(self) -> str:
+        """As it was chosen, so that a try of ECL with `q=0` stays one of ECL's."""
+        return self.group.first.results["choices"]["curriculum"]
+
+    @property
     def steps(self) -> int:
         return self.group.first.budget or 0
 
@@ -50,10 +55,10 @@ def maps_of(groups: Sequence[Group]) -> list[list[Cell]]:
         plain = {frozen(g.setup): g for g in sorted(family, key=_merit) if g.first.is_plain}
         paired = [Cell(g, plain[key]) for g in family if (key := frozen(g.setup)) in plain]
         rivals = [cell for cell in paired if cell.seeds and not cell.group.first.is_plain]
-        places = collect(rivals, lambda cell: (cell.group.name, cell.steps, cell.noise))
+        places = collect(rivals, lambda cell: (cell.name, cell.steps, cell.noise))
         cells = [max(tries, key=lambda cell: _merit(cell.group)) for tries in places]
         if len({(cell.steps, cell.noise) for cell in cells}) > 1:
-            found.append(sorted(cells, key=lambda c: (c.noise, c.steps, c.group.name)))
+            found.append(sorted(cells, key=lambda c: (c.noise, c.steps, c.name)))
     return found
 
 
@@ -98,7 +103,7 @@ def _row(cell: Cell, split: str, interval: Interval | None, keys: Sequence[str])
         "split": split,
         "noise": f"{cell.noise:.0%}",
         "steps": cell.steps,
-        "curriculum": group.name,
+        "curriculum": cell.name,
         "accuracy": Spread.of(ours.tolist()),
         "plain": Spread.of(theirs.tolist()),
         "difference": float((ours - theirs).mean()),
@@ -119,7 +124,7 @@ def regimes_plots(groups: Sequence[Group]) -> Iterator[Plot]:
 
 def _map(cells: Sequence[Cell]) -> Plot:
     splits, rows = cells[0].group.splits_and_mean, collect(cells, lambda cell: cell.noise)
-    names, budgets = sorted({c.group.name for c in cells}), sorted({c.steps for c in cells})
+    names, budgets = sorted({c.name for c in cells}), sorted({c.steps for c in cells})
 
     def draw(panels: list[Axes]) -> None:
         places = iter(panels)
@@ -128,7 +133,7 @@ def _map(cells: Sequence[Cell]) -> Plot:
             for row, panel in zip(rows, places, strict=False):
                 gains = np.full((len(names), len(budgets)), np.nan)
                 for cell in row:
-                    y, x = names.index(cell.group.name), budgets.index(cell.steps)
+                    y, x = names.index(cell.name), budgets.index(cell.steps)
                     gains[y, x] = -np.diff(cell.scores(split).mean(axis=1))[0]
                     text, weight = f"{gains[y, x]:+.1f}", "normal"
                     if interval := found.get(cell):
@@ -152,13 +157,13 @@ def _by_seconds(cells: Sequence[Cell]) -> Plot:
         places = iter(panels)
         for split in splits:
             for row, panel in zip(rows, places, strict=False):
-                arms = dict.fromkeys([*(c.plain for c in row), *(c.group for c in row)])
-                for arm, marker in zip(collect(arms, lambda g: g.name), cycle(MARKERS)):
+                names = {c.plain: c.plain.name for c in row} | {c.group: c.name for c in row}
+                for arm, marker in zip(collect(names, names.get), cycle(MARKERS)):
                     seconds = [group.cost("seconds") or 0 for group in arm]
                     seeds: Any = [
                         [r.value("last_epoch", split) for r in g.runs.values()] for g in arm
                     ]
-                    line(panel, seconds, seeds, arm[0].name, marker)
+                    line(panel, seconds, seeds, names[arm[0]], marker)
                 panel.set(xlabel="seconds", ylabel=f"{split}, %", title=f"{row[0].noise:.0%} noise")
 
     title = "Final accuracy of each budget against its seconds"
