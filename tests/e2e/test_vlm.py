@@ -160,6 +160,8 @@ def test_it_goes_on_from_a_checkpoint_with_the_commonest_of_new_answers(cli, vlm
     again = *vlm(), f"dataset.root={own}", *start, "finetune.epochs=12", "finetune.lr=0.02"
     assert said(cli("train", *again, "holdout=0", "select=last")) == ["b"]
     assert cli("train", *data, *start).refused("model=vlm")
+    assert cli("train", *again, "model.lora_rank=0").refused("model.lora_rank=16")
+    assert cli("eval", *vlm("qwen3_vl"), "model.processor.max_pixels=256").status == 0
 
 
 def test_a_stopped_evaluation_goes_on(cli, vlm, monkeypatch):

@@ -67,7 +67,7 @@ class CurriculumTrainer(JudgingTrainer):
         )
         self.sampler = self._new_sampler()
         self._random_state_in: str | None = None  # A checkpoint, until the first step after it.
-        self._weighed = [True]
+        self._weighed = [[True]]
         vars(self)["compute_loss"] = partial(self._watched, self.compute_loss)
         self.add_callback(_Hooks(self))
 
@@ -100,16 +100,16 @@ class CurriculumTrainer(JudgingTrainer):
             head, judged = self.judge_calls(calls, whole, sampler.next_batch)
         weights = sampler.weights_for(judged.loss)
         if sampler.plan.weights is not None or defines(sampler.curriculum, "weigh"):
-            scores = scores_of(head.outputs)
             if (positions := packed_positions(whole)) is not None:
                 owners = ((positions == 0).cumsum(dim=0) - 1).clamp(0, len(weights) - 1)
-                weights = weights[owners][None, : scores.shape[1]]
-            self._weighed = weigh_gradient(scores, weights)
+                weights = weights[owners][None, : scores_of(head.outputs).shape[1]]
+            passes = (c for c in calls if c.module is head.module and c.has_gradient)
+            self._weighed = [weigh_gradient(scores_of(call.outputs), weights) for call in passes]
         return found
 
     def training_step(self, *given: Any, **named: Any) -> Tensor:
         loss = super().training_step(*given, **named)
-        if not self._weighed:
+        if not any(self._weighed):
             raise UserError(
                 "This curriculum weights the samples, and the model's loss is not made from the "
                 f"logits that it returns. {OVERRIDE}"

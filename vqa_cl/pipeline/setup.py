@@ -21,6 +21,7 @@ from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.own import Adapter
 from vqa_cl.models.registry import ModelSettings
+from vqa_cl.models.vlm.settings import INHERITED
 from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.prepare.dataset import Prepared, add_features, prepare_questions
@@ -128,7 +129,7 @@ def open_given(settings: RunSettings, choose: Callable[[Path], Path] = Path) -> 
     named = model.plugin
     if model.kind.is_pretrained:  # Settings such as the prompt take the place of the stored ones.
         defaults = vars(model.kind.Settings())
-        named = {key: value for key, value in model.own.items() if value != defaults[key]}
+        named = {k: v for k, v in model.own.items() if k not in INHERITED or v != defaults[k]}
     start = open_checkpoint(path, official, named) if path else None
     if start and start.network.is_pretrained != model.kind.is_pretrained:
         raise UserError(

@@ -24,8 +24,9 @@ class Cell(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As it was chosen, so that a try of ECL with `q=0` stays one of ECL's."""
-        return self.group.first.results["choices"]["curriculum"]
+        """A try of ECL with `q=0` stays one of ECL's."""
+        choice = self.group.first.results["choices"]["curriculum"]
+        return choice if choice == self.group.family else self.group.name
 
     @property
     def steps(self) -> int:

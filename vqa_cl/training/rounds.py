@@ -50,6 +50,7 @@ def plan_epoch(
     order, weights = ranks.from_first(_checked(chosen, size))
     plan = chosen = replace(chosen, order=order, weights=weights)
     if budget:
+        replayed *= bool(len(order))  # An empty round leaves all its steps to the next.
         plan, record["spent"] = budget.filled(plan, done, replayed)
         record["admitted"] = len(order)
     own = plan.order

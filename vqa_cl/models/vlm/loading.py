@@ -44,7 +44,9 @@ def load(settings: VLMSettings, in_full: bool, trains: bool) -> tuple[Any, Any]:
     _require_memory(settings.name, size, dtype, in_full and trains)
     processor = pretrained("AutoProcessor")
     parts = [processor, *(getattr(processor, n, None) for n in ("image_processor", "tokenizer"))]
-    if unknown := [key for key in settings.processor if not any(hasattr(p, key) for p in parts)]:
+    known = {key for part in parts for key in dir(part)}
+    known |= {*getattr(getattr(parts[1], "valid_kwargs", None), "__annotations__", ())}
+    if unknown := [key for key in settings.processor if key not in known]:
         raise UserError(f"The processor of {settings.name} has no option {some(unknown)}.")
     if settings.processor:
         processor = pretrained("AutoProcessor", **settings.processor)

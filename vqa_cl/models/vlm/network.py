@@ -245,6 +245,9 @@ class VLM(Network):
         """`named` has the settings that the user typed, such as another prompt."""
         if TARGET in named:
             return super().restored(task, stored, named)
+        for key in ("lora_rank", "train_vision"):  # They decide which weights it holds.
+            if named.get(key, stored[key]) != stored[key]:
+                raise UserError(f"The checkpoint needs model.{key}={str(stored[key]).lower()}.")
         return cls(task, is_new=False, **_merged(stored, named))
 
 
