@@ -48,13 +48,13 @@ class Budget:
     ) -> tuple[Plan, dict[str, Any]]:
         """The plan, repeated or thinned out to fit the next round, and what is then spent."""
         room, before = self.room(done) - replayed, _spent(done)
-        samples, laps = before["samples"] + replayed, before["laps"]
-        if size := len(plan.order):
-            rest = self._next(plan.order, room % size, laps)
-            places = np.concatenate([np.tile(np.arange(size), room // size), rest])
-            weights = None if plan.weights is None else plan.weights[places]
-            plan = replace(plan, order=plan.order[places], weights=weights)
-            samples, laps = samples + room, laps + room / size
+        if not (size := len(plan.order)):
+            return plan, before
+        rest = self._next(plan.order, room % size, before["laps"])
+        places = np.concatenate([np.tile(np.arange(size), room // size), rest])
+        weights = None if plan.weights is None else plan.weights[places]
+        samples, laps = before["samples"] + replayed + room, before["laps"] + room / size
+        plan = replace(plan, order=plan.order[places], weights=weights)
         return plan, {"samples": samples, "laps": laps}
 
     def _next(self, order: NDArray[np.int64], count: int, laps: float) -> NDArray[np.int64]:
