@@ -13,7 +13,7 @@ from rich.console import Console
 
 from vqa_cl import console
 from vqa_cl.bench.workload import random_program
-from vqa_cl.cli import main
+from vqa_cl.cli import COMMANDS, main
 from vqa_cl.formats.benchmarks.clevr import read_clevr
 from vqa_cl.synthetic.export import write_world
 from vqa_cl.synthetic.world import WorldSettings
@@ -222,3 +222,23 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(monkeypatch, termin
     assert expected in screen.getvalue()
     assert "/s" in screen.getvalue()
     assert ("\x1b" in screen.getvalue()) == terminal
+
+
+def test_help_and_refusals_do_without_torch(tmp_path):
+    """Importing it takes seconds."""
+    asked = [[command, "--help"] for command in COMMANDS]
+    mistakes = ("train.lrr=1", "train.lr=-1", "model=updown", "model.hidden=0", "curriculum.p=3")
+    asked += [["train", mistake] for mistake in (*mistakes, "device=gpu")]
+    asked += [["eval", "precision=fp8"], ["predict", "top=0"], ["bench", "repeats=0"]]
+    program = f"""
+import sys
+from vqa_cl.cli import main
+def status(arguments):
+    try:
+        return main(arguments)
+    except SystemExit as stop:
+        return stop.code
+print([status(arguments) for arguments in {asked}], "torch" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert done.stdout.decode().splitlines()[-1] == f"{[0] * len(COMMANDS) + [2] * 9} False"

@@ -15,7 +15,8 @@ from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.models.batches import _keep_on_gpu
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
-from vqa_cl.training.optimiser import Optimiser, TrainSettings
+from vqa_cl.training.optimiser import Optimiser
+from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
 pytestmark = pytest.mark.gpu

@@ -9,7 +9,8 @@ import yaml
 from helpers import ROOT, results_in
 
 from vqa_cl.cli import main
-from vqa_cl.cli.eval import TrainedConfig, dataset_for
+from vqa_cl.cli.commands import TrainedConfig
+from vqa_cl.cli.eval import dataset_for
 from vqa_cl.cli.launch import Job
 from vqa_cl.prepare.features import extractor_of
 from vqa_cl.prepare.settings import DatasetSettings

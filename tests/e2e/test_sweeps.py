@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from vqa_cl import api
 from vqa_cl.cli import train as train_command
+from vqa_cl.pipeline.parts import stages_of
 
 GRID = ("curriculum.p=0.05,0.1,0.2", "curriculum.q=0,0.1,0.2")
 RECIPES = {
@@ -89,14 +90,14 @@ def test_every_recipe_is_listed():
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_composes_with_the_papers_settings_and_on_the_demo_sets(cli, monkeypatch, name):
     jobs, is_ecl = [], name.startswith("ecl")
-    monkeypatch.setattr(train_command, "train", jobs.append)
+    monkeypatch.setattr(train_command, "work", jobs.append)
     # Hydra composes each job once to check it and once to launch it. Once is enough here.
     monkeypatch.setattr("hydra.plugins.sweeper.Sweeper.validate_batch_is_legal", lambda *_: None)
     assert cli("train", f"experiment={name}", "dataset.root=a b").status == 0
     assert len({job.out for job in jobs}) == RECIPES[name]
     for job in jobs:
         settings = job.settings
-        settings.stages()[-1].new_curriculum()
+        stages_of(settings)[-1].new_curriculum()
         assert (settings.train.batch_size, settings.model.hidden) == (512 if is_ecl else 64, 1024)
         assert (settings.model.network == "updn") == is_ecl
     jobs.clear()
@@ -111,7 +112,7 @@ def test_a_recipe_composes_with_the_papers_settings_and_on_the_demo_sets(cli, mo
 
 def test_the_worlds_experiment_has_each_curriculum_with_equal_steps(cli, monkeypatch):
     jobs = []
-    monkeypatch.setattr(train_command, "train", jobs.append)
+    monkeypatch.setattr(train_command, "work", jobs.append)
     assert cli("train", "experiment=clevr_world", "seed=0", "model.init=default").status == 0
     assert cli("train", "experiment=clevr_world_shares", "seed=0", "dataset.share=1").status == 0
     assert [

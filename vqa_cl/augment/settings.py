@@ -4,13 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vqa_cl.augment.base import Augmentation
-from vqa_cl.augment.kddaug.clip import ClipSettings
-from vqa_cl.augment.kddaug.paraphrases import ParaphraseSettings
 from vqa_cl.data.nouns import TAGGERS
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.formats.features.files import listed_sources
-from vqa_cl.plugins import Plugin, find_class
+from vqa_cl.plugins import Plugin
 
 
 @dataclass
@@ -44,6 +41,30 @@ class TeacherSettings:
 
 
 @dataclass
+class ClipSettings:
+    model: str = "openai/clip-vit-base-patch32"
+    images: Path | None = None  # The training pictures; None is dataset.images.
+    keep: float = 1.0  # The share of pairs to keep.
+    trust: float = 1.0  # The share of each kind's initial answers to keep.
+
+    def __post_init__(self) -> None:
+        require_number("augment.clip.keep", self.keep, 0, 1)
+        require_number("augment.clip.trust", self.trust, 0, 1)
+
+
+@dataclass
+class ParaphraseSettings:
+    model: str = "google-bert/bert-base-uncased"  # Or `none`: all that pass the filter are near.
+    count: int = 3  # For each question; 0 turns paraphrases off.
+    min_similarity: float = 0.95
+    filter: bool = True  # Keep only those with the same content words.
+
+    def __post_init__(self) -> None:
+        require_number("augment.paraphrase.count", self.count, 0, 100)
+        require_number("augment.paraphrase.min_similarity", self.min_similarity, -1, 1)
+
+
+@dataclass
 class AugmentSettings:
     method: Any = "kddaug"  # A name, or the `_target_` and settings of a class of the user's.
     pool: str = "paper"  # KDDAug's rules, or `covering`, which has the training set's mix.
@@ -60,9 +81,7 @@ class AugmentSettings:
     as_stored: list[str] | None = None  # Set only by storage/migrations.py.
 
     def __post_init__(self) -> None:
-        if isinstance(self.method, dict):
-            find_class("augment.method", self.method, Augmentation)
-        else:
+        if not isinstance(self.method, dict):
             require_choice("augment.method", str(self.method), ("kddaug", "official", "none"))
         if self.file and self.method != "official":
             raise UserError("augment.file is read only with augment=official.")

@@ -15,7 +15,8 @@ from vqa_cl.models.batches import Batch, Regions
 from vqa_cl.models.criteria import bce
 from vqa_cl.models.engine.network import ExecutionEngine
 from vqa_cl.models.updn import UpDn
-from vqa_cl.training.optimiser import OPTIMISERS, TrainSettings
+from vqa_cl.training.optimiser import OPTIMISERS
+from vqa_cl.training.settings import TrainSettings
 
 
 def plain_logits(network: UpDn, tokens: Tensor, features: Tensor) -> Tensor:

@@ -16,8 +16,9 @@ from vqa_cl.augment.kddaug.originals import Original
 from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.kddaug.search import UNLABELLED_PAIRS_PER_QUESTION
 from vqa_cl.augment.teachers.two_branch import label_pairs
+from vqa_cl.bench.settings import GROWTH, WorkloadSettings
 from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, Timed, median_rates
-from vqa_cl.bench.workload import TARGETS_PER_SAMPLE, WorkloadSettings, random_pool
+from vqa_cl.bench.workload import TARGETS_PER_SAMPLE, random_pool
 from vqa_cl.curricula.base import Epoch
 from vqa_cl.curricula.ecl import ECL
 from vqa_cl.data.nouns import Noun
@@ -29,10 +30,9 @@ from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.objectives.lmh import LMH
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
-GROWTH = "growth"
 FACTOR, BATCHES, MOST_REPEATS, WIDTH = 10, 64, 3, 16
 NOUNS, QUESTIONS_PER_IMAGE = 5000, 5
 

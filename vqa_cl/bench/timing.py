@@ -15,7 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from vqa_cl import console
 from vqa_cl.bench.baseline import PlainTrainer, plain_scores
-from vqa_cl.bench.workload import WorkloadSettings, random_pool, random_program, random_programs
+from vqa_cl.bench.settings import WorkloadSettings
+from vqa_cl.bench.workload import random_pool, random_program, random_programs
 from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.data.programs import MODULES
@@ -25,10 +26,9 @@ from vqa_cl.models.base import Feed, Network
 from vqa_cl.models.batches import Batch, Regions
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime, reseed
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
-JOBS = ("updn_train", "ecl_scoring", "engine_train")
 # In training, a batch hardly ever has an image twice.
 SAMPLES_PER_IMAGE = {"updn_train": 1, "ecl_scoring": 32}
 # Batches in one timing of ours, and of the baseline.

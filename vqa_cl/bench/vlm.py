@@ -3,8 +3,6 @@
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +10,11 @@ import torch
 
 from vqa_cl import console
 from vqa_cl.bench.plain_vlm import plain_answers, plain_loss
+from vqa_cl.bench.settings import VLMWorkload
 from vqa_cl.curricula.base import Plan
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.vocabulary import OpenVocabulary
-from vqa_cl.errors import UserError, require_number
+from vqa_cl.errors import UserError
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.vlm.network import VLM
 from vqa_cl.objectives.plain import Plain
@@ -23,23 +22,10 @@ from vqa_cl.prepare.dataset import prepare_questions
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.cache import StageCache
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
-VLM_JOBS = ("vlm_answer", "vlm_lora")
 TRAINING = TrainSettings(batch_size=16, lr=2e-4, max_grad_norm=1, optimiser="adamw")
-
-
-@dataclass
-class VLMWorkload:
-    """The first questions of a split of the user's, taken picture by picture."""
-
-    root: Path | None = None
-    images: Path | None = None
-    questions: int = 50
-
-    def __post_init__(self) -> None:
-        require_number("vlm.questions", self.questions, 1)
 
 
 def run_vlm_job(

@@ -1,15 +1,14 @@
 """Random samples with the shapes of the two papers'."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from vqa_cl.bench.settings import WorkloadSettings
 from vqa_cl.data.programs import ARITY, CATEGORY_OF, MODULES, from_prefix, split_module
 from vqa_cl.data.samples import Samples, Targets
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
 from vqa_cl.data.vocabulary import QUESTION_LENGTH, ProgramVocabulary
-from vqa_cl.errors import require_number
 
 USES_PER_QUESTION, TARGETS_PER_SAMPLE = 20, 64
 # How many of 48,061 VQA v2 training questions have 1, 2, ... 14 or more words.
@@ -50,20 +49,6 @@ USES = {
     "filter_size": 1770,
     **dict.fromkeys(("same_size", "same_color", "same_material", "same_shape"), 238),
 }
-
-
-@dataclass
-class WorkloadSettings:
-    regions: int = 36
-    feature_width: int = 2048
-    words: int = 20_000
-    answers: int = 2274
-    grid: int = 14  # This and the next are the execution engine's.
-    grid_width: int = 1024
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            require_number(f"workload.{name}", value, 2 if name == "grid" else 1)
 
 
 def random_pool(settings: WorkloadSettings, size: int, folder: Path, per_image: int) -> Samples:

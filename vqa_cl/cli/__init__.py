@@ -1,5 +1,7 @@
 """The `vqa-cl` command: picks the subcommand and turns a user's mistake into one message."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,7 +10,7 @@ from importlib import import_module
 
 from vqa_cl import __version__
 from vqa_cl.errors import UserError, nearest, printable
-from vqa_cl.runtime.process import keep_freed_memory, without_collecting
+from vqa_cl.runtime.process import SELDOM, collecting_after, keep_freed_memory
 
 COMMANDS = ("train", "eval", "predict", "prepare", "report", "bench", "cache")
 USAGE = """\
@@ -54,8 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 f"{nearest(command, COMMANDS)}"
             )
         keep_freed_memory()
-        with without_collecting() if command == "predict" else nullcontext():
-            import_module(f"vqa_cl.cli.{command}").main(overrides)
+        atexit.register(gc.freeze)  # Garbage is not worth searching for at the end,
+        with collecting_after(SELDOM):  # nor among the imports.
+            import_module("vqa_cl.cli.commands").start(command, overrides)
     except UserError as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         return 2

@@ -1,65 +1,37 @@
 """`vqa-cl bench`"""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from functools import partial
-from importlib.resources import files
 from typing import Any
 
-import yaml
-from omegaconf import MISSING
-
 from vqa_cl import console
-from vqa_cl.bench.growth import GROWTH, growth_ratios
-from vqa_cl.bench.timing import JOBS, count_operations, run_job
-from vqa_cl.bench.vlm import VLM_JOBS, VLMWorkload, run_vlm_job
-from vqa_cl.bench.workload import CLEVR_ANSWERS, WorkloadSettings
-from vqa_cl.cli.launch import Job, launch
+from vqa_cl.bench.growth import growth_ratios
+from vqa_cl.bench.settings import (
+    GROWTH,
+    JOBS,
+    VLM_JOBS,
+    BenchConfig,
+)
+from vqa_cl.bench.timing import count_operations, run_job
+from vqa_cl.bench.vlm import run_vlm_job
+from vqa_cl.bench.workload import CLEVR_ANSWERS
+from vqa_cl.cli.launch import Job
 from vqa_cl.data.programs import MODULES
-from vqa_cl.errors import require_choice, require_number
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.engine.network import ExecutionEngine
-from vqa_cl.models.registry import section_for
 from vqa_cl.models.updn import UpDn
-from vqa_cl.models.vlm.network import VLM
-from vqa_cl.pipeline.settings import Environment
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.terminal import show_table
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
 from vqa_cl.storage.run_folder import RunFolder
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.settings import TrainSettings
 
 FORMAT = 1
 FILE_NAME = "bench.json"
-BenchModel = section_for("BenchModel", [UpDn, ExecutionEngine, VLM])
 
 
-def _clevr_settings() -> TrainSettings:
-    preset = (files("vqa_cl.conf") / "preset" / "clevr.yaml").read_text(encoding="utf-8")
-    return TrainSettings(**yaml.safe_load(preset)["train"])
-
-
-@dataclass
-class BenchConfig(Environment):
-    workload: WorkloadSettings = field(default_factory=WorkloadSettings)
-    model: Any = field(default_factory=BenchModel)
-    batch_size: int = TrainSettings.batch_size
-    engine: TrainSettings = field(default_factory=_clevr_settings)
-    vlm: VLMWorkload = field(default_factory=VLMWorkload)
-    repeats: int = 7
-    jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH])
-    out: str = MISSING
-
-    def __post_init__(self) -> None:
-        require_number("batch_size", self.batch_size, 1)
-        self.engine.check("engine")
-        require_number("repeats", self.repeats, 1)
-        for name in self.jobs:
-            require_choice("jobs", name, (*JOBS, *VLM_JOBS, GROWTH))
-
-
-def bench(job: Job[BenchConfig]) -> None:
+def work(job: Job[BenchConfig]) -> None:
     config, folder = job.settings, RunFolder(job.out, "bench", FILE_NAME)
     runtime = Runtime.choose(config.device, config.precision)
     warn_of_idle_gpu(config.device)
@@ -91,10 +63,6 @@ def _setting(name: str, config: BenchConfig) -> tuple[Callable[[], Network], Tra
         return partial(UpDn, task, **model), TrainSettings(batch_size=config.batch_size)
     task = ModelTask([""] * CLEVR_ANSWERS, MODULES, sizes.grid_width, sizes.grid)
     return partial(ExecutionEngine, task, **model | {"classifier_dropout": 0}), config.engine
-
-
-def main(arguments: Sequence[str]) -> None:
-    launch("bench", BenchConfig, bench, arguments)
 
 
 def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:

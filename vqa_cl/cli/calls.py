@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 
-from vqa_cl.cli import eval as eval_command
 from vqa_cl.cli import report as report_command
-from vqa_cl.cli import train as train_command
+from vqa_cl.cli.commands import start
 from vqa_cl.cli.overrides import is_sweep
 from vqa_cl.errors import UserError
 from vqa_cl.storage.run_folder import RESULTS_FILE
@@ -24,21 +23,21 @@ def train(*overrides: str, out: Path | str) -> dict[str, Any]:
             "Use `sweep` for several runs. To resume, repeat the call with the same out."
         )
     with _as_a_guest():
-        train_command.main([*overrides, f"out={out}"])
+        start("train", [*overrides, f"out={out}"])
     return _results(Path(out).expanduser() / RESULTS_FILE)
 
 
 def sweep(*overrides: str, out: Path | str) -> list[dict[str, Any]]:
     """Train a run for each combination of values, and return every results.json under `out`."""
     with _as_a_guest():
-        train_command.main(["-m", *overrides, f"out={out}"])
+        start("train", ["-m", *overrides, f"out={out}"])
     return [_results(path) for path in sorted(Path(out).expanduser().rglob(RESULTS_FILE))]
 
 
 def evaluate(*overrides: str, out: Path | str) -> dict[str, Any]:
     """Score a checkpoint or a predictions file into `out`, and return its results.json."""
     with _as_a_guest():
-        eval_command.main([*overrides, f"out={out}"])
+        start("eval", [*overrides, f"out={out}"])
     return _results(Path(out).expanduser() / RESULTS_FILE)
 
 

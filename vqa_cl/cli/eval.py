@@ -1,51 +1,25 @@
 """`vqa-cl eval`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
-from omegaconf import MISSING
-
-from vqa_cl.cli.launch import Job, launch
+from vqa_cl.cli.commands import EvalConfig
+from vqa_cl.cli.launch import Job
 from vqa_cl.data.vocabulary import OpenVocabulary
 from vqa_cl.errors import UserError
-from vqa_cl.formats.official import OfficialSettings
-from vqa_cl.models.base import ModelTask, own_values
+from vqa_cl.models.base import ModelTask
+from vqa_cl.models.settings import own_values
 from vqa_cl.models.vlm.network import VLM
 from vqa_cl.models.vlm.settings import VLMSettings
 from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
-from vqa_cl.pipeline.settings import Environment
 from vqa_cl.plugins import TARGET
-from vqa_cl.prepare.extraction import IndexedExtractorSettings
-from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.prepare.settings import DatasetSettings, IndexedExtractorSettings
 from vqa_cl.reporting import terminal
 from vqa_cl.storage.checkpoint import Checkpoint, open_checkpoint
 from vqa_cl.storage.migrations import upgraded_settings
 from vqa_cl.storage.run_folder import RunFolder
-
-
-@dataclass
-class NamedModel(VLMSettings):
-    """What is typed here takes the place of a vision-language model's stored settings."""
-
-    # `vlm` for one without a checkpoint, or the class of a user's network, named again.
-    network: Any = field(default_factory=dict)
-
-
-@dataclass
-class TrainedConfig(Environment):
-    checkpoint: Path | None = None
-    model: NamedModel = field(default_factory=NamedModel)
-    official: OfficialSettings = field(default_factory=OfficialSettings)
-    dataset: DatasetSettings = field(default_factory=DatasetSettings)
-    out: str = MISSING
-
-
-def with_model_choice(arguments: Sequence[str]) -> list[str]:
-    """The files of conf/model are for training, so `model=vlm` only names the network here."""
-    return [f"++model.network={VLM.name}" if a == f"model={VLM.name}" else a for a in arguments]
 
 
 def model_for(job: Job[Any]) -> Checkpoint | None:
@@ -95,15 +69,7 @@ def _section(settings: dict[str, Any], path: Sequence[str]) -> dict[str, Any]:
     return reduce(dict.__getitem__, path, settings)
 
 
-@dataclass
-class EvalConfig(TrainedConfig):
-    split: str | None = None
-    predictions: Path | None = None
-    annotations: Path | None = None
-    subset: bool = False  # Score only the questions that have a prediction.
-
-
-def evaluate(job: Job[EvalConfig]) -> None:
+def work(job: Job[EvalConfig]) -> None:
     config, folder = job.settings, RunFolder(job.out, "eval")
     if not (config.predictions or config.annotations) and (checkpoint := model_for(job)):
         splits = [config.split.lower()] if config.split else None
@@ -127,7 +93,3 @@ def evaluate(job: Job[EvalConfig]) -> None:
     terminal.show_question_types(results)
     terminal.show_accuracy(results)
     terminal.show_closing(folder.written)
-
-
-def main(arguments: Sequence[str]) -> None:
-    launch("eval", EvalConfig, evaluate, with_model_choice(arguments))

@@ -40,8 +40,7 @@ from vqa_cl.cli.overrides import (
 from vqa_cl.errors import UserError, import_extra, nearest
 from vqa_cl.files import digest
 from vqa_cl.prepare.settings import GENERATORS
-from vqa_cl.runtime.device import is_out_of_memory
-from vqa_cl.runtime.ranks import Ranks
+from vqa_cl.runtime.process import is_out_of_memory, place_under_torchrun
 from vqa_cl.storage.trackers import TRACKERS
 
 # Where and how a run is kept. None of these changes a result.
@@ -165,7 +164,7 @@ def _check_choices(command: str, arguments: Sequence[str]) -> None:
     for group in (*GROUPS, *STAGE_CHOICES):
         if typed.get(group) in ("null", ""):
             raise UserError(f"{group} needs a name; `vqa-cl train --help` lists them.")
-    if Ranks.of_process().count > 1 and (command != "train" or is_sweep(arguments)):
+    if place_under_torchrun()[1] > 1 and (command != "train" or is_sweep(arguments)):
         raise UserError(
             "torchrun runs a single `vqa-cl train`. Start other commands without it, and give a "
             "sweep's jobs a GPU each with hydra/launcher=submitit_slurm."
@@ -290,8 +289,11 @@ def run_hydra(command: str, arguments: Sequence[str], task: Callable[[DictConfig
     own_files = flags.config_dir or flags.config_path or flags.config_name
     may_sweep = own_files or any(typed.startswith(_MAY_SET_THE_MODE) for typed in overrides)
     with _own_hydra(command, flags.config_path, flags.config_dir) as hydra:
-        if flags.help or flags.hydra_help:
-            (hydra.app_help if flags.help else hydra.hydra_help)(name, parser, flags)
+        if flags.help:  # Hydra would take seconds to list its groups, which our help leaves out.
+            vars(hydra)["format_config_groups"] = lambda _: ""
+            hydra.app_help(name, parser, flags)
+        elif flags.hydra_help:
+            hydra.hydra_help(name, parser, flags)
         elif flags.cfg:
             hydra.show_cfg(name, overrides, flags.cfg, flags.package, flags.resolve)
         elif flags.info:

@@ -1,13 +1,11 @@
 """`vqa-cl predict`"""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from vqa_cl.cli.eval import TrainedConfig, dataset_for, model_for, with_model_choice
-from vqa_cl.cli.launch import Job, launch
-from vqa_cl.errors import UserError, require_number
+from vqa_cl.cli.commands import PredictConfig
+from vqa_cl.cli.eval import dataset_for, model_for
+from vqa_cl.cli.launch import Job
+from vqa_cl.errors import UserError
 from vqa_cl.formats.values import optional_text
 from vqa_cl.pipeline.answering import answer_question, find_image, find_picture, label_names
 from vqa_cl.prepare.pictures import OnePicture
@@ -17,19 +15,7 @@ from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache
 
 
-@dataclass
-class PredictConfig(TrainedConfig):
-    image: str | None = None
-    question: str | None = None
-    program: str | None = None  # The execution engine takes this in place of a question.
-    top: int = 5
-    attention: Path | None = None  # A PNG file to write.
-
-    def __post_init__(self) -> None:
-        require_number("top", self.top, 1)
-
-
-def predict(job: Job[PredictConfig]) -> None:
+def work(job: Job[PredictConfig]) -> None:
     config = job.settings
     if not (checkpoint := model_for(job)):
         raise UserError(
@@ -61,7 +47,3 @@ def predict(job: Job[PredictConfig]) -> None:
     if config.attention and image and answer.attention is not None:
         draw_attention(config.attention, image, answer.attention, picture)
         terminal.show_closing([config.attention])
-
-
-def main(arguments: Sequence[str]) -> None:
-    launch("predict", PredictConfig, predict, with_model_choice(arguments))

@@ -1,26 +1,14 @@
 """`vqa-cl prepare`"""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-from omegaconf import MISSING
-
 from vqa_cl import console
-from vqa_cl.cli.launch import Job, launch
-from vqa_cl.pipeline.settings import Environment
+from vqa_cl.cli.commands import PrepareConfig
+from vqa_cl.cli.launch import Job
 from vqa_cl.prepare.dataset import prepare
-from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache
 
 
-@dataclass
-class PrepareConfig(Environment):
-    dataset: DatasetSettings = field(default_factory=DatasetSettings)
-    out: str = MISSING  # Accepted as everywhere; only the cache is written.
-
-
-def prepare_dataset(job: Job[PrepareConfig]) -> None:
+def work(job: Job[PrepareConfig]) -> None:
     config = job.settings
     device = Runtime.choose(config.device, config.precision).device
     warn_of_idle_gpu(config.device)
@@ -32,7 +20,3 @@ def prepare_dataset(job: Job[PrepareConfig]) -> None:
     else:
         console.say("No features: enough for model=blind augment=none curriculum=none")
     console.say(f"{'Already prepared' if data.cached else 'Prepared'} in {config.cache}")
-
-
-def main(arguments: Sequence[str]) -> None:
-    launch("prepare", PrepareConfig, prepare_dataset, arguments)

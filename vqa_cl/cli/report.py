@@ -1,6 +1,5 @@
 """`vqa-cl report`"""
 
-import argparse
 from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
@@ -90,18 +89,3 @@ def _in_detail(groups: Sequence[Group], every: bool) -> tuple[list[Group], list[
     shown = ordered if every else ordered[:DETAILED]
     note = f"What was chosen is plotted for {len(shown)} of {len(ordered)} groups; add --all-plots."
     return [group for group in groups if group in shown], [note] * (shown != ordered)
-
-
-def main(arguments: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(
-        "vqa-cl report",
-        description=f"Compare the finished runs under each DIR. Writes {', '.join(WRITERS)} "
-        "into the first.",
-    )
-    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path)
-    parser.add_argument("--out", metavar="DIR", type=Path, help="write there instead")
-    parser.add_argument("--against", metavar="DIR", type=Path, help="the baseline's run folder")
-    parser.add_argument("--all-plots", action="store_true", help=f"for more than {DETAILED} groups")
-    given = parser.parse_args(arguments)
-    into, against = (path and path.expanduser() for path in (given.out, given.against))
-    report([folder.expanduser() for folder in given.folders], into, against, given.all_plots)

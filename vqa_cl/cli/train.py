@@ -5,17 +5,16 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from omegaconf import MISSING
-
 from vqa_cl import console
-from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors, launch, typed_settings
+from vqa_cl.cli.commands import TrainConfig
+from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors, typed_settings
 from vqa_cl.cli.tries import tuned
 from vqa_cl.curricula.random import RandomSubset
-from vqa_cl.errors import UserError, import_extra, require_number, some
+from vqa_cl.errors import UserError, some
 from vqa_cl.evaluation.results import (
     RESULTS_FORMAT,
     control_settings,
@@ -23,13 +22,14 @@ from vqa_cl.evaluation.results import (
     last_stage,
     needs_control,
 )
-from vqa_cl.files import digest, flattened, read_versioned
+from vqa_cl.files import flattened, read_versioned
+from vqa_cl.pipeline.parts import runtime_of, stages_of
 from vqa_cl.pipeline.run import changed_inputs, run
-from vqa_cl.pipeline.settings import RunSettings, completed, unread_model_keys
+from vqa_cl.pipeline.stored import completed, unread_model_keys
 from vqa_cl.plugins import plugin_of
 from vqa_cl.reporting.terminal import show_outcome
-from vqa_cl.runtime.device import Runtime, is_out_of_memory
-from vqa_cl.runtime.process import stop_at_once
+from vqa_cl.runtime.device import Runtime
+from vqa_cl.runtime.process import is_out_of_memory, stop_at_once
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import MODEL_FILES
 from vqa_cl.storage.migrations import upgraded_settings
@@ -64,37 +64,14 @@ CHANGEABLE = (
 S = TypeVar("S")
 
 
-@dataclass
-class TrainConfig(RunSettings):
-    out: str = MISSING
-    control: bool = False  # Also train on random subsets of the sizes that the curriculum chose.
-    save_minutes: float = Workspace.save_seconds / 60  # Between saves within an epoch.
-    tensorboard: bool = False
-    wandb: bool = False
-    mlflow: bool = False
-    # By curriculum: settings, as one would type them, of which the hold-out chooses the best.
-    tries: dict[str, list[str]] = field(default_factory=dict)
-    tries_with: str = "seed=0"  # What the tries run with, so that many jobs share them.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("save_minutes", self.save_minutes, 0)
-        for name in self.trackers:
-            import_extra(name, name, f"{name}=true")
-
-    @property
-    def trackers(self) -> list[str]:
-        return [name for name in TRACKERS if getattr(self, name)]
-
-
-def train(job: Job[TrainConfig]) -> None:
+def work(job: Job[TrainConfig]) -> None:
     chooses = job.settings.tries and "resume" not in job.overridden
     _train_one(tuned(job, _train_one) if chooses else job)
 
 
 def _train_one(job: Job[TrainConfig]) -> None:
     config = job.settings
-    runtime = config.runtime()
+    runtime = runtime_of(config)
     console.stdout.quiet = console.stderr.quiet = not runtime.ranks.first
     job = replace(job, out=runtime.ranks.from_first(_folder_of(job)))
     if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
@@ -132,17 +109,9 @@ def _is_same(*both: dict[str, Any]) -> bool:
     return first == second
 
 
-def main(arguments: Sequence[str]) -> None:
-    keys = {argument.partition("=")[0] for argument in arguments}
-    if "resume" in keys:
-        with as_user_errors("train"), resumed_job(TrainConfig, arguments) as job:
-            train(job)
-        return
-    if "out" not in keys and (slurm_job := os.environ.get("SLURM_JOB_ID")):
-        # A requeued job keeps its id, and so finds its folder.
-        out = f"out=outputs/slurm_{slurm_job}_{digest(json.dumps(arguments))[:8]}"
-        arguments = [*arguments, out]
-    launch("train", TrainConfig, train, arguments)
+def resume(arguments: Sequence[str]) -> None:
+    with as_user_errors("train"), resumed_job(TrainConfig, arguments) as job:
+        work(job)
 
 
 def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
@@ -238,7 +207,7 @@ def _train_control(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -
     ranks = runtime.ranks
     results = ranks.from_first((job.out / RESULTS_FILE).read_bytes() if ranks.first else b"")
     epochs = last_stage((document := json.loads(results))["epochs"])
-    sets_decay = job.settings.stages()[-1].new_curriculum().sets_decay
+    sets_decay = stages_of(job.settings)[-1].new_curriculum().sets_decay
     curriculum = plugin_of(RandomSubset, p=0, **control_settings(epochs), sets_decay=sets_decay)
     if not needs_control(epochs) or job.settings.curriculum["_target_"] == RANDOM:
         console.say("No control is needed: the curriculum took random samples, or all of them")

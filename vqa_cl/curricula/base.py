@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from inspect import Parameter, signature
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from vqa_cl.errors import UserError
 
-Statistic = Callable[[Tensor], Tensor]  # Float32 logits (samples, answers) -> (samples,)
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Statistic = Callable[["Tensor"], "Tensor"]  # Float32 logits (samples, answers) -> (samples,)
 
 
 class Scores(NamedTuple):
@@ -142,9 +143,9 @@ class Curriculum(ABC):
     def plan(self, epoch: Epoch) -> Plan:
         """Choose the samples of an epoch that is about to start."""
 
-    def weigh(self, losses: Tensor) -> Tensor:
+    def weigh(self, losses: "Tensor") -> "Tensor":
         """Weights that depend on a step's own losses, (samples,). They multiply `Plan.weights`."""
-        return torch.ones_like(losses)
+        return losses.new_ones(losses.shape)
 
     def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:
         """Called after the epoch with the unweighted loss of each sample in `plan.order`."""
@@ -187,10 +188,10 @@ def settings_of(curriculum: Curriculum) -> dict[str, Any]:
     return found
 
 
-def step_weights(weigh: Callable[[Tensor], Tensor], losses: Tensor) -> Tensor:
+def step_weights(weigh: Callable[["Tensor"], "Tensor"], losses: "Tensor") -> "Tensor":
     """Another shape would broadcast, and every sample would get the mean weight."""
     weights = weigh(losses)
-    if not (isinstance(weights, Tensor) and weights.shape == losses.shape):
+    if not (isinstance(weights, type(losses)) and weights.shape == losses.shape):
         raise UserError(
             f"A curriculum's weigh must return a tensor of shape {tuple(losses.shape)}."
         )

@@ -3,30 +3,32 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Pool, paced_count
 from vqa_cl.errors import Caution, UserError, require_choice, require_number
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 WARM_SHARE = 0.3
 # `auto` admits all samples after two thirds of the epochs, and drops a quarter in the last.
 AUTO, AUTO_P, AUTO_Q = "auto", 1.5, 0.25
 
 
-def softmax_entropy(logits: Tensor) -> Tensor:
+def softmax_entropy(logits: "Tensor") -> "Tensor":
     """Eq. 3, with the softmax as the predicted probabilities."""
     log_probabilities = logits.log_softmax(dim=1)
     return -(log_probabilities.exp() * log_probabilities).sum(dim=1)
 
 
-def sigmoid_entropy(logits: Tensor) -> Tensor:
+def sigmoid_entropy(logits: "Tensor") -> "Tensor":
     """Eq. 3, with each answer's sigmoid as its predicted probability."""
-    return -(logits.sigmoid() * torch.nn.functional.logsigmoid(logits)).sum(dim=1)
+    probabilities = logits.sigmoid()
+    return -probabilities.xlogy(probabilities).sum(dim=1)
 
 
 ENTROPIES = {"softmax": softmax_entropy, "sigmoid": sigmoid_entropy}

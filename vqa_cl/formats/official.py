@@ -1,7 +1,6 @@
 """Files of the KDDAug and CSS repositories: vocabularies, weights and augmented samples."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,16 +14,14 @@ from vqa_cl.data.questions import Column
 from vqa_cl.data.samples import Targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.files import reading
+from vqa_cl.formats.official_settings import _SIDE_FILES
 from vqa_cl.formats.pickles import Array, Condense, load_pickle
-from vqa_cl.formats.tables.questions import read_vqa
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.updn import UpDn
 
 OFFICIAL_MODEL = "model.pth"
 LEAST_AGREEMENT = 0.05
-_SIDE_FILES = {"dictionary": "dictionary.pkl", "answers": "trainval_label2ans.pkl"}
 EMBEDDING = "w_emb.emb.weight"
 _NETWORK_NAMES = {
     "w_emb.emb": "encoder.embedding",
@@ -43,33 +40,6 @@ _LMH_NAMES = {
     "debias_loss_fn.bias_lin.weight": "gate.weight",
     "debias_loss_fn.bias_lin.bias": "gate.bias",
 }
-
-
-@dataclass
-class OfficialSettings:
-    """What an official file does not say of itself. The pickles default to those beside it."""
-
-    dictionary: Path | None = None
-    answers: Path | None = None
-    train_questions: Path | None = None  # The questions it was made from, for the leak guard.
-    teacher_questions: Path | None = None  # Those of a teacher or a pool, if they differ.
-
-    def of_teacher(self) -> "OfficialSettings":
-        return replace(self, train_questions=self.teacher_questions or self.train_questions)
-
-    def training_set(self, role: str) -> Seen:
-        questions = self.train_questions
-        return Seen(role, marks_of(read_vqa(questions)) if questions else None)
-
-    def side_file(self, key: str, beside: Path) -> Path:
-        path = getattr(self, key) or beside.with_name(_SIDE_FILES[key])
-        if not path.is_file():
-            raise UserError(
-                f"{beside} means nothing without the {_SIDE_FILES[key]} that it was made with, "
-                f"and {path} is not a file. Put it there, or set official.{key}. It comes with "
-                "the processed data linked in the README of github.com/ItemZheng/KDDAug."
-            )
-        return path
 
 
 class OfficialPool(NamedTuple):

@@ -43,8 +43,9 @@ from vqa_cl.storage.progress import EpochRecord, OpenEpoch, plain_state
 from vqa_cl.training.budget import Budget, is_marked
 from vqa_cl.training.export import history_files
 from vqa_cl.training.history import History
-from vqa_cl.training.optimiser import DECAYS, lr_factor, planned_factor
+from vqa_cl.training.optimiser import lr_factor, planned_factor
 from vqa_cl.training.rounds import plan_epoch
+from vqa_cl.training.settings import DECAYS
 
 FORMAT = 1
 STAGE, DETAILED_ROUNDS = "train", 10

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import LabelNames
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
+from vqa_cl.models.settings import own_values
 from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import Runtime
 
@@ -178,8 +179,3 @@ class Network(nn.Module, ABC):
                 f"and this data set's are {side} x {side}. {remedy} With scene files, the fullest "
                 "scene sets the size, so add the training scenes: dataset.features=[FILE,FILE]."
             )
-
-
-def own_values(kind: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `values` that are fields of the dataclass `kind`."""
-    return {field.name: values[field.name] for field in fields(kind) if field.name in values}

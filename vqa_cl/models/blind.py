@@ -1,6 +1,5 @@
 """The question-only baseline: UpDn without the image."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,11 @@ from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions
 from vqa_cl.models.classifier import Classifier, Output
 from vqa_cl.models.gru import QuestionEncoder
-from vqa_cl.models.layers import FC, AnswerHead, require_sizes
+from vqa_cl.models.layers import FC, AnswerHead
+from vqa_cl.models.settings import BlindSettings
 from vqa_cl.runtime.device import ON_CPU
 
 CALIBRATION_SAMPLES, WORD_DEVIATION = 256, 0.3
-
-
-@dataclass
-class BlindSettings:
-    word_dim: int = 300
-    hidden: int = 1024
-    classifier_dropout: float = 0.5
-    calibrate: bool = False  # Start from scales that suit the data.
-
-    def __post_init__(self) -> None:
-        require_sizes(self)
 
 
 class Calibrated(Classifier):

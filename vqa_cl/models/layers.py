@@ -1,17 +1,12 @@
 """Layers that several networks share."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-from vqa_cl.errors import require_number
 
 
 class NormedLinear(nn.Module):
@@ -83,11 +78,3 @@ class AnswerHead(nn.Module):
         hidden = functional.linear(joint, self.hidden.weight, self.hidden.bias)
         share = self.dropout.p
         return self.output(relu_with_dropout_(hidden, share) / (1 - share or 1))
-
-
-def require_sizes(settings: Any) -> None:
-    """Each whole number of the dataclass is a size from 1, and each dropout a share."""
-    for field in fields(settings):
-        if field.type is int or field.name.endswith("dropout"):
-            bounds = (1, math.inf) if field.type is int else (0, 1)
-            require_number(f"model.{field.name}", getattr(settings, field.name), *bounds)

@@ -4,7 +4,6 @@ Without region labels no word matches, and the rest of the network works as it i
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Regions
 from vqa_cl.models.classifier import Classifier, Output
 from vqa_cl.models.gru import QuestionEncoder
-from vqa_cl.models.layers import require_sizes
+from vqa_cl.models.settings import MatchingSettings
 
 NO_MATCH = -1
 _IRREGULAR = {"person": "people", "man": "men", "woman": "women", "child": "children"}
@@ -29,17 +28,6 @@ COUNTS = 12  # From 0 to 11 or more.
 WORD_DROPOUT = 0.15
 NAME_LOGIT = 4
 COUNT_GAIN = 3  # Gives the counts about the size of the normalised features beside them.
-
-
-@dataclass
-class MatchingSettings:
-    word_dim: int = 300
-    hidden: int = 1024
-    classifier_dropout: float = 0.5
-    synonyms: bool = False  # "man", "girl" and the like name a person.
-
-    def __post_init__(self) -> None:
-        require_sizes(self)
 
 
 class Matching(Classifier):

@@ -2,19 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from vqa_cl.errors import UserError, import_extra, require_number
+from vqa_cl.errors import UserError, import_extra
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.classifier import Output
-from vqa_cl.models.layers import require_sizes
 from vqa_cl.models.own import Adapter, Inputs, Model
+from vqa_cl.models.settings import TransformerSettings
 from vqa_cl.plugins import Plugin
 
 ENCODER_KEY = "model.encoder"
@@ -75,21 +74,6 @@ def _from_config(transformers: Any, stored: dict[str, Any]) -> Any:
     }
     config = transformers.AutoConfig.for_model(**settings)
     return transformers.AutoModel.from_config(config, trust_remote_code=False).float()
-
-
-@dataclass
-class TransformerSettings:
-    hidden: int = 1024
-    classifier_dropout: float = 0.5
-    encoder: str = "google-bert/bert-base-uncased"  # On huggingface.co, or a folder.
-    encoder_lr: float = 5e-5  # The encoder learns at the stage's rate, but at no more than this.
-    layers: int = 2
-    heads: int = 8
-    max_tokens: int = 64
-
-    def __post_init__(self) -> None:
-        require_sizes(self)
-        require_number("model.encoder_lr", self.encoder_lr, 0)
 
 
 class RegionTransformer(Model):

@@ -1,6 +1,5 @@
 """Bottom-up and top-down attention (Anderson et al., 2018), as the KDDAug code builds it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,20 +9,15 @@ from torch.nn import functional
 from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions
-from vqa_cl.models.blind import BlindSettings, Calibrated, rescale
+from vqa_cl.models.blind import Calibrated, rescale
 from vqa_cl.models.classifier import Output
 from vqa_cl.models.gru import QuestionEncoder
 from vqa_cl.models.layers import FC, AnswerHead, NormedLinear, relu_with_dropout_
+from vqa_cl.models.settings import UpDnSettings
 
 BLOCK_VALUES = 2**22  # Features that a CPU takes at a time, so that their keys stay in its cache.
 PACKED_ROWS = 128  # Each new shape of a product takes time to set up, so its rows are rounded up.
 NULL_LOGIT = 2.0
-
-
-@dataclass
-class UpDnSettings(BlindSettings):
-    attention_dropout: float = 0.2
-    null_region: bool = False  # Attention may go to nothing, which lets it count.
 
 
 class UpDn(Calibrated):

@@ -27,10 +27,10 @@ from vqa_cl.formats.tables.predictions import (
     read_predictions,
     truth_of,
 )
-from vqa_cl.pipeline.settings import Environment
 from vqa_cl.prepare.dataset import add_features, prepare_questions
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
+from vqa_cl.runtime.settings import Environment
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
 

@@ -19,7 +19,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.evaluation.leaks import warn_of_pretraining
 from vqa_cl.files import digest
 from vqa_cl.models.base import ModelTask, Network
-from vqa_cl.models.registry import ModelSettings
+from vqa_cl.models.settings import ModelSettings
 from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.pipeline.reference import from_column, from_halves
 from vqa_cl.plugins import plugin_of

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vqa_cl import console
-from vqa_cl.augment.base import OwnAugmentation, PoolSource
+from vqa_cl.augment.base import Augmentation, OwnAugmentation, PoolSource
 from vqa_cl.augment.kddaug.labelling import KDDAug
 from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.official import OfficialAugmentation
@@ -15,6 +15,7 @@ from vqa_cl.evaluation.baselines import baselines, prior_shift
 from vqa_cl.evaluation.leaks import check_leaks, may_have_seen, warn_of_seen_holdout
 from vqa_cl.evaluation.results import Results, warn_of_findings
 from vqa_cl.files import digest
+from vqa_cl.pipeline.parts import is_refitted, plugins_of, runtime_of, stages_of
 from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.pipeline.setup import Given, prepare_run
@@ -34,7 +35,12 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
 
     The curriculum governs the last stage: `finetune`, or `train` without augmentation.
     """
-    for stage in settings.stages(unused=True):  # Bad settings are refused before any file is read.
+    # Bad settings are refused before any file is read.
+    model, method = settings.model, settings.augment.method
+    model.kind.check_run(augmented=method != "none", glove=bool(model.glove))
+    if isinstance(method, dict):
+        find_class("augment.method", method, Augmentation)
+    for stage in stages_of(settings, unused=True):
         stage.objective_type()
         stage.new_curriculum()
     runtime = workspace.runtime
@@ -58,12 +64,12 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
         )
         if data.holdout:
             warn_of_seen_holdout(data.holdout.questions, seen)
-        refits = settings.refits(data)
+        refits = is_refitted(settings, data)
         ever_seen = [*seen, data.rejoined().seen] if refits or given.refitted else seen
         asked = {name: split.questions for name, split in data.evaluation.items()}
         results.leaks, results.leaked = check_leaks(asked, ever_seen, data.twins())
         _measure_data(results, data, vocabulary)
-        training, last = Training(student, results, refits), settings.stages()[-1]
+        training, last = Training(student, results, refits), stages_of(settings)[-1]
         models = (
             training.with_pool(last, source, given, seen) if source else training.without_pool()
         )
@@ -73,12 +79,12 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
         results.files |= saved.network.exports()
         warn_of_findings(results)
     shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
-    return {name: replace(model, shifts=shifts) for name, model in models.items()}, results
+    return {name: replace(kept, shifts=shifts) for name, kept in models.items()}, results
 
 
 def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str]:
     """What a run would now read differently. `stored` is the `data` of its results."""
-    workspace = Workspace(StageCache(settings.cache), settings.runtime())
+    workspace = Workspace(StageCache(settings.cache), runtime_of(settings))
     student, given = prepare_run(settings, workspace)
     sources = _source_keys(student, given, settings.augment.file)
     if not settings.augment.file:
@@ -101,7 +107,7 @@ def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str
 def _own_inputs(settings: RunSettings, data: Prepared) -> dict[str, object]:
     """Hashes of the user's classes, by their settings' keys, and of the pictures that they read."""
     keys = {
-        name: code_of([find_class(name, p, object)]).key for name, p in settings.plugins().items()
+        name: code_of([find_class(name, p, object)]).key for name, p in plugins_of(settings).items()
     }
     return {"code": {name: key for name, key in keys.items() if key}, "pictures": data.picture_keys}
 

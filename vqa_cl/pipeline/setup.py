@@ -20,8 +20,9 @@ from vqa_cl.formats.glove import EXPECTED_GLOVE
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.own import Adapter
-from vqa_cl.models.registry import ModelSettings
+from vqa_cl.models.settings import ModelSettings
 from vqa_cl.models.vlm.settings import INHERITED
+from vqa_cl.pipeline.parts import is_refitted, stages_of
 from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.prepare.dataset import Prepared, add_features, prepare_questions
@@ -51,7 +52,7 @@ class Given(NamedTuple):
 
 def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretraining, Given]:
     """The `prepare` stage. Returns the student, and the checkpoints of its start and teachers."""
-    started, model, stages = time.perf_counter(), settings.model, settings.stages()
+    started, model, stages = time.perf_counter(), settings.model, stages_of(settings)
     cache, runtime = workspace.cache, workspace.runtime
     glove, kddaug = Glove(model.glove, vars(model)["word_dim"]), settings.augment.method == "kddaug"
     given = open_given(settings)
@@ -79,7 +80,7 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
     if start and not start.vocabulary.is_open:
         vocabulary = start.vocabulary
     else:
-        train = (data.rejoined() if settings.refits(data) else data).train.questions
+        train = (data.rejoined() if is_refitted(settings, data) else data).train.questions
         answers = frequent_answers(train, settings.dataset.min_answer_count)
         kind, others = model.kind.vocabulary_type, [s.questions for s in data.splits.values()]
         known = kind.tokens_beyond_training(train, others, glove.vectors)

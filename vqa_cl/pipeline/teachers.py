@@ -17,7 +17,7 @@ from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.plugins import class_name, plugin_of
 from vqa_cl.runtime.device import generator
 from vqa_cl.storage.checkpoint import Checkpoint
-from vqa_cl.training.optimiser import RegularizerSettings
+from vqa_cl.training.settings import RegularizerSettings
 
 
 @dataclass

@@ -29,7 +29,8 @@ from vqa_cl.storage.checkpoint import (
 from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.training.export import About, history_files
 from vqa_cl.training.rounds import Replay
-from vqa_cl.training.stage import FinetuneSettings, Stage, Trained
+from vqa_cl.training.settings import FinetuneSettings
+from vqa_cl.training.stage import Stage, Trained
 
 HELD_REPEATS = 3  # How often a refit of fine-tuning repeats the hold-out in each epoch.
 Models = dict[str, Checkpoint]  # By file name.

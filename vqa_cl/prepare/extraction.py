@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.data.store import ImageRegions, LabelNames, Labels, grid_regions, write_store
-from vqa_cl.errors import UserError, import_extra, require_number
+from vqa_cl.errors import UserError, import_extra
 from vqa_cl.files import digest, read_text
 from vqa_cl.formats.features.labels import LABEL_FILES
 from vqa_cl.formats.pictures import load_picture, open_picture
 from vqa_cl.hub import load_pretrained
 from vqa_cl.prepare.pictures import pictures_key
+from vqa_cl.prepare.settings import DetectorSettings, ExtractorSettings
 from vqa_cl.runtime.device import without_tf32
 from vqa_cl.storage.cache import Entry, StageCache
 from vqa_cl.storage.writing import is_intact_zip, whole_file
@@ -37,21 +38,6 @@ STORE_FILE = "features.h5"
 MARKS_FILE = "marks.json"  # What each batch of an unfinished extraction is made from.
 PICTURES_PER_BATCH = 32
 CHANNELS_LAST = re.compile(r"swin|mambaout|sequencer", re.IGNORECASE)
-
-
-@dataclass
-class ExtractorSettings:
-    backbone: str = "resnet101.tv_in1k"
-    stage: int = 4  # A ResNet's stem is 0 and its last stage 4. See `feature_level`.
-    size: int = 224  # Pictures are resized to this square.
-
-    def __post_init__(self) -> None:
-        require_number("dataset.extractor.stage", self.stage, 0)
-        require_number("dataset.extractor.size", self.size, 32, 2048)
-
-
-class IndexedExtractorSettings(ExtractorSettings):
-    """Its `stage` is timm's own index, as in a checkpoint of an earlier release."""
 
 
 class Extractor:
@@ -132,11 +118,6 @@ def detector_labels(name: str) -> LabelNames:
     known = load_pretrained("AutoConfig", name, KEY, TO_GO_WITHOUT).id2label
     names = (" ".join(known.get(at, "").lower().split()) for at in range(max(known) + 1))
     return LabelNames([name.replace(",", "") or "n/a" for name in names], [])
-
-
-class DetectorSettings(NamedTuple):
-    name: str
-    side: int  # A picture's shorter side is resized to this.
 
 
 class Detector:

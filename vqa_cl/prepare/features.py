@@ -30,13 +30,11 @@ from vqa_cl.formats.pictures import find_pictures
 from vqa_cl.prepare.extraction import (
     STORE_FILE,
     STORE_VERSION,
-    ExtractorSettings,
-    IndexedExtractorSettings,
     extract_store,
     feature_level,
     write_label_names,
 )
-from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.prepare.settings import DatasetSettings, ExtractorSettings, IndexedExtractorSettings
 from vqa_cl.storage.cache import Entry, NotCached, StageCache
 from vqa_cl.storage.writing import WriteError
 from vqa_cl.synthetic import export

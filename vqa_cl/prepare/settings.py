@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vqa_cl.data.conventions import AUTO, METRICS
 from vqa_cl.errors import UserError, require_choice, require_number
@@ -10,7 +10,6 @@ from vqa_cl.formats.benchmarks.declared import Columns, Naming, benchmark_named
 from vqa_cl.formats.benchmarks.layouts import LAYOUTS
 from vqa_cl.formats.features.files import listed_sources
 from vqa_cl.plugins import Plugin
-from vqa_cl.prepare.extraction import DetectorSettings, ExtractorSettings
 from vqa_cl.synthetic.clevr_world import ClevrWorldSettings
 from vqa_cl.synthetic.scenes import SceneSettings
 from vqa_cl.synthetic.world import WorldSettings
@@ -21,6 +20,26 @@ GENERATORS: dict[str, tuple[str, type]] = {
     "scenes": ("clevr_demo", SceneSettings),
     "clevr_world": ("clevr_world", ClevrWorldSettings),
 }
+
+
+@dataclass
+class ExtractorSettings:
+    backbone: str = "resnet101.tv_in1k"
+    stage: int = 4  # A ResNet's stem is 0 and its last stage 4. See `feature_level`.
+    size: int = 224  # Pictures are resized to this square.
+
+    def __post_init__(self) -> None:
+        require_number("dataset.extractor.stage", self.stage, 0)
+        require_number("dataset.extractor.size", self.size, 32, 2048)
+
+
+class IndexedExtractorSettings(ExtractorSettings):
+    """Its `stage` is timm's own index, as in a checkpoint of an earlier release."""
+
+
+class DetectorSettings(NamedTuple):
+    name: str
+    side: int  # A picture's shorter side is resized to this.
 
 
 @dataclass

@@ -17,7 +17,7 @@ from vqa_cl.curricula.registry import CURRICULA
 from vqa_cl.errors import UserError, printable, require_format, some
 from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_code, holdout_merit, last_stage
 from vqa_cl.files import files_below, parse_json, read_text, read_versioned
-from vqa_cl.pipeline.settings import completed
+from vqa_cl.pipeline.stored import completed
 from vqa_cl.plugins import TARGET, class_name, plugin_of
 from vqa_cl.storage.migrations import upgrade_results
 from vqa_cl.storage.run_folder import (

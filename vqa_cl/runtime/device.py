@@ -23,12 +23,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vqa_cl import __version__, console
-from vqa_cl.errors import UserError, require_choice
+from vqa_cl.errors import UserError
 from vqa_cl.runtime.ranks import Ranks
+from vqa_cl.runtime.settings import NUMBERED_GPU, RESIDENT_SHARE
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 OTHER_BUILD = "Install a build of torch for this GPU and driver; see docs/gpus.md."
-_NO_MEMORY = re.compile(r"_STATUS_ALLOC_FAILED|CUDA error: out of memory|backend out of memory")
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,11 @@ class Runtime:
     device: torch.device
     precision: str
     ranks: Ranks = field(default_factory=Ranks)
-    # Features stay on a GPU while all of them take no more than this share of its free memory.
-    resident_share: float = 0.7
+    resident_share: float = RESIDENT_SHARE
     deterministic: bool = False
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Runtime":
-        require_choice("precision", precision, ("auto", *_DTYPES))
         chosen = choose_device(device)
         if precision == "auto":
             precision = "bf16" if _has_bfloat16_hardware(chosen.type) else "fp32"
@@ -161,8 +159,7 @@ def generator(seed: int, stage: str, epoch: int) -> np.random.Generator:
 def choose_device(name: str) -> torch.device:
     """A numbered GPU becomes the current one, which `cuda` then stands for."""
     name = name.lower()
-    numbered = re.fullmatch(r"cuda:(\d{1,4})", name)
-    require_choice("device", "cuda" if numbered else name, ("auto", "cpu", "cuda", "mps"))
+    numbered = NUMBERED_GPU.fullmatch(name)
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not (torch.backends.mps.is_available() if name == "mps" else torch.cuda.is_available()):
@@ -230,12 +227,6 @@ def warn_of_idle_gpu(name: str) -> None:
             f"nvidia-smi shows. {OTHER_BUILD} device=cpu silences this.",
             "gpu_unused",
         )
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """cuBLAS and cuDNN allocate for themselves, and fail with a plain RuntimeError."""
-    named = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
-    return isinstance(error, torch.OutOfMemoryError) or bool(named)
 
 
 @contextmanager

@@ -4,18 +4,20 @@ SIGINT and SIGTERM both end a command as KeyboardInterrupt, but training saves f
 that submitit handles are passed on to it after the save, since it requeues the job.
 """
 
-import atexit
 import ctypes
 import gc
 import os
 import platform
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SELDOM, OFTEN = 200_000, 2000  # For `collecting_after`. The second is Python 3.13's own.
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings.
+_NO_MEMORY = re.compile(r"_STATUS_ALLOC_FAILED|CUDA error: out of memory|backend out of memory")
 
 
 class Stopped(KeyboardInterrupt):
@@ -75,12 +77,24 @@ def keep_freed_memory() -> None:
         library.mallopt(TRIM_THRESHOLD, 256 * 2**20)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a GPU. cuBLAS and cuDNN allocate for themselves, and fail with a plain RuntimeError."""
+    named = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
+    return type(error).__name__ == "OutOfMemoryError" or bool(named)
+
+
+def place_under_torchrun() -> tuple[int, int]:
+    """This process's number, and how many there are."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return 0, 1
+    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+
+
 @contextmanager
-def without_collecting() -> Iterator[None]:
-    """For a short command, which would spend a third of its time searching imports for garbage."""
+def collecting_after(objects: int) -> Iterator[None]:
+    """Python looks for garbage each time that it has made so many objects."""
     before = gc.get_threshold()
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(objects)
     try:
         yield
     finally:

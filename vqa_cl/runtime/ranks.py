@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed
 
 from vqa_cl.errors import UserError
+from vqa_cl.runtime.process import place_under_torchrun
 
 # The others wait while the first rank converts features or pairs questions.
 PATIENCE = timedelta(days=2)
@@ -27,9 +28,7 @@ class Ranks:
 
     @classmethod
     def of_process(cls) -> "Ranks":
-        if not distributed.is_torchelastic_launched():
-            return cls()
-        return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+        return cls(*place_under_torchrun())
 
     @classmethod
     def of_group(cls) -> "Ranks":

@@ -17,7 +17,8 @@ from vqa_cl.evaluation.baselines import Priors
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.results import Predictions
 from vqa_cl.formats import official
-from vqa_cl.formats.official import EMBEDDING, OfficialSettings, import_updn
+from vqa_cl.formats.official import EMBEDDING, import_updn
+from vqa_cl.formats.official_settings import OfficialSettings
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.own import Adapter
 from vqa_cl.models.registry import NETWORKS

@@ -9,7 +9,6 @@ from typing import Any
 
 from vqa_cl.errors import UserError, import_extra
 from vqa_cl.files import flattened
-from vqa_cl.storage.progress import EpochRecord
 
 Log = Callable[[Mapping[str, float], int], object]  # Takes figures, and their epoch.
 PROJECT = "vqa-cl"
@@ -24,19 +23,19 @@ class Trackers:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     @contextmanager
-    def curves(self, stage: str) -> Iterator[Callable[[EpochRecord], None]]:
+    def curves(self, stage: str) -> Iterator[Callable[[Mapping[str, Any]], None]]:
         """A function that logs an epoch. After a resume, it gets the earlier epochs again."""
         with ExitStack() as stack:
             logs = [stack.enter_context(TRACKERS[name](self, stage)) for name in self.names]
 
-            def log(record: EpochRecord) -> None:
+            def log(record: Mapping[str, Any]) -> None:
                 for one in logs:
                     one(_figures(record), record["epoch"])
 
             yield log
 
 
-def _figures(record: EpochRecord) -> dict[str, float]:
+def _figures(record: Mapping[str, Any]) -> dict[str, float]:
     found = {name: record.get(name) for name in ("loss", "trained_on", "steps", "corrupted")}
     parts = {"curriculum": record["curriculum"], "holdout": record.get("holdout", {})}
     for part, values in (parts | record["metrics"]).items():

@@ -8,6 +8,7 @@ from typing import Any
 
 from vqa_cl import console
 from vqa_cl.runtime.device import Runtime
+from vqa_cl.runtime.settings import SAVE_MINUTES
 from vqa_cl.storage.cache import Entry, StageCache
 from vqa_cl.storage.trackers import Trackers
 
@@ -19,7 +20,7 @@ class Workspace:
     cache: StageCache
     runtime: Runtime
     progress: Path | None = None  # The folder of each stage's progress file.
-    save_seconds: float = 600  # Between saves within an epoch.
+    save_seconds: float = 60 * SAVE_MINUTES  # Between saves within an epoch.
     trackers: Trackers = field(default_factory=Trackers)
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)  # As in results.json.
 

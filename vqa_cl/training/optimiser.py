@@ -6,25 +6,14 @@ starts, so each epoch is an equal share of the schedule, however many samples it
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from vqa_cl.curricula.base import Plan
-from vqa_cl.errors import require_choice, require_number
-
-MAX_LR = 1e30  # A step at a rate much above it overflows float32.
-DECAYS: dict[str, Callable[[float], float]] = {
-    "none": lambda done: 1.0,
-    "linear": lambda done: 1 - done,
-    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
-    "late": lambda done: min(4 * (1 - done), 1.0),  # Linear, over the last quarter.
-}
-
+from vqa_cl.training.settings import DECAYS, RegularizerSettings, TrainSettings
 
 OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamax": torch.optim.Adamax,
@@ -32,36 +21,6 @@ OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
-
-
-@dataclass
-class TrainSettings:
-    epochs: Any = 30  # For a new network also `auto`.
-    batch_size: int = 512
-    lr: float = 2e-3
-    max_grad_norm: float | None = 0.25  # None does not clip.
-    optimiser: str = "adamax"
-
-    def check(self, key: str) -> None:
-        if self.epochs != "auto" or key == "finetune":
-            require_number(f"{key}.epochs", self.epochs, 0, whole=True)
-        require_number(f"{key}.batch_size", self.batch_size, 1)
-        require_number(f"{key}.lr", self.lr, 0, MAX_LR)
-        if self.max_grad_norm is not None:
-            require_number(f"{key}.max_grad_norm", self.max_grad_norm, 1e-9)
-        require_choice(f"{key}.optimiser", self.optimiser, OPTIMISERS)
-
-
-@dataclass
-class RegularizerSettings:
-    dropout: float = 0.0  # Before the last layer, on top of the model's own.
-    l1: float = 0.0  # The weight of the summed absolute parameters in the loss.
-    l2: float = 0.0  # The optimiser's weight decay.
-
-    def __post_init__(self) -> None:
-        require_number("regularizer.dropout", self.dropout, 0, 1)
-        require_number("regularizer.l1", self.l1, 0)
-        require_number("regularizer.l2", self.l2, 0)
 
 
 class Optimiser:

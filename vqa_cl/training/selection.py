@@ -17,7 +17,6 @@ from vqa_cl.evaluation.baselines import Priors, holdout_scores
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.checkpoint import Checkpoint
 
-SELECTIONS = ("auto", "last", "accuracy", "balanced")
 Candidate = dict[str, Any]  # An `epoch`, its `scores`, and the `states` of its weights.
 LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 500, 7, 90  # At the full rate.
 TINY_SET_EPOCHS = 24  # A set of a few batches does not need LEAST_STEPS.

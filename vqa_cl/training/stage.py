@@ -4,9 +4,9 @@ import json
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch import nn
 
@@ -14,7 +14,7 @@ from vqa_cl import console
 from vqa_cl.curricula.base import Answers, Curriculum
 from vqa_cl.data.samples import Samples, Split
 from vqa_cl.data.text import class_among
-from vqa_cl.errors import Caution, UserError, require_choice, require_number
+from vqa_cl.errors import Caution, UserError
 from vqa_cl.evaluation.results import Predictions
 from vqa_cl.files import digest
 from vqa_cl.models.base import Network
@@ -28,46 +28,13 @@ from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.budget import Budget
 from vqa_cl.training.history import History
 from vqa_cl.training.loop import Loop
-from vqa_cl.training.optimiser import DECAYS, RegularizerSettings, TrainSettings
 from vqa_cl.training.rounds import Reference, Replay
 from vqa_cl.training.selection import Holdout, least_epochs, planned_epochs
+from vqa_cl.training.settings import (
+    RegularizerSettings,
+    StageSettings,
+)
 from vqa_cl.training.steps import Trainer
-
-MOST_STEPS = 10**9
-
-
-@dataclass
-class StageSettings(TrainSettings):
-    steps: int | None = None  # A budget of optimiser steps, in place of `epochs`.
-    rounds: int | None = (
-        None  # How often the curriculum plans within it. None leaves it the choice.
-    )
-    evaluations: int = 10  # How many of those rounds are evaluated, at most.
-    warmup: float = 0.0  # The share of the stage over which the learning rate rises.
-    decay: str = "none"  # How it then falls to 0: `linear`, `cosine` or `late`.
-    weight_decay: float | None = None  # None is regularizer.l2.
-    dropout: bool = True  # False turns the network's own off.
-    objective: Plugin = field(default_factory=dict)  # Empty is the stage's default.
-    curriculum: Plugin = field(default_factory=dict)
-
-    def check(self, key: str) -> None:
-        super().check(key)
-        for name in ("steps", "rounds", "evaluations"):
-            if getattr(self, name) is not None:
-                require_number(f"{key}.{name}", getattr(self, name), 1, MOST_STEPS, whole=True)
-        if self.rounds and not self.steps:
-            raise UserError(f"{key}.rounds divides a budget, so it needs {key}.steps.")
-        require_number(f"{key}.warmup", self.warmup, 0, 1)
-        require_choice(f"{key}.decay", self.decay, DECAYS)
-        if self.weight_decay is not None:
-            require_number(f"{key}.weight_decay", self.weight_decay, 0)
-
-
-@dataclass
-class FinetuneSettings(StageSettings):
-    epochs: Any = 5
-    lr: float = 2e-4
-    replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
 
 
 class Trained(NamedTuple):

@@ -16,7 +16,8 @@ from vqa_cl.curricula.base import Plan, step_weights
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed, Network
 from vqa_cl.objectives.base import Objective
-from vqa_cl.training.optimiser import Optimiser, RegularizerSettings, TrainSettings, planned_factor
+from vqa_cl.training.optimiser import Optimiser, planned_factor
+from vqa_cl.training.settings import RegularizerSettings, TrainSettings
 
 Losses = NDArray[np.float32]
 

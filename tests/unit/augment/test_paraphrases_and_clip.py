@@ -8,9 +8,10 @@ from helpers import TINY_MODEL, random_image, split_of, write_csv
 from PIL import Image
 
 from vqa_cl.augment.kddaug import paraphrases
-from vqa_cl.augment.kddaug.clip import Clip, ClipSettings, Judge, restate
+from vqa_cl.augment.kddaug.clip import Clip, Judge, restate
 from vqa_cl.augment.kddaug.originals import distinct_questions
 from vqa_cl.augment.kddaug.pairs import Block, Pairs
+from vqa_cl.augment.settings import ClipSettings
 from vqa_cl.data.nouns import Noun, tag_with_textblob
 from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary

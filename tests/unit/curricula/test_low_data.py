@@ -18,7 +18,8 @@ from vqa_cl.errors import UserError
 from vqa_cl.models.criteria import bce, coarsened, cross_entropy
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
-from vqa_cl.training.optimiser import Optimiser, RegularizerSettings, TrainSettings
+from vqa_cl.training.optimiser import Optimiser
+from vqa_cl.training.settings import RegularizerSettings, TrainSettings
 from vqa_cl.training.steps import Trainer
 
 ANSWERS = ["0", "1", "2", "7", "blue", "no", "red", "small", "yes"]

@@ -9,8 +9,8 @@ from records import save
 from vqa_cl.data.text import question_characters
 from vqa_cl.formats.pictures import open_picture
 from vqa_cl.prepare.dataset import prepare
-from vqa_cl.prepare.extraction import ExtractorSettings, feature_level
-from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.prepare.extraction import feature_level
+from vqa_cl.prepare.settings import DatasetSettings, ExtractorSettings
 from vqa_cl.storage.cache import StageCache
 
 

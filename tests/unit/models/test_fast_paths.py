@@ -16,7 +16,7 @@ from vqa_cl.models.layers import relu_with_dropout_
 from vqa_cl.objectives.base import Objective
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
 CPU = Runtime.choose("cpu", "fp32")

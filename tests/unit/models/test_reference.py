@@ -11,7 +11,7 @@ from vqa_cl.bench.baseline import plain_logits
 from vqa_cl.data.samples import Samples, Targets
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.formats.official import OfficialSettings
+from vqa_cl.formats.official_settings import OfficialSettings
 from vqa_cl.models.batches import Batch, Regions
 from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.objectives.lmh import LMH

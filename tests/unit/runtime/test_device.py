@@ -12,7 +12,8 @@ from helpers import ROOT
 from PIL import Image
 
 from vqa_cl.errors import UserError
-from vqa_cl.prepare.extraction import Extractor, ExtractorSettings
+from vqa_cl.prepare.extraction import Extractor
+from vqa_cl.prepare.settings import ExtractorSettings
 from vqa_cl.runtime import device as devices
 from vqa_cl.runtime import ranks
 from vqa_cl.runtime.device import _place_among_workers, choose_device

@@ -20,7 +20,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.plugins import plugin_of
 from vqa_cl.runtime.device import Runtime
-from vqa_cl.training.optimiser import TrainSettings
+from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
 

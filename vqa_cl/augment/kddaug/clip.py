@@ -14,28 +14,16 @@ from torch import Tensor
 
 from vqa_cl import console
 from vqa_cl.augment.kddaug.pairs import KINDS, Pairs
+from vqa_cl.augment.settings import ClipSettings
 from vqa_cl.data.nouns import Noun, Tagger, meaningful_nouns, opening_length
 from vqa_cl.data.questions import NO_ANSWER, Column, Questions
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.errors import require_number
 from vqa_cl.formats.pictures import open_picture
 from vqa_cl.hub import load_pretrained
 from vqa_cl.runtime.device import Runtime, without_tf32
 
 BATCH_SIZE = 256
 PAIRS_PER_BLOCK = 2**14
-
-
-@dataclass
-class ClipSettings:
-    model: str = "openai/clip-vit-base-patch32"
-    images: Path | None = None  # The training pictures; None is dataset.images.
-    keep: float = 1.0  # The share of pairs to keep.
-    trust: float = 1.0  # The share of each kind's initial answers to keep.
-
-    def __post_init__(self) -> None:
-        require_number("augment.clip.keep", self.keep, 0, 1)
-        require_number("augment.clip.trust", self.trust, 0, 1)
 
 
 class Clip:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from vqa_cl import console
 from vqa_cl.augment.kddaug.originals import Original
 from vqa_cl.augment.kddaug.pairs import Block
 from vqa_cl.data.questions import Column
-from vqa_cl.errors import require_number
 from vqa_cl.hub import load_pretrained
 from vqa_cl.runtime.device import Runtime
 
@@ -31,18 +29,6 @@ _FILLERS = frozenset(
     ["the", "a", "an", "any", "this", "that", "these", "those", "there", "is", "are", "'s"]
 )
 _SAME = {"photo": "picture", "image": "picture", "type": "kind", "sort": "kind", "colour": "color"}
-
-
-@dataclass
-class ParaphraseSettings:
-    model: str = "google-bert/bert-base-uncased"  # Or `none`: all that pass the filter are near.
-    count: int = 3  # For each question; 0 turns paraphrases off.
-    min_similarity: float = 0.95
-    filter: bool = True  # Keep only those with the same content words.
-
-    def __post_init__(self) -> None:
-        require_number("augment.paraphrase.count", self.count, 0, 100)
-        require_number("augment.paraphrase.min_similarity", self.min_similarity, -1, 1)
 
 
 @torch.no_grad()

@@ -1,7 +1,6 @@
 """The execution engine of Johnson et al. (2017): a network assembled from a program."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -12,13 +11,13 @@ from torch.nn import functional
 
 from vqa_cl.data.programs import arity
 from vqa_cl.data.vocabulary import ProgramVocabulary
-from vqa_cl.errors import UserError, require_choice
+from vqa_cl.errors import UserError
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Grouping, Regions
 from vqa_cl.models.classifier import Classifier, Output
 from vqa_cl.models.engine.by_level import Weights, levels_of, run_levels
 from vqa_cl.models.engine.by_module import Graph, SharedConvolutions, graph_of, in_few_calls
-from vqa_cl.models.layers import require_sizes
+from vqa_cl.models.settings import EngineSettings
 
 TYPICAL_NODES = 12
 SMALL_MAP = 2048  # Cells times channels.
@@ -39,19 +38,6 @@ class Block(nn.Module):
         if self.projection:
             maps = run(self.projection, torch.cat(inputs, dim=1)).relu_()
         return run(self.second, run(self.first, maps).relu_()).add_(maps).relu_()
-
-
-@dataclass
-class EngineSettings:
-    module_dim: int = 128
-    projection_dim: int = 512
-    hidden: int = 1024
-    classifier_dropout: float = 0.5  # Shared with UpDn; conf/model/execution_engine.yaml sets 0.
-    init: str = "default"  # Or `uniform` or `identity`.
-
-    def __post_init__(self) -> None:
-        require_sizes(self)
-        require_choice("model.init", self.init, ("default", "uniform", "identity"))
 
 
 class ExecutionEngine(Classifier):

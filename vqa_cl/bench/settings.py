@@ -1,0 +1,70 @@
+"""The settings of `vqa-cl bench`."""
+
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vqa_cl.errors import require_choice, require_number
+from vqa_cl.models.settings import EngineSettings, UpDnSettings, section_for
+from vqa_cl.models.vlm.settings import VLMSettings
+from vqa_cl.runtime.settings import Environment
+from vqa_cl.training.settings import TrainSettings
+
+JOBS = ("updn_train", "ecl_scoring", "engine_train")
+VLM_JOBS = ("vlm_answer", "vlm_lora")
+GROWTH = "growth"
+BenchModel = section_for("BenchModel", [UpDnSettings, EngineSettings, VLMSettings])
+
+
+@dataclass
+class WorkloadSettings:
+    regions: int = 36
+    feature_width: int = 2048
+    words: int = 20_000
+    answers: int = 2274
+    grid: int = 14  # This and the next are the execution engine's.
+    grid_width: int = 1024
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require_number(f"workload.{name}", value, 2 if name == "grid" else 1)
+
+
+@dataclass
+class VLMWorkload:
+    """The first questions of a split of the user's, taken picture by picture."""
+
+    root: Path | None = None
+    images: Path | None = None
+    questions: int = 50
+
+    def __post_init__(self) -> None:
+        require_number("vlm.questions", self.questions, 1)
+
+
+def _clevr_settings() -> TrainSettings:
+    preset = (files("vqa_cl.conf") / "preset" / "clevr.yaml").read_text(encoding="utf-8")
+    return TrainSettings(**yaml.safe_load(preset)["train"])
+
+
+@dataclass
+class BenchConfig(Environment):
+    workload: WorkloadSettings = field(default_factory=WorkloadSettings)
+    model: Any = field(default_factory=BenchModel)
+    batch_size: int = TrainSettings.batch_size
+    engine: TrainSettings = field(default_factory=_clevr_settings)
+    vlm: VLMWorkload = field(default_factory=VLMWorkload)
+    repeats: int = 7
+    jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH])
+    out: str = "???"  # conf/common.yaml fills it in.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("batch_size", self.batch_size, 1)
+        self.engine.check("engine")
+        require_number("repeats", self.repeats, 1)
+        for name in self.jobs:
+            require_choice("jobs", name, (*JOBS, *VLM_JOBS, GROWTH))

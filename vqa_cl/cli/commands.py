@@ -1,0 +1,153 @@
+"""Each command's settings, and the way from its arguments to its work.
+
+Torch takes seconds to import, so nothing that this file imports may need it. A command's own
+module is imported once its settings have passed their checks.
+"""
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from omegaconf import MISSING
+
+from vqa_cl.bench.settings import BenchConfig
+from vqa_cl.cli.launch import Job, launch
+from vqa_cl.errors import import_extra, require_number
+from vqa_cl.files import digest
+from vqa_cl.formats.official_settings import OfficialSettings
+from vqa_cl.models.vlm.settings import VLMSettings
+from vqa_cl.pipeline.settings import RunSettings
+from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.runtime.process import OFTEN, SELDOM, collecting_after
+from vqa_cl.runtime.settings import SAVE_MINUTES, Environment
+from vqa_cl.storage.trackers import TRACKERS
+
+
+@dataclass
+class TrainConfig(RunSettings):
+    out: str = MISSING
+    control: bool = False  # Also train on random subsets of the sizes that the curriculum chose.
+    save_minutes: float = SAVE_MINUTES  # Between saves within an epoch.
+    tensorboard: bool = False
+    wandb: bool = False
+    mlflow: bool = False
+    # By curriculum: settings, as one would type them, of which the hold-out chooses the best.
+    tries: dict[str, list[str]] = field(default_factory=dict)
+    tries_with: str = "seed=0"  # What the tries run with, so that many jobs share them.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("save_minutes", self.save_minutes, 0)
+        for name in self.trackers:
+            import_extra(name, name, f"{name}=true")
+
+    @property
+    def trackers(self) -> list[str]:
+        return [name for name in TRACKERS if getattr(self, name)]
+
+
+@dataclass
+class NamedModel(VLMSettings):
+    """What is typed here takes the place of a vision-language model's stored settings."""
+
+    # `vlm` for one without a checkpoint, or the class of a user's network, named again.
+    network: Any = field(default_factory=dict)
+
+
+@dataclass
+class TrainedConfig(Environment):
+    checkpoint: Path | None = None
+    model: NamedModel = field(default_factory=NamedModel)
+    official: OfficialSettings = field(default_factory=OfficialSettings)
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+    out: str = MISSING
+
+
+@dataclass
+class EvalConfig(TrainedConfig):
+    split: str | None = None
+    predictions: Path | None = None
+    annotations: Path | None = None
+    subset: bool = False  # Score only the questions that have a prediction.
+
+
+@dataclass
+class PredictConfig(TrainedConfig):
+    image: str | None = None
+    question: str | None = None
+    program: str | None = None  # The execution engine takes this in place of a question.
+    top: int = 5
+    attention: Path | None = None  # A PNG file to write.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("top", self.top, 1)
+
+
+@dataclass
+class PrepareConfig(Environment):
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+    out: str = MISSING  # Accepted as everywhere; only the cache is written.
+
+
+@dataclass
+class CacheConfig(Environment):
+    clear: str | None = None  # A stage, or `all`.
+    out: str = MISSING  # Accepted as everywhere; nothing is written.
+
+
+SCHEMAS = {
+    "train": TrainConfig,
+    "eval": EvalConfig,
+    "predict": PredictConfig,
+    "prepare": PrepareConfig,
+    "bench": BenchConfig,
+    "cache": CacheConfig,
+}
+
+
+def start(command: str, arguments: Sequence[str]) -> None:
+    keys = {argument.partition("=")[0] for argument in arguments}
+    if command == "report":
+        given = vars(_report_parser().parse_args(arguments))
+        _module(command).report(**given)
+    elif command == "train" and "resume" in keys:
+        with collecting_after(OFTEN):
+            _module(command).resume(arguments)
+    else:
+        if command == "train" and "out" not in keys and (job := os.environ.get("SLURM_JOB_ID")):
+            # A requeued job keeps its id, and so finds its folder.
+            arguments = [*arguments, f"out=outputs/slurm_{job}_{digest(json.dumps(arguments))[:8]}"]
+        if issubclass(SCHEMAS[command], TrainedConfig):  # The files of conf/model are for training.
+            arguments = ["++model.network=vlm" if a == "model=vlm" else a for a in arguments]
+        launch(command, SCHEMAS[command], partial(_work, command), arguments)
+
+
+def _module(command: str) -> Any:
+    return import_module(f"vqa_cl.cli.{command}")
+
+
+def _work(command: str, job: Job[Any]) -> None:
+    work = _module(command).work
+    with collecting_after(SELDOM if command == "predict" else OFTEN):  # That is mostly imports.
+        work(job)
+
+
+def _report_parser() -> argparse.ArgumentParser:
+    def path(typed: str) -> Path:
+        return Path(typed).expanduser()
+
+    about = "Compare the finished runs under each DIR. Writes report.html, .md, .csv and .tex "
+    parser = argparse.ArgumentParser("vqa-cl report", description=f"{about}into the first.")
+    add = parser.add_argument
+    add("folders", metavar="DIR", nargs="+", type=path)
+    add("--out", dest="into", metavar="DIR", type=path, help="write there instead")
+    add("--against", metavar="DIR", type=path, help="the baseline's run folder")
+    add("--all-plots", dest="every_plot", action="store_true", help="however many groups there are")
+    return parser

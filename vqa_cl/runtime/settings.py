@@ -1,0 +1,23 @@
+"""The settings that every command has."""
+
+import re
+from dataclasses import dataclass
+
+from vqa_cl.errors import require_choice
+
+# Features stay on a GPU while all of them take no more than this share of its free memory.
+RESIDENT_SHARE = 0.7
+SAVE_MINUTES = 10.0
+NUMBERED_GPU = re.compile(r"cuda:(\d{1,4})")
+
+
+@dataclass
+class Environment:
+    device: str = "auto"
+    precision: str = "auto"
+    cache: str = "outputs/cache"
+
+    def __post_init__(self) -> None:
+        kind = "cuda" if NUMBERED_GPU.fullmatch(self.device.lower()) else self.device.lower()
+        require_choice("device", kind, ("auto", "cpu", "cuda", "mps"))
+        require_choice("precision", self.precision, ("auto", "fp32", "bf16"))

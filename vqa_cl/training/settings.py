@@ -1,0 +1,83 @@
+"""The settings under `train`, `finetune` and `regularizer`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from vqa_cl.errors import UserError, require_choice, require_number
+from vqa_cl.plugins import Plugin
+
+SELECTIONS = ("auto", "last", "accuracy", "balanced")
+MOST_STEPS = 10**9
+MAX_LR = 1e30  # A step at a rate much above it overflows float32.
+DECAYS: dict[str, Callable[[float], float]] = {
+    "none": lambda done: 1.0,
+    "linear": lambda done: 1 - done,
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "late": lambda done: min(4 * (1 - done), 1.0),  # Linear, over the last quarter.
+}
+
+
+@dataclass
+class TrainSettings:
+    epochs: Any = 30  # For a new network also `auto`.
+    batch_size: int = 512
+    lr: float = 2e-3
+    max_grad_norm: float | None = 0.25  # None does not clip.
+    optimiser: str = "adamax"
+
+    def check(self, key: str) -> None:
+        if self.epochs != "auto" or key == "finetune":
+            require_number(f"{key}.epochs", self.epochs, 0, whole=True)
+        require_number(f"{key}.batch_size", self.batch_size, 1)
+        require_number(f"{key}.lr", self.lr, 0, MAX_LR)
+        if self.max_grad_norm is not None:
+            require_number(f"{key}.max_grad_norm", self.max_grad_norm, 1e-9)
+        require_choice(f"{key}.optimiser", self.optimiser, ("adamax", "adam", "adamw", "sgd"))
+
+
+@dataclass
+class RegularizerSettings:
+    dropout: float = 0.0  # Before the last layer, on top of the model's own.
+    l1: float = 0.0  # The weight of the summed absolute parameters in the loss.
+    l2: float = 0.0  # The optimiser's weight decay.
+
+    def __post_init__(self) -> None:
+        require_number("regularizer.dropout", self.dropout, 0, 1)
+        require_number("regularizer.l1", self.l1, 0)
+        require_number("regularizer.l2", self.l2, 0)
+
+
+@dataclass
+class StageSettings(TrainSettings):
+    steps: int | None = None  # A budget of optimiser steps, in place of `epochs`.
+    rounds: int | None = (
+        None  # How often the curriculum plans within it. None leaves it the choice.
+    )
+    evaluations: int = 10  # How many of those rounds are evaluated, at most.
+    warmup: float = 0.0  # The share of the stage over which the learning rate rises.
+    decay: str = "none"  # How it then falls to 0: `linear`, `cosine` or `late`.
+    weight_decay: float | None = None  # None is regularizer.l2.
+    dropout: bool = True  # False turns the network's own off.
+    objective: Plugin = field(default_factory=dict)  # Empty is the stage's default.
+    curriculum: Plugin = field(default_factory=dict)
+
+    def check(self, key: str) -> None:
+        super().check(key)
+        for name in ("steps", "rounds", "evaluations"):
+            if getattr(self, name) is not None:
+                require_number(f"{key}.{name}", getattr(self, name), 1, MOST_STEPS, whole=True)
+        if self.rounds and not self.steps:
+            raise UserError(f"{key}.rounds divides a budget, so it needs {key}.steps.")
+        require_number(f"{key}.warmup", self.warmup, 0, 1)
+        require_choice(f"{key}.decay", self.decay, DECAYS)
+        if self.weight_decay is not None:
+            require_number(f"{key}.weight_decay", self.weight_decay, 0)
+
+
+@dataclass
+class FinetuneSettings(StageSettings):
+    epochs: Any = 5
+    lr: float = 2e-4
+    replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
