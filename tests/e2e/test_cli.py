@@ -23,13 +23,6 @@ def python(*arguments, cwd):
     return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
 
 
-def test_help_answers_without_torch(tmp_path):
-    shown = python("-X", "importtime", "-m", "vqa_cl", "--help", cwd=tmp_path)
-    assert (shown.returncode, "train" in shown.stdout) == (0, True)
-    assert "vqa_cl.cli" in shown.stderr
-    assert "torch" not in shown.stderr
-
-
 def test_a_mistake_exits_with_2_and_one_line(tmp_path):
     refused = python("-m", "vqa_cl", "train", "curriculum.p=1.5", cwd=tmp_path)
     assert refused.returncode == 2
@@ -226,7 +219,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(monkeypatch, termin
 
 def test_help_and_refusals_do_without_torch(tmp_path):
     """Importing it takes seconds."""
-    asked = [[command, "--help"] for command in COMMANDS]
+    asked = [["--help"], *([command, "--help"] for command in COMMANDS)]
     mistakes = ("train.lrr=1", "train.lr=-1", "model=updown", "model.hidden=0", "curriculum.p=3")
     asked += [["train", mistake] for mistake in (*mistakes, "device=gpu")]
     asked += [["eval", "precision=fp8"], ["predict", "top=0"], ["bench", "repeats=0"]]
@@ -240,5 +233,5 @@ def status(arguments):
         return stop.code
 print([status(arguments) for arguments in {asked}], "torch" in sys.modules)
 """
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
-    assert done.stdout.decode().splitlines()[-1] == f"{[0] * len(COMMANDS) + [2] * 9} False"
+    last = python("-c", program, cwd=tmp_path).stdout.splitlines()[-1]
+    assert last == f"{[0] * 8 + [2] * 9} False"

@@ -237,3 +237,11 @@ def test_the_benchmark_compares_it_with_a_plain_loop(cli, model, root, data):
 def test_a_gpu_learns_what_the_cpu_does(cli, vlm, family):
     ours, theirs = (cli("train", *vlm(family), f"device={d}").results for d in ("cuda", "cpu"))
     assert ours["epochs"][0]["loss"] == pytest.approx(theirs["epochs"][0]["loss"], rel=1e-2)
+
+
+def test_an_adapter_of_the_users_is_refused_before_training(cli, vlm, tmp_path):
+    (theirs := tmp_path / "out/adapter/adapter_config.json").parent.mkdir(parents=True)
+    theirs.write_text("mine")
+    run = cli("train", *vlm(), "train.epochs=1", out=tmp_path / "out")
+    assert (run.status, theirs.read_text()) == (2, "mine")
+    assert "already holds" in run.stderr and "epoch" not in run.stdout

@@ -5,7 +5,6 @@ import gc
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from importlib import import_module
 
 from vqa_cl import __version__

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -210,7 +211,7 @@ class Questions:
             weights[answers.codes != NO_ANSWER] = [score for row in ranked for _, score in row]
         opening = cache(derive_question_type)
         majority = [
-            name(row.majority) if row.majority else _most_common([*map(name, row.answers)])
+            name(row.majority) if row.majority else mode([*map(name, row.answers)] or [""])
             for row in rows
         ]
         return cls(
@@ -269,10 +270,6 @@ def require_unique(ids: Sequence[QuestionId], source: Path | str) -> None:
             f"{source} has {len(repeated):,} duplicate question ids: {some(repeated)}. "
             "Keep one entry for each."
         )
-
-
-def _most_common(answers: Sequence[str]) -> str:
-    return max(answers, key=answers.count, default="")
 
 
 def _votes(scores: Mapping[str, float]) -> list[str]:

@@ -22,6 +22,7 @@ from vqa_cl.integrations.forward import OVERRIDE, scores_of, weigh_gradient
 from vqa_cl.integrations.generation import packed_positions
 from vqa_cl.integrations.judging import JudgingTrainer
 from vqa_cl.integrations.order import TrainerSampler
+from vqa_cl.integrations.scores import owners_of
 from vqa_cl.storage.checkpoint import read_plain, write_plain
 from vqa_cl.storage.writing import whole_file
 
@@ -101,7 +102,7 @@ class CurriculumTrainer(JudgingTrainer):
         weights = sampler.weights_for(judged.loss)
         if sampler.plan.weights is not None or defines(sampler.curriculum, "weigh"):
             if (positions := packed_positions(whole)) is not None:
-                owners = ((positions == 0).cumsum(dim=0) - 1).clamp(0, len(weights) - 1)
+                owners = owners_of(positions).clamp(0, len(weights) - 1)
                 weights = weights[owners][None, : scores_of(head.outputs).shape[1]]
             passes = (c for c in calls if c.module is head.module and c.has_gradient)
             self._weighed = [weigh_gradient(scores_of(call.outputs), weights) for call in passes]

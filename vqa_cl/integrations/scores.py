@@ -77,11 +77,16 @@ def aligned(logits: Tensor, labels: Tensor, shift: bool) -> tuple[Tensor, Tensor
     return (logits[:, :-1], labels[:, 1:]) if shift else (logits, labels)
 
 
+def owners_of(positions: Tensor) -> Tensor:
+    """Each token's sample in a packed row, where a sample starts at each position 0."""
+    return (positions == 0).cumsum(dim=0) - 1
+
+
 def places_of(mask: Tensor, positions: Tensor | None) -> Tensor:
-    """`mask` with a row for each sample. In a packed row, a sample starts at each position 0."""
+    """`mask` with a row for each sample."""
     if positions is None:
         return mask
-    owners = (positions == 0).cumsum(dim=0) - 1
+    owners = owners_of(positions)
     samples = torch.arange(int(owners[-1]) + 1, device=mask.device)
     return mask & (owners[-mask.shape[1] :] == samples[:, None])
 

@@ -1,19 +1,22 @@
 """All that the loop, the curricula, the teachers and evaluation ask of a model."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vqa_cl.curricula.base import Scores, Statistic
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import LabelNames
+from vqa_cl.data.text import class_among
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.models.settings import own_values
@@ -78,6 +81,7 @@ class Network(nn.Module, ABC):
     skips_parameters: ClassVar[bool] = False  # A step may leave some of them unused.
     is_pretrained: ClassVar[bool] = False  # Its losses tell something before any training.
     pretrained_on: tuple[str, Mapping[str, str]] = "", {}  # A name, and what it saw by benchmark.
+    exported: ClassVar[tuple[str, ...]] = ()  # All the names that `exports` may give.
     samples_per_pass: int | None = None  # A larger batch accumulates its gradient.
     offers: frozenset[str] = frozenset()  # What objectives may use; see `Objective.needs`.
     joint_width = 0  # The width of the features that it offers.
@@ -105,8 +109,11 @@ class Network(nn.Module, ABC):
         """Each sample's answer. `label` is the title of the progress line."""
 
     def answer_scores(self, feed: Any, label: str) -> NDArray[np.float32]:
-        """(samples, answers): its belief in each of `task.answers`. By default all or nothing."""
-        said = np.array(self.predict(feed, label), dtype=object)
+        """(samples, answers): its belief in each of `task.answers`.
+
+        By default all for the answer that it gives, in whatever spelling, if that is listed.
+        """
+        said = np.array([*map(class_among(self.task.answers), self.predict(feed, label))], object)
         return (said[:, None] == np.array(self.task.answers, dtype=object)).astype(np.float32)
 
     def least_loss(self, feed: Any) -> NDArray[np.float32]:
@@ -179,3 +186,10 @@ class Network(nn.Module, ABC):
                 f"and this data set's are {side} x {side}. {remedy} With scene files, the fullest "
                 "scene sets the size, so add the training scenes: dataset.features=[FILE,FILE]."
             )
+
+
+def hash_of(tensors: Iterable[Tensor], start: bytes = b"") -> str:
+    combined = hashlib.sha256(start)
+    for tensor in tensors:
+        combined.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return combined.hexdigest()

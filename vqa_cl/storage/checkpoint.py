@@ -1,6 +1,5 @@
 """Checkpoints: plain data and tensors, with everything needed to answer questions."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -19,7 +18,7 @@ from vqa_cl.evaluation.results import Predictions
 from vqa_cl.formats import official
 from vqa_cl.formats.official import EMBEDDING, import_updn
 from vqa_cl.formats.official_settings import OfficialSettings
-from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.base import ModelTask, Network, hash_of
 from vqa_cl.models.own import Adapter
 from vqa_cl.models.registry import NETWORKS
 from vqa_cl.plugins import TARGET, Plugin
@@ -82,11 +81,9 @@ class Checkpoint:
 
     def digest(self) -> str:
         """A hash of all that decides its outputs."""
-        combined = hashlib.sha256(json.dumps(asdict(self.vocabulary)).encode())
-        for tensor in (*self.network.state_dict().values(), *self.objective.values()):
-            if isinstance(tensor, Tensor):
-                combined.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        return combined.hexdigest()
+        values = *self.network.state_dict().values(), *self.objective.values()
+        tensors = (value for value in values if isinstance(value, Tensor))
+        return hash_of(tensors, json.dumps(asdict(self.vocabulary)).encode())
 
     @classmethod
     def load(cls, source: Path, named: Plugin | None = None) -> "Checkpoint":

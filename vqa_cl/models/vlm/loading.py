@@ -1,6 +1,5 @@
 """Loads the base model, and chooses which of its weights are trained."""
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatch
@@ -14,8 +13,9 @@ from torch import Tensor, nn
 
 from vqa_cl.errors import UserError, import_extra, some
 from vqa_cl.hub import load_pretrained
+from vqa_cl.models.base import hash_of
 from vqa_cl.models.vlm.pictures import picture_step
-from vqa_cl.models.vlm.settings import VLMSettings
+from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, VLMSettings
 
 TRAINED_BYTES = 16  # A float32 weight, its gradient, and Adam's two moments.
 
@@ -120,18 +120,15 @@ def adapter_files(
     text = json.dumps(plain, indent=1, default=sorted)
     named = {f"base_model.model.{k.replace('.default.', '.')}": v.cpu() for k, v in weights.items()}
     return {
-        "adapter/adapter_config.json": lambda path: path.write_text(text, encoding="utf-8"),
-        "adapter/adapter_model.safetensors": lambda path: save_file(named, path),
+        ADAPTER_CONFIG: lambda path: path.write_text(text, encoding="utf-8"),
+        ADAPTER_WEIGHTS: lambda path: save_file(named, path),
     }
 
 
 def fingerprint(model: nn.Module) -> str:
     """Of some values of every weight. It is the same in either dtype."""
-    combined = hashlib.sha256()
-    for parameter in model.parameters():
-        some = parameter.detach().flatten()[:: parameter.numel() // 256 + 1]
-        combined.update(some.bfloat16().contiguous().view(torch.uint8).numpy().data)
-    return combined.hexdigest()
+    weights = (parameter.detach().flatten() for parameter in model.parameters())
+    return hash_of(weight[:: len(weight) // 256 + 1].bfloat16() for weight in weights)
 
 
 def known_training_sets(name: str) -> dict[str, str]:

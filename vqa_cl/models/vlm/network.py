@@ -1,6 +1,5 @@
 """A pretrained model that writes its answers."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -19,15 +18,14 @@ from torch.nn import functional
 from vqa_cl import console
 from vqa_cl.curricula.base import Scores, Statistic
 from vqa_cl.data.samples import Samples
-from vqa_cl.data.text import class_among
 from vqa_cl.data.vocabulary import OpenVocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.files import digest
-from vqa_cl.models.base import Feed, ModelTask, Network
+from vqa_cl.models.base import Feed, ModelTask, Network, hash_of
 from vqa_cl.models.vlm import loading
 from vqa_cl.models.vlm.chat import NO_TOKEN, chat_for
 from vqa_cl.models.vlm.pictures import StoredPictures, content_key
-from vqa_cl.models.vlm.settings import VLMSettings
+from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, VLMSettings
 from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import Runtime
 
@@ -77,6 +75,7 @@ class VLM(Network):
 
     name, Settings, vocabulary_type = "vlm", VLMSettings, OpenVocabulary
     sees_images, reads_written, skips_parameters, is_pretrained = False, True, True, True
+    exported = ADAPTER_CONFIG, ADAPTER_WEIGHTS
 
     def __init__(
         self, task: ModelTask, frozen: bool = False, is_new: bool = True, **settings: Any
@@ -108,9 +107,7 @@ class VLM(Network):
         samples.pixels.paths(np.unique(samples.image))
 
     def losses(self, batch: Asked) -> Tensor:
-        logits, wanted = self._logits(batch)
-        losses = functional.cross_entropy(logits, wanted[wanted != NO_TOKEN], reduction="none")
-        return _sums(losses, wanted)
+        return _losses(*self._logits(batch))
 
     @torch.no_grad()
     def score(self, feed: Questioning, statistic: Statistic | None = None) -> Scores:
@@ -118,26 +115,22 @@ class VLM(Network):
 
         def scored(rows: Rows) -> list[tuple[float, float]]:
             logits, wanted = self._logits(feed.asked(rows))
-            counted = wanted != NO_TOKEN
-            losses = functional.cross_entropy(logits, wanted[counted], reduction="none")
-            values = statistic(logits) if statistic else torch.zeros_like(losses)
-            means = _sums(values, wanted) / counted.sum(dim=1).clamp_min(1)
-            return [*zip(_sums(losses, wanted).tolist(), means.tolist(), strict=True)]
+            values = statistic(logits) if statistic else logits.new_zeros(len(logits))
+            means = _sums(values, wanted) / (wanted != NO_TOKEN).sum(dim=1).clamp_min(1)
+            return [*zip(_losses(logits, wanted).tolist(), means.tolist(), strict=True)]
 
         found = self._each(feed, "Scoring", lambda block: [x for b in block for x in scored(b)])
         return Scores(*np.array(found, np.float32).T.copy())
 
     @torch.no_grad()
     def predict(self, feed: Questioning, label: str) -> list[str]:
-        weights = hashlib.sha256()
-        for tensor in self.state_dict().values():
-            weights.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        weights = hash_of(self.state_dict().values())
         arithmetic = f"{feed.runtime.device.type} {feed.runtime.precision} {self.model.dtype}"
 
         def cached(block: list[Rows]) -> list[str]:
             batches = [*map(feed.asked, block)]
             asked = [[b.questions, [*map(content_key, b.paths)]] for b in batches]
-            inputs = [VERSION, weights.hexdigest(), arithmetic, digest(json.dumps(asked))]
+            inputs = [VERSION, weights, arithmetic, digest(json.dumps(asked))]
 
             def build(folder: Path) -> None:
                 said = [answer for batch in batches for answer in self._generate(batch)]
@@ -147,11 +140,6 @@ class VLM(Network):
             return json.loads((entry.path / ANSWERS_FILE).read_bytes())
 
         return self._each(feed, label, cached)
-
-    def answer_scores(self, feed: Questioning, label: str) -> NDArray[np.float32]:
-        """All for the answer that it writes, in whatever spelling, if that is listed."""
-        said = np.array([*map(class_among(self.task.answers), self.predict(feed, label))], object)
-        return (said[:, None] == np.array(self.task.answers, object)).astype(np.float32)
 
     def _each(self, feed: Questioning, label: str, run: Callable[[list[Rows]], Any]) -> list[Any]:
         """`run`'s value for every sample. It gets blocks of batches, the shortest first."""
@@ -259,6 +247,11 @@ def _merged(stored: Any, typed: Any) -> Any:
     if not (isinstance(stored, dict) and isinstance(typed, dict)):
         return typed
     return stored | {key: _merged(stored.get(key), value) for key, value in typed.items()}
+
+
+def _losses(logits: Tensor, wanted: Tensor) -> Tensor:
+    each = functional.cross_entropy(logits, wanted[wanted != NO_TOKEN], reduction="none")
+    return _sums(each, wanted)
 
 
 def _sums(values: Tensor, wanted: Tensor) -> Tensor:

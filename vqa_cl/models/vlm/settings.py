@@ -6,6 +6,7 @@ from typing import Any
 from vqa_cl.errors import UserError, require_choice, require_number
 
 QUESTION = "{question}"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter/adapter_config.json", "adapter/adapter_model.safetensors"
 # A run that goes on from a checkpoint keeps its values of these, unless it sets others.
 INHERITED = ("name", "revision", "prompt", "max_new_tokens", "processor", "lora_alpha")
 
