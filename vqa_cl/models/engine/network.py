@@ -16,12 +16,14 @@ from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Grouping, Regions
 from vqa_cl.models.classifier import Classifier, Output
 from vqa_cl.models.engine.by_level import Weights, levels_of, run_levels
-from vqa_cl.models.engine.by_module import Graph, SharedConvolutions, graph_of, in_few_calls
+from vqa_cl.models.engine.by_module import Graph, graph_of, in_few_calls
+from vqa_cl.models.engine.convolutions import SharedConvolutions, method_for
 from vqa_cl.models.settings import EngineSettings
 
 TYPICAL_NODES = 12
+STEMS_AT_ONCE = 16  # On a CPU, so that they stay in its cache.
 SMALL_MAP = 2048  # Cells times channels.
-Convolve = Callable[[nn.Conv2d, Tensor], Tensor]
+Convolve = Callable[[Any, Tensor], Tensor]
 
 
 class Block(nn.Module):
@@ -33,10 +35,12 @@ class Block(nn.Module):
         self.first = nn.Conv2d(width, width, 3, padding=1)
         self.second = nn.Conv2d(width, width, 3, padding=1)
 
-    def forward(self, *inputs: Tensor, run: Convolve = nn.Conv2d.forward) -> Tensor:
+    def forward(
+        self, *inputs: Tensor, run: Convolve = nn.Conv2d.forward, channels: int = 1
+    ) -> Tensor:
         maps = inputs[0]
         if self.projection:
-            maps = run(self.projection, torch.cat(inputs, dim=1)).relu_()
+            maps = run(self.projection, torch.cat(inputs, dim=channels)).relu_()
         return run(self.second, run(self.first, maps).relu_()).add_(maps).relu_()
 
 
@@ -134,16 +138,15 @@ class ExecutionEngine(Classifier):
     def _execute(self, programs: Tensor, regions: Regions | None, images: Sequence[int]) -> Output:
         assert regions is not None
         graph = graph_of(programs.tolist(), images, len(regions.features), self.arities)
-        stems = self.stem(self.maps(regions))
-        run = self._by_level if self.runs_by_level(stems.device) else self._by_module
-        return self.classify(run(stems, graph))
+        run = self._by_level if self.runs_by_level(regions.features.device) else self._by_module
+        return self.classify(run(regions, graph))
 
     def runs_by_level(self, device: torch.device) -> bool:
         """Both ways give the same result. On a CPU, large maps are faster module by module."""
         return device.type != "cpu" or self.task.grid**2 * self.settings.module_dim <= SMALL_MAP
 
-    def _by_level(self, stems: Tensor, graph: Graph) -> Tensor:
-        blocks = self._blocks
+    def _by_level(self, regions: Regions, graph: Graph) -> Tensor:
+        blocks, stems = self._blocks, self.stem(self.maps(regions))
         layers = [[b.first for b in blocks], [b.second for b in blocks]]
         if projections := [b.projection for b in blocks if b.projection]:
             layers.append(projections)
@@ -152,20 +155,17 @@ class ExecutionEngine(Classifier):
         found = run_levels(stems.permute(0, 2, 3, 1), levels_of(graph), joins, weights)
         return found.permute(0, 3, 1, 2)
 
-    def _by_module(self, stems: Tensor, graph: Graph) -> Tensor:
-        blocks, run = self._blocks, SharedConvolutions()
-        values = dict(enumerate(_rows(stems)))
+    def _by_module(self, regions: Regions, graph: Graph) -> Tensor:
+        maps = regions.features.unflatten(1, (self.task.grid, -1))
+        method = method_for(self.task.grid, self.settings.module_dim, maps.dtype)
+        blocks, run, axis = self._blocks, SharedConvolutions(method), method.axis
+        first, _, second, _ = self.stem
+        values: dict[int, Tensor] = {}
+        for part in maps.split(STEMS_AT_ONCE):
+            stems = run(second, run(first, part.movedim(0, axis).contiguous()).relu_()).relu_()
+            values.update(enumerate(stems.unbind(axis), start=len(values)))
         for module, nodes, inputs in in_few_calls(graph):
-            sides = [_batch([values[node] for node in side]) for side in zip(*inputs, strict=True)]
-            values.update(zip(nodes, _rows(blocks[module](*sides, run=run)), strict=True))
-        return _batch([values[node] for node in graph.results])
-
-
-# Rows are taken and stacked as (rows, columns, width), which keeps the channels last in both
-# the values and their gradients.
-def _rows(maps: Tensor) -> tuple[Tensor, ...]:
-    return maps.permute(0, 2, 3, 1).unbind()
-
-
-def _batch(rows: list[Tensor]) -> Tensor:
-    return torch.stack(rows).permute(0, 3, 1, 2)
+            each = ([values[node] for node in side] for side in zip(*inputs, strict=True))
+            found = blocks[module](*(torch.stack(side, axis) for side in each), run=run, channels=3)
+            values.update(zip(nodes, found.unbind(axis), strict=True))
+        return torch.stack([values[node] for node in graph.results]).movedim(3, 1)
