@@ -29,6 +29,11 @@ def class_name(plugin: Plugin) -> str:
     return str(plugin.get(TARGET)).rpartition(".")[2]
 
 
+def is_ours(code: Any) -> bool:
+    """Whether a class or function is of this package, and not the user's."""
+    return getattr(code, "__module__", "").startswith(f"{__package__}.")
+
+
 def find_class(key: str, plugin: Plugin, base: type) -> Any:
     """Imports the class, and checks that it extends `base` and takes the plugin's arguments."""
     if TARGET not in plugin:

@@ -19,12 +19,17 @@ from vqa_cl.training.optimiser import OPTIMISERS
 from vqa_cl.training.settings import TrainSettings
 
 
-def plain_logits(network: UpDn, tokens: Tensor, features: Tensor) -> Tensor:
+def plain_logits(
+    network: UpDn, tokens: Tensor, features: Tensor, mask: Tensor | None = None
+) -> Tensor:
     """(samples, length) and (samples, regions, width) -> (samples, answers)."""
     states, _ = network.encoder.gru(network.encoder.embedding(tokens))
     question = states[:, -1]
     product = network.attention_regions(features) * network.attention_question(question)[:, None]
-    attention = network.attention_logit(network.attention_dropout(product)).softmax(dim=1)
+    logits = network.attention_logit(network.attention_dropout(product))
+    attention = (logits if mask is None else logits.where(mask[..., None], -torch.inf)).softmax(
+        dim=1
+    )
     pooled = (attention * features).sum(dim=1)
     return network.classifier(network.joint_question(question) * network.joint_image(pooled))
 
@@ -60,7 +65,8 @@ class PlainTrainer:
             logits = plain_engine_logits(network, batch.tokens, features)
         else:
             assert isinstance(network, UpDn)
-            logits = plain_logits(network, batch.tokens, features.detach().requires_grad_())
+            features = features.detach().requires_grad_()
+            logits = plain_logits(network, batch.tokens, features, batch.regions.mask)
         loss = batch.criterion(logits, batch.targets).mean()
         self.optimiser.zero_grad()
         loss.backward()

@@ -10,12 +10,12 @@ import yaml
 from vqa_cl.errors import require_choice, require_number
 from vqa_cl.models.settings import EngineSettings, UpDnSettings, section_for
 from vqa_cl.models.vlm.settings import VLMSettings
-from vqa_cl.runtime.settings import Environment
+from vqa_cl.runtime.settings import Acceleration
 from vqa_cl.training.settings import TrainSettings
 
-JOBS = ("updn_train", "ecl_scoring", "engine_train")
+JOBS = ("updn_train", "updn_shared", "ecl_scoring", "engine_train")
 VLM_JOBS = ("vlm_answer", "vlm_lora")
-GROWTH = "growth"
+GROWTH, RACE = "growth", "time_to_accuracy"
 BenchModel = section_for("BenchModel", [UpDnSettings, EngineSettings, VLMSettings])
 
 
@@ -51,14 +51,18 @@ def _clevr_settings() -> TrainSettings:
 
 
 @dataclass
-class BenchConfig(Environment):
+class BenchConfig(Acceleration):
     workload: WorkloadSettings = field(default_factory=WorkloadSettings)
     model: Any = field(default_factory=BenchModel)
     batch_size: int = TrainSettings.batch_size
     engine: TrainSettings = field(default_factory=_clevr_settings)
     vlm: VLMWorkload = field(default_factory=VLMWorkload)
-    repeats: int = 7
-    jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH])
+    official: TrainSettings = field(default_factory=TrainSettings)  # The baseline's, in the race.
+    data: list[str] = field(default_factory=list)  # What was typed for `dataset` and `preset`.
+    seed: int = 0
+    repeats: int = 5
+    jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH, RACE])
+    quick: bool = False  # One repeat, of the jobs that time a few batches.
     out: str = "???"  # conf/common.yaml fills it in.
 
     def __post_init__(self) -> None:
@@ -66,5 +70,9 @@ class BenchConfig(Environment):
         require_number("batch_size", self.batch_size, 1)
         self.engine.check("engine")
         require_number("repeats", self.repeats, 1)
+        self.official.check("official")
+        require_number("official.epochs", self.official.epochs, 1, whole=True)
         for name in self.jobs:
-            require_choice("jobs", name, (*JOBS, *VLM_JOBS, GROWTH))
+            require_choice("jobs", name, (*JOBS, *VLM_JOBS, GROWTH, RACE))
+        if self.quick:
+            self.repeats, self.jobs = 1, [name for name in self.jobs if name not in (GROWTH, RACE)]

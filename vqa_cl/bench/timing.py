@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from vqa_cl import console
 from vqa_cl.bench.baseline import PlainTrainer, plain_scores
+from vqa_cl.bench.limit import necessary_products, peak_rate, share_in_products
 from vqa_cl.bench.settings import WorkloadSettings
 from vqa_cl.bench.workload import random_pool, random_program, random_programs
 from vqa_cl.curricula.base import Plan
@@ -26,15 +27,26 @@ from vqa_cl.models.base import Feed, Network
 from vqa_cl.models.batches import Batch, Regions
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime, reseed
+from vqa_cl.training.rounds import side_by_side
 from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
-# In training, a batch hardly ever has an image twice.
-SAMPLES_PER_IMAGE = {"updn_train": 1, "ecl_scoring": 32}
+# Under the paper's sampling, a batch hardly ever has an image twice.
+SAMPLES_PER_IMAGE = {"updn_train": 1, "updn_shared": 32, "ecl_scoring": 32}
 # Batches in one timing of ours, and of the baseline.
 BATCHES = {
-    "cpu": {"updn_train": (2, 1), "ecl_scoring": (20, 1), "engine_train": (2, 1)},
-    "cuda": {"updn_train": (40, 10), "ecl_scoring": (500, 10), "engine_train": (20, 4)},
+    "cpu": {
+        "updn_train": (2, 1),
+        "updn_shared": (2, 1),
+        "ecl_scoring": (20, 1),
+        "engine_train": (2, 1),
+    },
+    "cuda": {
+        "updn_train": (40, 10),
+        "updn_shared": (40, 10),
+        "ecl_scoring": (500, 10),
+        "engine_train": (20, 4),
+    },
 }
 COUNTED_BATCHES = 3
 
@@ -54,27 +66,36 @@ def run_job(
     runtime: Runtime,
     repeats: int,
 ) -> dict[str, Any]:
-    """The speed-up, and the samples a second of ours, ours in float32 and the baseline."""
+    """The job's entry in bench.json. It stands for a long run, which `compile=auto` compiles."""
     console.say(f"Timing {name}")
     reseed(0, "bench")
-    full, trains = replace(runtime, precision="fp32"), name != "ecl_scoring"
+    trains = name != "ecl_scoring"
+    runtime = replace(runtime, compile=not trains and runtime.compiles(is_long=True))
+    runtime = replace(runtime, int8=runtime.int8 and bool(runtime.compile))
+    full = runtime.in_float32()
     ours, theirs = (count * train.batch_size for count in BATCHES[runtime.scale][name])
     with tempfile.TemporaryDirectory() as folder:
         if name in SAMPLES_PER_IMAGE:
             pool = random_pool(workload, ours, Path(folder), SAMPLES_PER_IMAGE[name])
         else:
             pool = random_programs(workload, ours, Path(folder))
-        sides = {
-            "ours": _ours(*_set_up(new_network(), pool, runtime), train, trains),
-            "ours_fp32": _ours(*_set_up(new_network(), pool, full), train, trains),
-            "baseline": _baseline(*_set_up(new_network(), pool, full), train, trains, theirs),
-        }
+        network, feed = _set_up(new_network(), pool, runtime)
+        sides = {"ours": _ours(network, feed, train, trains)}
+        if full != runtime:
+            sides["ours_fp32"] = _ours(*_set_up(new_network(), pool, full), train, trains)
+        sides["baseline"] = _baseline(*_set_up(new_network(), pool, full), train, trains, theirs)
         rates = median_rates(sides, repeats)
+        rates.setdefault("ours_fp32", rates["ours"])
+        in_products = share_in_products(sides["ours"].run, runtime)
+        products = necessary_products(network, pool, runtime, train.per_image if trains else None)
+    least_seconds = sum(count / peak_rate(runtime.device, kind) for kind, count in products.items())
     return {
         "speedup": rates["ours"] / rates["baseline"],
-        "precision": runtime.precision,
+        "precision": "int8" if torch.int8 in products else runtime.precision,
         "speedup_fp32": rates["ours_fp32"] / rates["baseline"],
         "samples_per_second": rates,
+        "share_in_products": in_products,
+        "share_of_limit": least_seconds * rates["ours"] / ours,
     }
 
 
@@ -98,8 +119,13 @@ def _ours(network: Network, feed: Feed, train: TrainSettings, trains: bool) -> T
     if not trains:
         return Timed(lambda: network.score(feed, softmax_entropy), size)
     trainer, rng = Trainer(network, Plain(), feed, train), np.random.default_rng(0)
-    # A new order each time, since a shape that was seen before can be cheaper than a new one.
-    return Timed(lambda: trainer.train_on(Plan(rng.permutation(size)), "Training"), size)
+
+    def run() -> None:
+        # A new order each time, since a shape that was seen before can be cheaper than a new one.
+        plan = side_by_side(Plan(rng.permutation(size)), feed.samples.image, train.per_image, rng)
+        trainer.train_on(plan, "Training")
+
+    return Timed(run, size)
 
 
 def _baseline(network: Network, feed: Feed, train: TrainSettings, trains: bool, size: int) -> Timed:

@@ -2,25 +2,33 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
+
 from vqa_cl import console
 from vqa_cl.bench.growth import growth_ratios
+from vqa_cl.bench.limit import peak_rate
+from vqa_cl.bench.race import entrant, race
 from vqa_cl.bench.settings import (
     GROWTH,
     JOBS,
+    RACE,
     VLM_JOBS,
     BenchConfig,
 )
 from vqa_cl.bench.timing import count_operations, run_job
 from vqa_cl.bench.vlm import run_vlm_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS
-from vqa_cl.cli.launch import Job
+from vqa_cl.cli.commands import TrainConfig
+from vqa_cl.cli.launch import Job, launch
 from vqa_cl.data.programs import MODULES
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.engine.network import ExecutionEngine
 from vqa_cl.models.updn import UpDn
+from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.terminal import show_table
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
@@ -29,12 +37,14 @@ from vqa_cl.training.settings import TrainSettings
 
 FORMAT = 1
 FILE_NAME = "bench.json"
+PER_IMAGE = 4  # As in conf/preset/custom.yaml.
 
 
 def work(job: Job[BenchConfig]) -> None:
     config, folder = job.settings, RunFolder(job.out, "bench", FILE_NAME)
-    runtime = Runtime.choose(config.device, config.precision)
+    runtime = Runtime.for_training(config)
     warn_of_idle_gpu(config.device)
+    student = entrant(_first_stage(config), runtime) if RACE in config.jobs else None
     jobs = {
         name: run_job(name, *_setting(name, config), config.workload, runtime, config.repeats)
         for name in config.jobs
@@ -50,17 +60,43 @@ def work(job: Job[BenchConfig]) -> None:
         document[GROWTH] = growth_ratios(
             config.workload, config.batch_size, runtime, config.repeats
         )
+    if student:
+        document[RACE] = race(student, config.official)
+    kinds = {runtime.precision: runtime.dtype} | ({"int8": torch.int8} if runtime.int8 else {})
+    document["peak_rate"] = {name: peak_rate(runtime.device, kind) for name, kind in kinds.items()}
     folder.write_text(FILE_NAME, json.dumps(document, indent=1))
-    show_speed(jobs, f"{runtime.device_name}, {runtime.precision}")
+    peaks = " and ".join(f"{rate / 1e9:,.0f} in {k}" for k, rate in document["peak_rate"].items())
+    show_speed(
+        jobs, f"{runtime.device_name}, whose peak in billions of operations a second is {peaks}"
+    )
     show_growth(document.get(GROWTH, {}))
+    if student:
+        show_race(document[RACE])
     terminal.show_closing(folder.written)
+
+
+def _first_stage(config: BenchConfig) -> RunSettings:
+    """What `vqa-cl train` would do on the data that was named."""
+    found: list[Job[TrainConfig]] = []
+    fixed = (
+        "augment=none",
+        "curriculum=none",
+        "holdout=auto",
+        "select=accuracy",
+        f"seed={config.seed}",
+    )
+    launch("train", TrainConfig, found.append, [*config.data, *fixed])
+    return replace(found[0].settings, cache=config.cache)
 
 
 def _setting(name: str, config: BenchConfig) -> tuple[Callable[[], Network], TrainSettings]:
     model, sizes = vars(config.model), config.workload
     if name != "engine_train":
         task = ModelTask([""] * sizes.answers, [""] * sizes.words, sizes.feature_width)
-        return partial(UpDn, task, **model), TrainSettings(batch_size=config.batch_size)
+        shared = PER_IMAGE if name == "updn_shared" else 1
+        return partial(UpDn, task, **model), TrainSettings(
+            batch_size=config.batch_size, per_image=shared
+        )
     task = ModelTask([""] * CLEVR_ANSWERS, MODULES, sizes.grid_width, sizes.grid)
     return partial(ExecutionEngine, task, **model | {"classifier_dropout": 0}), config.engine
 
@@ -70,9 +106,14 @@ def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
     for name, job in jobs.items():
         rates = [job["samples_per_second"][side] for side in ("baseline", "ours")]
         ratios = [f"{job[key]:.1f}x" if key in job else "" for key in ("speedup", "speedup_fp32")]
-        rows.append([name, *(f"{rate:,.{2 * (rate < 10)}f}" for rate in rates), *ratios])
+        shares = [
+            f"{job[key]:.0%}" if key in job else ""
+            for key in ("share_in_products", "share_of_limit")
+        ]
+        rows.append([name, *(f"{rate:,.{2 * (rate < 10)}f}" for rate in rates), *ratios, *shares])
     if rows:
-        show_table(["job", "baseline, samples/s", "ours", "speed-up", "in float32"], rows, 1)
+        columns = ["job", "baseline/s", "ours/s", "speed-up", "in fp32", "in products", "of limit"]
+        show_table(columns, rows, 1)
     console.say(f"Measured on {hardware}.")
     if job := jobs.get("vlm_answer", {}):
         console.say("{same_answers} of {questions} answers equal the plain loop's.".format(**job))
@@ -86,3 +127,13 @@ def show_growth(ratios: Mapping[str, float]) -> None:
     if ratios:
         rows = ([name, f"{ratio:.1f}x"] for name, ratio in ratios.items())
         show_table(["pass", "time at ten times the size"], rows, 1)
+
+
+def show_race(found: Mapping[str, Any]) -> None:
+    seconds, ours = found["seconds"], "never"
+    if found["speedup"]:
+        ours = f"after {seconds['ours']:,.1f} s ({found['speedup']:.1f}x)"
+    console.say(
+        f"The baseline ends at a hold-out accuracy of {found['accuracy']:.2f}. It first has that "
+        f"after {seconds['baseline']:,.1f} s, and ours {ours}."
+    )

@@ -18,6 +18,7 @@ from omegaconf import MISSING
 
 from vqa_cl.bench.settings import BenchConfig
 from vqa_cl.cli.launch import Job, launch
+from vqa_cl.cli.overrides import with_data_set_aside
 from vqa_cl.errors import import_extra, require_number
 from vqa_cl.files import digest
 from vqa_cl.formats.official_settings import OfficialSettings
@@ -126,6 +127,8 @@ def start(command: str, arguments: Sequence[str]) -> None:
             arguments = [*arguments, f"out=outputs/slurm_{job}_{digest(json.dumps(arguments))[:8]}"]
         if issubclass(SCHEMAS[command], TrainedConfig):  # The files of conf/model are for training.
             arguments = ["++model.network=vlm" if a == "model=vlm" else a for a in arguments]
+        if command == "bench":
+            arguments = with_data_set_aside(arguments)
         launch(command, SCHEMAS[command], partial(_work, command), arguments)
 
 

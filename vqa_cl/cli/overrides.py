@@ -72,6 +72,13 @@ def with_requeueing(arguments: Sequence[str]) -> list[str]:
     return [*arguments, *[f"{key}={REQUEUES}"] * (on_slurm and not typed)]
 
 
+def with_data_set_aside(arguments: Sequence[str]) -> list[str]:
+    """`bench` passes these on to `train`, whose presets would change its other jobs' sizes."""
+    theirs = [a for a in arguments if re.match(r"\+*(dataset|preset|benchmark|metric)\b", a)]
+    listed = [f"data=[{','.join(map(_quote, theirs))}]"] * bool(theirs)
+    return [*(a for a in arguments if a not in theirs), *listed]
+
+
 def is_sweep(arguments: Sequence[str]) -> bool:
     return any(a in ("-m", "--multirun") or a.startswith("experiment=") for a in arguments)
 

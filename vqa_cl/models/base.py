@@ -43,6 +43,8 @@ class ModelTask:
 class Feed(ABC):
     """A set of samples, ready to be cut into one model's batches. Only that model looks inside."""
 
+    per_image = 1  # So many neighbours in a batch may share their image.
+
     def __init__(self, samples: Samples, runtime: Runtime) -> None:
         self.samples, self.runtime = samples, runtime
 
@@ -79,6 +81,8 @@ class Network(nn.Module, ABC):
     reads_written: ClassVar[bool] = False  # It reads the questions as people wrote them.
     reads_labels: ClassVar[bool] = False  # It reads what a detector called the regions.
     skips_parameters: ClassVar[bool] = False  # A step may leave some of them unused.
+    shares_images: ClassVar[bool] = False  # In training too, it takes `Regions.grouping`.
+    is_static: ClassVar[bool] = False  # On a GPU, every full batch takes the same operations.
     is_pretrained: ClassVar[bool] = False  # Its losses tell something before any training.
     pretrained_on: tuple[str, Mapping[str, str]] = "", {}  # A name, and what it saw by benchmark.
     exported: ClassVar[tuple[str, ...]] = ()  # All the names that `exports` may give.

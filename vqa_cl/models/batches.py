@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from itertools import pairwise, tee
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -37,17 +37,18 @@ CHUNK_ACTIVATIONS = {"cpu": 2**26, "cuda": 2**29}
 MAX_GROUP = 256  # Samples of one image that share its projection.
 
 
-class Regions(NamedTuple):
-    features: Tensor  # (images, regions, width)
-    mask: Tensor | None = None  # (images, regions), false where a region is padding.
-
-
 class Grouping(NamedTuple):
     """Sample `i` asks about image `slot[i] // width`, and no two samples share a slot."""
 
     slot: Tensor
     width: int
     image: NDArray[np.int64]  # `slot // width`, on the host.
+
+
+class Regions(NamedTuple):
+    features: Tensor  # (images, regions, width)
+    mask: Tensor | None = None  # (images, regions), false where a region is padding.
+    grouping: Grouping | None = None  # None if each sample has an image of its own.
 
 
 class Extras(NamedTuple):
@@ -105,8 +106,9 @@ class RegionFeed(Feed):
         if groups is not None:
             criterion = coarsened(criterion, self.runtime.put(groups), int(groups.max()) + 1)
         on_device, question = self.runtime.put(order), self.for_tokens(self.samples.question[order])
-        images = (self.samples.image[order[rows]] for rows in slices)
-        for rows, regions in zip(slices, self.regions_of(images), strict=True):
+        images = [self.samples.image[order[rows]] for rows in slices]
+        each = self.regions_of(images) if self.per_image == 1 else self._shared_regions(images)
+        for rows, regions in zip(slices, each, strict=True):
             index = on_device[rows]
             yield Batch(
                 tokens=self.tokens[question[rows]],
@@ -124,8 +126,21 @@ class RegionFeed(Feed):
 
     def targets(self, index: Tensor) -> Tensor:
         """Dense targets, (samples, answers)."""
-        answers, scores = self._target_answers[index].long(), self._target_scores[index]
+        answers, scores = self.sparse_targets(index)
         return scores.new_zeros(len(index), self._answers).scatter_add_(1, answers, scores)
+
+    def sparse_targets(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        return self._target_answers[index].long(), self._target_scores[index]
+
+    def _shared_regions(self, batches: list[NDArray[np.int64]]) -> Iterator[Regions | None]:
+        """Up to `per_image` neighbours in a batch that ask about one image share its regions."""
+        ranks = (rank_among_equal_neighbours(images) % self.per_image for images in batches)
+        ranks, ahead = tee(ranks)
+        distinct = (images[rank == 0] for images, rank in zip(batches, ahead, strict=True))
+        for rank, regions in zip(ranks, self.regions_of(distinct), strict=True):
+            group, width = np.cumsum(rank == 0) - 1, int(rank.max()) + 1
+            slot = self.runtime.send(torch.from_numpy(group * width + rank))
+            yield regions and regions._replace(grouping=Grouping(slot, width, group))
 
     def regions_of(self, batches: Iterable[NDArray[np.int64]]) -> Iterator[Regions | None]:
         """The regions of each batch of images. Features that a GPU lacks are read ahead."""
@@ -228,12 +243,13 @@ def chunks_by_image(
     """Group samples by image, and put groups of similar size in a chunk to save padding."""
     image, device = feed.samples.image, feed.runtime.scale
     by_image = np.argsort(image, kind="stable")
-    rank = _rank_in_run(np.unique(image, return_counts=True)[1]) % MAX_GROUP
+    rank = rank_among_equal_neighbours(image[by_image]) % MAX_GROUP
     starts = np.flatnonzero(rank == 0)
     sizes = np.diff(starts, append=len(image))
     by_size = np.argsort(sizes, kind="stable")
     starts, sizes = starts[by_size], sizes[by_size]
-    group, rank = np.repeat(np.arange(len(sizes)), sizes), _rank_in_run(sizes)
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    rank = rank_among_equal_neighbours(group)
     order = by_image[starts[group] + rank]
     index, questions = feed.runtime.put(order), feed.for_tokens(question[order])
     group_on_device, rank_on_device = feed.runtime.put(group), feed.runtime.put(rank)
@@ -252,6 +268,7 @@ def chunks_by_image(
         yield Chunk(index[rows], questions[rows], images, grouping)
 
 
-def _rank_in_run(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """[2, 3] -> [0, 1, 0, 1, 2]"""
-    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+def rank_among_equal_neighbours(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """[7, 7, 4, 4, 4, 7] -> [0, 1, 0, 1, 2, 0]"""
+    places = np.arange(len(values))
+    return places - np.maximum.accumulate(places * (values != np.roll(values, 1)))

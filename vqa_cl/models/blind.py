@@ -22,7 +22,7 @@ CALIBRATION_SAMPLES, WORD_DEVIATION = 256, 0.3
 class Calibrated(Classifier):
     """What UpDn and the blind model share: their kinds of layer, and so `model.calibrate`."""
 
-    eval_batch_size = None
+    eval_batch_size, is_static = None, True
     encoder: QuestionEncoder
     classifier: AnswerHead
 

@@ -25,10 +25,13 @@ from vqa_cl.models.batches import (
     Regions,
     chunks_by_image,
 )
-from vqa_cl.models.criteria import target_entropy
+from vqa_cl.models.criteria import sparse_loss, target_entropy
 from vqa_cl.models.layers import fixed_weights
+from vqa_cl.plugins import is_ours
 from vqa_cl.runtime.device import Runtime
+from vqa_cl.runtime.fusing import fused, fusing
 
+LONG_PASS = 2 * 10**9  # From so many logits, compiling repays its time within one pass.
 HOW_TO_OFFER = (
     "A network of your own offers it by returning vqa_cl.api.Output(logits, joint, question), with "
     "`joint` and `question` of one width."
@@ -109,12 +112,17 @@ class Classifier(Network):
         return batch.criterion(self(batch.tokens, batch.regions).logits, batch.targets)
 
     def score(self, feed: RegionFeed, statistic: Statistic | None = None) -> Scores:
+        compiles = feed.runtime.compiles(len(feed.samples) * len(self.task.answers) >= LONG_PASS)
+        if statistic and is_ours(statistic):
+            statistic = fused(statistic)
+
         def reduce(output: Output, index: Tensor) -> list[Tensor]:
             logits = output.logits.float()
-            loss = feed.criterion(logits, feed.targets(index))
+            loss = sparse_loss(logits, *feed.sparse_targets(index), self.single_answer)
             return [loss, statistic(logits) if statistic else torch.zeros_like(loss)]
 
-        return Scores(*self.infer(feed, "Scoring", reduce))
+        with fusing(compiles):  # Int8 is faster only if its rounding is compiled.
+            return Scores(*self.infer(feed, "Scoring", reduce, compiles and feed.runtime.int8))
 
     def least_loss(self, feed: RegionFeed) -> NDArray[np.float32]:
         return target_entropy(feed.samples.targets.scores, softmax=self.single_answer)
@@ -146,7 +154,11 @@ class Classifier(Network):
 
     @torch.no_grad()
     def infer(
-        self, feed: RegionFeed, label: str, reduce: Callable[[Output, Tensor], list[Tensor]]
+        self,
+        feed: RegionFeed,
+        label: str,
+        reduce: Callable[[Output, Tensor], list[Tensor]],
+        int8: bool = False,
     ) -> list[NDArray[Any]]:
         """Call `reduce(output, sample index)` on every sample, and gather its columns in order."""
         self.eval()
@@ -156,7 +168,7 @@ class Classifier(Network):
         finite = torch.ones((), dtype=torch.bool, device=runtime.device)
         with (
             console.progress(label, len(samples), "samples") as advance,
-            fixed_weights(self, runtime.dtype),
+            fixed_weights(self, runtime.dtype, int8),
             runtime.autocast(),
         ):
             for output, index, has_share in outputs(feed):  # noqa: B007

@@ -8,17 +8,28 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from vqa_cl.runtime.fusing import fused
+
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
 def bce(logits: Tensor, targets: Tensor) -> Tensor:
     """Binary cross-entropy, summed over answers."""
-    terms = functional.binary_cross_entropy_with_logits(logits.float(), targets, reduction="none")
-    return terms.sum(dim=1)
+    logits = logits.float()
+    return (functional.softplus(logits) - logits * targets).sum(dim=1)
 
 
 def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.cross_entropy(logits.float(), targets, reduction="none")
+
+
+@fused
+def sparse_loss(logits: Tensor, answers: Tensor, scores: Tensor, softmax: bool) -> Tensor:
+    """Either of those two, for targets that are 0 but for the `scores` of some `answers`."""
+    if softmax:
+        chosen = logits.log_softmax(dim=1).gather(1, answers)
+        return -chosen.where(scores > 0, 0).mul(scores).sum(dim=1)
+    return functional.softplus(logits).sum(dim=1) - (logits.gather(1, answers) * scores).sum(dim=1)
 
 
 def coarsened(criterion: Criterion, groups: Tensor, count: int) -> Criterion:

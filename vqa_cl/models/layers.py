@@ -8,9 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_cl.models.int8 import LEAST_WEIGHTS, Int8Linear
+
 
 class NormedLinear(nn.Module):
     """A linear layer with weight normalisation over the whole weight tensor."""
+
+    has_relu = False
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -18,7 +22,8 @@ class NormedLinear(nn.Module):
         self.direction = nn.Parameter(start.weight.detach())
         self.gain = nn.Parameter(start.weight.detach().norm())
         self.bias = start.bias
-        self.fixed: Tensor | None = None  # See `fixed_weights`.
+        self.fixed: Tensor | None = None  # See `fixed_weights` for these two.
+        self.in_int8: Int8Linear | None = None
 
     @property
     def weight(self) -> Tensor:
@@ -30,20 +35,26 @@ class NormedLinear(nn.Module):
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return functional.linear(inputs, self.weight, self.bias)
+        if self.in_int8:
+            return self.in_int8(inputs, self.has_relu)
+        outputs = functional.linear(inputs, self.weight, self.bias)
+        return outputs.relu_() if self.has_relu else outputs
 
 
 @contextmanager
-def fixed_weights(network: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+def fixed_weights(network: nn.Module, dtype: torch.dtype, int8: bool) -> Iterator[None]:
     """Normalise and convert the weights once, for a pass that does not change them."""
     layers = [layer for layer in network.modules() if isinstance(layer, NormedLinear)]
     try:
         for layer in layers:
-            layer.fixed = layer.weight.detach().to(dtype)
+            weight = layer.weight.detach()
+            if int8 and weight.numel() >= LEAST_WEIGHTS:
+                layer.in_int8 = Int8Linear.of(weight, layer.bias)
+            layer.fixed = weight.to(dtype)
         yield
     finally:
         for layer in layers:
-            layer.fixed = None
+            layer.fixed = layer.in_int8 = None
 
 
 def relu_with_dropout_(values: Tensor, share: float) -> Tensor:
@@ -61,8 +72,7 @@ def relu_with_dropout_(values: Tensor, share: float) -> Tensor:
 
 
 class FC(NormedLinear):
-    def forward(self, inputs: Tensor) -> Tensor:
-        return super().forward(inputs).relu_()
+    has_relu = True
 
 
 class AnswerHead(nn.Module):

@@ -21,7 +21,7 @@ NULL_LOGIT = 2.0
 
 
 class UpDn(Calibrated):
-    name, Settings = "updn", UpDnSettings
+    name, Settings, shares_images = "updn", UpDnSettings, True
     offers = Calibrated.offers | {"question", "contributions"}
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
@@ -54,7 +54,7 @@ class UpDn(Calibrated):
     ) -> Output:
         assert regions is not None
         question = self.encoder(tokens, shift)
-        pooled = (self._attend(self._query(question)[:, None], regions) @ regions.features)[:, 0]
+        pooled = self._pool(self._query(question), regions, regions.grouping)
         joint = self.joint_question(question) * self.joint_image(pooled)
         return Output(self.classifier(joint), joint, question)
 
@@ -66,13 +66,17 @@ class UpDn(Calibrated):
     def answer(self, encoded: Tensor, regions: Regions | None, grouping: Grouping) -> Output:
         assert regions is not None
         query, question = encoded.unbind(dim=1)
-        queries = query.new_zeros(len(regions.features) * grouping.width, query.shape[1])
-        queries[grouping.slot] = query
-        pooled = (
-            self._attend(queries.unflatten(0, (-1, grouping.width)), regions) @ regions.features
-        )
-        joint = question * self.joint_image(pooled.flatten(0, 1)[grouping.slot])
+        joint = question * self.joint_image(self._pool(query, regions, grouping))
         return Output(self.classifier(joint), joint)
+
+    def _pool(self, query: Tensor, regions: Regions, grouping: Grouping | None) -> Tensor:
+        """(samples, hidden) -> the features that each sample attends to, (samples, width)."""
+        if grouping is None:
+            return (self._attend(query[:, None], regions) @ regions.features)[:, 0]
+        queries = query.new_zeros(len(regions.features) * grouping.width, query.shape[1])
+        queries = queries.index_copy_(0, grouping.slot, query).unflatten(0, (-1, grouping.width))
+        pooled = self._attend(queries, regions) @ regions.features
+        return pooled.flatten(0, 1).index_select(0, grouping.slot)
 
     def attention(self, batch: Batch) -> Tensor:
         assert batch.regions is not None
@@ -108,8 +112,8 @@ class UpDn(Calibrated):
     def _match(self, queries: Tensor, regions: Regions) -> Tensor:
         """The dot product of each query with each region's key: (images, questions, regions)."""
         layer, share = self.attention_regions, self.attention_dropout.p * self.training
-        features, mask = regions
-        if not features.is_cpu:
+        features, mask, _ = regions
+        if layer.in_int8 or not features.is_cpu:
             return queries @ self.attention_dropout(layer(features)).mT
         if mask is not None and queries.shape[1] == 1 and mask.sum() < mask.numel() / 2:
             return self._match_unpadded(queries[:, 0], features, mask, share)

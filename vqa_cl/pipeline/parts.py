@@ -34,7 +34,7 @@ def plugins_of(settings: RunSettings) -> dict[str, Plugin]:
 
 
 def runtime_of(settings: RunSettings) -> Runtime:
-    chosen = Runtime.choose(settings.device, settings.precision).joined()
+    chosen = Runtime.for_training(settings).joined()
     return replace(
         chosen, resident_share=settings.resident_share, deterministic=settings.deterministic
     )

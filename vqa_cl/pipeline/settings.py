@@ -10,7 +10,7 @@ from vqa_cl.formats.official_settings import OfficialSettings
 from vqa_cl.models.settings import ModelSection, ModelSettings
 from vqa_cl.plugins import Plugin, build_plugin
 from vqa_cl.prepare.settings import DatasetSettings
-from vqa_cl.runtime.settings import RESIDENT_SHARE, Environment
+from vqa_cl.runtime.settings import RESIDENT_SHARE, Acceleration
 from vqa_cl.training.settings import (
     SELECTIONS,
     FinetuneSettings,
@@ -20,7 +20,7 @@ from vqa_cl.training.settings import (
 
 
 @dataclass
-class RunSettings(Environment):
+class RunSettings(Acceleration):
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
     model: ModelSettings = field(default_factory=ModelSection)
     augment: AugmentSettings = field(default_factory=AugmentSettings)

@@ -24,8 +24,9 @@ from torch import Tensor
 
 from vqa_cl import __version__, console
 from vqa_cl.errors import UserError
+from vqa_cl.runtime.fusing import can_compile
 from vqa_cl.runtime.ranks import Ranks
-from vqa_cl.runtime.settings import NUMBERED_GPU, RESIDENT_SHARE
+from vqa_cl.runtime.settings import NUMBERED_GPU, RESIDENT_SHARE, Acceleration
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 OTHER_BUILD = "Install a build of torch for this GPU and driver; see docs/gpus.md."
@@ -38,13 +39,22 @@ class Runtime:
     ranks: Ranks = field(default_factory=Ranks)
     resident_share: float = RESIDENT_SHARE
     deterministic: bool = False
+    compile: bool | str = False  # Or `auto`.
+    cuda_graphs: bool = False
+    int8: bool = False  # Whether a compiled scoring pass may use it.
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Runtime":
         chosen = choose_device(device)
+        int8 = precision == "auto" and chosen.type == "cpu" and _cpu_has("vnni")
         if precision == "auto":
             precision = "bf16" if _has_bfloat16_hardware(chosen.type) else "fp32"
-        return cls(chosen, precision)
+        return cls(chosen, precision, int8=int8)
+
+    @classmethod
+    def for_training(cls, settings: Acceleration) -> "Runtime":
+        chosen = cls.choose(settings.device, settings.precision)
+        return replace(chosen, compile=settings.compile, cuda_graphs=settings.cuda_graphs)
 
     @classmethod
     def for_evaluation(cls, device: str, precision: str) -> "Runtime":
@@ -63,7 +73,12 @@ class Runtime:
         return replace(self, ranks=ranks)
 
     def in_float32(self) -> "Runtime":
-        return replace(self, precision="fp32")
+        return replace(self, precision="fp32", int8=False)
+
+    def compiles(self, is_long: bool) -> bool:
+        """Whether to compile for some work. On a GPU the gain is unmeasured, so `auto` does not."""
+        wanted = is_long and self.device.type == "cpu" if self.compile == "auto" else self.compile
+        return bool(wanted) and can_compile(self.device)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -116,11 +131,11 @@ class Runtime:
         elif self.device.type == "mps":
             torch.mps.manual_seed(seed)
 
-    def autocast(self) -> torch.autocast:
+    def autocast(self, cached: bool = True) -> torch.autocast:
         """The context for forward passes. It also sets cuDNN's precision for what follows."""
         reduced = self.precision == "bf16"
         torch.backends.cudnn.allow_tf32 = reduced
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=reduced)
+        return torch.autocast(self.device.type, torch.bfloat16, reduced, cache_enabled=cached)
 
     def send(self, tensor: Tensor) -> Tensor:
         """To the device. A copy from pinned memory does not make the host wait for a GPU."""
@@ -139,10 +154,12 @@ ON_CPU = Runtime(torch.device("cpu"), "fp32")
 def _has_bfloat16_hardware(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and _cpu_has("avx512_bf16")
+
+
+def _cpu_has(instructions: str) -> bool:
     # Private, and so absent from some releases; the public check also counts slow emulation.
-    return device == "cpu" and bool(
-        getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-    )
+    return bool(getattr(torch.cpu, f"_is_{instructions}_supported", lambda: False)())
 
 
 def reseed(seed: int, stage: str, epoch: int = 0) -> np.random.Generator:

@@ -18,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _fusing = ContextVar("fusing", default=False)
 
 
+@cache
 def fused(function: F) -> F:
     """The function is compiled within `fusing`, once for all sizes of its tensors."""
     compiled = cache(lambda: torch.compile(function, dynamic=True))

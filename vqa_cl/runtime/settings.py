@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from vqa_cl.errors import require_choice
 
@@ -21,3 +22,16 @@ class Environment:
         kind = "cuda" if NUMBERED_GPU.fullmatch(self.device.lower()) else self.device.lower()
         require_choice("device", kind, ("auto", "cpu", "cuda", "mps"))
         require_choice("precision", self.precision, ("auto", "fp32", "bf16"))
+
+
+@dataclass
+class Acceleration(Environment):
+    """The further settings of the commands that train."""
+
+    compile: Any = "auto"  # With torch.compile: true, false, or where that repays its time.
+    cuda_graphs: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("compile", str(self.compile).lower(), ("auto", "true", "false"))
+        self.compile = {"true": True, "false": False}.get(str(self.compile).lower(), "auto")

@@ -122,7 +122,7 @@ def former_inputs(inputs: dict[str, Any], model: Mapping[str, Any]) -> dict[str,
     newer = ("init", "calibrate", "null_region", "synonyms")
     sizes |= {name: value for name, value in inputs["network"].items() if name not in newer}
     unused = {"warmup": 0, "decay": "none", "weight_decay": None, "dropout": True}
-    unused |= {"steps": None, "rounds": None, "evaluations": 10}
+    unused |= {"steps": None, "rounds": None, "evaluations": 10, "per_image": 1}
     settings = {k: v for k, v in inputs["settings"].items() if v != unused.get(k, {})}
     objective = dict(inputs["objective"])
     if objective[TARGET] == _RUBI:

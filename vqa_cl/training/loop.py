@@ -19,14 +19,15 @@ from vqa_cl.data.text import class_among
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.results import Predictions, admitted, metrics_of
 from vqa_cl.models.base import Feed
-from vqa_cl.runtime.device import reseed
+from vqa_cl.plugins import is_ours
+from vqa_cl.runtime.device import generator, reseed
 from vqa_cl.runtime.process import signals_held
 from vqa_cl.storage.migrations import add_costs
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
 from vqa_cl.training.budget import Budget, is_marked
 from vqa_cl.training.history import History
 from vqa_cl.training.optimiser import lr_factor
-from vqa_cl.training.rounds import Reference, Replay, plan_epoch
+from vqa_cl.training.rounds import Reference, Replay, plan_epoch, side_by_side
 from vqa_cl.training.selection import Candidate, candidate
 from vqa_cl.training.steps import Trainer
 
@@ -172,6 +173,10 @@ class Loop:
         )
         if number == 1 and reference and reference.cost:
             planned.record["reference"] = reference.cost
+        # Our curricula only shuffle, but the order of a user's may mean something.
+        if (most := self.trainer.per_image) > 1 and is_ours(type(self.curriculum)):
+            rng = generator(self.stage.seed, f"{self.stage.name} images", number)
+            planned.plan = side_by_side(planned.plan, self.trainer.feed.samples.image, most, rng)
         return planned
 
     def _train(self, epoch: OpenEpoch, title: str) -> None:

@@ -14,6 +14,7 @@ from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Scores, shuffled
 from vqa_cl.data.questions import Column
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed
+from vqa_cl.models.batches import rank_among_equal_neighbours
 from vqa_cl.runtime.device import generator
 from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch
@@ -73,6 +74,21 @@ def plan_epoch(
     if not len(plan.order):
         record["skipped"] = plan.why_empty
     return OpenEpoch(plan, record)
+
+
+def side_by_side(plan: Plan, image: NDArray[np.int64], most: int, rng: np.random.Generator) -> Plan:
+    """The same samples in a random order of groups, each of up to `most` about one image.
+
+    A sample that comes a second time does so after all have come once.
+    """
+    by_sample, lap = np.argsort(plan.order, kind="stable"), np.empty(len(plan.order), np.int64)
+    lap[by_sample] = rank_among_equal_neighbours(plan.order[by_sample])
+    key = lap * (image.max() + 1) + image[plan.order]
+    places = np.argsort(key, kind="stable")
+    group = np.cumsum(rank_among_equal_neighbours(key[places]) % most == 0) - 1
+    places = places[np.argsort(lap[places] + rng.random(len(group))[group], kind="stable")]
+    weights = None if plan.weights is None else plan.weights[places]
+    return replace(plan, order=plan.order[places], weights=weights)
 
 
 def _counting(epoch: Epoch, room: int | None, record: EpochRecord) -> Epoch:

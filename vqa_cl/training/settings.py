@@ -26,11 +26,13 @@ class TrainSettings:
     lr: float = 2e-3
     max_grad_norm: float | None = 0.25  # None does not clip.
     optimiser: str = "adamax"
+    per_image: int = 1  # So many samples of an image go into one batch, and share its projection.
 
     def check(self, key: str) -> None:
         if self.epochs != "auto" or key == "finetune":
             require_number(f"{key}.epochs", self.epochs, 0, whole=True)
         require_number(f"{key}.batch_size", self.batch_size, 1)
+        require_number(f"{key}.per_image", self.per_image, 1, 256)
         require_number(f"{key}.lr", self.lr, 0, MAX_LR)
         if self.max_grad_norm is not None:
             require_number(f"{key}.max_grad_norm", self.max_grad_norm, 1e-9)

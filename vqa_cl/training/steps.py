@@ -16,6 +16,8 @@ from vqa_cl.curricula.base import Plan, step_weights
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed, Network
 from vqa_cl.objectives.base import Objective
+from vqa_cl.plugins import is_ours
+from vqa_cl.training.graphs import GraphedLosses
 from vqa_cl.training.optimiser import Optimiser, planned_factor
 from vqa_cl.training.settings import RegularizerSettings, TrainSettings
 
@@ -47,6 +49,13 @@ class Trainer:
         self.network, self.objective = network, objective
         self.feed, self.settings = feed, settings
         regularizer = regularizer or RegularizerSettings()
+        self.per_image = settings.per_image if network.shares_images else 1
+        # CSS and a user's objective may work on each sample's regions, and in any way.
+        is_simple = is_ours(type(objective)) and "contributions" not in objective.needs
+        feed.per_image, runtime = self.per_image if is_simple else 1, feed.runtime
+        repeats = is_simple and network.is_static and self.per_image == runtime.ranks.count == 1
+        captures = runtime.cuda_graphs and runtime.on_gpu and repeats
+        self._graphed = GraphedLosses(network, objective, runtime) if captures else None
         # Batch normalisation refuses one sample, so a last batch that small joins the one before.
         self._needs_pairs = any(isinstance(layer, _BatchNorm) for layer in network.modules())
         network.add_dropout(regularizer.dropout)
@@ -95,7 +104,9 @@ class Trainer:
             """The mean loss of these samples, for each of the objective's steps."""
             rows, share = runtime.ranks.share(first, last)
             weights = None if planned is None else planned[rows]
-            for number, found in enumerate(self._steps(next(batches), len(order[rows]))):
+            batch, is_usual = next(batches), last - first == size and plan.groups is None
+            graphed = [self._graphed(batch)] if self._graphed and is_usual else None
+            for number, found in enumerate(graphed or self._steps(batch, len(order[rows]))):
                 if number == 0 and share:
                     losses[rows] = found.detach()
                 if number == 0 and weigh:  # It sees the whole pass, on every rank.

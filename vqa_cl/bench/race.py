@@ -1,0 +1,90 @@
+"""The time from prepared data to the hold-out accuracy at which the plain UpDn ends.
+
+The baseline is the plain code under the official training settings, and ours the first stage of
+`vqa-cl train`. Both have the same sizes and data, and score the hold-out after each epoch.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from vqa_cl import console
+from vqa_cl.bench.baseline import PlainTrainer
+from vqa_cl.errors import UserError
+from vqa_cl.pipeline.pretrain import Pretraining
+from vqa_cl.pipeline.settings import RunSettings
+from vqa_cl.pipeline.setup import prepare_run
+from vqa_cl.runtime.device import Runtime, reseed
+from vqa_cl.storage.cache import StageCache
+from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.storage.trackers import Trackers
+from vqa_cl.storage.workspace import Workspace
+from vqa_cl.training.settings import TrainSettings
+
+Curve = list[tuple[float, float]]  # After each epoch: the seconds so far, and the accuracy.
+
+
+class _Reached(Exception):
+    """Ends our training early."""
+
+
+@dataclass(frozen=True)
+class _Stopwatch(Trackers):
+    target: float = 0
+    curve: Curve = field(default_factory=list)
+    started: float = field(default_factory=time.perf_counter)
+
+    @contextmanager
+    def curves(self, stage: str) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+        def note(record: Mapping[str, Any]) -> None:
+            self.curve.append((time.perf_counter() - self.started, record["holdout"]["accuracy"]))
+            if self.curve[-1][1] >= self.target:
+                raise _Reached
+
+        yield note
+
+
+def entrant(settings: RunSettings, runtime: Runtime) -> Pretraining:
+    """Ours, with the data prepared."""
+    if settings.model.network != "updn":
+        raise UserError("time_to_accuracy trains UpDn, so it needs a data set of questions.")
+    student, _ = prepare_run(settings, Workspace(StageCache(settings.cache), runtime))
+    return replace(student, evaluated=False)
+
+
+def race(student: Pretraining, official: TrainSettings) -> dict[str, Any]:
+    baseline = _baseline_curve(student, official)
+    watch = _Stopwatch(target=baseline[-1][1])
+    with suppress(_Reached):
+        replace(student, workspace=replace(student.workspace, trackers=watch)).run()
+    curves = {"baseline": baseline, "ours": watch.curve}
+    seconds = {
+        side: next((at for at, accuracy in curve if accuracy >= watch.target), None)
+        for side, curve in curves.items()
+    }
+    speedup = (
+        seconds["baseline"] / seconds["ours"] if seconds["baseline"] and seconds["ours"] else None
+    )
+    return {"accuracy": watch.target, "seconds": seconds, "speedup": speedup, "curves": curves}
+
+
+def _baseline_curve(student: Pretraining, official: TrainSettings) -> Curve:
+    started, rng, curve = time.perf_counter(), reseed(student.stage.seed, "baseline"), Curve()
+    runtime, holdout = student.workspace.runtime.in_float32(), student.stage.holdout
+    assert holdout is not None
+    papers: dict[str, Any] = {"null_region": False}
+    network = replace(student.model, **papers).build(student.model_task).to(runtime.device)
+    feed = network.feed(student.data.train.samples(student.vocabulary), runtime)
+    trainer, model = PlainTrainer(network, official), Checkpoint(network, student.vocabulary)
+    with console.one_line():
+        for epoch in range(1, official.epochs + 1):
+            title, size = f"baseline {epoch}/{official.epochs}", len(feed.samples)
+            with console.progress(title, size, "samples") as advance:
+                for batch in feed.batches(rng.permutation(size), official.batch_size):
+                    trainer.step(batch)
+                    advance(len(batch.tokens))
+            accuracy = holdout.scores(model, runtime)["accuracy"]
+            curve.append((time.perf_counter() - started, accuracy))
+    return curve
