@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -22,6 +23,10 @@ settings.load_profile("seeded")
 def pytest_itemcollected(item):
     if item.path.parent.name == "e2e":
         item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each search for garbage would otherwise go through all that was imported.
 
 
 def pytest_runtest_setup(item):

@@ -13,8 +13,10 @@ model:
 train:
   epochs: 10
   batch_size: 128
+  per_image: ${by_recipe:1,4}
 finetune:
   batch_size: 128
+  per_image: ${train.per_image}
 augment:
   paraphrase:
     count: 0

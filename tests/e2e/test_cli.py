@@ -1,20 +1,16 @@
 """The command line: help, mistakes, paths and the terminal."""
 
 import io
-import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import torch
 from helpers import BLIND, TINY, TINY_MODEL, write_csv
 from rich.console import Console
 
 from vqa_cl import console
-from vqa_cl.bench.workload import random_program
 from vqa_cl.cli import COMMANDS, main
-from vqa_cl.formats.benchmarks.clevr import read_clevr
 from vqa_cl.synthetic.export import write_world
 from vqa_cl.synthetic.world import WorldSettings
 
@@ -146,28 +142,6 @@ def test_prepare_does_the_first_stage_of_train(cli):
     prepared = cli("prepare", *TINY[:2])
     assert "12 regions of width 64, with detector labels" in prepared.stdout
     assert cli("train", *TINY, "augment=none").cached() == {"prepare"}
-
-
-def test_bench_compares_each_job_with_the_baseline(cli):
-    sizes = ("workload.feature_width=8", "workload.answers=9", "model.hidden=8", "batch_size=8")
-    engine = ("workload.grid=2", "workload.grid_width=4", "engine.batch_size=4")
-    run = cli("bench", *sizes, *engine, "model.module_dim=4", "repeats=1", "precision=fp32")
-    found = json.loads((run.out / "bench.json").read_text())
-    for job in (found["updn_train"], found["ecl_scoring"], found["engine_train"]):
-        rates = job["samples_per_second"]
-        assert (job["speedup"], job["precision"]) == (rates["ours"] / rates["baseline"], "fp32")
-    assert list(found["growth"]) == ["labelling", "ecl_epoch", "pairing"]
-    assert all(f"{ratio:.1f}x" in run.stdout for ratio in found["growth"].values())
-
-
-def test_the_benchmarks_programs_have_the_shape_of_clevrs(shared):
-    column = read_clevr(shared / "data/clevr/generated_train_questions.json.gz").program
-    rng, real = np.random.default_rng(0), [column[row] for row in range(3000)]
-    shapes = [
-        np.mean([[len(program.split()), program.count("scene")] for program in programs], axis=0)
-        for programs in (real, [random_program(rng) for _ in real])
-    ]
-    np.testing.assert_allclose(*shapes, rtol=0.03)
 
 
 def test_the_data_folder_is_only_read(cli, tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from gpu_runs import RUNS
+from gpu_runs import ALONE, RUNS
 from helpers import LEARNING, NET, TINY_CLEVR, engine_and_samples, random_samples, small_network
 
 from vqa_cl.curricula.base import Plan
@@ -77,6 +77,24 @@ def test_quickly_a_run_never_waits_between_steps_and_works_on_the_cpu(
     assert max(np.diff(waits).max(initial=0) for waits in passes) <= allowed
     on_cpu = cli("eval", f"checkpoint={run.out}", *[NET] * (name == "own")).results["metrics"]
     assert on_cpu["val"]["all"] == pytest.approx(run.results["metrics"]["val"]["all"], abs=11)
+
+
+@pytest.mark.parametrize("model", ["updn", "lmh"])
+def test_quickly_cuda_graphs_change_only_rounding(cli, monkeypatch, model):
+    captured, capture = [], torch.cuda.make_graphed_callables
+    monkeypatch.setattr(
+        torch.cuda, "make_graphed_callables", lambda *a, **k: captured.append(a) or capture(*a, **k)
+    )
+    settings = (
+        *ALONE,
+        f"model={model}",
+        "curriculum=superloss",
+        "train.dropout=false",
+        "device=cuda",
+    )
+    runs = [cli("train", *settings, f"cuda_graphs={on}").results for on in (False, True)]
+    assert len(captured) == 1
+    np.testing.assert_allclose(*([e["loss"] for e in run["epochs"]] for run in runs), rtol=1e-2)
 
 
 def test_quickly_the_stores_share_the_gpus_memory(tmp_path, monkeypatch):

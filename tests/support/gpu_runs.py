@@ -27,6 +27,7 @@ RUNS = {
     "css": (*ALONE, "model=css", "curriculum=random", "curriculum.p=0.9", "train.epochs=1"),
     "css_plus": (*ALONE, "model=css_plus", "curriculum=none", "train.epochs=1"),
     "blind": (*ALONE, "model=blind", "curriculum=length", "train.optimiser=sgd"),
+    "shared": (*ALONE, "train.per_image=4", "curriculum=none", "train.epochs=1"),
     "matching": (*ALONE, "model=matching", "train.objective=adjusted", "curriculum=cl"),
     "transformer": (*ALONE, "model=transformer", "curriculum=ecl", "train.epochs=1"),
     "paced": (*BUDGET, "curriculum=paced", "curriculum.reference_epochs=1"),

@@ -7,6 +7,7 @@ needs a process of its own: `PYTHONPATH=tests pytest -p pretend_gpu -m gpu`.
 """
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -151,6 +152,22 @@ def pinned(tensor):
     return tensor
 
 
+def graphed(module, examples, allow_unused_input):
+    """Holds a call to the rules of CUDA graphs, and then runs it as it is."""
+    assert not torch.is_autocast_cache_enabled(), "a graph would replay stale weights"
+
+    def replay(*tensors):
+        assert [(t.shape, t.dtype) for t in tensors] == [(t.shape, t.dtype) for t in examples]
+        before, card.warns_of_waits = card.warns_of_waits, True
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "called a synchronizing")
+            found = module(*tensors)
+        card.warns_of_waits = before
+        return found
+
+    return replay
+
+
 def pytest_configure():
     real = SimpleNamespace(
         backward=torch.autograd._engine_run_backward, empty=torch.empty, gru=torch._VF.gru
@@ -191,7 +208,8 @@ def pytest_configure():
     optimizer._foreach_supported_types.append(GpuTensor)
     _foreach_utils._foreach_supported_types.append(GpuTensor)
     torch.autograd._engine_run_backward, torch.empty, torch._VF.gru = backward, empty, gru
-    torch.Tensor.pin_memory = pinned
+    torch.Tensor.pin_memory, torch.cuda.make_graphed_callables = pinned, graphed
+    torch.random.fork_rng = lambda *_, **__: nullcontext()
     driver = {
         "_lazy_init": None,
         "current_device": 0,

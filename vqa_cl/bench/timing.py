@@ -38,7 +38,7 @@ BATCHES = {
     "cpu": {
         "updn_train": (2, 1),
         "updn_shared": (2, 1),
-        "ecl_scoring": (20, 1),
+        "ecl_scoring": (40, 1),
         "engine_train": (2, 1),
     },
     "cuda": {
@@ -70,8 +70,8 @@ def run_job(
     console.say(f"Timing {name}")
     reseed(0, "bench")
     trains = name != "ecl_scoring"
-    runtime = replace(runtime, compile=not trains and runtime.compiles(is_long=True))
-    runtime = replace(runtime, int8=runtime.int8 and bool(runtime.compile))
+    compiles = runtime.compiles(is_long=name != "engine_train")
+    runtime = replace(runtime, compile=compiles, int8=runtime.int8 and compiles and not trains)
     full = runtime.in_float32()
     ours, theirs = (count * train.batch_size for count in BATCHES[runtime.scale][name])
     with tempfile.TemporaryDirectory() as folder:
@@ -86,15 +86,17 @@ def run_job(
         sides["baseline"] = _baseline(*_set_up(new_network(), pool, full), train, trains, theirs)
         rates = median_rates(sides, repeats)
         rates.setdefault("ours_fp32", rates["ours"])
-        in_products = share_in_products(sides["ours"].run, runtime)
+        inside = [share_in_products(s.run, runtime) for s in [*sides.values()][:-1]]
         products = necessary_products(network, pool, runtime, train.per_image if trains else None)
     least_seconds = sum(count / peak_rate(runtime.device, kind) for kind, count in products.items())
     return {
         "speedup": rates["ours"] / rates["baseline"],
         "precision": "int8" if torch.int8 in products else runtime.precision,
+        "compiled": compiles,
         "speedup_fp32": rates["ours_fp32"] / rates["baseline"],
         "samples_per_second": rates,
-        "share_in_products": in_products,
+        "share_in_products": inside[0],
+        "share_in_products_fp32": inside[-1],
         "share_of_limit": least_seconds * rates["ours"] / ours,
     }
 

@@ -73,7 +73,7 @@ OUT_OF_MEMORY = (
     "train.batch_size, finetune.batch_size, augment.top_k or augment.max_pairs. For "
     "model=vlm, lower model.samples_per_pass or set model.checkpointing=true."
 )
-_MAY_SET_THE_MODE = ("experiment=", "preset=", "recipe=", "hydra", "+")
+_MAY_SET_THE_MODE = re.compile(r"experiment=|\+*hydra|\+[\w/]+[=@]")
 
 
 @dataclass(frozen=True)
@@ -289,7 +289,7 @@ def run_hydra(command: str, arguments: Sequence[str], task: Callable[[DictConfig
     name, overrides = flags.config_name or command, flags.overrides
     # Asking for the mode composes everything once more, so it is skipped where nothing sets it.
     own_files = flags.config_dir or flags.config_path or flags.config_name
-    may_sweep = own_files or any(typed.startswith(_MAY_SET_THE_MODE) for typed in overrides)
+    may_sweep = own_files or any(map(_MAY_SET_THE_MODE.match, overrides))
     with _own_hydra(command, flags.config_path, flags.config_dir) as hydra:
         if flags.help:  # Hydra would take seconds to list its groups, which our help leaves out.
             vars(hydra)["format_config_groups"] = lambda _: ""

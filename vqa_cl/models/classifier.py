@@ -31,7 +31,7 @@ from vqa_cl.plugins import is_ours
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.runtime.fusing import fused, fusing
 
-LONG_PASS = 2 * 10**9  # From so many logits, compiling repays its time within one pass.
+LONG_PASS = 10**9  # From so many logits, compiling repays its time within one pass.
 HOW_TO_OFFER = (
     "A network of your own offers it by returning vqa_cl.api.Output(logits, joint, question), with "
     "`joint` and `question` of one width."

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_cl.runtime.fusing import fused
+
 ROWS = 16  # Products have a multiple of this many rows, since each new shape takes time to set up.
 
 
@@ -73,45 +75,56 @@ class _Steps(torch.autograd.Function):
     def forward(
         ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, active: list[int]
     ) -> Tensor:
-        exact, size = torch.promote_types(inputs.dtype, torch.float32), weight.shape[1]
-        gates = inputs.to(
-            exact, copy=True
-        )  # They become the reset gate, update gate and new state.
-        states, recalled = gates.new_empty(2, len(gates), size)
-        state = gates.new_zeros(1, size)
-        for own, before, recall in zip(
-            *(values.split(active) for values in (gates, states, recalled)), strict=True
-        ):
+        exact = torch.promote_types(inputs.dtype, torch.float32)
+        states = inputs.new_empty(len(inputs), weight.shape[1], dtype=exact)
+        state, ctx.steps = states.new_zeros(1, weight.shape[1]), []
+        for of_words, before in zip(inputs.split(active), states.split(active), strict=True):
             before[: len(state)], before[len(state) :] = state, state[0]
-            from_state = torch.addmm(bias, before.to(weight.dtype), weight.T).to(exact)
-            own[:, : 2 * size].add_(from_state[:, : 2 * size]).sigmoid_()
-            reset, update, new = own.chunk(3, dim=1)
-            new.addcmul_(reset, recall.copy_(from_state[:, 2 * size :])).tanh_()
-            state = torch.lerp(new, before, update)
+            of_state = torch.addmm(bias, before.to(weight.dtype), weight.T)
+            state, *kept = _step(of_words, of_state, before)
+            if any(ctx.needs_input_grad):
+                ctx.steps.append((before, of_state, *kept))
         ctx.active = active
-        ctx.save_for_backward(gates, states, recalled, weight)
+        ctx.save_for_backward(states, weight)
         return state
 
     @staticmethod
     def backward(ctx: Any, *given: Any) -> tuple[Tensor | None, ...]:
-        (gates, states, recalled, weight), (gradient,) = ctx.saved_tensors, given
-        aten = torch.ops.aten
-        # Gradients of: the state's part of the new state's sum, the two gates' sums, and the
-        # words' part. The first three belong to the state's product, the last three to the words'.
-        size = weight.shape[1]
-        sums, rolled = weight.new_empty(len(gates), 4 * size), weight.roll(size, dims=0)
-        parts = (values.split(ctx.active) for values in (gates, states, recalled, sums))
-        for own, before, recall, found in reversed([*zip(*parts, strict=True)]):
-            gradient, joined = gradient[: len(own)].clone(), gradient[len(own) :]
+        (states, weight), (gradient,) = ctx.saved_tensors, given
+        of_words, of_state = (weight.new_empty(len(states), len(weight)) for _ in range(2))
+        parts = zip(ctx.steps, of_words.split(ctx.active), of_state.split(ctx.active), strict=True)
+        for kept, to_words, to_state in reversed([*parts]):
+            gradient, joined = gradient[: len(to_words)].clone(), gradient[len(to_words) :]
             gradient[0] += joined.sum(dim=0)
-            reset, update, new = own.chunk(3, dim=1)
-            of_recall, of_reset, of_update, of_new = found.chunk(4, dim=1)
-            kept = gradient * update
-            aten.tanh_backward(gradient - kept, new, grad_input=of_new)
-            aten.sigmoid_backward(of_new * recall, reset, grad_input=of_reset)
-            aten.sigmoid_backward(gradient.mul_(before - new), update, grad_input=of_update)
-            torch.mul(of_new, reset, out=of_recall)
-            gradient = kept.add_(found[:, : 3 * size] @ rolled)
-        of_state = sums[:, : 3 * size]
-        of_weight, of_bias = of_state.T @ states.to(weight.dtype), of_state.sum(dim=0)
-        return sums[:, size:], of_weight.roll(-size, dims=0), of_bias.roll(-size), None
+            gradient = _step_back(gradient, *kept, to_words, to_state).add_(to_state @ weight)
+        return of_words, of_state.T @ states.to(weight.dtype), of_state.sum(dim=0), None
+
+
+@fused
+def _step(of_words: Tensor, of_state: Tensor, before: Tensor) -> tuple[Tensor, ...]:
+    """The next state, the reset and update gates, and the proposed state."""
+    words, state = (part.to(before.dtype).chunk(3, dim=1) for part in (of_words, of_state))
+    reset, update = (words[0] + state[0]).sigmoid_(), (words[1] + state[1]).sigmoid_()
+    new = torch.addcmul(words[2], reset, state[2]).tanh_()
+    return torch.lerp(new, before, update), reset, update, new
+
+
+@fused
+def _step_back(
+    gradient: Tensor,
+    before: Tensor,
+    of_state: Tensor,
+    reset: Tensor,
+    update: Tensor,
+    new: Tensor,
+    to_words: Tensor,
+    to_state: Tensor,
+) -> Tensor:
+    """Fills the last two with the gradients of `_step`'s first two inputs. Returns its third's."""
+    aten, kept = torch.ops.aten, gradient * update
+    of_new = aten.tanh_backward(gradient - kept, new)
+    of_reset = aten.sigmoid_backward(of_new * of_state.chunk(3, dim=1)[2], reset)
+    of_update = aten.sigmoid_backward((before - new).mul_(gradient), update)
+    torch.cat([of_reset, of_update, of_new], dim=1, out=to_words)
+    torch.cat([of_reset, of_update, of_new * reset], dim=1, out=to_state)
+    return kept

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_cl.models.int8 import LEAST_WEIGHTS, Int8Linear
+from vqa_cl.runtime.fusing import fused
 
 
 class NormedLinear(nn.Module):
@@ -29,16 +31,42 @@ class NormedLinear(nn.Module):
     def weight(self) -> Tensor:
         if self.fixed is not None:
             return self.fixed
-        # Torch's fused kernel normalises each row, so the whole tensor is given as one.
-        return torch._weight_norm(self.direction.view(1, -1), self.gain.view(1, 1)).view_as(
-            self.direction
-        )
+        return _Normalised.apply(self.direction, self.gain)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.in_int8:
             return self.in_int8(inputs, self.has_relu)
         outputs = functional.linear(inputs, self.weight, self.bias)
         return outputs.relu_() if self.has_relu else outputs
+
+
+class _Normalised(torch.autograd.Function):
+    """Torch's own weight normalisation would give the whole tensor to one thread."""
+
+    @staticmethod
+    def forward(ctx: Any, direction: Tensor, gain: Tensor) -> Tensor:
+        inverse = inner(direction, direction).rsqrt()
+        ctx.save_for_backward(direction, gain, inverse)
+        return direction * (gain * inverse)
+
+    @staticmethod
+    def backward(ctx: Any, *given: Any) -> tuple[Tensor, Tensor]:
+        (direction, gain, inverse), (gradient,) = ctx.saved_tensors, given
+        along, scale = inner(gradient, direction) * inverse, gain * inverse
+        found = _weighted_sum(
+            gradient.flatten(), scale, direction.flatten().detach(), -along * inverse * scale
+        )
+        return found.view_as(direction), along
+
+
+@fused
+def _weighted_sum(first: Tensor, of_first: Tensor, second: Tensor, of_second: Tensor) -> Tensor:
+    return (first * of_first).addcmul_(second, of_second)
+
+
+def inner(first: Tensor, second: Tensor) -> Tensor:
+    with torch.autocast(first.device.type, enabled=False):
+        return first.flatten() @ second.flatten()
 
 
 @contextmanager
@@ -67,8 +95,13 @@ def relu_with_dropout_(values: Tensor, share: float) -> Tensor:
         source = np.random.SFC64(int(torch.randint(2**62, ())))
         noise = source.random_raw(values.numel() // 4 + 1).view(np.uint16)[: values.numel()]
         kept = (noise >= round(share * 2**16)).view(np.uint8)
-        values.detach().mul_(torch.from_numpy(kept).view(values.shape))
+        _multiply(values.view(-1).detach(), torch.from_numpy(kept))
     return values.relu_()
+
+
+@fused
+def _multiply(values: Tensor, factors: Tensor) -> None:
+    values.mul_(factors)
 
 
 class FC(NormedLinear):

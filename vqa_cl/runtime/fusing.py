@@ -4,6 +4,7 @@ Run as written, each operation makes its own pass over memory. Compiled, a funct
 Torch keeps what it has compiled in its own cache, for later jobs and other processes.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -30,6 +31,10 @@ def fused(function: F) -> F:
     return cast(F, run)
 
 
+def is_fusing() -> bool:
+    return _fusing.get()
+
+
 @contextmanager
 def fusing(wanted: bool) -> Iterator[None]:
     token = _fusing.set(wanted)
@@ -41,6 +46,7 @@ def fusing(wanted: bool) -> Iterator[None]:
 
 @cache
 def can_compile(device: torch.device) -> bool:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It misses CUDA aloud.
     try:
         with torch.no_grad():
             torch.compile(lambda values: values + 1)(torch.ones(2, device=device))

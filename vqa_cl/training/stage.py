@@ -162,7 +162,8 @@ class Stage:
         settings, regularizer = self.settings, self.regularizer
         if settings.weight_decay is not None:
             regularizer = replace(regularizer, l2=settings.weight_decay)
-        trainer = Trainer(start.network, objective, feed, settings, regularizer)
+        steps = settings.steps or self.length(len(samples)) * len(samples) // settings.batch_size
+        trainer = Trainer(start.network, objective, feed, settings, regularizer, steps)
         for layer in () if settings.dropout else start.network.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = 0

@@ -17,11 +17,14 @@ from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed, Network
 from vqa_cl.objectives.base import Objective
 from vqa_cl.plugins import is_ours
+from vqa_cl.runtime.fusing import fusing
 from vqa_cl.training.graphs import GraphedLosses
 from vqa_cl.training.optimiser import Optimiser, planned_factor
 from vqa_cl.training.settings import RegularizerSettings, TrainSettings
 
 Losses = NDArray[np.float32]
+# Compiling repays its time over so many steps, each of so many samples times weights.
+MANY_STEPS, LARGE_STEP = 1000, 4 * 10**9
 
 
 class _Learner(nn.Module):
@@ -45,6 +48,7 @@ class Trainer:
         feed: Feed,
         settings: TrainSettings,
         regularizer: RegularizerSettings | None = None,
+        planned_steps: int = 0,
     ) -> None:
         self.network, self.objective = network, objective
         self.feed, self.settings = feed, settings
@@ -64,6 +68,10 @@ class Trainer:
         trained = [p for p in self._learner.parameters() if p.requires_grad]
         if not trained:
             raise UserError("The network has no parameter that requires a gradient.")
+        is_large = settings.batch_size * sum(p.numel() for p in trained) >= LARGE_STEP
+        self._compiles = runtime.compiles(
+            network.is_static and is_large and planned_steps >= MANY_STEPS
+        )
         max_lrs = [limits.get(id(parameter), math.inf) for parameter in trained]
         self.optimiser = Optimiser(trained, settings, regularizer, max_lrs)
         if feed.runtime.ranks.count > 1:
@@ -115,7 +123,8 @@ class Trainer:
                     weights = own if weights is None else weights * own
                 yield (found if weights is None else found * weights).mean() * share
 
-        with console.progress(label, len(order) - start, "samples") as advance:
+        progress = console.progress(label, len(order) - start, "samples")
+        with fusing(self._compiles), progress as advance:
             for (at, end), own in zip(spans, passes, strict=True):
                 runtime.seed_step(seed + at // size)
                 # The middle of the step counts, so that neither the first nor the last has rate 0.

@@ -31,6 +31,7 @@ RULES = (
     lambda found: next(iter(found), ""),
 )
 Case = tuple[str, bool]  # A wording, and whether the image has the object that it asks about.
+FEW_IMAGES = 128
 DENIALS = ("no", "0")
 
 
@@ -176,9 +177,14 @@ def pair_by_nouns(
     for number, question in enumerate(originals):
         alike[frozenset(question.names)].append(number)
 
+    short: dict[frozenset[str], Images] = {}  # Keeping the long lists too would fill the memory.
+
     def candidates() -> Iterator[tuple[int, Images]]:
         for names, numbers in alike.items():
-            yield from product(numbers, [index.holding([*names])])
+            images = short[names] if names in short else index.holding([*names])
+            if len(images) <= FEW_IMAGES:
+                short[names] = images
+            yield from product(numbers, [images])
 
     # By question: the places among its candidates of the images that it was asked of.
     sizes, asked = np.zeros(len(originals), np.int64), dict[int, Images]()

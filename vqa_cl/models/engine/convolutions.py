@@ -103,25 +103,25 @@ class Winograd(Direct):
         return (self.points * self.tiles) ** 2 * channels, 2 * moving
 
     def kernels(self, weight: Tensor) -> Tensor:
-        """(points squared, inputs, outputs)"""
-        taps = weight.permute(2, 3, 1, 0).reshape(9, -1)
-        return (self.of_taps @ taps).view(-1, weight.shape[1], len(weight))
+        """(points squared, outputs, inputs)"""
+        taps = weight.permute(2, 3, 0, 1).reshape(9, -1)
+        return (self.of_taps @ taps).view(-1, *weight.shape[:2])
 
     def forward(self, maps: Tensor, kernels: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         values = self._to_points(maps, self.inward)
-        return self._to_cells(values.bmm(kernels), self.outward).add_(bias), values
+        return self._to_cells(values.bmm(kernels.mT), self.outward).add_(bias), values
 
     def of_products(self, gradient: Tensor) -> Tensor:
         return self._to_points(gradient, self.outward)
 
     def of_maps(self, gradient: Tensor, kept: Tensor, kernels: Tensor) -> Tensor:
-        return self._to_cells(gradient.bmm(kernels.mT), self.inward)
+        return self._to_cells(gradient.bmm(kernels), self.inward)
 
     def of_weight(self, uses: list[tuple[Tensor, Tensor]], kernels: Tensor) -> Tensor:
         total = torch.empty_like(kernels)
         for number, (gradient, kept) in enumerate(uses):
-            total.baddbmm_(kept.mT, gradient, beta=number > 0)
-        return (self.of_taps.T @ total.flatten(1)).view(3, 3, *total.shape[1:]).permute(3, 2, 0, 1)
+            total.baddbmm_(gradient.mT, kept, beta=number > 0)
+        return (self.of_taps.T @ total.flatten(1)).view(3, 3, *total.shape[1:]).permute(2, 3, 0, 1)
 
 
 def _powers(points: int, terms: int) -> NDArray[np.float64]:
