@@ -81,7 +81,7 @@ class Network(nn.Module, ABC):
     reads_written: ClassVar[bool] = False  # It reads the questions as people wrote them.
     reads_labels: ClassVar[bool] = False  # It reads what a detector called the regions.
     skips_parameters: ClassVar[bool] = False  # A step may leave some of them unused.
-    shares_images: ClassVar[bool] = False  # In training too, it takes `Regions.grouping`.
+    shares_images: ClassVar[bool] = False  # Its `forward` takes `SharedRegions`.
     is_static: ClassVar[bool] = False  # On a GPU, every full batch takes the same operations.
     is_pretrained: ClassVar[bool] = False  # Its losses tell something before any training.
     pretrained_on: tuple[str, Mapping[str, str]] = "", {}  # A name, and what it saw by benchmark.

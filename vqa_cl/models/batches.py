@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise, tee
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -48,7 +48,12 @@ class Grouping(NamedTuple):
 class Regions(NamedTuple):
     features: Tensor  # (images, regions, width)
     mask: Tensor | None = None  # (images, regions), false where a region is padding.
-    grouping: Grouping | None = None  # None if each sample has an image of its own.
+
+
+class SharedRegions(Regions):
+    """Of fewer images than there are samples."""
+
+    grouping: Grouping
 
 
 class Extras(NamedTuple):
@@ -134,13 +139,15 @@ class RegionFeed(Feed):
 
     def _shared_regions(self, batches: list[NDArray[np.int64]]) -> Iterator[Regions | None]:
         """Up to `per_image` neighbours in a batch that ask about one image share its regions."""
-        ranks = (rank_among_equal_neighbours(images) % self.per_image for images in batches)
-        ranks, ahead = tee(ranks)
-        distinct = (images[rank == 0] for images, rank in zip(batches, ahead, strict=True))
+        ranks = [rank_among_equal_neighbours(images) % self.per_image for images in batches]
+        distinct = (images[rank == 0] for images, rank in zip(batches, ranks, strict=True))
         for rank, regions in zip(ranks, self.regions_of(distinct), strict=True):
             group, width = np.cumsum(rank == 0) - 1, int(rank.max()) + 1
             slot = self.runtime.send(torch.from_numpy(group * width + rank))
-            yield regions and regions._replace(grouping=Grouping(slot, width, group))
+            assert regions is not None
+            shared = SharedRegions(*regions)
+            shared.grouping = Grouping(slot, width, group)
+            yield shared
 
     def regions_of(self, batches: Iterable[NDArray[np.int64]]) -> Iterator[Regions | None]:
         """The regions of each batch of images. Features that a GPU lacks are read ahead."""

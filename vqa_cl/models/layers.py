@@ -65,8 +65,8 @@ def _weighted_sum(first: Tensor, of_first: Tensor, second: Tensor, of_second: Te
 
 
 def inner(first: Tensor, second: Tensor) -> Tensor:
-    with torch.autocast(first.device.type, enabled=False):
-        return first.flatten() @ second.flatten()
+    """Autocast leaves `dot` in float32."""
+    return first.flatten().dot(second.flatten())
 
 
 @contextmanager

@@ -82,7 +82,7 @@ class Matching(Classifier):
 
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         assert regions is not None and self._extras is not None
-        features, mask, _ = regions
+        features, mask = regions
         present = features.new_ones(features.shape[:2], dtype=torch.bool) if mask is None else mask
         labels = torch.full_like(present, NO_MATCH, dtype=torch.long)
         if self.labels:

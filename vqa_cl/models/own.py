@@ -52,7 +52,7 @@ class Inputs:
     @cached_property
     def mask(self) -> Tensor:
         """(batch, regions): true for a real region, and false for padding."""
-        features, mask, _ = self._regions
+        features, mask = self._regions
         return features.new_ones(features.shape[:2], dtype=torch.bool) if mask is None else mask
 
     @cached_property

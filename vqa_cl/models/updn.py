@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import ModelTask
-from vqa_cl.models.batches import Batch, Grouping, Regions
+from vqa_cl.models.batches import Batch, Grouping, Regions, SharedRegions
 from vqa_cl.models.blind import Calibrated, rescale
 from vqa_cl.models.classifier import Output
 from vqa_cl.models.gru import QuestionEncoder
@@ -54,7 +54,8 @@ class UpDn(Calibrated):
     ) -> Output:
         assert regions is not None
         question = self.encoder(tokens, shift)
-        pooled = self._pool(self._query(question), regions, regions.grouping)
+        grouping = regions.grouping if isinstance(regions, SharedRegions) else None
+        pooled = self._pool(self._query(question), regions, grouping)
         joint = self.joint_question(question) * self.joint_image(pooled)
         return Output(self.classifier(joint), joint, question)
 
@@ -112,7 +113,7 @@ class UpDn(Calibrated):
     def _match(self, queries: Tensor, regions: Regions) -> Tensor:
         """The dot product of each query with each region's key: (images, questions, regions)."""
         layer, share = self.attention_regions, self.attention_dropout.p * self.training
-        features, mask, _ = regions
+        features, mask = regions
         if layer.in_int8 or not features.is_cpu:
             return queries @ self.attention_dropout(layer(features)).mT
         if mask is not None and queries.shape[1] == 1 and mask.sum() < mask.numel() / 2:

@@ -34,7 +34,7 @@ class GraphedLosses:
         self._replay: Any = None
 
     def __call__(self, batch: Batch) -> Tensor:
-        regions = (tensor for tensor in batch.regions or () if isinstance(tensor, Tensor))
+        regions = (tensor for tensor in batch.regions or () if tensor is not None)
         tensors = batch.tokens, batch.question_type, batch.targets, batch.samples, *regions
         with self._runtime.autocast(cached=False):
             if self._replay is None:

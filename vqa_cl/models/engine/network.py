@@ -159,7 +159,7 @@ class ExecutionEngine(Classifier):
         maps = regions.features.unflatten(1, (self.task.grid, -1))
         method = method_for(self.task.grid, self.settings.module_dim, maps.dtype)
         blocks, run, axis = self._blocks, SharedConvolutions(method), method.axis
-        first, _, second, _ = self.stem
+        first, second = (layer for layer in self.stem if isinstance(layer, nn.Conv2d))
         values: dict[int, Tensor] = {}
         for part in maps.split(STEMS_AT_ONCE):
             stems = run(second, run(first, part.movedim(0, axis).contiguous()).relu_()).relu_()
