@@ -26,7 +26,11 @@ def fused(function: F) -> F:
 
     @wraps(function)
     def run(*given: Any) -> Any:
-        return (compiled() if _fusing.get() else function)(*given)
+        if not _fusing.get():
+            return function(*given)
+        call = compiled()
+        with torch._dynamo.config.patch(suppress_errors=True):  # What fails runs as written.
+            return call(*given)
 
     return cast(F, run)
 
