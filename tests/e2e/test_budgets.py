@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import BLIND, TINY, TINY_AUTO, TINY_CLEVR, results_in, write_csv
+from helpers import BLIND, NO_DROPOUT, TINY, TINY_AUTO, TINY_CLEVR, results_in, write_csv
 from pyarrow import parquet
 from reports import Page, reported, rows
 
@@ -253,3 +253,10 @@ def test_the_default_curriculum_and_warmup_without_augmentation(cli, typed, name
         warmup,
     )
     assert results["settings"]["curriculum"]["_target_"].split(".")[2] == name
+
+
+@pytest.mark.parametrize("mixed", [True, False])
+def test_images_are_grouped_unless_the_curriculum_sorts(cli, mixed):
+    settings = *TINY, *NO_DROPOUT, "augment=none", "curriculum=tpcl", f"curriculum.mixed={mixed}"
+    one, four = (cli("train", *settings, f"train.per_image={n}").results["epochs"] for n in (1, 4))
+    assert (one[-1]["loss"] == pytest.approx(four[-1]["loss"], rel=1e-6)) != mixed

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any
 
 from vqa_cl import console
@@ -55,6 +56,7 @@ def entrant(settings: RunSettings, runtime: Runtime) -> Pretraining:
 
 
 def race(student: Pretraining, official: TrainSettings) -> dict[str, Any]:
+    import_module("torch._dynamo")  # The first optimiser would, and it takes seconds.
     baseline = _baseline_curve(student, official)
     watch = _Stopwatch(target=baseline[-1][1])
     with suppress(_Reached):

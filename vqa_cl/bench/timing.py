@@ -32,13 +32,13 @@ from vqa_cl.training.settings import TrainSettings
 from vqa_cl.training.steps import Trainer
 
 # Under the paper's sampling, a batch hardly ever has an image twice.
-SAMPLES_PER_IMAGE = {"updn_train": 1, "updn_shared": 32, "ecl_scoring": 32}
+SAMPLES_PER_IMAGE = {"updn_train": 1, "updn_shared": 4, "ecl_scoring": 32}
 # Batches in one timing of ours, and of the baseline.
 BATCHES = {
     "cpu": {
         "updn_train": (2, 1),
         "updn_shared": (2, 1),
-        "ecl_scoring": (40, 1),
+        "ecl_scoring": (20, 1),
         "engine_train": (2, 1),
     },
     "cuda": {

@@ -19,7 +19,7 @@ from vqa_cl.bench.settings import (
     VLM_JOBS,
     BenchConfig,
 )
-from vqa_cl.bench.timing import count_operations, run_job
+from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, count_operations, run_job
 from vqa_cl.bench.vlm import run_vlm_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS
 from vqa_cl.cli.commands import TrainConfig
@@ -37,7 +37,6 @@ from vqa_cl.training.settings import TrainSettings
 
 FORMAT = 1
 FILE_NAME = "bench.json"
-PER_IMAGE = 4  # As in conf/preset/custom.yaml.
 
 
 def work(job: Job[BenchConfig]) -> None:
@@ -61,7 +60,8 @@ def work(job: Job[BenchConfig]) -> None:
             config.workload, config.batch_size, runtime, config.repeats
         )
     if student:
-        document[RACE] = race(student, config.official)
+        document[RACE] = {"data": config.data or ["dataset=demo"], "seed": config.seed}
+        document[RACE] |= race(student, config.official)
     kinds = {runtime.precision: runtime.dtype} | ({"int8": torch.int8} if runtime.int8 else {})
     document["peak_rate"] = {name: peak_rate(runtime.device, kind) for name, kind in kinds.items()}
     folder.write_text(FILE_NAME, json.dumps(document, indent=1))
@@ -93,7 +93,7 @@ def _setting(name: str, config: BenchConfig) -> tuple[Callable[[], Network], Tra
     model, sizes = vars(config.model), config.workload
     if name != "engine_train":
         task = ModelTask([""] * sizes.answers, [""] * sizes.words, sizes.feature_width)
-        shared = PER_IMAGE if name == "updn_shared" else 1
+        shared = SAMPLES_PER_IMAGE[name] if name == "updn_shared" else 1
         return partial(UpDn, task, **model), TrainSettings(
             batch_size=config.batch_size, per_image=shared
         )
@@ -134,6 +134,7 @@ def show_race(found: Mapping[str, Any]) -> None:
     if found["speedup"]:
         ours = f"after {seconds['ours']:,.1f} s ({found['speedup']:.1f}x)"
     console.say(
-        f"The baseline ends at a hold-out accuracy of {found['accuracy']:.2f}. It first has that "
-        f"after {seconds['baseline']:,.1f} s, and ours {ours}."
+        f"On {' '.join(found['data'])}, the baseline ends at a hold-out accuracy of "
+        f"{found['accuracy']:.2f}. It first has that after {seconds['baseline']:,.1f} s, and "
+        f"ours {ours}."
     )

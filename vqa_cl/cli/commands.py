@@ -138,7 +138,8 @@ def _module(command: str) -> Any:
 
 def _work(command: str, job: Job[Any]) -> None:
     work = _module(command).work
-    with collecting_after(SELDOM if command == "predict" else OFTEN):  # That is mostly imports.
+    # `predict` spends most of its time on further imports.
+    with collecting_after(SELDOM if command == "predict" else OFTEN):
         work(job)
 
 

@@ -43,14 +43,12 @@ from vqa_cl.prepare.settings import GENERATORS
 from vqa_cl.runtime.process import is_out_of_memory, place_under_torchrun
 from vqa_cl.storage.trackers import TRACKERS
 
-# Where and how a run is kept. None of these changes a result by more than rounding.
+# Where and how a run is kept. None of these changes a result.
 HOUSEKEEPING = (
     "out",
     "cache",
     "resume",
     "control",
-    "compile",
-    "cuda_graphs",
     "resident_share",
     "save_minutes",
     *TRACKERS,

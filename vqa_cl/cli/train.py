@@ -54,9 +54,7 @@ CONTROL = "control"
 RANDOM = plugin_of(RandomSubset)["_target_"]
 CHANGEABLE = (
     "cache",
-    "compile",
     "control",
-    "cuda_graphs",
     "device",
     "precision",
     "resident_share",

@@ -120,6 +120,7 @@ class Curriculum(ABC):
 
     # If it is set, `Epoch.reference` has each sample's loss under a model that never saw it.
     reference_source: ReferenceSource | None = None
+    sorts = False  # Its order is not random. A user's curriculum is always taken to sort.
     sets_decay = False  # If so, its `Plan.lr_factors` take the place of the stage's decay.
     groups_answers = False  # If so, it needs a model with a fixed list of answers.
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]

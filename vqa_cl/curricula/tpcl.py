@@ -56,6 +56,7 @@ class TPCL(Curriculum):
         require_choice("curriculum.mixed", str(self.mixed).lower(), ("true", "false"))
         self.spreads: list[NDArray[np.float64]] = []  # Before each of the last five epochs.
         self.ranking: list[int] = []
+        self.sorts = not self.mixed
 
     def rounds_within(self, steps: int) -> int:
         return len(SHARES) * (len(WEIGHTS) + 1)

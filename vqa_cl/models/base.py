@@ -44,6 +44,7 @@ class Feed(ABC):
     """A set of samples, ready to be cut into one model's batches. Only that model looks inside."""
 
     per_image = 1  # So many neighbours in a batch may share their image.
+    streams = False  # Threads read its batches ahead.
 
     def __init__(self, samples: Samples, runtime: Runtime) -> None:
         self.samples, self.runtime = samples, runtime

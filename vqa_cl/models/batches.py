@@ -99,6 +99,7 @@ class RegionFeed(Feed):
             if self.store and runtime.on_gpu
             else None
         )
+        self.streams = bool(self.store) and runtime.on_gpu and self._features is None
 
     def gather(
         self,
@@ -154,9 +155,8 @@ class RegionFeed(Feed):
         if self.store is None:
             yield from (None for _ in batches)
             return
-        streamed = self.runtime.on_gpu and self._features is None
         read = self._on_host
-        for values, mask in read_ahead(read, batches) if streamed else map(read, batches):
+        for values, mask in read_ahead(read, batches) if self.streams else map(read, batches):
             features = self.runtime.send(values)
             if self._features is not None:
                 features = functional.embedding(features, self._features)

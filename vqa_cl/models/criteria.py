@@ -13,6 +13,7 @@ from vqa_cl.runtime.fusing import fused
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
+@fused
 def bce(logits: Tensor, targets: Tensor) -> Tensor:
     """Binary cross-entropy, summed over answers."""
     logits = logits.float()
@@ -29,7 +30,9 @@ def sparse_loss(logits: Tensor, answers: Tensor, scores: Tensor, softmax: bool) 
     if softmax:
         chosen = logits.log_softmax(dim=1).gather(1, answers)
         return -chosen.where(scores > 0, 0).mul(scores).sum(dim=1)
-    return functional.softplus(logits).sum(dim=1) - (logits.gather(1, answers) * scores).sum(dim=1)
+    # The two large terms go first, so that an easy sample's tiny loss keeps its digits.
+    large = logits.relu().sum(dim=1) - (logits.gather(1, answers) * scores).sum(dim=1)
+    return large + logits.abs().neg_().exp_().log1p_().sum(dim=1)
 
 
 def coarsened(criterion: Criterion, groups: Tensor, count: int) -> Criterion:

@@ -62,7 +62,8 @@ class QuestionEncoder(nn.Module):
         ((input_weight, state_weight, input_bias, state_bias),) = self.gru.all_weights
         inputs = functional.linear(words, input_weight, input_bias)
         weight, bias = state_weight.to(inputs.dtype), state_bias.to(inputs.dtype)
-        return _Steps.apply(inputs, weight, bias, active.tolist())[1:][order.argsort()]
+        last = _Steps.apply(inputs, weight, bias, active.tolist(), torch.is_grad_enabled())
+        return last[1:][order.argsort()]
 
 
 class _Steps(torch.autograd.Function):
@@ -73,7 +74,7 @@ class _Steps(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, active: list[int]
+        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, active: list[int], learns: bool
     ) -> Tensor:
         exact = torch.promote_types(inputs.dtype, torch.float32)
         states = inputs.new_empty(len(inputs), weight.shape[1], dtype=exact)
@@ -82,13 +83,14 @@ class _Steps(torch.autograd.Function):
             before[: len(state)], before[len(state) :] = state, state[0]
             of_state = torch.addmm(bias, before.to(weight.dtype), weight.T)
             state, *kept = _step(of_words, of_state, before)
-            if any(ctx.needs_input_grad):
+            if learns:
                 ctx.steps.append((before, of_state, *kept))
         ctx.active = active
         ctx.save_for_backward(states, weight)
         return state
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *given: Any) -> tuple[Tensor | None, ...]:
         (states, weight), (gradient,) = ctx.saved_tensors, given
         of_words, of_state = (weight.new_empty(len(states), len(weight)) for _ in range(2))
@@ -97,7 +99,7 @@ class _Steps(torch.autograd.Function):
             gradient, joined = gradient[: len(to_words)].clone(), gradient[len(to_words) :]
             gradient[0] += joined.sum(dim=0)
             gradient = _step_back(gradient, *kept, to_words, to_state).add_(to_state @ weight)
-        return of_words, of_state.T @ states.to(weight.dtype), of_state.sum(dim=0), None
+        return of_words, of_state.T @ states.to(weight.dtype), of_state.sum(dim=0), None, None
 
 
 @fused

@@ -45,23 +45,15 @@ class _Normalised(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, direction: Tensor, gain: Tensor) -> Tensor:
-        inverse = inner(direction, direction).rsqrt()
-        ctx.save_for_backward(direction, gain, inverse)
-        return direction * (gain * inverse)
+        ctx.save_for_backward(direction, gain)
+        return direction * (gain * inner(direction, direction).rsqrt())
 
     @staticmethod
     def backward(ctx: Any, *given: Any) -> tuple[Tensor, Tensor]:
-        (direction, gain, inverse), (gradient,) = ctx.saved_tensors, given
-        along, scale = inner(gradient, direction) * inverse, gain * inverse
-        found = _weighted_sum(
-            gradient.flatten(), scale, direction.flatten().detach(), -along * inverse * scale
-        )
-        return found.view_as(direction), along
-
-
-@fused
-def _weighted_sum(first: Tensor, of_first: Tensor, second: Tensor, of_second: Tensor) -> Tensor:
-    return (first * of_first).addcmul_(second, of_second)
+        (direction, gain), (gradient,) = ctx.saved_tensors, given
+        inverse = inner(direction, direction).rsqrt()
+        of_gain, scale = inner(gradient, direction) * inverse, gain * inverse
+        return (gradient * scale).addcmul_(direction, -of_gain * inverse * scale), of_gain
 
 
 def inner(first: Tensor, second: Tensor) -> Tensor:

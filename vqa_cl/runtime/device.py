@@ -107,12 +107,14 @@ class Runtime:
         """What changes a network's results by rounding, or by dropout's draws."""
         ranks = f" on {self.ranks.count} ranks" if self.ranks.count > 1 else ""
         exact = " deterministic=true" * (self.deterministic and self.device.type != "cpu")
-        return f"device={self.device.type} precision={self.precision}{exact}{ranks}"
+        forced = " compile=true" * (self.compile is True) + " cuda_graphs=true" * self.cuda_graphs
+        return f"device={self.device.type} precision={self.precision}{exact}{forced}{ranks}"
 
     def describe(self) -> dict[str, Any]:
         return {
             "device": self.device_name,
             "precision": self.precision,
+            "may_score_in_int8": self.int8 and bool(self.compile),
             "ranks": self.ranks.count,
             "vqa_cl": __version__,
             "python": platform.python_version(),

@@ -173,8 +173,8 @@ class Loop:
         )
         if number == 1 and reference and reference.cost:
             planned.record["reference"] = reference.cost
-        # Our curricula only shuffle, but the order of a user's may mean something.
-        if (most := self.trainer.per_image) > 1 and is_ours(type(self.curriculum)):
+        keeps_order = self.curriculum.sorts or not is_ours(type(self.curriculum))
+        if (most := self.trainer.per_image) > 1 and not keeps_order:
             rng = generator(self.stage.seed, f"{self.stage.name} images", number)
             planned.plan = side_by_side(planned.plan, self.trainer.feed.samples.image, most, rng)
         return planned

@@ -77,16 +77,18 @@ def plan_epoch(
 
 
 def side_by_side(plan: Plan, image: NDArray[np.int64], most: int, rng: np.random.Generator) -> Plan:
-    """The same samples in a random order of groups, each of up to `most` about one image.
+    """The same samples in groups of up to `most` about one image, none with a sample twice.
 
-    A sample that comes a second time does so after all have come once.
+    A group takes the place of one of its members, so each part of the round keeps its mix.
     """
     by_sample, lap = np.argsort(plan.order, kind="stable"), np.empty(len(plan.order), np.int64)
     lap[by_sample] = rank_among_equal_neighbours(plan.order[by_sample])
     key = lap * (image.max() + 1) + image[plan.order]
     places = np.argsort(key, kind="stable")
-    group = np.cumsum(rank_among_equal_neighbours(key[places]) % most == 0) - 1
-    places = places[np.argsort(lap[places] + rng.random(len(group))[group], kind="stable")]
+    starts = np.flatnonzero(rank_among_equal_neighbours(key[places]) % most == 0)
+    sizes = np.diff(starts, append=len(places))
+    of_groups = places[starts + rng.integers(sizes)]
+    places = places[np.argsort(of_groups.repeat(sizes), kind="stable")]
     weights = None if plan.weights is None else plan.weights[places]
     return replace(plan, order=plan.order[places], weights=weights)
 

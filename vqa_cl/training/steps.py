@@ -23,7 +23,8 @@ from vqa_cl.training.optimiser import Optimiser, planned_factor
 from vqa_cl.training.settings import RegularizerSettings, TrainSettings
 
 Losses = NDArray[np.float32]
-# Compiling repays its time over so many steps, each of so many samples times weights.
+# Compiling repays its time in a stage of many large steps. A step's size is its number of samples
+# times the network's number of weights.
 MANY_STEPS, LARGE_STEP = 1000, 4 * 10**9
 
 
@@ -53,13 +54,17 @@ class Trainer:
         self.network, self.objective = network, objective
         self.feed, self.settings = feed, settings
         regularizer = regularizer or RegularizerSettings()
-        self.per_image = settings.per_image if network.shares_images else 1
-        # CSS and a user's objective may work on each sample's regions, and in any way.
+        runtime, self.per_image = feed.runtime, settings.per_image if network.shares_images else 1
+        # CSS and a user's objective get the same batches, but with regions for each sample.
         is_simple = is_ours(type(objective)) and "contributions" not in objective.needs
-        feed.per_image, runtime = self.per_image if is_simple else 1, feed.runtime
-        repeats = is_simple and network.is_static and self.per_image == runtime.ranks.count == 1
-        captures = runtime.cuda_graphs and runtime.on_gpu and repeats
-        self._graphed = GraphedLosses(network, objective, runtime) if captures else None
+        feed.per_image = self.per_image if is_simple else 1
+        self._graphed = None
+        if runtime.cuda_graphs:
+            alone = runtime.on_gpu and runtime.ranks.count == 1 and not feed.streams
+            if alone and is_simple and network.is_static and self.per_image == 1:
+                self._graphed = GraphedLosses(network, objective, runtime)
+            else:
+                console.warn("This stage cannot have CUDA graphs; docs/gpus.md says which can.")
         # Batch normalisation refuses one sample, so a last batch that small joins the one before.
         self._needs_pairs = any(isinstance(layer, _BatchNorm) for layer in network.modules())
         network.add_dropout(regularizer.dropout)

@@ -12,7 +12,7 @@ from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.models.batches import CHUNK_SAMPLES, RegionFeed, Regions, read_ahead
 from vqa_cl.models.criteria import bce
-from vqa_cl.models.layers import relu_with_dropout_
+from vqa_cl.models.layers import _Normalised, relu_with_dropout_
 from vqa_cl.objectives.base import Objective
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
@@ -160,3 +160,9 @@ def test_the_gru_and_attention_give_the_gradients_of_torchs_own_layers():
         atol=1e-5,
         rtol=1e-5,
     )
+
+
+def test_weight_normalisation_has_the_right_first_and_second_derivatives():
+    given = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((3, 4), ())]
+    assert torch.autograd.gradcheck(_Normalised.apply, given)
+    assert torch.autograd.gradgradcheck(_Normalised.apply, given)

@@ -1,5 +1,6 @@
 """Compiled arithmetic, and scoring in int8."""
 
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import torch
 from helpers import random_samples, small_network
 
 from vqa_cl.curricula.base import Plan
-from vqa_cl.curricula.ecl import softmax_entropy
+from vqa_cl.curricula.ecl import lowest, softmax_entropy
 from vqa_cl.models.criteria import bce, cross_entropy, sparse_loss
 from vqa_cl.models.int8 import Int8Linear
 from vqa_cl.objectives.plain import Plain
@@ -86,3 +87,24 @@ def test_the_losses_equal_torchs_at_extreme_logits():
     torch.testing.assert_close(
         sparse_loss(logits, answers, scores, True), cross_entropy(logits, targets)
     )
+
+
+def test_the_easiest_samples_keep_their_order():
+    logits = torch.stack([torch.linspace(10, 20, 100), torch.full((100,), -30)], dim=1)
+    losses = sparse_loss(logits, torch.zeros(100, 1).long(), torch.ones(100, 1), False)
+    assert (losses.diff() < 0).all()
+
+
+def test_a_trained_network_ranks_alike_in_int8(tmp_path, monkeypatch):
+    monkeypatch.setattr("vqa_cl.models.layers.LEAST_WEIGHTS", 100)
+    monkeypatch.setattr("vqa_cl.models.classifier.fusing", lambda _: nullcontext())
+    monkeypatch.setattr("vqa_cl.runtime.device.can_compile", lambda _: True)
+    network, samples = small_network(), random_samples(tmp_path, region_counts=(5, 1, 3, 5))
+    trainer = Trainer(network, Plain(), network.feed(samples, ON_CPU), TrainSettings(lr=0.02))
+    trainer.train_on(Plan(np.tile(np.arange(len(samples)), 60)), "")
+    exact, rounded = (
+        network.score(network.feed(samples, replace(ON_CPU, compile=True, int8=on))).loss
+        for on in (False, True)
+    )
+    assert (exact != rounded).any()
+    assert (lowest(exact, 150) & lowest(rounded, 150)).sum() >= 148

@@ -20,12 +20,18 @@ RNG = np.random.default_rng(0)
 
 
 @given(st.lists(st.integers(0, 29)), st.integers(1, 5))
-def test_grouping_keeps_each_sample_with_its_weight_and_repeats_apart(order, most):
+def test_grouping_keeps_each_sample_with_its_weight(order, most):
     plan = Plan(np.array(order, np.int64), weights=np.array(order) / 30)
     found = side_by_side(plan, np.arange(30) % 4, most, RNG)
     assert sorted(found.order) == sorted(order)
     assert found.weights.tolist() == (found.order / 30).tolist()
-    assert {*found.order[: len({*order})]} == {*order}
+
+
+def test_repeated_samples_stay_spread_over_the_round_and_apart():
+    order = RNG.permutation([*range(9000), *range(1000), *range(1000)])
+    found = side_by_side(Plan(order), np.arange(9000) % 900, 4, RNG).order
+    np.testing.assert_allclose((found < 1000).reshape(10, -1).mean(axis=1), 3 / 11, atol=0.06)
+    assert (found[1:] == found[:-1]).mean() < 0.001
 
 
 def test_groups_are_whole_and_in_random_order():

@@ -31,7 +31,7 @@ RULES = (
     lambda found: next(iter(found), ""),
 )
 Case = tuple[str, bool]  # A wording, and whether the image has the object that it asks about.
-FEW_IMAGES = 128
+FEW_IMAGES = 128  # A list of candidates up to this long is kept for the second pass.
 DENIALS = ("no", "0")
 
 

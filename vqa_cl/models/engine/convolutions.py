@@ -79,7 +79,8 @@ class Winograd(Direct):
         for tile in range(self.tiles):
             line[:, tile, tile * cells : tile * cells + matrix.shape[1]] = matrix
         line = line[..., padding : padding + self.side]
-        # The second also puts the tiles of rows behind the points of columns.
+        # The second also reorders (row tile, column point) to (column point, row tile), so that
+        # all tiles of one point lie together.
         second = np.einsum("ptc,rs->prtsc", line, np.eye(self.tiles))
         both = line.reshape(-1, self.side), second.reshape(-1, self.tiles * self.side)
         return torch.tensor(both[0], dtype=dtype), torch.tensor(both[1], dtype=dtype)
