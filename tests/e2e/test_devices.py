@@ -100,3 +100,11 @@ def test_under_submitit_a_preempted_job_saves_is_requeued_and_goes_on(cli, submi
 def test_a_slurm_job_is_requeued_at_its_time_limit(cli, typed, count):
     shown = cli("train", "hydra/launcher=submitit_slurm", *typed, "--cfg=hydra").stdout
     assert f"max_num_timeout: {count}\n" in shown
+
+
+@pytest.mark.parametrize(("recipe", "allowed"), [("paper", False), ("auto", True)])
+def test_the_papers_method_never_scores_in_int8(cli, monkeypatch, recipe, allowed):
+    monkeypatch.setattr(devices, "_cpu_has", lambda instructions: instructions == "vnni")
+    assert (
+        cli("train", *SHORT, f"recipe={recipe}").results["runtime"]["may_score_in_int8"] == allowed
+    )

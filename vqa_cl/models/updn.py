@@ -116,8 +116,9 @@ class UpDn(Calibrated):
         features, mask = regions
         if layer.in_int8 or not features.is_cpu:
             return queries @ self.attention_dropout(layer(features)).mT
-        if mask is not None and queries.shape[1] == 1 and mask.sum() < mask.numel() / 2:
-            return self._match_unpadded(queries[:, 0], features, mask, share)
+        few_questions = self.training or queries.shape[1] == 1
+        if mask is not None and few_questions and mask.sum() < mask.numel() / 2:
+            return self._match_unpadded(queries, features, mask, share)
         weight, step = layer.weight, max(BLOCK_VALUES // features[0].numel(), 1)
         products = [
             relu_with_dropout_(functional.linear(block, weight, layer.bias), share) @ asked.mT
@@ -128,11 +129,11 @@ class UpDn(Calibrated):
     def _match_unpadded(
         self, queries: Tensor, features: Tensor, mask: Tensor, share: float
     ) -> Tensor:
-        """The same for one question an image, with keys for hardly any of the padding."""
+        """The same for a few questions an image, with keys for hardly any of the padding."""
         layer, count = self.attention_regions, int(mask.sum())
         places = (~mask).flatten().argsort(stable=True)[: count + -count % PACKED_ROWS]
         keys = functional.linear(features.flatten(0, 1)[places], layer.weight, layer.bias)
         asked = queries.index_select(0, places // mask.shape[1])
-        products = (relu_with_dropout_(keys, share) * asked).sum(dim=1, dtype=torch.float32)
-        logits = products.new_zeros(mask.numel()).index_copy(0, places, products)
-        return logits.view(len(mask), 1, -1) / (1 - share or 1)
+        products = (relu_with_dropout_(keys, share)[:, None] * asked).sum(2, dtype=torch.float32)
+        logits = products.new_zeros(mask.numel(), queries.shape[1]).index_copy(0, places, products)
+        return logits.unflatten(0, mask.shape).mT / (1 - share or 1)

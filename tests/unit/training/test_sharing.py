@@ -42,7 +42,7 @@ def test_groups_are_whole_and_in_random_order():
     assert (groups[1:, 0] == groups[:-1, 0]).mean() < 0.05
 
 
-@pytest.mark.parametrize("counts", [(5,) * 4, (5, 1, 3, 2)])
+@pytest.mark.parametrize("counts", [(5,) * 4, (5, 1, 3, 2), (9, 1, 1, 2)])
 def test_sharing_changes_no_step(tmp_path, counts):
     samples, start = random_samples(tmp_path, region_counts=counts), small_network()
     plan, found = side_by_side(Plan(np.arange(len(samples))), samples.image, 3, RNG), []
