@@ -13,7 +13,7 @@ model:
 train:
   epochs: 10
   batch_size: 128
-  per_image: ${by_recipe:1,4}
+  per_image: ${by_recipe:1,auto}
 finetune:
   batch_size: 128
   per_image: ${train.per_image}

@@ -124,7 +124,7 @@ def _ours(network: Network, feed: Feed, train: TrainSettings, trains: bool) -> T
 
     def run() -> None:
         # A new order each time, since a shape that was seen before can be cheaper than a new one.
-        plan = side_by_side(Plan(rng.permutation(size)), feed.samples.image, train.per_image, rng)
+        plan = side_by_side(Plan(rng.permutation(size)), feed.samples.image, trainer.per_image, rng)
         trainer.train_on(plan, "Training")
 
     return Timed(run, size)

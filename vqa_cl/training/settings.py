@@ -26,17 +26,24 @@ class TrainSettings:
     lr: float = 2e-3
     max_grad_norm: float | None = 0.25  # None does not clip.
     optimiser: str = "adamax"
-    per_image: int = 1  # So many samples of an image go into one batch, and share its projection.
+    per_image: Any = 1  # So many samples of an image go into one batch, and share its projection.
 
     def check(self, key: str) -> None:
         if self.epochs != "auto" or key == "finetune":
             require_number(f"{key}.epochs", self.epochs, 0, whole=True)
         require_number(f"{key}.batch_size", self.batch_size, 1)
-        require_number(f"{key}.per_image", self.per_image, 1, 256)
+        if self.per_image != "auto":
+            require_number(f"{key}.per_image", self.per_image, 1, 256, whole=True)
         require_number(f"{key}.lr", self.lr, 0, MAX_LR)
         if self.max_grad_norm is not None:
             require_number(f"{key}.max_grad_norm", self.max_grad_norm, 1e-9)
         require_choice(f"{key}.optimiser", self.optimiser, ("adamax", "adam", "adamw", "sgd"))
+
+    def samples_per_image(self, feature_width: int) -> int:
+        """Narrow features cost so little to project that sharing them would only be slower."""
+        if self.per_image == "auto":
+            return 4 if feature_width >= 512 else 1
+        return self.per_image
 
 
 @dataclass

@@ -54,7 +54,8 @@ class Trainer:
         self.network, self.objective = network, objective
         self.feed, self.settings = feed, settings
         regularizer = regularizer or RegularizerSettings()
-        runtime, self.per_image = feed.runtime, settings.per_image if network.shares_images else 1
+        runtime, per_image = feed.runtime, settings.samples_per_image(network.task.feature_width)
+        self.per_image = per_image if network.shares_images else 1
         # CSS and a user's objective get the same batches, but with regions for each sample.
         is_simple = is_ours(type(objective)) and "contributions" not in objective.needs
         feed.per_image = self.per_image if is_simple else 1

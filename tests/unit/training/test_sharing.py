@@ -66,3 +66,8 @@ def test_a_users_objective_gets_regions_for_each_sample(tmp_path):
     settings, order = TrainSettings(batch_size=50, per_image=4), np.argsort(samples.image)[:100]
     Trainer(network, Looking(), network.feed(samples, ON_CPU), settings).train_on(Plan(order), "")
     assert sizes == [50, 50]
+
+
+def test_auto_shares_only_wide_features():
+    settings = TrainSettings(per_image="auto")
+    assert [settings.samples_per_image(width) for width in (90, 2048)] == [1, 4]
