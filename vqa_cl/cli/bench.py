@@ -12,13 +12,7 @@ from vqa_cl import console
 from vqa_cl.bench.growth import growth_ratios
 from vqa_cl.bench.limit import peak_rate
 from vqa_cl.bench.race import entrant, race
-from vqa_cl.bench.settings import (
-    GROWTH,
-    JOBS,
-    RACE,
-    VLM_JOBS,
-    BenchConfig,
-)
+from vqa_cl.bench.settings import GROWTH, JOBS, RACE, VLM_JOBS, BenchConfig
 from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, count_operations, run_job
 from vqa_cl.bench.vlm import run_vlm_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS
@@ -78,14 +72,8 @@ def work(job: Job[BenchConfig]) -> None:
 def _first_stage(config: BenchConfig) -> RunSettings:
     """What `vqa-cl train` would do on the data that was named."""
     found: list[Job[TrainConfig]] = []
-    fixed = (
-        "augment=none",
-        "curriculum=none",
-        "holdout=auto",
-        "select=accuracy",
-        f"seed={config.seed}",
-    )
-    launch("train", TrainConfig, found.append, [*config.data, *fixed])
+    fixed = "augment=none", "curriculum=none", "holdout=auto", "select=accuracy"
+    launch("train", TrainConfig, found.append, [*config.data, *fixed, f"seed={config.seed}"])
     return replace(found[0].settings, cache=config.cache)
 
 

@@ -18,14 +18,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import Sampler
 
-from vqa_cl.curricula.base import (
-    Answers,
-    Curriculum,
-    Epoch,
-    Plan,
-    defines,
-    step_weights,
-)
+from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Plan, defines, step_weights
 from vqa_cl.data.conventions import AUTO
 from vqa_cl.data.questions import Record
 from vqa_cl.data.text import own_answer_class

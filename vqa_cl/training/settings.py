@@ -61,9 +61,7 @@ class RegularizerSettings:
 @dataclass
 class StageSettings(TrainSettings):
     steps: int | None = None  # A budget of optimiser steps, in place of `epochs`.
-    rounds: int | None = (
-        None  # How often the curriculum plans within it. None leaves it the choice.
-    )
+    rounds: int | None = None  # How often the curriculum plans within it. None is its choice.
     evaluations: int = 10  # How many of those rounds are evaluated, at most.
     warmup: float = 0.0  # The share of the stage over which the learning rate rises.
     decay: str = "none"  # How it then falls to 0: `linear`, `cosine` or `late`.

@@ -30,10 +30,7 @@ from vqa_cl.training.history import History
 from vqa_cl.training.loop import Loop
 from vqa_cl.training.rounds import Reference, Replay
 from vqa_cl.training.selection import Holdout, least_epochs, planned_epochs
-from vqa_cl.training.settings import (
-    RegularizerSettings,
-    StageSettings,
-)
+from vqa_cl.training.settings import RegularizerSettings, StageSettings
 from vqa_cl.training.steps import Trainer
 
 

@@ -56,7 +56,8 @@ class Trainer:
         regularizer = regularizer or RegularizerSettings()
         runtime, per_image = feed.runtime, settings.samples_per_image(network.task.feature_width)
         self.per_image = per_image if network.shares_images else 1
-        # CSS and a user's objective get the same batches, but with regions for each sample.
+        # CSS and a user's objective may read each sample's regions, and take gradients of their
+        # own. They get the same batches as the others, but none of the shortcuts below.
         is_simple = is_ours(type(objective)) and "contributions" not in objective.needs
         feed.per_image = self.per_image if is_simple else 1
         self._graphed = None
@@ -75,9 +76,8 @@ class Trainer:
         if not trained:
             raise UserError("The network has no parameter that requires a gradient.")
         is_large = settings.batch_size * sum(p.numel() for p in trained) >= LARGE_STEP
-        self._compiles = runtime.compiles(
-            network.is_static and is_large and planned_steps >= MANY_STEPS
-        )
+        is_long = network.is_static and is_large and planned_steps >= MANY_STEPS
+        self._compiles = is_simple and runtime.compiles(is_long)
         max_lrs = [limits.get(id(parameter), math.inf) for parameter in trained]
         self.optimiser = Optimiser(trained, settings, regularizer, max_lrs)
         if feed.runtime.ranks.count > 1:
