@@ -33,7 +33,8 @@ def trained_and_scored(start, samples, *runtimes):
 
 
 @pytest.mark.slow
-def test_compiling_changes_only_rounding_and_a_run_can_switch(tmp_path):
+def test_compiling_changes_only_rounding_and_a_run_can_switch(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "compiled"))
     if not (compiled := replace(ON_CPU, compile=True)).compiles(is_long=False):
         pytest.skip("needs a C++ compiler")
     given = small_network(dropout=0.3), random_samples(tmp_path)
