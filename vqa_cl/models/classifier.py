@@ -201,4 +201,8 @@ class Classifier(Network):
         encoded = torch.cat([self.encode(block) for block in blocks])
         images = feed.regions_of(chunk.images for chunk in chunks)
         for (index, questions, _, grouping), regions in zip(chunks, images, strict=True):
-            yield self.answer(encoded[questions], regions, grouping), index, has_share
+            yield (
+                self.answer(encoded.index_select(0, questions), regions, grouping),
+                index,
+                has_share,
+            )
