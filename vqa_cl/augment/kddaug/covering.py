@@ -20,6 +20,7 @@ from vqa_cl.data.nouns import IGNORED, Tagger
 from vqa_cl.data.questions import NO_ANSWER
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.models.matching import words_for
+from vqa_cl.runtime.process import SELDOM, collecting_after
 
 NEGATIVE_SHARE = 0.25  # Of a yes/no or number question's images, those that lack its objects.
 # A rule answers a wording once it was right on this share of at least so many training samples.
@@ -162,13 +163,14 @@ def mentioned_objects(originals: Sequence[Original], tagger: Tagger) -> dict[int
 
 def pair_without_labels(
     originals: Sequence[Original], tagger: Tagger, limit: int, rng: np.random.Generator
-) -> Iterator[Block]:
+) -> list[Block]:
     return pair_by_nouns(originals, ImageIndex(mentioned_objects(originals, tagger)), limit, rng)
 
 
+@collecting_after(SELDOM)  # It makes many objects and no garbage.
 def pair_by_nouns(
     originals: Sequence[Original], index: ImageIndex, limit: int, rng: np.random.Generator
-) -> Iterator[Block]:
+) -> list[Block]:
     """Each question on images that hold its nouns, with `limit` shared evenly among questions.
 
     There can be billions of candidates, so they are counted first and then drawn.
@@ -200,9 +202,8 @@ def pair_by_nouns(
         if (places := drawn.get(number)) is not None:
             skipped = asked[number] - np.arange(len(asked[number]))
             drawn[number] = images[places + skipped.searchsorted(places, side="right")]
-    for number, images in drawn.items():
-        question = originals[number]
-        yield Block(kind_of(question), question.text, question.question_type, images)
+    paired = ((originals[number], images) for number, images in drawn.items())
+    return [Block(kind_of(q), q.text, q.question_type, images) for q, images in paired]
 
 
 def kind_of(question: Original) -> str:
