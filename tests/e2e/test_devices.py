@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from helpers import ROOT, SUPPORT, TINY_CLEVR, assert_same_run
+from helpers import ROOT, SUPPORT, TINY_AUTO, TINY_CLEVR, assert_same_run
 from stopping import at_call
 from submitit.core.job_environment import JobEnvironment
 
@@ -108,3 +108,13 @@ def test_the_papers_method_never_scores_in_int8(cli, monkeypatch, recipe, allowe
     assert (
         cli("train", *SHORT, f"recipe={recipe}").results["runtime"]["may_score_in_int8"] == allowed
     )
+
+
+@pytest.mark.parametrize(("curriculum", "shared"), [("none", True), ("ecl", False)])
+def test_a_typed_precision_takes_no_cached_stage_that_may_have_scored_in_int8(
+    cli, monkeypatch, curriculum, shared
+):
+    monkeypatch.setattr(devices, "_cpu_has", lambda instructions: instructions == "vnni")
+    given = "train", *TINY_AUTO, "augment=originals", f"train.curriculum={curriculum}"
+    cli(*given)
+    assert ("train" in cli(*given, "precision=fp32").cached()) == shared

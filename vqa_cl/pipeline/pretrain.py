@@ -150,6 +150,8 @@ class Pretraining:
             stage.curriculum,
             _named_files(stage.curriculum, self.workspace.cache),
         ]
+        if self.workspace.runtime.int8 and stage.curriculum != plugin_of(Everything):
+            inputs["int8"] = True  # It may change what the curriculum chooses.
         if not stage.code().is_certain:
             console.say(
                 f"{stage.label}: not taken from the cache, since your code may have changed"
