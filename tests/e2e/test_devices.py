@@ -110,11 +110,14 @@ def test_the_papers_method_never_scores_in_int8(cli, monkeypatch, recipe, allowe
     )
 
 
-@pytest.mark.parametrize(("curriculum", "shared"), [("none", True), ("ecl", False)])
-def test_a_typed_precision_takes_no_cached_stage_that_may_have_scored_in_int8(
-    cli, monkeypatch, curriculum, shared
+@pytest.mark.parametrize(
+    ("curriculum", "exact"),
+    [("none", "precision=fp32"), ("ecl", "precision=fp32"), ("ecl", "compile=false")],
+)
+def test_a_run_without_int8_takes_no_cached_stage_that_may_have_scored_in_it(
+    cli, monkeypatch, curriculum, exact
 ):
     monkeypatch.setattr(devices, "_cpu_has", lambda instructions: instructions == "vnni")
     given = "train", *TINY_AUTO, "augment=originals", f"train.curriculum={curriculum}"
     cli(*given)
-    assert ("train" in cli(*given, "precision=fp32").cached()) == shared
+    assert ("train" in cli(*given, exact).cached()) == (curriculum == "none")
