@@ -150,7 +150,7 @@ class Pretraining:
             stage.curriculum,
             _named_files(stage.curriculum, self.workspace.cache),
         ]
-        if self.workspace.runtime.int8 and stage.curriculum != plugin_of(Everything):
+        if self.workspace.runtime.may_score_in_int8 and stage.curriculum != plugin_of(Everything):
             inputs["int8"] = True  # It may change what the curriculum chooses.
         if not stage.code().is_certain:
             console.say(

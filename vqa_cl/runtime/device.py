@@ -81,6 +81,10 @@ class Runtime:
         return bool(wanted) and can_compile(self.device)
 
     @property
+    def may_score_in_int8(self) -> bool:
+        return self.int8 and bool(self.compile)
+
+    @property
     def dtype(self) -> torch.dtype:
         return _DTYPES[self.precision]
 
@@ -114,7 +118,7 @@ class Runtime:
         return {
             "device": self.device_name,
             "precision": self.precision,
-            "may_score_in_int8": self.int8 and bool(self.compile),
+            "may_score_in_int8": self.may_score_in_int8,
             "ranks": self.ranks.count,
             "vqa_cl": __version__,
             "python": platform.python_version(),
