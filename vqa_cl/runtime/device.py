@@ -48,7 +48,7 @@ class Runtime:
         chosen = choose_device(device)
         int8 = precision == "auto" and chosen.type == "cpu" and _cpu_has("vnni")
         if precision == "auto":
-            precision = "bf16" if _has_bfloat16_hardware(chosen.type) else "fp32"
+            precision = "bf16" if has_bfloat16_hardware(chosen.type) else "fp32"
         return cls(chosen, precision, int8=int8)
 
     @classmethod
@@ -157,7 +157,7 @@ class Runtime:
 ON_CPU = Runtime(torch.device("cpu"), "fp32")
 
 
-def _has_bfloat16_hardware(device: str) -> bool:
+def has_bfloat16_hardware(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device == "cpu" and _cpu_has("avx512_bf16")

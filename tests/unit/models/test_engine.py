@@ -173,6 +173,8 @@ def test_winograds_method_gives_torchs_convolution_in_float32(side):
         assert (mine - expected).abs().max() < 3e-5 * expected.abs().max()
 
 
-def test_winograds_method_is_for_float32_and_many_channels():
+@pytest.mark.parametrize(("has", "wide"), [("vnni", Winograd), ("avx512_bf16", Direct)])
+def test_winograds_method_is_for_many_channels_on_a_cpu_without_bfloat16(monkeypatch, has, wide):
+    monkeypatch.setattr("vqa_cl.runtime.device._cpu_has", lambda asked: asked == has)
     cases = (128, torch.float32), (128, torch.bfloat16), (16, torch.float32)
-    assert [type(method_for(14, *case)) for case in cases] == [Winograd, Direct, Direct]
+    assert [type(method_for.__wrapped__(14, *case)) for case in cases] == [wide, Direct, Direct]

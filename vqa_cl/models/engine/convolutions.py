@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_cl.runtime.device import has_bfloat16_hardware
+
 # Winograd's method evaluates polynomials at these points and at infinity. With more of them it
 # would take fewer products, and lose more digits.
 POINTS = (0, 1, -1, 2, -0.5, 0.5)
@@ -132,10 +134,16 @@ def _powers(points: int, terms: int) -> NDArray[np.float64]:
 
 @cache
 def method_for(side: int, channels: int, dtype: torch.dtype) -> Direct:
-    """Bfloat16 has too few digits for Winograd's."""
+    """Bfloat16 has too few digits for Winograd's.
+
+    CPUs that have bfloat16 do without it in float32 too. On AMD's, torch runs plain products at
+    under half the rate of convolutions, which costs more than the method saves.
+    """
+    if dtype == torch.bfloat16 or has_bfloat16_hardware("cpu"):
+        return Direct()
     method = Winograd(side, dtype)
     saves = LEAST_SAVING * sum(method.products(channels)) <= 9 * side**2 * channels
-    return method if saves and dtype != torch.bfloat16 else Direct()
+    return method if saves else Direct()
 
 
 class SharedConvolutions:
