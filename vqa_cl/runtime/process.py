@@ -73,8 +73,9 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Torch then asks for huge pages.
         library = ctypes.CDLL(None)
-        library.mallopt(MMAP_THRESHOLD, 32 * 2**20)
-        library.mallopt(TRIM_THRESHOLD, 256 * 2**20)
+        library.mallopt(MMAP_THRESHOLD, 32 * 2**20)  # The most that an older glibc accepts.
+        library.mallopt(MMAP_THRESHOLD, 256 * 2**20)  # Enough for a batch of UpDn's features.
+        library.mallopt(TRIM_THRESHOLD, 2**30)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
