@@ -13,6 +13,7 @@ from stopping import at_call
 from submitit.core.job_environment import JobEnvironment
 
 from vqa_cl.errors import UserError
+from vqa_cl.models.classifier import Classifier
 from vqa_cl.runtime import device as devices
 from vqa_cl.runtime import ranks
 
@@ -121,3 +122,18 @@ def test_a_run_without_int8_takes_no_cached_stage_that_may_have_scored_in_it(
     given = "train", *TINY_AUTO, "augment=originals", f"train.curriculum={curriculum}"
     cli(*given)
     assert ("train" in cli(*given, exact).cached()) == (curriculum == "none")
+
+
+def test_reference_losses_are_never_scored_in_int8(cli, monkeypatch):
+    monkeypatch.setattr(devices, "_cpu_has", lambda instructions: instructions == "vnni")
+    allowed, score = [], Classifier.score
+
+    def watched(network, feed, *more):
+        allowed.append(feed.runtime.int8)
+        return score(network, feed, *more)
+
+    monkeypatch.setattr(Classifier, "score", watched)
+    reducible = "curriculum=reducible", "curriculum.reference_epochs=1", "train.steps=2"
+    done = cli("train", *TINY_AUTO, "augment=none", *reducible)
+    assert done.results["runtime"]["may_score_in_int8"]
+    assert allowed[:2] == [False, False]  # One pass for each half.
