@@ -136,7 +136,7 @@ def _powers(points: int, terms: int) -> NDArray[np.float64]:
 def method_for(side: int, channels: int, dtype: torch.dtype) -> Direct:
     """Bfloat16 has too few digits for Winograd's.
 
-    CPUs that have bfloat16 do without it in float32 too. On AMD's, torch runs plain products at
+    CPUs that have bfloat16 do without it in float32 too. On a Zen 5, torch runs plain products at
     under half the rate of convolutions, which costs more than the method saves.
     """
     if dtype == torch.bfloat16 or has_bfloat16_hardware("cpu"):
