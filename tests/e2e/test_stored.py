@@ -1,12 +1,13 @@
 """What the releases stored opens today. tests/stored/make.py has made the archives."""
 
 import json
+import shlex
 import tarfile
 
 import pytest
 import torch
 import yaml
-from helpers import ROOT, results_in
+from helpers import ROOT, results_in, weights_in
 
 from vqa_cl.cli import main
 from vqa_cl.cli.commands import TrainedConfig
@@ -30,6 +31,9 @@ def jobs_in(path):
 JOBS = {release: jobs_in(path) for release, path in ARCHIVES.items()}
 RUNS = [(release, name) for release, (runs, _) in JOBS.items() for name in runs]
 ROUNDING = 1e-4  # Another CPU than the one that stored them rounds in another way.
+
+# Today's rules give these other samples: another pool, order, metric or vocabulary.
+CANNOT_RESUME = {"in_finetune", "robust", "ids", "lists", "options", "ties", "chinese"}
 
 
 @pytest.fixture
@@ -55,13 +59,22 @@ def upgrade(path):
     path.write_text(text.replace("task.architecture.answers", "len(task.vocabulary.answers)"))
 
 
-def assert_same_course(ours, theirs):
-    ours, theirs = (results_in(folder)["epochs"] for folder in (ours, theirs))
+def own_data(folder, name):
+    """The folder that a run was trained in is gone."""
+    root = [f"dataset.root={folder / name}"] if (folder / name).exists() else []
+    return [*root, "cache=cache"]
+
+
+def assert_same_course(ours, theirs, stage="train"):
+    ours, theirs = (
+        [epoch for epoch in results_in(folder)["epochs"] if epoch["stage"] == stage]
+        for folder in (ours, theirs)
+    )
     for key in ("trained_on", "loss"):
         assert [e[key] for e in ours] == pytest.approx([e[key] for e in theirs], rel=ROUNDING)
 
 
-@pytest.mark.parametrize(("release", "name"), RUNS)
+@pytest.mark.parametrize(("release", "name"), [run for run in RUNS if run[1] not in CANNOT_RESUME])
 def test_a_stopped_run_goes_on_and_a_finished_one_opens(folder, release, name, capsys):
     whole, stopped, settings = folder / "whole" / name, folder / "stopped" / name, JOBS[release][0]
     again = ["train", f"resume={stopped}", "cache=empty"]
@@ -73,25 +86,29 @@ def test_a_stopped_run_goes_on_and_a_finished_one_opens(folder, release, name, c
     assert "Resuming" in capsys.readouterr().out
     assert_same_course(stopped, whole)
 
-    if has_tables := (folder / name).exists():
-        document = torch.load(whole / "model.pt")  # As if it had been trained in this folder.
-        document["dataset"]["root"] = str(folder / name)
-        torch.save(document, whole / "model.pt")
-    assert main(["eval", f"checkpoint={whole}", "out=scored", "cache=cache"]) == 0
-    scored, stored = (results_in(at)["metrics"] for at in (folder / "scored", whole))
-    assert (scored == stored) == (name != "lists")  # Those are no longer taken for votes.
-    if has_tables:
+    assert main(["eval", f"checkpoint={whole}", *own_data(folder, name), "out=scored"]) == 0
+    assert results_in(folder / "scored")["metrics"] == results_in(whole)["metrics"]
+    if (folder / name).exists():
         assert main(["train", f"resume={whole}", "cache=empty"]) == 0
         assert "finished already" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("release", ["41edcd2"])
-def test_an_old_checkpoint_reads_other_files_by_todays_rules(folder, capsys):
-    command = ["eval", "checkpoint=whole/plain", "cache=cache"]
-    assert main([*command, "dataset.root=plain", "out=scored"]) == 0
-    assert results_in(folder / "scored")["metrics"] == results_in(folder / "whole/plain")["metrics"]
-    assert main([*command, "dataset.root=ties", "out=refused"]) == 2
-    assert "dataset.columns." in capsys.readouterr().err
+@pytest.mark.parametrize(("release", "name"), [run for run in RUNS if run[1] in CANNOT_RESUME])
+def test_a_run_that_would_get_other_samples_goes_on_from_its_weights(folder, name, capsys):
+    stopped = folder / "stopped" / name
+    record = json.loads((stopped / "run.json").read_text()) | {"started_in": str(folder)}
+    (stopped / "run.json").write_text(json.dumps(record))
+    assert main(["train", f"resume={stopped}", "cache=cache"]) == 2
+    offered = shlex.split(capsys.readouterr().err.rpartition("vqa-cl train ")[2])
+    choice = ["dataset.columns.answer=answer", "dataset.columns.image=image"]
+    more = ["cache=cache", "device=cpu", *(choice if name == "ties" else [])]
+    short = ["finetune.epochs=1", "finetune.lr=0", "augment.teacher=self"]
+    assert main(["train", *offered, *more, *short]) == 0
+    (saved,) = [word.partition("=")[2] for word in offered if word.startswith("model.checkpoint")]
+    continued = folder / "stopped" / f"{name}_continued"
+    torch.testing.assert_close(weights_in(continued), torch.load(saved)["weights"])
+    assert find_runs([folder / "whole" / name])[0][0].results["metrics"]
+    assert main(["eval", f"checkpoint=whole/{name}", *own_data(folder, name), *more, "out=o"]) == 0
 
 
 @pytest.mark.parametrize("release", JOBS)
@@ -112,13 +129,12 @@ def test_a_stopped_run_is_refused_once_its_data_has_changed(folder, capsys):
 
 
 @pytest.mark.parametrize("release", JOBS)
-def test_a_sweep_finds_its_runs_and_its_prepared_data(folder, release, capsys):
+def test_a_sweep_finds_its_runs(folder, release, capsys):
     sweep = command(JOBS[release][1])
     assert main(sweep) == 0
     assert capsys.readouterr().out.count("finished already") == 4
     single = [setting for setting in sweep if setting != "-m" and "," not in setting]
     assert main([*single, "seed=1", "control=false", "out=sweep/new"]) == 0
-    assert results_in(folder / "sweep/new")["stages"]["prepare"]["cached"]
     # The new run's pool is found with other nouns, so it is not averaged with the old ones.
     groups, _ = group_runs(find_runs([folder / "sweep"])[0])
     names = sorted(group.name for group in groups)

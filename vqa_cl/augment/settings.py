@@ -78,7 +78,6 @@ class AugmentSettings:
     paraphrase: ParaphraseSettings = field(default_factory=ParaphraseSettings)
     clip: ClipSettings = field(default_factory=ClipSettings)
     file: Path | None = None  # The pickle of augment=official.
-    as_stored: list[str] | None = None  # Set only by storage/migrations.py.
 
     def __post_init__(self) -> None:
         if not isinstance(self.method, dict):

@@ -1,7 +1,6 @@
 """`vqa-cl eval`"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -15,10 +14,10 @@ from vqa_cl.models.vlm.network import VLM
 from vqa_cl.models.vlm.settings import VLMSettings
 from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
 from vqa_cl.plugins import TARGET
-from vqa_cl.prepare.settings import DatasetSettings, IndexedExtractorSettings
+from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.reporting import terminal
 from vqa_cl.storage.checkpoint import Checkpoint, open_checkpoint
-from vqa_cl.storage.migrations import upgraded_settings
+from vqa_cl.storage.migrations import upgraded_dataset
 from vqa_cl.storage.run_folder import RunFolder
 
 
@@ -44,11 +43,10 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     Pictures go through the checkpoint's extractor or detector in either case.
     """
     typed = job.settings.dataset.to_plain()
-    trained = checkpoint.dataset and upgraded_settings({"dataset": checkpoint.dataset})["dataset"]
+    trained = checkpoint.dataset and upgraded_dataset(checkpoint.dataset)
     chosen = typed if "dataset" in job.choices or not trained else trained
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
     merged |= {key: trained[key] for key in ("detector", "detector_size") if key in trained}
-    merged["as_stored"] = trained.get("as_stored", False)
     merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
     merged["columns"] = dict(chosen.get("columns", {}))
     keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]
@@ -56,13 +54,11 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
         merged |= {"features": None, "images": None}
     for *parents, name in (key for key in keys if key[0] != "reader"):
         _section(merged, parents)[name] = _section(typed, parents)[name]
+    if ["extractor", "stage"] in keys:
+        merged["extractor"]["index"] = None
     if merged["features"] and ["detector"] not in keys:
         merged["detector"] = None
-    dataset = DatasetSettings.from_plain(merged)
-    if dataset.as_stored and merged["root"] != trained["root"]:  # Other files get today's rules.
-        extractor = IndexedExtractorSettings(**merged["extractor"])
-        return replace(dataset, as_stored=False, extractor=extractor)
-    return dataset
+    return DatasetSettings.from_plain(merged)
 
 
 def _section(settings: dict[str, Any], path: Sequence[str]) -> dict[str, Any]:

@@ -2,16 +2,16 @@
 
 import json
 import os
-import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from vqa_cl import console
 from vqa_cl.cli.commands import TrainConfig
-from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors, typed_settings
+from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors
+from vqa_cl.cli.resuming import how_to_go_on, require_resumable, resume_command, resumed_job
 from vqa_cl.cli.tries import tuned
 from vqa_cl.curricula.random import RandomSubset
 from vqa_cl.errors import UserError, some
@@ -22,7 +22,7 @@ from vqa_cl.evaluation.results import (
     last_stage,
     needs_control,
 )
-from vqa_cl.files import flattened, read_versioned
+from vqa_cl.files import read_versioned
 from vqa_cl.pipeline.parts import runtime_of, stages_of
 from vqa_cl.pipeline.run import changed_inputs, run
 from vqa_cl.pipeline.stored import completed, unread_model_keys
@@ -32,7 +32,6 @@ from vqa_cl.runtime.device import Runtime
 from vqa_cl.runtime.process import is_out_of_memory, stop_at_once
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import MODEL_FILES
-from vqa_cl.storage.migrations import upgraded_settings
 from vqa_cl.storage.run_folder import (
     CONFIG_FILE,
     FINDINGS,
@@ -46,22 +45,12 @@ from vqa_cl.storage.run_folder import (
     has_progress,
     occupied,
 )
-from vqa_cl.storage.trackers import TRACKERS, Trackers
+from vqa_cl.storage.trackers import Trackers
 from vqa_cl.storage.workspace import Workspace
 from vqa_cl.storage.writing import WriteError
 
 CONTROL = "control"
 RANDOM = plugin_of(RandomSubset)["_target_"]
-CHANGEABLE = (
-    "cache",
-    "control",
-    "device",
-    "precision",
-    "resident_share",
-    "save_minutes",
-    *TRACKERS,
-)
-S = TypeVar("S")
 
 
 def work(job: Job[TrainConfig]) -> None:
@@ -80,6 +69,9 @@ def _train_one(job: Job[TrainConfig]) -> None:
     if unread := sorted(ignored & {*job.overridden}):
         hint = " Its own settings are +model.network.NAME=VALUE." * bool(config.model.plugin)
         console.warn(f"This network does not read {some(unread)}.{hint}")
+    stopped = RunRecord.load(job.out) if has_progress(job.out) else None
+    if stopped:
+        require_resumable(job.out, stopped)
     try:
         with stop_at_once():
             finish(job, runtime)
@@ -89,6 +81,10 @@ def _train_one(job: Job[TrainConfig]) -> None:
             command = resume_command(job.out, job.plain, runtime.ranks.count)
             console.stderr.print(f"To go on with this run: {command}")
         raise
+    except UserError as error:
+        if stopped is None:
+            raise
+        raise UserError(f"{error}{how_to_go_on(job.out, stopped)}") from error
     runtime.ranks.disconnect_at_exit()
 
 
@@ -104,8 +100,6 @@ def _is_same(*both: dict[str, Any]) -> bool:
     first, second = map(completed, both)
     for settings in (first, second):
         settings |= dict.fromkeys(HOUSEKEEPING)
-        settings["dataset"]["as_stored"] = None
-        settings["augment"]["as_stored"] = settings["augment"]["as_stored"] or None
     return first == second
 
 
@@ -119,21 +113,10 @@ def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
     choices = job.choices | ({"model": "checkpoint"} if start else {})
     earlier = RunRecord.load(job.out)
     copied = earlier.control_of if earlier else None
-    job = _as_stored(job, upgraded_settings(earlier.settings)) if earlier else job
     record = RunRecord(job.plain, choices, str(Path.cwd()), runtime.arithmetic, copied, job.typed)
     _train(job, record, runtime)
     if job.settings.control:
         _train_control(job, record, runtime)
-
-
-def _as_stored(job: Job[TrainConfig], earlier: dict[str, Any]) -> Job[TrainConfig]:
-    """The first command of a run from an earlier release goes on with that run's data and pool."""
-    for name, marked in (("augment", []), ("dataset", True)):
-        if earlier[name]["as_stored"] == marked:
-            section: Any = {name: replace(getattr(job.settings, name), as_stored=marked)}
-            plain = job.plain | {name: job.plain[name] | {"as_stored": marked}}
-            job = replace(job, settings=replace(job.settings, **section), plain=plain)
-    return job
 
 
 def _train(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
@@ -224,46 +207,3 @@ def _train_control(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -
     )
     settings = replace(job.settings, curriculum=curriculum)
     _train(replace(job, settings=settings, out=job.out / CONTROL), record, runtime)
-
-
-@contextmanager
-def resumed_job(schema: type[S], arguments: Sequence[str]) -> Iterator[Job[S]]:
-    """The block runs in the folder that the run was started in, so relative paths hold."""
-    typed = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
-    out = Path(typed.pop("resume")).expanduser().absolute()
-    if (record := RunRecord.load(out)) is None:
-        raise UserError(
-            f"resume={out} has no {RUN_FILE}, so no run was started there. To go on with a "
-            "sweep, give its command again with the same out."
-        )
-    for key, target in _targets(record.settings):
-        if typed.pop(key, None) != target and not target.startswith("vqa_cl."):
-            raise UserError(
-                f"This run imports {target}, and a run folder alone never makes vqa-cl run code. "
-                f"If you trust it, add {key}={target}."
-            )
-    if fixed := [key for key in typed if key not in CHANGEABLE]:
-        raise UserError(
-            f"A resumed run keeps its settings, so leave {fixed[0]} out. Only "
-            f"{', '.join(CHANGEABLE)} can change."
-        )
-    if "cache" in typed:
-        typed["cache"] = str(Path(typed["cache"]).expanduser().absolute())
-    here = Path.cwd()
-    os.chdir(record.started_in if Path(record.started_in).is_dir() else here)
-    try:
-        settings, plain = typed_settings(schema, upgraded_settings(record.settings) | typed)
-        yield Job(settings, out, record.choices, ["resume"], plain, typed=record.typed)
-    finally:
-        os.chdir(here)
-
-
-def resume_command(out: Path, settings: dict[str, Any], ranks: int) -> str:
-    program = f"torchrun --standalone --nproc-per-node={ranks} -m vqa_cl" if ranks > 1 else "vqa-cl"
-    foreign = [f"{k}={name}" for k, name in _targets(settings) if not name.startswith("vqa_cl.")]
-    arguments = [f"resume={out}", *foreign, *["control=true"] * settings["control"]]
-    return f"{program} train {shlex.join(arguments)}"
-
-
-def _targets(settings: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(key, str(v)) for key, v in flattened(settings).items() if key.endswith("._target_")]

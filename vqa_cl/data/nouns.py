@@ -103,7 +103,7 @@ def _mend(tagged: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
         yield word, tag
 
 
-def tag_with_spacy(texts: Sequence[str], wordnet: bool = True) -> Iterator[list[Noun]]:
+def tag_with_spacy(texts: Sequence[str]) -> Iterator[list[Noun]]:
     """The tagger of the official code."""
     spacy = import_extra("spacy", "spacy", "augment.tagger=spacy")
     try:
@@ -115,7 +115,7 @@ def tag_with_spacy(texts: Sequence[str], wordnet: bool = True) -> Iterator[list[
     documents = (spacy.tokens.Doc(model.vocab, words=text.split()) for text in texts)
     for document in model.pipe(documents):
         nouns = (word for word in document if word.pos_ in ("NOUN", "PROPN"))
-        yield [Noun(w.i, lemma(w.text) if wordnet else w.lemma_.lower()) for w in nouns]
+        yield [Noun(w.i, lemma(w.text)) for w in nouns]
 
 
 TAGGERS = {"textblob": tag_with_textblob, "spacy": tag_with_spacy}

@@ -85,7 +85,7 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
         kind, others = model.kind.vocabulary_type, [s.questions for s in data.splits.values()]
         known = kind.tokens_beyond_training(train, others, glove.vectors)
         vocabulary = kind.of(train, answers, known)
-        vocabulary = vocabulary if settings.dataset.as_stored else vocabulary.for_scripts_of(train)
+        vocabulary = vocabulary.for_scripts_of(train)
     if start and vocabulary.is_open:  # A model that writes can learn the new data's answers.
         start.network.task = ModelTask(vocabulary.answers, [], spellings=vocabulary.spellings)
         given = given._replace(start=(start := replace(start, vocabulary=vocabulary)))

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from vqa_cl import console
-from vqa_cl.data.conventions import AUTO, BY_VOTES
+from vqa_cl.data.conventions import AUTO
 from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
@@ -283,8 +283,6 @@ def _set_metrics(
     """Gives each split its metric, and drops what its benchmark does not score. In place."""
     for name, table in questions.items():
         is_scored = not (trains and name == TRAIN)
-        if settings.as_stored and trains and table.conventions.metric not in BY_VOTES:
-            questions[name] = table = table.scored_by("vqa")  # The stored run started with that.
         if settings.metric == AUTO and is_scored:
             require_clear_metric(table, f"split {name}")
         if settings.metric not in (AUTO, table.conventions.metric):

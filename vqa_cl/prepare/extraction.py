@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -190,7 +189,8 @@ def extract_store(
 
     The regions are the objects that `detector` finds, or else the cells of a feature map.
     """
-    grid = asdict(settings) | {"backbone": cache.model_key(settings.backbone)}
+    backbone = cache.model_key(settings.backbone)
+    grid = {"backbone": backbone, "stage": settings.stage, "size": settings.size}
     inputs = {
         "version": STORE_VERSION,
         "pictures": pictures_key(paths, cache),

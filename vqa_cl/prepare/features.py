@@ -34,7 +34,7 @@ from vqa_cl.prepare.extraction import (
     feature_level,
     write_label_names,
 )
-from vqa_cl.prepare.settings import DatasetSettings, ExtractorSettings, IndexedExtractorSettings
+from vqa_cl.prepare.settings import DatasetSettings, ExtractorSettings
 from vqa_cl.storage.cache import Entry, NotCached, StageCache
 from vqa_cl.storage.writing import WriteError
 from vqa_cl.synthetic import export
@@ -94,7 +94,9 @@ def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, l
 def extractor_of(settings: DatasetSettings, cache: StageCache) -> ExtractorSettings:
     """With timm's own index as its `stage`."""
     asked = settings.extractor
-    if settings.as_stored or settings.detector or isinstance(asked, IndexedExtractorSettings):
+    if asked.index is not None:
+        return replace(asked, stage=asked.index)
+    if settings.detector:
         return asked
     inputs = {"level": asked.stage, "of": cache.model_key(asked.backbone)}
     return replace(asked, stage=cache.fact(inputs, lambda: feature_level(asked)))

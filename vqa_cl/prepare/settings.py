@@ -27,14 +27,13 @@ class ExtractorSettings:
     backbone: str = "resnet101.tv_in1k"
     stage: int = 4  # A ResNet's stem is 0 and its last stage 4. See `feature_level`.
     size: int = 224  # Pictures are resized to this square.
+    index: int | None = None  # timm's own number for a level, in place of `stage`.
 
     def __post_init__(self) -> None:
         require_number("dataset.extractor.stage", self.stage, 0)
         require_number("dataset.extractor.size", self.size, 32, 2048)
-
-
-class IndexedExtractorSettings(ExtractorSettings):
-    """Its `stage` is timm's own index, as in a checkpoint of an earlier release."""
+        if self.index is not None:
+            require_number("dataset.extractor.index", self.index, 0)
 
 
 class DetectorSettings(NamedTuple):
@@ -69,7 +68,6 @@ class DatasetSettings:
     benchmark: str = AUTO  # A name or a YAML file. Likewise just `benchmark`.
     label_noise: float = 0.0  # The share of the training answers that is made wrong.
     noise_seed: int = 0
-    as_stored: bool = False  # Set for what an earlier release stored; see `storage.migrations`.
 
     def __post_init__(self) -> None:
         require_choice("dataset.layout", self.layout, LAYOUTS)
@@ -106,7 +104,7 @@ class DatasetSettings:
     @property
     def naming(self) -> Naming:
         named = {field: name for field, name in asdict(self.columns).items() if name}
-        return Naming(named, benchmark_named(self.benchmark), self.train_split, self.as_stored)
+        return Naming(named, benchmark_named(self.benchmark), self.train_split)
 
     @property
     def detection(self) -> DetectorSettings | None:

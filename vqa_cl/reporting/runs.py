@@ -62,7 +62,6 @@ _LOCATIONS = (
     "dataset.features",
     "dataset.images",
     "augment.clip.images",
-    "dataset.as_stored",
 )
 _COSTS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "steps": itemgetter("steps"),
@@ -147,7 +146,6 @@ class Run(Scored):
             and setup.get("augment.method", NONE) in ("kddaug", "official", NONE)
             and (setup["select"], setup["dataset.shift"]) == ("last", NONE)
             and not any(map(setup.get, _AMENDMENTS))
-            and setup.get("augment.as_stored") in (None, "[]")
             and setup.get("augment.pool", "paper") == "paper"
             and setup.get("augment.teacher.method", "lmh") == "lmh"
             and not self.curriculum.get("curriculum.within_kind")

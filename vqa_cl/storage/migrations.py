@@ -1,4 +1,4 @@
-"""Brings what the releases c201947 and 41edcd2 stored to today's form.
+"""Brings what the releases c201947, 41edcd2 and f427cb7 stored to today's form.
 
 A new setting needs nothing here, as long as its default in the dataclass changes no result.
 """
@@ -27,26 +27,27 @@ _RUBI, _ECL = "vqa_cl.objectives.rubi.RUBi", "vqa_cl.curricula.ecl.ECL"
 _HARDEX, _CSS = "vqa_cl.curricula.hardex.HardExamples", "vqa_cl.objectives.css."
 _RANDOM = "vqa_cl.curricula.random.RandomSubset"
 _EVEN_HARDEX: dict[str, Any] = {"tau": None, "tau_decay": 0.8, "schedule": "even"}
+_POOL_OPTIONS = ("balance", "mask_targets")
 # The only fields that c201947 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
 _PLAIN_NAMES |= {"questiontype", "answertype"}
 
 
 def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
-    """Says in today's settings what a stored run did, so that it goes on as it started.
-
-    `dataset.as_stored` keeps how its tables were read, its words whole, and a ViT's block.
-    `augment.as_stored` keeps its pool: TextBlob's singulars and not WordNet's, the rules before
-    they were matched to the official code, and those of two former options that it lists.
-    """
+    """Says in today's settings what a stored run did, as far as they can."""
     settings = deepcopy(stored)
     if "dataset" in settings:
-        settings["dataset"].setdefault("as_stored", "benchmark" not in settings["dataset"])
-    if "amended" in settings or "model" not in settings:
+        settings["dataset"] = upgraded_dataset(settings["dataset"])
+    if "model" not in settings:
         return settings
     augment = settings["augment"]
-    options = [name for name in ("balance", "mask_targets") if augment.pop(name, False)]
-    augment["as_stored"] = options if augment["method"] == "kddaug" else None
+    options = _former_options(augment)
+    for name in ("as_stored", *_POOL_OPTIONS):
+        augment.pop(name, None)
+    if options:  # No run that can be typed today has the same settings.
+        augment["pool"] = " and ".join(options)
+    if "amended" in settings:
+        return settings
     augment["paraphrase"].setdefault("filter", False)
     settings["holdout_by"] = "images"
     settings["curriculum"] = _upgraded_curriculum(settings["curriculum"], augment)
@@ -56,6 +57,53 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
         if (objective := settings[section].get("objective", {})).get(TARGET) == _RUBI:
             objective["loss"] = "sigmoid"
     return settings
+
+
+def upgraded_dataset(stored: dict[str, Any]) -> dict[str, Any]:
+    """Before f427cb7, `extractor.stage` was timm's own index. For a ResNet it still is."""
+    dataset = deepcopy(stored)
+    is_earlier = dataset.pop("as_stored", "benchmark" not in dataset)
+    extractor = dataset.get("extractor")
+    if is_earlier and extractor and "resnet" not in extractor["backbone"]:
+        extractor["index"] = extractor["stage"]
+    return dataset
+
+
+def _former_options(augment: dict[str, Any]) -> list[str]:
+    """Those of 41edcd2 that shaped a run's pool, and are gone."""
+    if augment["method"] != "kddaug":
+        return []
+    return augment.get("as_stored") or [name for name in _POOL_OPTIONS if augment.get(name)]
+
+
+def _has_former_pool(settings: dict[str, Any]) -> bool:
+    """Before f427cb7, KDDAug found other nouns, and two of its rules differed."""
+    if "model" not in settings or settings["augment"]["method"] != "kddaug":
+        return False
+    return "amended" not in settings or settings["augment"].get("as_stored") is not None
+
+
+def why_it_cannot_resume(settings: dict[str, Any], stages: Sequence[str]) -> str:
+    """For a stopped run that has saved these `stages`. Empty if its settings tell of no reason.
+
+    Whether its files are still read in the same way is checked when a stage goes on.
+    """
+    options = _former_options(settings["augment"])
+    if options:
+        return f"it set augment.{options[0]}, which no longer exists"
+    if _has_former_pool(settings) and "finetune" in stages:
+        return "it was fine-tuning on a pool that KDDAug now makes by other rules"
+    return ""
+
+
+def settings_for_its_answers(settings: dict[str, Any]) -> list[str]:
+    """What a new run needs to find the answers that a stored one learnt.
+
+    Before f427cb7 options were not read, so a letter was the answer itself.
+    """
+    dataset = settings["dataset"]
+    is_earlier = dataset.get("as_stored", "benchmark" not in dataset)
+    return ["dataset.columns.options=none"] if is_earlier and dataset["root"] else []
 
 
 def _upgraded_curriculum(curriculum: Plugin, augment: dict[str, Any]) -> Plugin:
@@ -89,6 +137,8 @@ def upgrade_results(document: dict[str, Any]) -> None:
         for given in document["warnings"]
     ]
     settings = document["settings"]
+    if _has_former_pool(settings):  # The report sets such runs apart from today's.
+        settings["augment"]["rules"] = "earlier"
     for stage in ("train", "finetune"):
         default = settings.get("model", {}).get("objective", {}) if stage == "train" else {}
         objective = default | settings.get(stage, {}).get("objective", {})
@@ -175,7 +225,7 @@ def first_to_read_alike(reading: Reading) -> int | None:
             return None  # These rows were numbered, and so kept their order.
         del taken[0]["question_id"]
     metric = reading.conventions.metric
-    if (metric not in BY_VOTES and not fields.naming.as_stored) or fields.naming.benchmark:
+    if metric not in BY_VOTES or fields.naming.benchmark:
         return None
     names = {name for file in taken for name in file.values()}
     if len(taken) == 2:

@@ -1,7 +1,6 @@
 """The `teacher` and `augment` stages: KDDAug's pairs get their targets."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.stored import describe_kinds, enough_targets, load_targets, save_targets
 from vqa_cl.augment.teachers.base import SELF, Labelled, Teacher, own_teacher
-from vqa_cl.augment.teachers.two_branch import TwoBranch
 from vqa_cl.data.questions import NO_ANSWER
 from vqa_cl.data.samples import Samples, soft_targets
 from vqa_cl.evaluation.baselines import holdout_scores
@@ -60,15 +58,11 @@ class KDDAug:
     def pool(self, student: Checkpoint) -> Samples:
         teacher = self._checked(self._teacher_of(student), student)
         self.summary |= {"teacher_name": teacher.name, "teacher": self._accuracy(teacher)}
-        masked = "mask_targets" in (self._settings.as_stored or ())
-        if isinstance(teacher, TwoBranch):
-            teacher = replace(teacher, masked=masked)
         inputs = {
             "version": VERSION,
             "pairs": self._pairs_key,
             "teacher": teacher.key,
             "top_k": self._settings.top_k,
-            "masked": masked,
         }
         entry = self._workspace.entry(
             "augment", "augment", inputs, partial(self._label, teacher), joint=True
@@ -119,9 +113,8 @@ class KDDAug:
         def label(chosen: Pairs, top_k: int | None) -> Labelled:
             initial = chosen.initial_targets(originals).renamed(ours.answers, teacher.answers)
             samples = partial(chosen.samples, train, targets=initial)
-            given = initial.scores.max(axis=1) > 0
-            if self._settings.as_stored is None:  # Officially, also a paraphrase of no answer.
-                given |= chosen.source != NO_ANSWER
+            # In the official code, a paraphrase of a question without an answer has one too.
+            given = (initial.scores.max(axis=1) > 0) | (chosen.source != NO_ANSWER)
             return teacher.label(samples, initial, given, top_k)
 
         if (top_k := self._settings.top_k) == "auto":

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from vqa_cl.augment.kddaug.clip import Clip, Judge
 from vqa_cl.augment.kddaug.covering import (
     Covering,
     mentioned_objects,
-    pair_by_nouns,
     pair_without_labels,
 )
 from vqa_cl.augment.kddaug.originals import (
@@ -25,7 +24,7 @@ from vqa_cl.augment.kddaug.originals import (
     confident_detections,
     distinct_questions,
 )
-from vqa_cl.augment.kddaug.pairs import Block, Pairs, balanced_pairs, share_out
+from vqa_cl.augment.kddaug.pairs import Block, Pairs, share_out
 from vqa_cl.augment.kddaug.paraphrases import (
     NO_MODEL,
     embed_questions,
@@ -114,14 +113,14 @@ class PairSearch:
             make = self._covering if settings.pool == "covering" else self._by_rules
             make(originals, paraphrases, reseed(self.seed, "pair")).save(folder)
 
-        is_drawn = settings.max_pairs or settings.as_stored or settings.pool == "covering"
+        is_drawn = settings.max_pairs or settings.pool == "covering"
         inputs = {
             "version": PAIR_VERSION,
             "questions": self.data.question_keys[TRAIN],
             "features": self.data.feature_keys[TRAIN],
             "answers": self.vocabulary.answers_key,
             "paraphrases": neighbors and neighbors.key,
-            "settings": [settings.pool, settings.tagger, settings.max_pairs, settings.as_stored],
+            "settings": [settings.pool, settings.tagger, settings.max_pairs],
             "layout": self.data.asked.layout,
             "seed": self.seed if is_drawn or not by_labels else None,
         }
@@ -132,7 +131,7 @@ class PairSearch:
 
     @property
     def _tagger(self) -> Tagger:
-        return partial(TAGGERS[self.settings.tagger], wordnet=self.settings.as_stored is None)
+        return TAGGERS[self.settings.tagger]
 
     def _detections(self) -> Detections:
         if not (self.by_labels and (names := self.data.labels.names)):
@@ -159,21 +158,16 @@ class PairSearch:
         """Under a cap, memory follows the cap and not the number of candidates."""
         settings, train, most = self.settings, self.data.train.questions, self.settings.max_pairs
         limit, found = most or UNLABELLED_PAIRS_PER_QUESTION * len(train), self._detections()
-        first_only = self.data.asked.layout == "vqa_v2" and settings.as_stored is None
+        first_only = self.data.asked.layout == "vqa_v2"
         rules = Rules(originals, found, self.vocabulary, settings.min_color_count, first_only)
-        balance, listed = "balance" in (settings.as_stored or ()), list[Block]()
+        listed: list[Block] = []
         if not found:
             listed += pair_without_labels(originals, self._tagger, limit, rng)
-        elif balance:
-            others = [q for q in originals if q.answer_type == "other"]
-            listed += pair_by_nouns(others, rules.index, limit // 3, rng)
 
         def blocks() -> Iterable[Block]:
             return chain(rules.all_pairs() if found else (), listed, paraphrases)
 
         types = train.question_type.names
-        if balance:
-            return balanced_pairs(blocks, types, most, rng)
         if not most:
             return Pairs.from_blocks(blocks(), types)
         return Pairs.drawn(blocks, types, lambda sizes: share_out(sizes, most, rng), rng)

@@ -16,15 +16,12 @@ from vqa_cl.models.criteria import bce
 from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.objectives.lmh import LMH
 
-FITTING_MASS = 0.99
-
 
 @dataclass
 class TwoBranch(Teacher):
     """One network with LMH's branch, which works with the priors of `train`."""
 
     train: Split
-    masked: bool = False  # For a stored run that had `augment.mask_targets=true`.
 
     @cached_property
     def _ensemble(self) -> LMH:
@@ -41,8 +38,7 @@ class TwoBranch(Teacher):
         (member,), ensemble = self.members, self._ensemble
         assert isinstance(member.network, Classifier)
         feed = member.network.feed(replace(pairs(member.vocabulary), targets=initial), self.runtime)
-        allowed = fitting_answers(ensemble.prior) if self.masked else None
-        return label_pairs(feed, has_initial, member.network, ensemble, top_k, allowed)
+        return label_pairs(feed, has_initial, member.network, ensemble, top_k)
 
 
 def distilled_targets(
@@ -65,12 +61,8 @@ def label_pairs(
     teacher: Classifier,
     ensemble: LMH,
     top_k: int | None,
-    allowed: Tensor | None = None,
 ) -> Labelled:
-    """Each pair's `top_k` largest targets. The feed's own targets are the initial answers.
-
-    `allowed` is (question types, answers), and false where a target must be 0.
-    """
+    """Each pair's `top_k` largest targets. The feed's own targets are the initial answers."""
     answers, given = len(teacher.task.answers), feed.runtime.put(has_initial)
 
     def reduce(output: Output, index: Tensor) -> list[Tensor]:
@@ -79,8 +71,6 @@ def label_pairs(
         ood_logits = output.logits.float()
         id_logits = ood_logits + ensemble.bias_logits(output.joint, question_type)
         dense = distilled_targets(id_logits, ood_logits, reference, given[index])
-        if allowed is not None:
-            dense = dense * (allowed[question_type] | (initial > 0))
         scores, kept = dense.topk(min(top_k or answers, answers))
         changed = initial.gather(1, kept[:, :1])[:, 0] < initial.amax(dim=1)
         distance = (dense - initial).abs().sum(dim=1)
@@ -90,13 +80,3 @@ def label_pairs(
     kept, scores, mass, dropped, changed, distance = teacher.infer(feed, "Labelling", reduce)
     moved = movement(changed[has_initial], distance[has_initial])
     return Labelled(Targets(kept, scores), float(dropped.sum() / max(mass.sum(), 1e-9)), moved)
-
-
-def fitting_answers(prior: Tensor) -> Tensor:
-    """Each question type's commonest training answers, up to 99% of its targets.
-
-    An LMH teacher has not learnt which answers fit a question, since its bias branch knew that.
-    """
-    falling, order = prior.sort(dim=1, descending=True, stable=True)
-    needed = falling.cumsum(dim=1) - falling < FITTING_MASS * prior.sum(dim=1, keepdim=True)
-    return torch.zeros_like(needed).scatter(1, order, needed)

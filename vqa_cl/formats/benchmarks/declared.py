@@ -57,9 +57,6 @@ class Naming:
     columns: Mapping[str, str] = field(default_factory=dict)
     benchmark: Benchmark | None = None  # None goes by each file's fields.
     train_split: str | None = None
-    # For what an earlier release stored: the first of two columns counts, a plain table's `id` and
-    # `options` do not, and a training table is not divided.
-    as_stored: bool = False
 
 
 @cache

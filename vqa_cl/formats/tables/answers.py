@@ -58,7 +58,7 @@ def _has_no_scores(cell: object) -> bool:
 def options_of(fields: Fields) -> list[list[str]]:
     """From a list, from a mapping by letter, or from columns such as A, B or option_1, option_2."""
     names = sorted((n for n in fields.table.names if _OPTION.fullmatch(squashed(n))), key=squashed)
-    if fields.naming.as_stored or not (fields.find("options") or len(names) > 1):
+    if not (fields.find("options") or len(names) > 1):
         return [[]] * len(fields.table)
     cells, found = fields.cells("options"), []
     if "options" not in fields.taken:

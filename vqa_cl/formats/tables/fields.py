@@ -148,7 +148,7 @@ class Fields:
         if not (found := self.candidates(field, vague=vague)):
             return None
         first, *others = [n for n in found if any(map(is_filled, self.table.cells(n)))] or found
-        if not (self.naming.as_stored or all(self._agree(field, first, o) for o in others)):
+        if not all(self._agree(field, first, other) for other in others):
             raise self.tie(field, [first, *others])
         self.taken[field], self._also[field] = first, others
         return first
@@ -195,8 +195,7 @@ class Fields:
         if field == "question_id":  # Under another name it may be an image's or a patient's.
             cells = [*self.table.cells(name)]
             distinct = {str(cell) for cell in cells if is_filled(cell)}
-            is_plain = self.naming.as_stored and kind_of(self.table.path) in ("csv", "jsonl")
-            return _last(name) == "questionid" or (len(distinct) == len(cells) and not is_plain)
+            return _last(name) == "questionid" or len(distinct) == len(cells)
         if field == "answer":  # lmms-eval's `submission` is the guess, and `target` may be a name.
             is_name = name == "target" and all(c in ("answer", "answers") for c in self.head(name))
             return not (is_name or name.startswith("submission."))

@@ -116,7 +116,7 @@ def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[
     name = (naming.train_split or training_split([*splits])).lower()
     others = [paths for stem, paths in tables if not _USUAL.fullmatch(stem)]
     others.sort(key=lambda paths: KINDS.index(kind_of(paths[0])))
-    for paths in others if name not in splits else [splits[name].paths] * (not naming.as_stored):
+    for paths in others if name not in splits else [splits[name].paths]:
         parts, stem = _parts_in(paths, naming), _stem(paths[0])
         rest = {other: source for other, source in splits.items() if _stem(source.paths[0]) != stem}
         has_training = (own := training_split(parts)) in parts
