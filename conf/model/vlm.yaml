@@ -6,6 +6,7 @@ defaults:
 
 model:
   network: vlm
+  plain_by_default: true
 dataset:
   min_answer_count: 1
 train:

@@ -14,7 +14,7 @@ from stopping import killed_at
 from tiny_vlms import FAMILIES, QUESTIONS, save_data, save_model
 
 from vqa_cl.bench.plain_vlm import plain_answers, plain_loss
-from vqa_cl.data.vocabulary import OpenVocabulary
+from vqa_cl.data.open_vocabulary import OpenVocabulary
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.vlm.network import VLM
 from vqa_cl.prepare.dataset import prepare_questions

@@ -12,8 +12,9 @@ import torch
 from vqa_cl.curricula.base import Epoch
 from vqa_cl.data.programs import MODULES
 from vqa_cl.data.questions import Questions, Record
-from vqa_cl.data.samples import Samples, Split, Targets
+from vqa_cl.data.samples import Samples, Split
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
+from vqa_cl.data.targets import Targets
 from vqa_cl.data.vocabulary import ProgramVocabulary
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.engine.network import ExecutionEngine

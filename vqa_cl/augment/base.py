@@ -1,6 +1,5 @@
 """What fine-tuning takes from any kind of augmentation, and how a user's own is run."""
 
-import json
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,17 +8,20 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vqa_cl import console
+from vqa_cl.augment.changed import renewed
 from vqa_cl.augment.stored import describe_kinds
 from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Questions, Record
 from vqa_cl.data.samples import Samples, Split
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.files import digest
-from vqa_cl.formats.own import checked_records
+from vqa_cl.formats.own import checked_records, records_key
 from vqa_cl.plugins import TARGET, Plugin, build_plugin, class_name
 from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.checkpoint import Checkpoint
@@ -65,18 +67,20 @@ class OwnAugmentation:
         started, source = time.perf_counter(), f"{plugin[TARGET]}.augment"
         rng = reseed(seed, "augment")
         method: Augmentation = build_plugin("augment.method", plugin, Augmentation)
-        made = checked_records(method.augment(train.questions.records(), rng), source)
-        # A changed record still carries its original's id and types, so those are made anew.
-        records = [Record(n, r.image, r.question, r.answers) for n, r in enumerate(made)]
+        originals, whole = train.questions.records(), vocabulary.reads_whole_rows
+        made = checked_records(method.augment([*originals], rng), source, whole)
+        records = renewed(made, originals)
         questions = Questions.from_records(records, source, train.questions.conventions)
         if not questions.annotated:
             raise UserError(f"The questions of {source} have no answers to learn from.")
-        held = train.questions.image.names
-        rows = train.rows[locate_images(questions.image.names, held, "the training set")]
-        samples = Split(questions, train.store, rows).samples(vocabulary)
-        corrupted = train.questions.corrupted if isinstance(method, Originals) else None
+        samples = Split(questions, train.store, _rows_in(train, questions)).training_samples(
+            vocabulary
+        )
+        corrupted = None
+        if isinstance(method, Originals):
+            corrupted = train.training_samples(vocabulary).corrupted
         self._pool = replace(samples, pixels=train.pixels, corrupted=corrupted)
-        unknown = int((~samples.targets.scores.any(axis=1)).sum())
+        unknown = 0 if whole else int((~samples.targets.scores.any(axis=1)).sum())
         if unknown == len(samples):
             raise UserError(f"None of the answers of {source} is one that the model can give.")
         if unknown:
@@ -84,15 +88,22 @@ class OwnAugmentation:
                 f"{unknown:,} of the {len(samples):,} questions of {source} have no answer that "
                 "the model can give, so they teach it to give none."
             )
-        kinds = Counter(questions.answer_type[:].tolist())
+        kinds = Counter(questions.answer_type[questions.training_rows].tolist())
         self.seen = [Seen("model", marks_of(questions))]
         self.summary: dict[str, Any] = {
             "pool": len(samples),
             "kinds": dict(kinds),
-            "key": digest(json.dumps(records)),
+            "key": digest(records_key(records)),
         }
         console.say(f"{class_name(plugin)}: {len(samples):,} samples ({describe_kinds(kinds)})")
         workspace.record("augment", started)
 
     def pool(self, student: Checkpoint) -> Samples:
         return self._pool
+
+
+def _rows_in(train: Split, questions: Questions) -> NDArray[np.int64]:
+    """Where each of the questions' images is. A row of text alone takes any place."""
+    held = train.questions.image.names
+    names = [held[0] if name.startswith(NO_PICTURE) else name for name in questions.image.names]
+    return train.rows[locate_images(names, held, "the training set")]

@@ -9,8 +9,8 @@ import numpy as np
 from vqa_cl import console
 from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.augment.stored import LEAST_TOP_K, describe_kinds, load_targets, save_targets
+from vqa_cl.data.columns import Column
 from vqa_cl.data.image_keys import locate_images
-from vqa_cl.data.questions import Column
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.text import derive_question_type
 from vqa_cl.data.vocabulary import Vocabulary

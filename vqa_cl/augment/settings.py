@@ -29,7 +29,7 @@ class TeacherSettings:
         require_number("augment.teacher.members", self.members, 1, 100)
         require_number("The number of augment.teacher.networks", len(self.networks), 1)
         if self.epochs is not None:
-            require_number("augment.teacher.epochs", self.epochs, int(self.networks != ["vlm"]))
+            require_number("augment.teacher.epochs", self.epochs, 0)
         if self.checkpoint and self.method == "self":
             raise UserError("Set augment.teacher=self or augment.teacher.checkpoint, not both.")
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.samples import Targets
+from vqa_cl.data.targets import Targets
 
 MUCH_MASS, MUCH_UNKNOWN_MASS = 0.05, 0.01
 # top_k=auto keeps this share of the mass, with at least so many targets and at most so many bytes.

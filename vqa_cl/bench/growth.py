@@ -21,8 +21,8 @@ from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, Timed, median_rates
 from vqa_cl.bench.workload import TARGETS_PER_SAMPLE, random_pool
 from vqa_cl.curricula.base import Epoch
 from vqa_cl.curricula.ecl import ECL
+from vqa_cl.data.columns import Column
 from vqa_cl.data.nouns import Noun
-from vqa_cl.data.questions import Column
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.updn import UpDn
@@ -64,7 +64,9 @@ def _passes(
     answers = [str(number) for number in range(workload.answers)]
     task = ModelTask(answers, [""] * workload.words, WIDTH)
     network = UpDn(task, hidden=2 * WIDTH, word_dim=WIDTH).to(runtime.device)
-    teaching = ObjectiveTask(network.joint_width, Vocabulary([], answers), pool.as_split(answers))
+    teaching = ObjectiveTask(
+        network.traits.joint_width, Vocabulary([], answers), pool.as_split(answers)
+    )
     ensemble, feed = LMH(teaching, 0).to(runtime.device), network.feed(pool, runtime)
     trainer = Trainer(network, Plain(), feed, TrainSettings(batch_size=batch_size))
     originals, has_initial = _random_questions(size, rng), np.ones(size, bool)

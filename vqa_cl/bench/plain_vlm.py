@@ -1,16 +1,12 @@
 """A vision-language model as transformers' own examples run it: one question at a time."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 
-from vqa_cl.formats.pictures import open_picture
 
-
-def _inputs(model: Any, processor: Any, path: Path, prompt: str, *answers: str) -> Any:
-    picture = open_picture(path)
+def _inputs(model: Any, processor: Any, picture: Any, prompt: str, *answers: str) -> Any:
     if processor.chat_template:
         asked = [{"type": "image", "image": picture}, {"type": "text", "text": prompt}]
         turns = [{"role": "user", "content": asked}]
@@ -24,23 +20,23 @@ def _inputs(model: Any, processor: Any, path: Path, prompt: str, *answers: str) 
 
 @torch.no_grad()
 def plain_answers(
-    model: Any, processor: Any, paths: Sequence[Path], prompts: Sequence[str], most_tokens: int
+    model: Any, processor: Any, pictures: Iterable[Any], prompts: Sequence[str], most_tokens: int
 ) -> list[str]:
     said = []
-    for path, prompt in zip(paths, prompts, strict=True):
-        inputs = _inputs(model.eval(), processor, path, prompt)
+    for picture, prompt in zip(pictures, prompts, strict=True):
+        inputs = _inputs(model.eval(), processor, picture, prompt)
         (tokens,) = model.generate(**inputs, max_new_tokens=most_tokens, do_sample=False)
         start = inputs["input_ids"].shape[1] if processor.chat_template else 1
         said.append(processor.decode(tokens[start:], skip_special_tokens=True).strip())
     return said
 
 
-def plain_loss(model: Any, processor: Any, path: Path, prompt: str, answer: str) -> Any:
+def plain_loss(model: Any, processor: Any, picture: Any, prompt: str, answer: str) -> Any:
     """The model's own, on all tokens after the prompt."""
-    inputs = _inputs(model, processor, path, prompt, answer)
+    inputs = _inputs(model, processor, picture, prompt, answer)
     if processor.chat_template:
         labels = inputs["input_ids"].clone()
-        labels[:, : _inputs(model, processor, path, prompt)["input_ids"].shape[1]] = -100
+        labels[:, : _inputs(model, processor, picture, prompt)["input_ids"].shape[1]] = -100
     else:
         labels = processor(text=answer, return_tensors="pt")["input_ids"].to(model.device)
     return model(**inputs, labels=labels).loss

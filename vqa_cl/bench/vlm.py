@@ -12,8 +12,9 @@ from vqa_cl import console
 from vqa_cl.bench.plain_vlm import plain_answers, plain_loss
 from vqa_cl.bench.settings import VLMWorkload
 from vqa_cl.curricula.base import Plan
+from vqa_cl.data.open_vocabulary import OpenVocabulary
 from vqa_cl.data.samples import Samples
-from vqa_cl.data.vocabulary import OpenVocabulary
+from vqa_cl.data.written import PICTURE
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.vlm.network import VLM
@@ -40,17 +41,21 @@ def run_vlm_job(
         task = ModelTask(vocabulary.answers, [], spellings=vocabulary.spellings)
         network = VLM(task, frozen=not trains, **settings).to(runtime.device)
         feed, rows = network.feed(samples, runtime), np.arange(len(samples))
-        paths, questions, answers, _ = feed.asked(rows)
-        model, processor = network.model, network.chat.processor
-        prompts = [*map(network.chat.asked, questions)]
-        plain_answers(
-            model, processor, paths[:1], prompts[:1], 1
-        )  # Neither side pays for the first call.
+        lessons = [feed.asking.lesson(feed.written, row) for row in range(len(rows))]
+        if any(len(lesson) > 2 or len(lesson[0].pictures) != 1 for lesson in lessons):
+            raise UserError("The plain loop takes single questions about one picture each.")
+        keys = [lesson[0].pictures[0] for lesson in lessons]
+        prompts = [lesson[0].text.lstrip(PICTURE) for lesson in lessons]
+        answers = [lesson[-1].text for lesson in lessons]
+        model, processor = network.model, network.form.processor
+        # Neither side pays for the first call.
+        plain_answers(model, processor, [feed.picture(keys[0])], prompts[:1], 1)
 
         def plain_epoch() -> None:
             trained = [p for p in network.train().parameters() if p.requires_grad]
             optimiser = torch.optim.AdamW(trained, TRAINING.lr)
-            for row, sample in enumerate(zip(paths, prompts, answers, strict=True), start=1):
+            each = zip(map(feed.picture, keys), prompts, answers, strict=True)
+            for row, sample in enumerate(each, start=1):
                 plain_loss(model, processor, *sample).backward()
                 if row % TRAINING.batch_size == 0 or row == len(rows):
                     optimiser.step()
@@ -62,18 +67,18 @@ def run_vlm_job(
             )
         else:
             ours = _timed(lambda: network.predict(feed, name))
-        most = network.settings.max_new_tokens
+        most = network.reply_limit(feed)
         with runtime.autocast():
             plain = _timed(
                 plain_epoch
                 if trains
-                else lambda: plain_answers(model, processor, paths, prompts, most)
+                else lambda: plain_answers(model, processor, map(feed.picture, keys), prompts, most)
             )
     found = {
         "samples_per_second": {"baseline": len(rows) / plain[0], "ours": len(rows) / ours[0]},
         "speedup": plain[0] / ours[0],
         "questions": len(rows),
-        "pictures": len({*paths}),
+        "pictures": len({*keys}),
     }
     return found if trains else found | {"same_answers": int((np.array(ours[1]) == plain[1]).sum())}
 
@@ -82,7 +87,7 @@ def _samples(
     workload: VLMWorkload, cache: StageCache, trains: bool
 ) -> tuple[Samples, OpenVocabulary]:
     dataset = DatasetSettings(root=workload.root, images=workload.images)
-    data = prepare_questions(dataset, cache, with_train=trains)
+    data = prepare_questions(dataset, cache, with_train=trains, reader=OpenVocabulary)
     split = data.train if trains else next(iter(data.evaluation.values()))
     vocabulary = OpenVocabulary([], sorted(split.questions.majority.names))
     samples = split.samples(vocabulary)

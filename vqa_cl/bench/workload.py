@@ -6,8 +6,9 @@ import numpy as np
 
 from vqa_cl.bench.settings import WorkloadSettings
 from vqa_cl.data.programs import ARITY, CATEGORY_OF, MODULES, from_prefix, split_module
-from vqa_cl.data.samples import Samples, Targets
+from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
+from vqa_cl.data.targets import Targets
 from vqa_cl.data.vocabulary import QUESTION_LENGTH, ProgramVocabulary
 
 USES_PER_QUESTION, TARGETS_PER_SAMPLE = 20, 64

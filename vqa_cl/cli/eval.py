@@ -6,11 +6,8 @@ from typing import Any
 
 from vqa_cl.cli.commands import EvalConfig
 from vqa_cl.cli.launch import Job
-from vqa_cl.data.vocabulary import OpenVocabulary
 from vqa_cl.errors import UserError
-from vqa_cl.models.base import ModelTask
 from vqa_cl.models.settings import own_values
-from vqa_cl.models.vlm.network import VLM
 from vqa_cl.models.vlm.settings import VLMSettings
 from vqa_cl.pipeline.evaluate import evaluate_checkpoint, evaluate_file
 from vqa_cl.plugins import TARGET
@@ -32,9 +29,7 @@ def model_for(job: Job[Any]) -> Checkpoint | None:
         typed = {key: value for key, value in own.items() if key in keys}
         named = network if network and isinstance(network, dict) else typed
         return open_checkpoint(config.checkpoint, config.official, named)
-    if network != VLM.name:
-        return None
-    return Checkpoint(VLM(ModelTask([], []), frozen=True, **own), OpenVocabulary([], []))
+    return Checkpoint.as_published(network, own) if network and isinstance(network, str) else None
 
 
 def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
@@ -77,7 +72,7 @@ def work(job: Job[EvalConfig]) -> None:
                 f"dataset.reader._target_={dataset.reader.get(TARGET)}."
             )
         results = evaluate_checkpoint(checkpoint, dataset, config, splits)
-    elif config.predictions and not (config.checkpoint or config.model.network == VLM.name):
+    elif config.predictions and not (config.checkpoint or isinstance(config.model.network, str)):
         how = config.dataset.naming, config.dataset.metric, config.split, config.subset
         results = evaluate_file(config.predictions, config.annotations, *how)
     else:

@@ -33,8 +33,8 @@ from vqa_cl.cli.overrides import (
     name_own_classes,
     quote_paths,
     refuse_unknown_keys,
+    settle_augment,
     settle_curriculum,
-    settle_vlm,
     with_requeueing,
 )
 from vqa_cl.errors import UserError, import_extra, nearest
@@ -69,7 +69,7 @@ GROUPS = (
 OUT_OF_MEMORY = (
     "resident_share=0 keeps the features off it, in a resumed run too. In a new run, lower "
     "train.batch_size, finetune.batch_size, augment.top_k or augment.max_pairs. For "
-    "model=vlm, lower model.samples_per_pass or set model.checkpointing=true."
+    "model=vlm, lower model.tokens_per_pass or model.max_pixels, or set model.checkpointing=true."
 )
 _MAY_SET_THE_MODE = re.compile(r"experiment=|\+*hydra|\+[\w/]+[=@]")
 
@@ -213,7 +213,7 @@ def _job(config: DictConfig, state: HydraConf) -> Job[Any]:
     keys = (override.partition("=")[0] for override in state.overrides.task)
     typed = [key.lstrip("+~").rpartition("@")[2] for key in keys]
     choices = {key: name for key, name in state.runtime.choices.items() if name}
-    settle_vlm(config, choices, typed)
+    settle_augment(config, choices, typed)
     settle_curriculum(config, choices, typed)
     plain, swept = to_plain(config), state.mode == RunMode.MULTIRUN
     choices = {

@@ -163,12 +163,10 @@ def _closest(typed: str, known: list[str]) -> str:
     return difflib.get_close_matches(typed, same_name or known, n=1, cutoff=0)[0]
 
 
-def settle_vlm(config: DictConfig, choices: dict[str, str], typed: Sequence[str]) -> None:
-    """A vision-language model is only fine-tuned on the training set, unless more is asked for."""
-    if "augment" not in choices or config.model.network != "vlm":
+def settle_augment(config: DictConfig, choices: dict[str, str], typed: Sequence[str]) -> None:
+    """Under `model.plain_by_default`, there is no augmentation unless some is asked for."""
+    if "augment" not in choices or not config.model.plain_by_default:
         return
-    if choices.get("recipe") == "robust":
-        raise UserError("recipe=robust is a recipe for small networks. Leave it out for model=vlm.")
     asked = any(key.startswith(("augment", "finetune")) for key in typed)
     if choices["augment"] == "kddaug" and not asked:
         choices["augment"] = config.augment.method = "none"
@@ -186,8 +184,8 @@ def settle_curriculum(config: DictConfig, choices: dict[str, str], typed: Sequen
         ecl = OmegaConf.create((files("vqa_cl.conf") / "curriculum/ecl.yaml").read_text("utf-8"))
         as_shipped = OmegaConf.to_container(config.curriculum) == OmegaConf.to_container(ecl)
         untouched = as_shipped and not config[stage].curriculum
-        is_vlm = config.model.network == "vlm"
-        is_plain = untouched and (is_vlm or (config.amended and stage == "train"))
+        wants_none = config.model.plain_by_default or (config.amended and stage == "train")
+        is_plain = untouched and wants_none
         choices["curriculum"] = "none" if is_plain else "ecl"
         config.curriculum = plugin_of(Everything) if is_plain else config.curriculum
     if not (own := config[stage].curriculum):

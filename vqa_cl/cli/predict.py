@@ -7,6 +7,7 @@ from vqa_cl.cli.eval import dataset_for, model_for
 from vqa_cl.cli.launch import Job
 from vqa_cl.errors import UserError
 from vqa_cl.formats.values import optional_text
+from vqa_cl.models.fitting import require_labels
 from vqa_cl.pipeline.answering import answer_question, find_image, find_picture, label_names
 from vqa_cl.prepare.pictures import OnePicture
 from vqa_cl.reporting import terminal
@@ -24,17 +25,17 @@ def work(job: Job[PredictConfig]) -> None:
         )
     typed = optional_text(config.question, "question", "The command line")
     question = checkpoint.vocabulary.typed_input(typed, config.program)
-    if not checkpoint.network.reads_written:
+    if not checkpoint.network.traits.written:
         checkpoint.vocabulary.warn_of_unread(question)
     runtime = Runtime.for_evaluation(config.device, config.precision)
     warn_of_idle_gpu(config.device)
     image = picture = None
     dataset, cache = dataset_for(job, checkpoint), StageCache(config.cache)
-    if checkpoint.network.sees_images:
+    if checkpoint.network.traits.features:
         if not config.image:
             raise UserError("Give image=FILE_OR_ID: a picture, or an image of the data set.")
         image, picture = find_image(config.image, dataset, cache, runtime)
-    checkpoint.network.require_labels(partial(label_names, dataset, cache))
+    require_labels(checkpoint.network, partial(label_names, dataset, cache))
     pixels = OnePicture(partial(find_picture, config.image, dataset, cache), cache)
     answer = answer_question(checkpoint, question, image, runtime, pixels)
     if config.attention and answer.attention is None:

@@ -167,7 +167,7 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
     folder.adopt([RUN_FILE, CONFIG_FILE] if earlier else [])
     predictions = [f"predictions/{path.name}" for path in job.out.glob("predictions/*.json")]
     growing = [] if earlier else [PROGRESS, LOG_FILE, *job.settings.trackers]
-    models = [*MODEL_FILES, *job.settings.model.kind.exported]
+    models = [*MODEL_FILES, *job.settings.model.kind.traits.exported]
     folder.require_free([CONFIG_FILE, *models, *FINDINGS, *predictions, *growing])
     record.save(folder)
     return False

@@ -85,6 +85,9 @@ class AnswerHierarchy(Curriculum):
             raise UserError("AnswerH groups the answers by name. Give the sampler `answers=`.")
         self.tree(answers)
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        return True
+
     def plan(self, epoch: Epoch) -> Plan:
         tree = self.tree(epoch.answers)
         rounds = sorted({0, *(branch.opens for branch in branches(tree))})

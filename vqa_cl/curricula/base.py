@@ -134,6 +134,10 @@ class Curriculum(ABC):
         """How often it would like to plan within a budget of steps. Each round is an `Epoch`."""
         return 10
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        """Whether a single epoch is cut into rounds for it. `pretrained` is of the network."""
+        return False
+
     def begin(self, epochs: int, pretrained: bool) -> None:
         """Called first. `pretrained` is false if the stage starts from a new network."""
 

@@ -83,6 +83,10 @@ class ECL(Curriculum):
                 stacklevel=2,
             )
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        """For the papers' networks, one epoch is the first step of the papers' schedule."""
+        return pretrained
+
     def rounds_within(self, steps: int) -> int:
         return 5  # As many as the paper's epochs, for which its p and q are meant.
 

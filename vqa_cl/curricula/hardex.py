@@ -96,6 +96,9 @@ class HardExamples(Curriculum):
         require_choice("curriculum.favour", self.favour, ("rare", "similar"))
         self.hardness = self.loss = self.visits = self.density = self.bounds = np.zeros(0)
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        return True
+
     def rounds_within(self, steps: int) -> int:
         return ROUNDS
 

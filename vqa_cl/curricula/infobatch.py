@@ -31,6 +31,9 @@ class InfoBatch(Curriculum):
         self.keep, self.delta = max(1 - Fraction(str(prune)), Fraction(str(LEAST_KEPT))), delta
         self.scores = np.zeros(0, np.float32)
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        return True
+
     def plan(self, epoch: Epoch) -> Plan:
         size = len(epoch.pool)
         if not len(self.scores):

@@ -29,6 +29,9 @@ class Length(Curriculum):
         require_number("curriculum.ramp", ramp, 0, 1)
         self.ramp = ramp
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        return True
+
     def plan(self, epoch: Epoch) -> Plan:
         found = lengths(epoch.pool)
         steps = max(math.ceil(Fraction(str(self.ramp)) * epoch.last), 1)

@@ -68,6 +68,9 @@ class Paced(Curriculum):
         self._seed: int | None = None  # Of its ties, and of its random order.
         self._ranking: NDArray[np.int64] | None = None
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        return True
+
     def rounds_within(self, steps: int) -> int:
         return ROUNDS
 

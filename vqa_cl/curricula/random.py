@@ -33,6 +33,10 @@ class RandomSubset(Curriculum):
         self.p, self.counts, self.lr_factors, self.sets_decay = p, listed, lr_factors, sets_decay
         self._rounds = len(counts) if isinstance(counts, Sequence) else None
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        """As CL does, or as the run whose counts it copies did."""
+        return len(self.counts) > 1 if self.counts else pretrained
+
     def rounds_within(self, steps: int) -> int:
         return self._rounds or super().rounds_within(steps)
 

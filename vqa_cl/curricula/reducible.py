@@ -32,6 +32,9 @@ class Reducible(Curriculum):
             require_number(f"curriculum.{name}", getattr(self, name), 1, whole=True)
         self.reference_source = ReferenceSource(self.reference_epochs)
 
+    def needs_rounds(self, pretrained: bool) -> bool:
+        return True
+
     def rounds_within(self, steps: int) -> int:
         return math.ceil(steps / self.every)
 

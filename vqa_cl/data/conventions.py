@@ -27,6 +27,7 @@ METRICS = {
     "pope": "yes or no, as POPE reads a reply",
 }
 BY_VOTES = ("vqa", "vqa_normalised", "aokvqa", "exact")  # Under the rest, any answer is as good.
+BY_OPTION = ("choice", "mmmu")
 NO_PREDICTION = "\ufffe"  # Unicode keeps this from being a character, so no answer equals it.
 LEAST_VOTERS = 4  # VQA's metric gives full marks only from here.
 QuestionId = int | str
@@ -53,9 +54,9 @@ class Conventions:
     official: bool = True  # False for a user's own answers, whose signs and symbols count.
     text_ids: bool = False  # Whether the file has its ids as text, even those that are numbers.
     unscored: list[QuestionId] = field(default_factory=list)  # Left out by the benchmark's rules.
-    options: dict[str, list[str]] = field(default_factory=dict)  # By the text of a question's id.
     from_one: bool = False  # Whether the file gave options by indices that count from 1.
     file_names: bool = False  # Whether its images go by the names of picture files.
+    prompts: dict[str, str] = field(default_factory=dict)  # The fields of `Asking` that it sets.
 
     def written(self, answer: str) -> str:
         return trim_answer(answer if self.official else unified(answer))
@@ -91,12 +92,25 @@ def matched(
 
 
 def tidy_options(texts: Sequence[str]) -> list[str]:
-    """Without their own letters in front, and all different. Under two are none."""
+    """Without their own letters in front. Under two are none."""
     lettered = [found for found in map(_LETTERED.fullmatch, texts) if found]
     if "".join(found[1] for found in lettered) == ascii_uppercase[: len(texts)]:
         texts = [found[2] for found in lettered]
-    texts = [f"{t} (option {at + 1})" if t and t in texts[:at] else t for at, t in enumerate(texts)]
-    return texts if sum(map(bool, texts)) > 1 else []
+    return [*texts] if sum(map(bool, texts)) > 1 else []
+
+
+def distinct_options(texts: Options) -> list[str]:
+    """A right answer is kept as its option's text, so an option that repeats gets its number."""
+    return [
+        f"{text} (option {at + 1})" if text and text in texts[:at] else text
+        for at, text in enumerate(texts)
+    ]
+
+
+def only_names_option(answer: str, options: Options) -> bool:
+    """Whether it is a letter, an index or an option's text, and not a reply that says more."""
+    answer = answer.strip()
+    return bool(_LETTER.fullmatch(answer) or _INDEX.fullmatch(answer) or _by_text(answer, options))
 
 
 def named_options(

@@ -14,6 +14,15 @@ PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".gif", ".tif", ".
 _NUMBERED = re.compile(r"(?:coco_[a-z-]+\d{4}_)?0*(\d+)", re.ASCII)
 
 
+class MissingImages(UserError):
+    def __init__(self, message: str, keys: list[str]) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return UserError, (str(self),)  # For a sweep's launcher, which pickles a job's error.
+
+
 def image_key(name: str) -> str:
     """`COCO_train2014_000000000009.jpg`, `009` and `9` all give `9`. Folders are kept."""
     path = unicodedata.normalize("NFC", name).strip().lower().replace("\\", "/")
@@ -58,9 +67,10 @@ def locate_images(wanted: Sequence[str], held: Sequence[str], source: str) -> ND
         positions.extend(fits)
     if missing:
         coco = " (VQA-CP and VQA v2 each need both train2014 and val2014)" * missing[0].isdecimal()
-        raise UserError(
+        raise MissingImages(
             f"{len(missing):,} of {len(wanted):,} images are not in {source}: {some(missing)}. "
-            f"Point to a folder that holds all of them{coco}, or remove their questions."
+            f"Point to a folder that holds all of them{coco}, or remove their questions.",
+            missing,
         )
     return np.array(positions, dtype=np.int64)
 

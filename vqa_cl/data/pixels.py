@@ -1,6 +1,6 @@
 """The pictures of a set of samples, for a network that reads them itself."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +9,24 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl.data.columns import Column
 from vqa_cl.errors import UserError
 
 
 class PictureSource(Protocol):
     """The pictures of a split's images."""
 
-    cache: Any  # The stage cache, for what a network makes of them.
+    @property
+    def images(self) -> Sequence[str]:
+        """Their keys."""
 
     @property
-    def paths(self) -> list[Path]: ...
+    def files(self) -> Mapping[str, Path]:
+        """By key. A row's further pictures are here too."""
+
+    @property
+    def sizes(self) -> Mapping[str, Sequence[int]]:
+        """Width and height, by key."""
 
     def __call__(self, side: int) -> NDArray[np.uint8]:
         """(images, side, side, 3)."""
@@ -33,24 +41,16 @@ class Pixels:
 
     source: PictureSource | None
     rows: NDArray[np.int64]
+    cache: Any = None  # The stage cache, for what a network makes of the pictures and the rows.
 
     def __call__(self, images: NDArray[np.int64], side: int) -> NDArray[np.uint8]:
-        return self._pictures(side)[self._places(images)]
+        return self.pictures(side)[self._places(images)]
 
-    def paths(self, images: NDArray[np.int64]) -> list[Path]:
-        paths = self._pictures.paths
-        return [paths[place] for place in self._places(images)]
-
-    def opened(self, paths: Sequence[Path]) -> list[Any]:
-        found = {path: self._pictures.open(path) for path in {*paths}}
-        return [found[path] for path in paths]
+    def keys(self, images: NDArray[np.int64]) -> Column:
+        return Column(np.array(self._places(images), np.int32), [*self.pictures.images])
 
     @property
-    def cache(self) -> Any:
-        return self._pictures.cache
-
-    @property
-    def _pictures(self) -> PictureSource:
+    def pictures(self) -> PictureSource:
         if self.source is None:
             raise UserError(
                 "The network reads pixels. Set dataset.images to the folder of pictures."

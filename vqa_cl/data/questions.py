@@ -1,4 +1,4 @@
-"""The questions of one split as columns, with no vocabulary applied yet."""
+"""The questions of one split as columns, as written, and in the forms that metrics compare."""
 
 import json
 import math
@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vqa_cl.data.columns import NO_ANSWER, Column
 from vqa_cl.data.conventions import Conventions, QuestionId
 from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.text import ANSWER_TYPES, derive_answer_type, derive_question_type, question_words
+from vqa_cl.data.written import NO_PICTURE, Written, packed
 from vqa_cl.errors import UserError, require_format, some
+from vqa_cl.files import digest
 
 FORMAT = 1
-NO_ANSWER = -1
 VQA_PEOPLE, SCORE_PER_VOTE = 10, 0.3
-WRITTEN_FILE = "written.json"
 _COLUMNS = (
     "image",
     "text",
@@ -30,7 +31,6 @@ _COLUMNS = (
     "question_type",
     "answer_type",
     "program",
-    "written",
 )
 
 
@@ -49,55 +49,17 @@ class Record(NamedTuple):
     question_type: str = ""
     answer_type: str = ""
     program: str = ""  # In the form of `programs.from_prefix`.
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """Strings that repeat, as codes into a table of the distinct ones."""
-
-    codes: NDArray[np.int32]
-    names: list[str]
-
-    @classmethod
-    def of(cls, values: Iterable[str]) -> "Column":
-        table: dict[str, int] = {}
-        codes = np.fromiter((table.setdefault(value, len(table)) for value in values), np.int32)
-        return cls(codes, list(table))
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, rows: Any) -> Any:
-        """A string for one row. A slice, a list or a mask gives an array of strings."""
-        codes = self.codes[rows]
-        return self._names[codes] if codes.ndim else self.names[codes]
-
-    def __array__(self, dtype: Any = None, copy: object = None) -> NDArray[Any]:
-        return np.asarray(self[:], dtype)
-
-    def __eq__(self, other: object) -> Any:
-        """Row by row, so that `pool.kind == "number"` is a mask."""
-        return self[:] == (other[:] if isinstance(other, Column) else other)
-
-    def __ne__(self, other: object) -> Any:
-        return ~(self == other)
-
-    @cached_property
-    def _names(self) -> NDArray[np.object_]:
-        return np.array(self.names, dtype=object)
-
-    def joined(self, other: "Column") -> "Column":
-        both = Column.of([*self.names, *other.names])
-        return Column(
-            both.codes[np.concatenate([self.codes, other.codes + len(self.names)])], both.names
-        )
-
-    def select(self, rows: NDArray[np.int64]) -> "Column":
-        """Those rows, with only the names that they use."""
-        codes = self.codes[rows]
-        used = np.unique(codes[codes != NO_ANSWER])
-        renumbered = np.where(codes == NO_ANSWER, NO_ANSWER, np.searchsorted(used, codes))
-        return Column(renumbered.astype(np.int32), [self.names[code] for code in used])
+    # A model that writes its answers is also shown these.
+    context: str = ""
+    options: Sequence[str] = ()
+    more_images: Sequence[str] = ()  # After `image`.
+    system: str = ""
+    # A table's reader fills in the rest; see `Written`.
+    reply: str = ""  # Empty is the commonest of `answers`.
+    chat: str = ""
+    others: str = ""
+    turn: int = 0
+    place: int = 0
 
 
 @dataclass(frozen=True)
@@ -112,7 +74,7 @@ class Questions:
     question_type: Column
     answer_type: Column
     program: Column
-    written: Column | None = None  # `text` with its capitals and punctuation, if it was kept.
+    as_written: Written | None = None  # The columns above are derived from these rows.
     scores: NDArray[np.float64] | None = None  # Beside `answers.codes`, if they are not votes.
     conventions: Conventions = field(default_factory=Conventions)
     corrupted: NDArray[np.bool_] | None = None  # Where `dataset.label_noise` changed the answers.
@@ -123,6 +85,25 @@ class Questions:
     @property
     def annotated(self) -> bool:
         return bool(self.answers.names)
+
+    @property
+    def written(self) -> Column | None:
+        """`text` with its capitals and punctuation."""
+        return self.as_written.question if self.as_written else None
+
+    @property
+    def first_of_chat(self) -> NDArray[np.int64]:
+        """For each row, that of its chat's first question. Outside a chat, the row itself."""
+        return self.as_written.first_of_chat if self.as_written else np.arange(len(self))
+
+    @property
+    def training_rows(self) -> NDArray[np.int64]:
+        """A chat is one training sample, and goes by the row of its first question."""
+        return np.flatnonzero(self.first_of_chat == np.arange(len(self)))
+
+    def in_chats_of(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Those `training_rows` with the later questions of their chats, in rising order."""
+        return np.flatnonzero(np.isin(self.first_of_chat, rows))
 
     @cached_property
     def kind(self) -> Column:
@@ -146,6 +127,8 @@ class Questions:
         for name in ("scores", "corrupted"):
             if (values := getattr(self, name)) is not None:
                 kept[name] = values[rows]
+        if self.as_written:
+            kept["as_written"] = self.as_written.select(rows)
         return replace(self, **kept)
 
     def scored_by(self, metric: str) -> "Questions":
@@ -165,26 +148,26 @@ class Questions:
         }
 
     def _columns(self) -> dict[str, Column]:
-        return {name: found for name in _COLUMNS if (found := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in _COLUMNS}
 
     def records(self) -> list[Record]:
         """An answer with a score is repeated for the votes that it stands for."""
-        text, names, scores = self.written or self.text, self.answers.names, self.answer_scores()
-        return [
-            Record(
+        names, scores = self.answers.names, self.answer_scores()
+        found = []
+        for row, given in enumerate(self.answers.codes.tolist()):
+            answers = [names[code] for code in given if code != NO_ANSWER]
+            record = Record(
                 self.ids[row],
                 self.image[row],
-                text[row],
-                _votes(scores[self.ids[row]])
-                if scores
-                else [names[code] for code in given if code != NO_ANSWER],
+                self.text[row],
+                _votes(scores[self.ids[row]]) if scores else answers,
                 self.majority[row],
                 self.question_type[row],
                 self.answer_type[row],
                 self.program[row],
             )
-            for row, given in enumerate(self.answers.codes.tolist())
-        ]
+            found.append(_with_row(record, self.as_written, row) if self.as_written else record)
+        return found
 
     @classmethod
     def from_records(
@@ -216,7 +199,7 @@ class Questions:
         ]
         return cls(
             ids=[row.id for row in rows],
-            image=Column.of(key(row.image) for row in rows),
+            image=Column.of(key(row.image) if row.image else _no_picture(row) for row in rows),
             text=Column.of(words(row.question) for row in rows),
             answers=answers,
             majority=Column.of(majority),
@@ -228,39 +211,98 @@ class Questions:
                 for row, answer in zip(rows, majority, strict=True)
             ),
             program=Column.of(row.program for row in rows),
-            written=Column.of(row.question for row in rows),
+            as_written=_as_written(rows, majority, key, name),
             scores=weights,
             conventions=conventions,
         )
 
     def save(self, folder: Path) -> None:
-        columns = self._columns()
-        if written := columns.pop("written", None):
-            plain = json.dumps({"codes": written.codes.tolist(), "names": written.names})
-            (folder / WRITTEN_FILE).write_text(plain, encoding="utf-8")
-        codes: dict[str, Any] = {name: column.codes for name, column in columns.items()}
+        assert self.as_written
+        columns = self._columns() | self.as_written.columns
+        arrays: dict[str, Any] = {name: column.codes for name, column in columns.items()}
+        arrays |= {"turn": self.as_written.turn, "place": self.as_written.place}
         if self.scores is not None:
-            codes["scores"] = self.scores
-        np.savez(folder / "codes.npz", **codes)
-        names = {name: column.names for name, column in columns.items()}
-        document = {"format": FORMAT, "ids": self.ids, "names": names}
+            arrays["scores"] = self.scores
+        np.savez(folder / "codes.npz", **arrays)
+        for name, column in columns.items():
+            # A line for each text, so that a large split is never in memory twice.
+            with (folder / f"{name}.jsonl").open("w", encoding="utf-8") as file:
+                file.writelines(f"{json.dumps(text)}\n" for text in column.names)
+        document = {"format": FORMAT, "ids": self.ids, "columns": [*columns]}
         document["conventions"] = asdict(self.conventions)
-        (folder / "names.json").write_text(json.dumps(document), encoding="utf-8")
+        (folder / "split.json").write_text(json.dumps(document), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Questions":
-        document = json.loads((folder / "names.json").read_bytes())
+        document = json.loads((folder / "split.json").read_bytes())
         require_format(document.get("format"), FORMAT, str(folder))
-        with np.load(folder / "codes.npz") as codes:
-            columns = {key: Column(codes[key], names) for key, names in document["names"].items()}
-            scores = codes.get("scores")
-        if (folder / WRITTEN_FILE).exists():
-            written = json.loads((folder / WRITTEN_FILE).read_bytes())
-            columns["written"] = Column(np.array(written["codes"], np.int32), written["names"])
-        conventions = Conventions(**document.get("conventions", {}))
+        with np.load(folder / "codes.npz") as stored:
+            arrays = dict(stored)
+        columns: dict[str, Any] = {}
+        for name in document["columns"]:
+            with (folder / f"{name}.jsonl").open(encoding="utf-8") as file:
+                columns[name] = Column(arrays[name], [*map(json.loads, file)])
+        derived = {name: columns.pop(name) for name in _COLUMNS}
         return cls(
-            document["ids"], scores=scores, conventions=conventions, corrupted=None, **columns
+            document["ids"],
+            **derived,
+            as_written=Written(**columns, turn=arrays["turn"], place=arrays["place"]),
+            scores=arrays.get("scores"),
+            conventions=Conventions(**document["conventions"]),
         )
+
+
+def _no_picture(record: Record) -> str:
+    """Rows of text alone share no image, so each has a name of its own."""
+    return NO_PICTURE + digest(json.dumps([record.chat or record.question, record.context]))
+
+
+def _as_written(
+    records: Sequence[Record],
+    majority: Sequence[str],
+    key: Callable[[str], str],
+    answer_class: Callable[[str], str],
+) -> Written:
+    @cache
+    def pictures(*names: str) -> str:
+        return packed([key(name) for name in names if name])
+
+    def reply(record: Record, wanted: str) -> str:
+        """The majority answer, as most of those who gave it wrote it."""
+        if record.reply or len(record.answers) < 2:
+            return record.reply or "".join(record.answers)
+        fitting = [answer for answer in record.answers if answer_class(answer) == wanted]
+        return mode(fitting) if fitting else record.majority
+
+    return Written(
+        question=Column.of(record.question for record in records),
+        reply=Column.of(map(reply, records, majority)),
+        pictures=Column.of(pictures(record.image, *record.more_images) for record in records),
+        system=Column.of(record.system for record in records),
+        context=Column.of(record.context for record in records),
+        options=Column.of(packed(record.options) for record in records),
+        chat=Column.of(record.chat for record in records),
+        others=Column.of(record.others for record in records),
+        turn=np.array([record.turn for record in records], np.int32),
+        place=np.array([record.place for record in records], np.int32),
+    )
+
+
+def _with_row(record: Record, written: Written, row: int) -> Record:
+    image, *more_images = written.pictures_of(row) or [""]
+    return record._replace(
+        image=image,
+        question=written.question[row],
+        context=written.context[row],
+        options=written.options_of(row),
+        more_images=more_images,
+        system=written.system[row],
+        reply=written.reply[row],
+        chat=written.chat[row],
+        others=written.others[row],
+        turn=int(written.turn[row]),
+        place=int(written.place[row]),
+    )
 
 
 def require_unique(ids: Sequence[QuestionId], source: Path | str) -> None:

@@ -8,43 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.data.conventions import BY_VOTES
+from vqa_cl.data.asking import Asking
+from vqa_cl.data.columns import Column
+from vqa_cl.data.conventions import QuestionId
 from vqa_cl.data.pixels import PictureSource, Pixels
-from vqa_cl.data.questions import NO_ANSWER, Column, Questions
+from vqa_cl.data.questions import Questions
 from vqa_cl.data.store import FeatureStore
+from vqa_cl.data.targets import Targets, soft_targets
 from vqa_cl.data.text import question_words
 from vqa_cl.data.vocabulary import Vocabulary
-
-# The target of an answer that 0, 1, 2, 3 and more people gave.
-TARGET_BY_VOTES = np.array([0.0, 0.3, 0.6, 0.9, 1.0], dtype=np.float32)
-
-
-@dataclass(frozen=True)
-class Targets:
-    """Sparse targets, both (samples, slots). A slot that is not in use has score 0."""
-
-    answers: NDArray[np.int32]
-    scores: NDArray[np.float32]
-
-    def __len__(self) -> int:
-        return len(self.answers)
-
-    def __getitem__(self, rows: Any) -> "Targets":
-        return Targets(self.answers[rows], self.scores[rows])
-
-    @property
-    def top(self) -> NDArray[np.int32]:
-        """Each sample's answer of highest score, or NO_ANSWER."""
-        best = self.answers[np.arange(len(self)), self.scores.argmax(axis=1)]
-        return np.where(self.scores.any(axis=1), best, NO_ANSWER)
-
-    def renamed(self, old: Sequence[str], new: Sequence[str]) -> "Targets":
-        """From one list of answers to another. An answer that `new` lacks loses its score."""
-        if old == new:
-            return self
-        index = {answer: position for position, answer in enumerate(new)}
-        answers = np.array([index.get(answer, -1) for answer in old], dtype=np.int32)[self.answers]
-        return Targets(np.maximum(answers, 0), np.where(answers < 0, np.float32(0), self.scores))
+from vqa_cl.data.written import Written
 
 
 @dataclass(frozen=True)
@@ -69,6 +42,9 @@ class Samples:
     pixels: Pixels | None = None
     type_names: Sequence[str] = ()  # What `question_type` stands for.
     corrupted: NDArray[np.bool_] | None = None  # Where `dataset.label_noise` changed the answers.
+    # For a model that reads whole rows: those, and the wording around their questions.
+    as_written: Written | None = None
+    asking: Asking | None = None
 
     def __len__(self) -> int:
         return len(self.image)
@@ -80,12 +56,21 @@ class Samples:
             for name in ("text", "program", "kind", "written")
             if (column := getattr(self, name)) is not None
         }
-        for name in ("image", "question", "question_type", "targets", "corrupted"):
+        for name in ("image", "question", "question_type", "targets", "corrupted", "as_written"):
             if (values := getattr(self, name)) is not None:
                 kept[name] = values[rows]
         return replace(self, **kept)
 
-    def joined(self, other: "Samples") -> "Samples":
+    def rows(self, answers: Sequence[str]) -> Written:
+        """The rows as written. A pair that was made has its top target, of `answers`, as reply."""
+        if self.as_written:
+            return self.as_written
+        questions = self.written or self.text
+        assert questions is not None and self.pixels is not None
+        replies = Column(self.targets.top + 1, ["", *answers])  # NO_ANSWER gives the empty one.
+        return Written.of_questions(questions, self.pixels.keys(self.image), replies)
+
+    def joined(self, other: "Samples", answers: Sequence[str]) -> "Samples":
         """These and then `other`, which must be about images of the same split."""
         assert self.text and other.text and self.kind and other.kind
         slots = max(self.targets.answers.shape[1], other.targets.answers.shape[1])
@@ -95,6 +80,7 @@ class Samples:
 
         ours, theirs = (Column(s.question_type, list(s.type_names)) for s in (self, other))
         types = ours.joined(theirs)
+        rows = self.rows(answers).joined(other.as_written) if other.as_written else None
         return replace(
             self,
             image=np.concatenate([self.image, other.image]),
@@ -111,6 +97,7 @@ class Samples:
             written=(self.written or self.text).joined(other.written or other.text),
             type_names=types.names,
             corrupted=None,
+            as_written=rows,
         )
 
     def as_split(self, answers: list[str]) -> "Split":
@@ -141,6 +128,7 @@ class Split:
     store: FeatureStore | None
     rows: NDArray[np.int64]
     pictures: PictureSource | None = None
+    cache: Any = None  # The stage cache.
     _made: dict[object, Samples] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -149,10 +137,31 @@ class Split:
         return self.store is not None and bool(self.store.labelled[self.rows].all())
 
     def samples(self, vocabulary: Vocabulary) -> Samples:
-        key = type(vocabulary), vocabulary.words_key, vocabulary.answers_key
+        """One for each question."""
+        key = (
+            type(vocabulary),
+            vocabulary.words_key,
+            vocabulary.answers_key,
+            str(vocabulary.to_plain()),
+        )
         if key not in self._made:
             self._made[key] = self._new_samples(vocabulary)
         return self._made[key]
+
+    def training_samples(self, vocabulary: Vocabulary) -> Samples:
+        """One for each chat, and for each question that is in none."""
+        samples, rows = self.samples(vocabulary), self.questions.training_rows
+        if len(rows) == len(samples):
+            return samples
+        if samples.corrupted is not None:
+            in_chat = np.bincount(self.questions.first_of_chat, samples.corrupted, len(samples))
+            samples = replace(samples, corrupted=in_chat > 0)
+        return samples[rows]
+
+    @property
+    def training_ids(self) -> list[QuestionId]:
+        """Those of `training_samples`."""
+        return [self.questions.ids[row] for row in self.questions.training_rows]
 
     def _new_samples(self, vocabulary: Vocabulary) -> Samples:
         questions, inputs = self.questions, vocabulary.inputs(self.questions)
@@ -160,7 +169,7 @@ class Split:
             image=self.rows[questions.image.codes],
             question=inputs.codes,
             question_type=questions.question_type.codes,
-            targets=(commonest if vocabulary.is_open else soft_targets)(questions, vocabulary),
+            targets=vocabulary.targets(questions),
             tokens=vocabulary.tokenise(inputs.names),
             store=self.store,
             text=questions.text,
@@ -170,46 +179,18 @@ class Split:
             pixels=self.pixels,
             type_names=questions.question_type.names,
             corrupted=questions.corrupted,
+            as_written=questions.as_written if vocabulary.reads_whole_rows else None,
+            asking=vocabulary.asking(questions),
         )
 
     @cached_property
     def pixels(self) -> Pixels:
-        return Pixels(self.pictures, self.rows)
-
-
-def commonest(questions: Questions, vocabulary: Vocabulary) -> Targets:
-    """Only each question's majority answer, for a model that is taught to write one."""
-    known = [vocabulary.answer_index.get(name, NO_ANSWER) for name in questions.majority.names]
-    answers = np.array(known, np.int32)[questions.majority.codes, None]
-    return Targets(np.maximum(answers, 0), (answers != NO_ANSWER).astype(np.float32))
-
-
-def soft_targets(questions: Questions, vocabulary: Vocabulary) -> Targets:
-    """Score each known answer by its votes, unless the data gives scores.
-
-    An only answer scores 1, as does each of a list of accepted ones.
-    """
-    given = questions.answers.codes
-    named = map(questions.conventions.answer_class, questions.answers.names)
-    classes = [vocabulary.answer_index.get(name, -1) for name in named]
-    answers = np.array([*classes, -1], dtype=np.int32)[given]  # NO_ANSWER picks the last entry.
-    scores = np.zeros(answers.shape, dtype=np.float32)
-    for person in range(answers.shape[1]):
-        agree = answers == answers[:, person, None]
-        first_to_say_it = (answers[:, person] >= 0) & ~agree[:, :person].any(axis=1)
-        votes = np.minimum(agree.sum(axis=1), len(TARGET_BY_VOTES) - 1)
-        scores[:, person] = first_to_say_it * (
-            TARGET_BY_VOTES[votes] if questions.scores is None else questions.scores[:, person]
-        )
-    alone = ((given != NO_ANSWER).sum(axis=1) == 1) & (questions.scores is None)
-    full = alone | (questions.conventions.metric not in BY_VOTES and questions.scores is None)
-    scores[full] = scores[full] > 0
-    return Targets(np.maximum(answers, 0), scores)
+        return Pixels(self.pictures, self.rows, self.cache)
 
 
 def answer_prior(questions: Questions, vocabulary: Vocabulary) -> NDArray[np.float32]:
     """(question types, answers): the mean target of each question type."""
-    types, targets = questions.question_type.codes, soft_targets(questions, vocabulary)
+    types, targets = questions.question_type.codes, soft_targets(questions, vocabulary.answer_index)
     totals = np.zeros((len(questions.question_type.names), len(vocabulary.answers)))
     np.add.at(totals, (types[:, None], targets.answers), targets.scores)
     counts = np.bincount(types, minlength=len(totals)).clip(min=1)

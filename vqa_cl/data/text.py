@@ -196,3 +196,10 @@ def derive_answer_type(answer: str) -> str:
     if normal in ("yes", "no"):
         return "yes/no"
     return "number" if re.fullmatch(r"\d+(\.\d+)?", normal) else "other"
+
+
+def without_thinking(reply: str) -> str:
+    """What follows a model's thinking. The opening tag may have been in its prompt."""
+    if "</think>" in reply:
+        return reply.rpartition("</think>")[2].strip()
+    return "" if reply.lstrip().startswith("<think>") else reply  # It never came to an answer.

@@ -2,18 +2,20 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from string import ascii_uppercase
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
+from vqa_cl.data.asking import Asking
+from vqa_cl.data.columns import NO_ANSWER, Column
 from vqa_cl.data.programs import MODULES, arity, from_text, name_and_arity
-from vqa_cl.data.questions import NO_ANSWER, Column, Questions
+from vqa_cl.data.questions import Questions
+from vqa_cl.data.targets import Targets, soft_targets
 from vqa_cl.data.text import UNSPACED, question_characters, question_words
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import digest
@@ -32,13 +34,26 @@ class Vocabulary:
     answers: list[str]
     spellings: dict[str, str] = field(default_factory=dict)  # See `usual_spellings`.
     unit: ClassVar[str] = "words"  # What the terminal calls its tokens.
-    is_open: ClassVar[bool] = False  # Whether the model can say more than `answers`.
+    # False takes a question about one picture. True takes chats, and any number of pictures.
+    reads_whole_rows: ClassVar[bool] = False
+    reads_programs: ClassVar[bool] = False
 
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
         """`known` words have a vector, so they are kept even if only evaluation uses them."""
         words = sorted({*distinct_words([train]), *known, MASK_WORD})
         return cls(words, answers, usual_spellings(train, answers))
+
+    def continued(self, new: Callable[[], "Vocabulary"]) -> "Vocabulary":
+        """That of a trained model which goes on with other data. `new` makes that data's own."""
+        return self
+
+    def to_plain(self) -> dict[str, Any]:
+        """Any fields besides the three above, for a checkpoint."""
+        return {}
+
+    def describe(self) -> str:
+        return f"{len(self.words):,} {self.unit}, {len(self.answers):,} answers"
 
     def for_scripts_of(self, train: Questions) -> "Vocabulary":
         """One that reads by characters, if enough questions are in a script without spaces."""
@@ -97,6 +112,23 @@ class Vocabulary:
         """What a model reads that takes the questions as people wrote them."""
         return questions.written
 
+    def asking(self, questions: Questions | None) -> Asking | None:
+        """The wording around the questions, if the model takes one."""
+        return None
+
+    def targets(self, questions: Questions) -> Targets:
+        return soft_targets(questions, self.answer_index)
+
+    def best_answers(self, questions: Questions) -> list[list[str]]:
+        """Sets of predictions, among which is the best that the model can give to each question.
+
+        Those are the answers that people gave, if it has them. Empty if it can say anything.
+        """
+        named = map(questions.conventions.answer_class, questions.answers.names)
+        index = [self.answer_index.get(name, 0) for name in named]
+        sayable = np.array(self.spelled_answers, dtype=object)[np.array([*index, 0])]
+        return [sayable[person].tolist() for person in questions.answers.codes.T]
+
     def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
         """A model's answers as its predictions have them."""
         return [self.spellings.get(answer, answer) for answer in said]
@@ -125,35 +157,11 @@ class Vocabulary:
         return tokens
 
 
-class OpenVocabulary(Vocabulary):
-    """For a model that writes. `answers` are only those that it is trained on."""
-
-    is_open = True
-
-    def written(self, questions: Questions) -> Column | None:
-        """A multiple-choice question is followed by its options."""
-        texts, rules = questions.written or questions.text, questions.conventions
-        if rules.metric not in ("choice", "mmmu"):
-            return texts
-        lists = (
-            zip(ascii_uppercase, rules.options.get(str(k), ()), strict=False) for k in questions.ids
-        )
-        return Column.of(
-            "\n".join([texts[row], *(f"{letter}. {text}" for letter, text in options if text)])
-            for row, options in enumerate(lists)
-        )
-
-    def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
-        """VQA's metric would not take "Yes." for a unanimous "yes"."""
-        if questions.conventions.metric not in ("vqa", "aokvqa"):
-            return [*said]
-        return [answer.lower().removesuffix(".") for answer in said]
-
-
 class ProgramVocabulary(Vocabulary):
     """For a model that reads programs. Its words are the modules."""
 
     unit = "modules"
+    reads_programs = True
 
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":

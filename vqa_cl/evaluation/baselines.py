@@ -37,13 +37,9 @@ def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> d
     for name, place in (("prior", 0), ("inverted_prior", -1)) if priors else ():
         guesses = [spelled.get(answer, answer) for answer in _guesses(questions, priors, place)]
         found[name] = 100 * float(question_accuracy(questions, guesses).mean())
-    if vocabulary.is_open:
+    each = [question_accuracy(questions, said) for said in vocabulary.best_answers(questions)]
+    if not each:
         return found
-    # The best that a model can say is one of the answers that people gave, if it has that answer.
-    named = map(questions.conventions.answer_class, questions.answers.names)
-    index = [vocabulary.answer_index.get(name, 0) for name in named]
-    sayable = np.array(vocabulary.spelled_answers, dtype=object)[np.array([*index, 0])]
-    each = [question_accuracy(questions, sayable[c].tolist()) for c in questions.answers.codes.T]
     return found | {"vocabulary_ceiling": 100 * float(np.max(each, axis=0).mean())}
 
 

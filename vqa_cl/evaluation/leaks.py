@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.questions import Column, Questions
+from vqa_cl.data.columns import Column
+from vqa_cl.data.questions import Questions
 
 # (any, 2): a hash of image and text, and SHORTENED if the image's name lacks some of its folders.
 Marks = NDArray[np.int64]
@@ -78,12 +79,12 @@ def check_leaks(
     return counts, leaked
 
 
-def warn_of_pretraining(name: str, known: Mapping[str, str], splits: Iterable[Questions]) -> None:
-    """`known` is what the pretrained model `name` has seen, by benchmark."""
+def warn_of_pretraining(known: Mapping[str, str], splits: Iterable[Questions]) -> None:
+    """`known` says what a pretrained model has seen, by benchmark."""
     for benchmark in sorted({split.conventions.benchmark for split in splits} & known.keys()):
         console.warn(
-            f"{name} is known to have been trained on {known[benchmark]}. On questions from "
-            "there, its accuracy is not one on unseen questions.",
+            f"{known[benchmark]} On questions from there, its accuracy is not one on unseen "
+            "questions.",
             "pretrained_on",
         )
 

@@ -8,9 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
-from vqa_cl.data.conventions import BY_VOTES, METRICS, NO_PREDICTION, Conventions, named_options
+from vqa_cl.data.columns import NO_ANSWER, Column
+from vqa_cl.data.conventions import (
+    BY_VOTES,
+    METRICS,
+    NO_PREDICTION,
+    Conventions,
+    distinct_options,
+    named_options,
+)
 from vqa_cl.data.programs import CATEGORIES, CATEGORY_OF, last_step
-from vqa_cl.data.questions import NO_ANSWER, VQA_PEOPLE, Column, Questions
+from vqa_cl.data.questions import VQA_PEOPLE, Questions
 from vqa_cl.data.text import (
     ANSWER_TYPES,
     normalise_answer,
@@ -91,9 +99,11 @@ def _by_option(questions: Questions, predictions: Sequence[str]) -> NDArray[np.f
     """A question whose answer is a letter needs no list of options. The others are open."""
     rules, options = questions.conventions, dict[int, list[str]]()
     truths = Column(questions.answers.codes[:, 0], questions.answers.names)
-    for row, key in enumerate(questions.ids):
-        is_open = questions.question_type[row] in ("short-answer", "open")
-        listed = [*map(rules.written, rules.options.get(str(key), LETTERS * (not is_open)))]
+    for row in range(len(questions)):
+        offered = questions.as_written.options_of(row) if questions.as_written else []
+        if not offered and questions.question_type[row] not in ("short-answer", "open"):
+            offered = LETTERS
+        listed = [*map(rules.written, distinct_options(offered))]
         options |= {row: listed} if truths[row] in listed else {}
     if rules.metric == "mmmu":
         each = _best(questions, predictions, scorers.mmmu_open)

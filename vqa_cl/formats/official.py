@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vqa_cl import console
+from vqa_cl.data.columns import Column
 from vqa_cl.data.image_keys import image_key
-from vqa_cl.data.questions import Column
-from vqa_cl.data.samples import Targets
+from vqa_cl.data.targets import Targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.files import reading

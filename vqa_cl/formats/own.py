@@ -1,5 +1,6 @@
 """A reader that the user brings."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from vqa_cl.data.questions import Record
 from vqa_cl.errors import UserError
 from vqa_cl.formats import values
 from vqa_cl.formats.values import program_of
+
+USUAL_FIELDS = Record._fields.index("context")
 
 
 class Reader(ABC):
@@ -31,8 +34,11 @@ class Reader(ABC):
         """The split's questions. `root` is `dataset.root`."""
 
 
-def checked_records(given: Iterable[object] | None, source: str) -> list[Record]:
-    """Records from a user's code, under the checks and limits that files get."""
+def checked_records(given: Iterable[object] | None, source: str, whole: bool) -> list[Record]:
+    """Records from a user's code, under the checks and limits that files get.
+
+    Unless the model reads `whole` rows, each keeps only its question about one picture.
+    """
     found = list(given or ())
     annotated = any(_plain(getattr(record, "answers", None)) not in ([], None) for record in found)
     records = []
@@ -40,23 +46,56 @@ def checked_records(given: Iterable[object] | None, source: str) -> list[Record]
         where = f"{source}, record {number}"
         if not isinstance(record, Record):
             raise UserError(f"{where} is a {type(record).__name__}, not a vqa_cl.api.Record.")
-        key, image, question, answers, *stated, program = map(_plain, record)
-        answered = values.answer_list(answers, where) if annotated else ()
-        names = ("majority", "question_type", "answer_type")
-        optional = {
-            n: values.optional_text(v, n, where) for n, v in zip(names, stated, strict=True)
-        }
+        record = Record(*map(_plain, record))
         try:
-            program = program and program_of(program)
+            program = program_of(record.program) if record.program else ""
         except ValueError as error:
             raise UserError(f"{where}: the program {error}.") from error
-        asked = values.text_value(image, "image", where), values.question_text(question, where)
-        records.append(
-            Record(
-                values.question_id(key, where), *asked, answered, program=program or "", **optional
-            )
+        image, question = _asked(record, where, whole)
+        checked = Record(
+            values.question_id(record.id, where),
+            image,
+            question,
+            values.answer_list(record.answers, where) if annotated else (),
+            values.optional_text(record.majority, "majority", where),
+            values.optional_text(record.question_type, "question_type", where),
+            values.optional_text(record.answer_type, "answer_type", where),
+            program,
         )
+        records.append(_with_the_rest(checked, record, where) if whole else checked)
     return records
+
+
+def records_key(records: Iterable[Record]) -> str:
+    """Text that differs if the records do. What none of them has is left out."""
+    rows = [r[:USUAL_FIELDS] if not any(r[USUAL_FIELDS:]) else r for r in records]
+    return json.dumps(rows)
+
+
+def _asked(record: Record, where: str, whole: bool) -> tuple[str, str]:
+    if not whole:
+        image = values.text_value(record.image, "image", where)
+        return image, values.question_text(record.question, where)
+    image = values.optional_text(record.image, "image", where)
+    if record.chat and not record.question:  # A turn may be a picture alone.
+        return image, ""
+    return image, values.long_text(record.question, "question", where)
+
+
+def _with_the_rest(checked: Record, given: Record, where: str) -> Record:
+    if not (isinstance(given.options, list) and isinstance(given.more_images, list)):
+        raise UserError(f"{where}: options and more_images should each be a list.")
+    return checked._replace(
+        context=given.context and values.long_text(given.context, "context", where),
+        options=[str(option) for option in given.options],
+        more_images=[values.text_value(name, "image", where) for name in given.more_images],
+        system=given.system and values.long_text(given.system, "system message", where),
+        reply=given.reply,
+        chat=given.chat,
+        others=given.others,
+        turn=given.turn,
+        place=given.place,
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -45,7 +45,7 @@ def open_picture(path: Path) -> Any:
             if picture.mode.startswith(_DEEP_MODES):
                 picture = image.fromarray(_in_8_bits(np.asarray(picture)))
             return picture.convert("RGB")
-    except (OSError, image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the picture {path}: {error}. Replace it.") from error
 
 
@@ -90,10 +90,10 @@ def picture_bytes(cell: object, where: str) -> bytes:
     return content if isinstance(content, bytes) else b""
 
 
-def picture_name(cell: object, where: str, one_only: bool = False) -> object:
+def picture_name(cell: object, where: str) -> object:
     """Different pictures may share a file name, so a hash of the content is its folder."""
     if not is_picture(cell := _only(cell)):
-        return None if one_only and isinstance(cell, list) else cell
+        return cell
     path = str(cell.get("path") or "") if isinstance(cell, dict) else ""
     if not (content := picture_bytes(cell, where)):
         return path

@@ -16,7 +16,8 @@ from vqa_cl.data.text import question_words, without_spreadsheet_zero
 from vqa_cl.errors import UserError
 from vqa_cl.files import parse_json, read_text
 
-MAX_TEXT_LENGTH = 2000
+MAX_TEXT_LENGTH = 2000  # Of a name, such as an id or an image's.
+MAX_MESSAGE_LENGTH = 10**6  # Of a question or a reply. A model has a lower limit, in tokens.
 MAX_ANSWERS = 100
 _FUNCTION_KEYS = ("function", "type")  # The second is that of CLEVR's question generator.
 _LITERAL_KEYS = ("value_inputs", "side_inputs", "args", "arguments", "value", "values")
@@ -50,7 +51,7 @@ def column_name(typed: str) -> str:
     return "_".join(typed.lower().replace("-", " ").split())
 
 
-def text_value(value: object, what: str, where: str) -> str:
+def text_value(value: object, what: str, where: str, limit: int = MAX_TEXT_LENGTH) -> str:
     """A string or number as text. A whole number loses the `.0` that spreadsheets give it."""
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -58,11 +59,17 @@ def text_value(value: object, what: str, where: str) -> str:
         raise UserError(f"{where} has no {what}. Fill it in, or remove the entry.")
     if not isinstance(value, str | int | float):
         raise UserError(f"{where}: the {what} should be text, not {reprlib.repr(value):.60}.")
-    if len(text) > MAX_TEXT_LENGTH:
-        raise UserError(
-            f"{where}: the {what} has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}."
-        )
+    require_length(text, f"the {what}", where, limit)
     return without_spreadsheet_zero(text)
+
+
+def long_text(value: object, what: str, where: str) -> str:
+    return text_value(value, what, where, MAX_MESSAGE_LENGTH)
+
+
+def require_length(text: str, what: str, where: str, limit: int = MAX_MESSAGE_LENGTH) -> None:
+    if len(text) > limit:
+        raise UserError(f"{where}: {what} has {len(text):,} characters; the limit is {limit:,}.")
 
 
 def optional_text(value: object, what: str, where: str) -> str:
@@ -78,7 +85,7 @@ def question_id(value: object, where: str) -> QuestionId:
 
 
 def question_text(value: object, where: str) -> str:
-    text = text_value(value, "question", where)
+    text = long_text(value, "question", where)
     if not question_words(text):
         raise UserError(f"{where}: the question {text!r} has no words. Mend or remove it.")
     return text
@@ -95,8 +102,8 @@ def answer_list(value: object, where: str) -> list[str]:
     plain = [tidy_keys(one, where).get("answer") if isinstance(one, dict) else one for one in given]
     return [
         one
-        if type(one) is str and (len(plain) > 1 or one.strip()) and len(one) <= MAX_TEXT_LENGTH
-        else text_value(one, "answer", where)
+        if type(one) is str and (len(plain) > 1 or one.strip()) and len(one) <= MAX_MESSAGE_LENGTH
+        else long_text(one, "answer", where)
         for one in plain
     ]
 

@@ -20,7 +20,8 @@ from vqa_cl.integrations import forward
 from vqa_cl.integrations.answers import vqa_accuracy
 from vqa_cl.integrations.forward import OVERRIDE, TRL_SCORES, Call
 from vqa_cl.integrations.generation import generated, labels_the_prompt, packed_positions
-from vqa_cl.integrations.scores import Judged, judge_answers, judge_tokens, places_of, token_means
+from vqa_cl.integrations.scores import judge_answers, judge_tokens, places_of
+from vqa_cl.models.tokens import Judged, token_means
 from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.training.rounds import spread
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from vqa_cl.curricula.base import Curriculum, Scores, Statistic
 from vqa_cl.curricula.ecl import ECL, ENTROPIES
+from vqa_cl.data.columns import Column
 from vqa_cl.data.image_keys import image_key
-from vqa_cl.data.questions import Column, Record
+from vqa_cl.data.questions import Record
 from vqa_cl.data.text import derive_question_type, question_words
 from vqa_cl.errors import UserError
 from vqa_cl.integrations.answers import listed

@@ -1,26 +1,16 @@
 """Per-sample loss, entropy and accuracy, for classifiers and for generative models."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.errors import UserError
 from vqa_cl.models.criteria import Criterion, bce, coarsened, cross_entropy
+from vqa_cl.models.tokens import Judged, score_tokens
 
 IGNORED_LABEL = -100  # As in Hugging Face's collators.
-
-
-class Judged(NamedTuple):
-    """Each is (samples,). Only the loss has a gradient."""
-
-    loss: Tensor
-    entropy: Tensor
-    correct: Tensor  # From 0 to 1.
 
 
 def judge_answers(
@@ -64,10 +54,7 @@ def judge_tokens(
     """
     logits, labels = aligned(logits, labels, shift)
     counted = labels != IGNORED_LABEL
-    chosen, wanted = logits[counted].float(), labels[counted]
-    losses = functional.cross_entropy(chosen, wanted, reduction="none")
-    values = losses, softmax_entropy(chosen.detach()), chosen.argmax(dim=1) == wanted
-    found = token_means(places_of(counted, positions), *values)
+    found = score_tokens(logits[counted], labels[counted], places_of(counted, positions))
     return found._replace(correct=(found.correct == 1).float()) if whole else found
 
 
@@ -89,9 +76,3 @@ def places_of(mask: Tensor, positions: Tensor | None) -> Tensor:
     owners = owners_of(positions)
     samples = torch.arange(int(owners[-1]) + 1, device=mask.device)
     return mask & (owners[-mask.shape[1] :] == samples[:, None])
-
-
-def token_means(counted: Tensor, *columns: Tensor) -> Judged:
-    """Each column has a value for every true entry of `counted`, (samples, length)."""
-    empty, counts = torch.zeros_like(counted, dtype=torch.float32), counted.sum(dim=1).clamp_min(1)
-    return Judged(*(empty.masked_scatter(counted, c.float()).sum(dim=1) / counts for c in columns))

@@ -1,12 +1,11 @@
 """All that the loop, the curricula, the teachers and evaluation ask of a model."""
 
 import hashlib
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +14,10 @@ from torch import Tensor, nn
 
 from vqa_cl.curricula.base import Scores, Statistic
 from vqa_cl.data.samples import Samples
-from vqa_cl.data.store import LabelNames
 from vqa_cl.data.text import class_among
-from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.models.settings import own_values
+from vqa_cl.models.traits import Traits
 from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import Runtime
 
@@ -40,11 +38,25 @@ class ModelTask:
     spellings: Mapping[str, str] = field(default_factory=dict)  # How people wrote `answers`.
 
 
+class Pass(NamedTuple):
+    """A part of a batch that the network takes at once."""
+
+    places: list[int]  # Of its samples, in the batch.
+    batch: Any
+
+
+class Answer(NamedTuple):
+    # Every answer with its sigmoid or softmax, best first; or the one that the model wrote.
+    ranked: Sequence[tuple[str, float | None]]
+    attention: NDArray[np.float32] | None  # One weight for each region.
+
+
 class Feed(ABC):
     """A set of samples, ready to be cut into one model's batches. Only that model looks inside."""
 
     per_image = 1  # So many neighbours in a batch may share their image.
     streams = False  # Threads read its batches ahead.
+    takes_passes = False  # Its `passes` may cut a batch.
 
     def __init__(self, samples: Samples, runtime: Runtime) -> None:
         self.samples, self.runtime = samples, runtime
@@ -66,6 +78,18 @@ class Feed(ABC):
     def batches(self, order: NDArray[np.int64], size: int) -> Iterator[Any]:
         return self.gather(order, [slice(at, at + size) for at in range(0, len(order), size)])
 
+    def passes(self, batch: Any) -> list[Pass]:
+        """With `takes_passes`: a batch in parts that each fit in memory."""
+        raise NotImplementedError
+
+    def weights(self, rows: NDArray[np.int64]) -> NDArray[np.float32] | None:
+        """How much each of these samples counts in their loss, around 1. None is all alike."""
+        return None
+
+    def least_loss(self) -> NDArray[np.float32]:
+        """Each sample's loss under a perfect prediction."""
+        return np.zeros(len(self.samples), np.float32)
+
 
 class Network(nn.Module, ABC):
     """A model owns its batches, its loss and uncertainty, its answers, and what it saves.
@@ -76,20 +100,7 @@ class Network(nn.Module, ABC):
 
     name: ClassVar[str] = ""
     Settings: ClassVar[Any] = None
-    vocabulary_type: ClassVar[type[Vocabulary]] = Vocabulary
-    sees_images: bool = True  # Whether it needs image features.
-    needs_grid: ClassVar[bool] = False  # The regions must be the cells of a square feature map.
-    reads_written: ClassVar[bool] = False  # It reads the questions as people wrote them.
-    reads_labels: ClassVar[bool] = False  # It reads what a detector called the regions.
-    skips_parameters: ClassVar[bool] = False  # A step may leave some of them unused.
-    shares_images: ClassVar[bool] = False  # Its `forward` takes `SharedRegions`.
-    is_static: ClassVar[bool] = False  # On a GPU, every full batch takes the same operations.
-    is_pretrained: ClassVar[bool] = False  # Its losses tell something before any training.
-    pretrained_on: tuple[str, Mapping[str, str]] = "", {}  # A name, and what it saw by benchmark.
-    exported: ClassVar[tuple[str, ...]] = ()  # All the names that `exports` may give.
-    samples_per_pass: int | None = None  # A larger batch accumulates its gradient.
-    offers: frozenset[str] = frozenset()  # What objectives may use; see `Objective.needs`.
-    joint_width = 0  # The width of the features that it offers.
+    traits = Traits()
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         """It takes those of `settings` that are its own, and the defaults for the rest."""
@@ -121,21 +132,16 @@ class Network(nn.Module, ABC):
         said = np.array([*map(class_among(self.task.answers), self.predict(feed, label))], object)
         return (said[:, None] == np.array(self.task.answers, dtype=object)).astype(np.float32)
 
-    def least_loss(self, feed: Any) -> NDArray[np.float32]:
-        """Each sample's loss under a perfect prediction."""
-        return np.zeros(len(feed.samples), np.float32)
-
     def embed(self, feed: Any, width: int) -> NDArray[np.float32]:
         """(samples, width): features that are close for similar samples. By default all alike."""
         return np.zeros((len(feed.samples), width), np.float32)
 
-    def attention(self, batch: Any) -> Tensor | None:
-        """(samples, regions): how much it looks at each region, if it can tell."""
-        return None
+    def explain(self, feed: Any) -> Answer:
+        """All that it can tell of its answer to one sample."""
+        return Answer([(said, None) for said in self.predict(feed, "Answering")], None)
 
-    def seeing(self, batch: Any) -> "Network":
-        """The network as an objective calls it on this batch."""
-        return self
+    def check(self, samples: Samples) -> None:
+        """Called on the CPU before any other work, to refuse samples that it cannot read."""
 
     def to_plain(self) -> dict[str, Any]:
         """What a checkpoint needs besides the settings and the weights to build it again."""
@@ -152,45 +158,6 @@ class Network(nn.Module, ABC):
             key = "network" if TARGET in named else next(iter(named))
             raise UserError(f"The checkpoint holds a {cls.name}, so leave model.{key} out.")
         return cls(task, **stored)
-
-    def try_out(self, samples: Samples) -> None:
-        """Called on the CPU before training, to refuse samples that it cannot read."""
-
-    def calibrate(self, samples: Samples, *, softmax: bool) -> None:
-        """Under its setting `calibrate`, a new network fits its first weights to the data."""
-
-    def add_dropout(self, share: float) -> None:
-        """For `regularizer=dropout`. A later call replaces an earlier one."""
-        if share:
-            raise UserError(
-                "regularizer=dropout needs the network to have an nn.Dropout called last_dropout."
-            )
-
-    def max_lr(self, parameter: str) -> float:
-        """The highest learning rate for the parameter of that name."""
-        return math.inf
-
-    @classmethod
-    def check_run(cls, *, augmented: bool, glove: bool) -> None:
-        """Refuse the settings of a run that this network cannot take part in."""
-
-    def require_labels(self, found: Callable[[], LabelNames | None]) -> None:
-        """Refuse region labels other than those that it was trained on."""
-
-    def require_features(self, width: int, grid: Callable[[], int]) -> None:
-        """Refuse features of another shape than those that it was trained on."""
-        remedy, trained = "Use features from the same extractor.", self.task
-        if self.sees_images and width != trained.feature_width:
-            raise UserError(
-                f"The checkpoint was trained on features of width {trained.feature_width}, and "
-                f"this data set's have width {width}. {remedy}"
-            )
-        if self.needs_grid and (side := grid()) != trained.grid:
-            raise UserError(
-                f"The checkpoint was trained on feature maps of {trained.grid} x {trained.grid}, "
-                f"and this data set's are {side} x {side}. {remedy} With scene files, the fullest "
-                "scene sets the size, so add the training scenes: dataset.features=[FILE,FILE]."
-            )
 
 
 def hash_of(tensors: Iterable[Tensor], start: bytes = b"") -> str:

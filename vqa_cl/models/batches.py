@@ -17,7 +17,7 @@ from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed
-from vqa_cl.models.criteria import Criterion, bce, coarsened, cross_entropy
+from vqa_cl.models.criteria import Criterion, bce, coarsened, cross_entropy, target_entropy
 from vqa_cl.runtime.device import Runtime
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class RegionFeed(Feed):
     def __init__(self, samples: Samples, network: "Classifier", runtime: Runtime) -> None:
         super().__init__(samples, runtime)
         self.criterion: Criterion = cross_entropy if network.single_answer else bce
-        self.store = samples.store if network.sees_images else None
+        self.store = samples.store if network.traits.features else None
         self._token_device = torch.device("cpu") if network.tokens_on_host else runtime.device
         self.tokens = self.for_tokens(samples.tokens).long()
         self.question_type = runtime.put(samples.question_type)
@@ -125,6 +125,9 @@ class RegionFeed(Feed):
                 criterion=criterion,
                 extras=extras_of(self.samples, order[rows], self.runtime),
             )
+
+    def least_loss(self) -> NDArray[np.float32]:
+        return target_entropy(self.samples.targets.scores, softmax=self.criterion is cross_entropy)
 
     def for_tokens(self, array: NDArray[Any]) -> Tensor:
         """The array on the device of the tokens."""

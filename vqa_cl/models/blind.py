@@ -1,5 +1,6 @@
 """The question-only baseline: UpDn without the image."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.nn import functional
 from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions
-from vqa_cl.models.classifier import Classifier, Output
+from vqa_cl.models.classifier import WITH_QUESTION, Classifier, Output
 from vqa_cl.models.gru import QuestionEncoder
 from vqa_cl.models.layers import FC, AnswerHead
 from vqa_cl.models.settings import BlindSettings
@@ -22,7 +23,8 @@ CALIBRATION_SAMPLES, WORD_DEVIATION = 256, 0.3
 class Calibrated(Classifier):
     """What UpDn and the blind model share: their kinds of layer, and so `model.calibrate`."""
 
-    eval_batch_size, is_static = None, True
+    traits = replace(Classifier.traits, offers=WITH_QUESTION, static=True)
+    eval_batch_size = None
     encoder: QuestionEncoder
     classifier: AnswerHead
 
@@ -56,8 +58,8 @@ def rescale(layer: FC, inputs: tuple[Tensor, ...]) -> None:
 
 
 class Blind(Calibrated):
-    name, Settings, sees_images = "blind", BlindSettings, False
-    offers = Classifier.offers | {"question"}
+    name, Settings = "blind", BlindSettings
+    traits = replace(Calibrated.traits, features=False)
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)

@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,7 +16,7 @@ from vqa_cl import console
 from vqa_cl.curricula.base import Scores, Statistic
 from vqa_cl.data.samples import Samples
 from vqa_cl.errors import UserError
-from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.base import Answer, ModelTask, Network
 from vqa_cl.models.batches import (
     CHUNK_SAMPLES,
     Batch,
@@ -25,13 +26,15 @@ from vqa_cl.models.batches import (
     Regions,
     chunks_by_image,
 )
-from vqa_cl.models.criteria import sparse_loss, target_entropy
+from vqa_cl.models.criteria import sparse_loss
 from vqa_cl.models.layers import fixed_weights
+from vqa_cl.models.traits import Traits
 from vqa_cl.plugins import is_ours
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.runtime.fusing import fused, fusing
 
 LONG_PASS = 10**9  # From so many logits, compiling repays its time within one pass.
+WITH_QUESTION = frozenset({"logits", "joint", "question"})  # As `Traits.offers`.
 HOW_TO_OFFER = (
     "A network of your own offers it by returning vqa_cl.api.Output(logits, joint, question), with "
     "`joint` and `question` of one width."
@@ -57,7 +60,7 @@ class Classifier(Network):
     without gradients then do the work on each distinct question and image only once.
     """
 
-    offers = frozenset({"logits", "joint"})  # `joint` has the width of the setting `hidden`.
+    traits = Traits(offers=frozenset({"logits", "joint"}))  # `joint` is as wide as `hidden`.
     single_answer: bool = False  # One softmax over the answers, not a sigmoid for each.
     tokens_on_host: ClassVar[bool] = False  # Python code reads them, so they stay off a GPU.
     eval_batch_size: int | None = 512
@@ -65,7 +68,7 @@ class Classifier(Network):
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
-        self.joint_width = getattr(self.settings, "hidden", 0)
+        self.traits = replace(self.traits, joint_width=getattr(self.settings, "hidden", 0))
 
     @abstractmethod
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
@@ -82,7 +85,7 @@ class Classifier(Network):
     @property
     def values_per_sample(self) -> int:
         """About how many activations `answer` holds for each sample."""
-        return 8 * self.joint_width
+        return 8 * self.traits.joint_width
 
     @property
     def last_dropout(self) -> nn.Dropout | None:
@@ -90,26 +93,28 @@ class Classifier(Network):
         layers = [layer for layer in self.modules() if isinstance(layer, nn.Dropout)]
         return layers[-1] if layers else None
 
-    def add_dropout(self, share: float) -> None:
-        if (layer := self.last_dropout) is None:
-            super().add_dropout(share)
-            return
-        own = vars(self).setdefault("_own_dropout", layer.p)
-        layer.p = own + (1 - own) * share
+    def calibrate(self, samples: Samples, *, softmax: bool) -> None:
+        """Under its setting `calibrate`, a new network fits its first weights to the data."""
+
+    def attention(self, batch: Batch) -> Tensor | None:
+        """(samples, regions): how much it looks at each region, if it can tell."""
+        return None
 
     def feed(self, samples: Samples, runtime: Runtime) -> RegionFeed:
         return RegionFeed(samples, self, runtime)
 
     def seeing(self, batch: Batch) -> "Classifier":
         """Objectives pass only tokens and regions, so a view of the network holds the rest."""
-        if not (self.reads_written or self.reads_labels):
+        if not (self.traits.written or self.traits.labels):
             return self
         view = copy.copy(self)  # It shares the layers, and so their weights.
         view._extras = batch.extras
         return view
 
     def losses(self, batch: Batch) -> Tensor:
-        return batch.criterion(self(batch.tokens, batch.regions).logits, batch.targets)
+        return batch.criterion(
+            self.seeing(batch)(batch.tokens, batch.regions).logits, batch.targets
+        )
 
     def score(self, feed: RegionFeed, statistic: Statistic | None = None) -> Scores:
         compiles = feed.runtime.compiles(len(feed.samples) * len(self.task.answers) >= LONG_PASS)
@@ -124,9 +129,6 @@ class Classifier(Network):
         with fusing(compiles):  # Int8 is faster only if its rounding is compiled.
             return Scores(*self.infer(feed, "Scoring", reduce, compiles and feed.runtime.int8))
 
-    def least_loss(self, feed: RegionFeed) -> NDArray[np.float32]:
-        return target_entropy(feed.samples.targets.scores, softmax=self.single_answer)
-
     def predict(self, feed: RegionFeed, label: str) -> list[str]:
         (best,) = self.infer(feed, label, lambda output, _: [output.logits.argmax(dim=1)])
         return [self.task.answers[answer] for answer in best]
@@ -138,6 +140,15 @@ class Classifier(Network):
 
         return self.infer(feed, label, reduce)[0]
 
+    @torch.no_grad()
+    def explain(self, feed: RegionFeed) -> Answer:
+        (scores,) = self.answer_scores(feed, "Answering").tolist()
+        with feed.runtime.autocast():
+            attention = self.attention(*feed.batches(np.zeros(1, np.int64), 1))
+        spelled = [self.task.spellings.get(answer, answer) for answer in self.task.answers]
+        ranked = sorted(zip(spelled, scores, strict=True), key=lambda pair: -pair[1])
+        return Answer(ranked, None if attention is None else attention[0].cpu().numpy())
+
     def embed(self, feed: RegionFeed, width: int) -> NDArray[np.float32]:
         """`Output.joint`, or else the logits, under a random projection, which keeps angles."""
 
@@ -147,7 +158,7 @@ class Classifier(Network):
             return feed.runtime.put(rng.standard_normal((inputs, width), np.float32))
 
         def reduce(output: Output, _: Tensor) -> list[Tensor]:
-            features = output.joint if "joint" in self.offers else output.logits
+            features = output.joint if "joint" in self.traits.offers else output.logits
             return [(features @ projection(features.shape[1])).float()]
 
         return self.infer(feed, "Embedding", reduce)[0]

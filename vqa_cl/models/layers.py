@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vqa_cl.errors import UserError
 from vqa_cl.models.int8 import LEAST_WEIGHTS, Int8Linear
 from vqa_cl.runtime.fusing import fused
 
@@ -113,3 +114,15 @@ class AnswerHead(nn.Module):
         hidden = functional.linear(joint, self.hidden.weight, self.hidden.bias)
         share = self.dropout.p
         return self.output(relu_with_dropout_(hidden, share) / (1 - share or 1))
+
+
+def add_dropout(network: nn.Module, share: float) -> None:
+    """For `regularizer=dropout`, on its `last_dropout`. A later call replaces an earlier one."""
+    layer = getattr(network, "last_dropout", None)
+    if layer is not None:
+        own = vars(network).setdefault("_own_dropout", layer.p)
+        layer.p = own + (1 - own) * share
+    elif share:
+        raise UserError(
+            "regularizer=dropout needs the network to have an nn.Dropout called last_dropout."
+        )

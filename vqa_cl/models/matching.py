@@ -4,16 +4,15 @@ Without region labels no word matches, and the rest of the network works as it i
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from vqa_cl.data.store import LabelNames
-from vqa_cl.errors import UserError
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Regions
-from vqa_cl.models.classifier import Classifier, Output
+from vqa_cl.models.classifier import WITH_QUESTION, Classifier, Output
 from vqa_cl.models.gru import QuestionEncoder
 from vqa_cl.models.settings import MatchingSettings
 
@@ -32,8 +31,8 @@ COUNT_GAIN = 3  # Gives the counts about the size of the normalised features bes
 
 class Matching(Classifier):
     name, Settings = "matching", MatchingSettings
-    reads_labels = single_answer = True
-    offers = Classifier.offers | {"question"}
+    traits = replace(Classifier.traits, offers=WITH_QUESTION, labels=True)
+    single_answer = True
     # Lookup tables: which words name which labels, and positions among the answers.
     names: Tensor  # (labels + 1, words + 1)
     label_answers: Tensor
@@ -44,6 +43,7 @@ class Matching(Classifier):
         super().__init__(task, **settings)
         sizes, hidden = self.settings, self.settings.hidden
         self.labels: list[str] = list(settings.get("labels", task.labels))
+        self.traits = replace(self.traits, label_names=tuple(self.labels))
         self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
         nn.init.normal_(self.encoder.embedding.weight[:-1], std=0.3)
         self.bag = nn.Linear(sizes.word_dim, hidden)
@@ -72,13 +72,6 @@ class Matching(Classifier):
 
     def to_plain(self) -> dict[str, Any]:
         return {"labels": self.labels}
-
-    def require_labels(self, found: Callable[[], LabelNames | None]) -> None:
-        if self.labels and (not (names := found()) or names.objects != self.labels):
-            raise UserError(
-                "The checkpoint was trained on regions with labels, and these have other labels or "
-                "none. Use the same detector's features and lists (dataset.labels)."
-            )
 
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         assert regions is not None and self._extras is not None

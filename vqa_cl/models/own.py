@@ -1,9 +1,8 @@
 """A network that the user brings, and the adapter that lets the loop train it."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
@@ -16,7 +15,8 @@ from vqa_cl.data.samples import Samples
 from vqa_cl.errors import UserError, nearest
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.batches import Extras, Regions, extras_of
-from vqa_cl.models.classifier import HOW_TO_OFFER, Classifier, Output
+from vqa_cl.models.classifier import HOW_TO_OFFER, WITH_QUESTION, Classifier, Output
+from vqa_cl.models.traits import Traits
 from vqa_cl.plugins import TARGET, Plugin, build_plugin
 from vqa_cl.runtime.device import ON_CPU
 
@@ -137,17 +137,24 @@ class _WidthUnknown(NamedTuple):
 
 
 class Adapter(Classifier):
-    """Wraps a `Model`. `try_out` runs it once before training, to see what its outputs offer."""
+    """Wraps a `Model`. `check` runs it once before training, to see what its outputs offer."""
 
     name = "own"
     Settings: ClassVar[Any] = OwnSettings
-    skips_parameters = reads_written = True
+    traits = Traits(
+        written=True,
+        offers=frozenset({"logits"}),
+        skips_parameters=True,
+        why_no_glove="Only UpDn, the blind model and KDDAug's teacher read model.glove.",
+    )
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
         self.model = self.new_model()
-        self.sees_images, self.single_answer = bool(task.feature_width), self.model.single_answer
-        self.eval_batch_size, self.offers = self.model.eval_batch_size, frozenset({"logits"})
+        self.single_answer = self.model.single_answer
+        self.eval_batch_size = self.model.eval_batch_size
+        limits = {f"model.{part}": lr for part, lr in self.model.max_lr.items()}
+        self.traits = replace(self.traits, features=bool(task.feature_width), max_lrs=limits)
         parts = [name for name, _ in (*self.model.named_modules(), *self.model.named_parameters())]
         for part in self.model.max_lr:
             if part not in parts:
@@ -182,11 +189,6 @@ class Adapter(Classifier):
             )
         return cls(task, network=stored["network"] | named)
 
-    @classmethod
-    def check_run(cls, *, augmented: bool, glove: bool) -> None:
-        if glove and not augmented:
-            raise UserError("Only UpDn, the blind model and KDDAug's teacher read model.glove.")
-
     def to_plain(self) -> dict[str, Any]:
         return asdict(self.settings)
 
@@ -194,11 +196,6 @@ class Adapter(Classifier):
     def last_dropout(self) -> nn.Dropout | None:
         layer = getattr(self.model, "last_dropout", None)
         return layer if isinstance(layer, nn.Dropout) else None
-
-    def max_lr(self, parameter: str) -> float:
-        limits = self.model.max_lr.items()
-        fitting = (lr for part, lr in limits if f"{parameter}.".startswith(f"model.{part}."))
-        return min(fitting, default=math.inf)
 
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         assert self._extras is not None
@@ -215,13 +212,13 @@ class Adapter(Classifier):
         return given if offers_more else _OnlyLogits(logits, logits)
 
     @torch.no_grad()
-    def try_out(self, samples: Samples) -> None:
+    def check(self, samples: Samples) -> None:
         (batch,) = self.feed(samples, ON_CPU).batches(TRIAL_ROWS % len(samples), len(TRIAL_ROWS))
         output = self.eval().seeing(batch)(batch.tokens, batch.regions)
         if not isinstance(output, _OnlyLogits):
-            self.joint_width = output.joint.shape[1]
             fits = output.question is not None and output.question.shape == output.joint.shape
-            self.offers |= {"joint", "question"} if fits else {"joint"}
+            offers = WITH_QUESTION if fits else WITH_QUESTION - {"question"}
+            self.traits = replace(self.traits, offers=offers, joint_width=output.joint.shape[1])
 
     # A checkpoint has the weights under the model's own names, so that its class can load them.
     def state_dict(self, *given: Any, **named: Any) -> Any:

@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vqa_cl.errors import require_choice, require_number
-from vqa_cl.models.vlm.settings import VLMSettings
+from vqa_cl.errors import UserError, require_choice, require_number
+from vqa_cl.models.vlm.settings import INHERITED, VLMSettings
 from vqa_cl.plugins import Plugin
 
 if TYPE_CHECKING:
@@ -94,10 +94,16 @@ class ModelSettings:
     glove: Path | None = None
     word_vectors: str | None = None  # A text encoder to start them from, where there is no GloVe.
     checkpoint: Path | None = None  # Fine-tune this in place of pretraining.
+    plain_by_default: bool = False  # No augmentation and no curriculum, unless they are asked for.
 
     def __post_init__(self) -> None:
         for kind in OF_NETWORKS:
             kind(**own_values(kind, vars(self)))  # Its checks refuse bad values.
+        if self.network == "vlm" and self.word_vectors:
+            raise UserError(
+                "model.word_vectors and recipe=robust, which sets it, are for small networks. "
+                "Leave them out for model=vlm."
+            )
 
     @property
     def plugin(self) -> Plugin:
@@ -112,6 +118,15 @@ class ModelSettings:
     def own(self) -> dict[str, Any]:
         """The chosen network's settings."""
         return own_values(self.kind.Settings, vars(self))
+
+    @property
+    def over_checkpoint(self) -> Plugin:
+        """The settings that take the place of a checkpoint's own, such as a prompt."""
+        if self.network != "vlm":
+            return self.plugin
+        defaults = vars(VLMSettings())
+        own = self.own.items()
+        return {key: value for key, value in own if key not in INHERITED or value != defaults[key]}
 
     def build(self, task: "ModelTask") -> "Network":
         return self.kind(task, **self.own)

@@ -1,5 +1,6 @@
 """Bottom-up and top-down attention (Anderson et al., 2018), as the KDDAug code builds it."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions, SharedRegions
 from vqa_cl.models.blind import Calibrated, rescale
-from vqa_cl.models.classifier import Output
+from vqa_cl.models.classifier import WITH_QUESTION, Output
 from vqa_cl.models.gru import QuestionEncoder
 from vqa_cl.models.layers import FC, AnswerHead, NormedLinear, relu_with_dropout_
 from vqa_cl.models.settings import UpDnSettings
@@ -21,8 +22,10 @@ NULL_LOGIT = 2.0
 
 
 class UpDn(Calibrated):
-    name, Settings, shares_images = "updn", UpDnSettings, True
-    offers = Calibrated.offers | {"question", "contributions"}
+    name, Settings = "updn", UpDnSettings
+    traits = replace(
+        Calibrated.traits, offers=WITH_QUESTION | {"contributions"}, shares_images=True
+    )
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)

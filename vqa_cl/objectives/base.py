@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +71,10 @@ class Objective(nn.Module, ABC):
 
     def __init__(self, task: ObjectiveTask | None = None) -> None:
         super().__init__()
+
+    def losses_on(self, network: Any, batch: Any) -> Iterator[Tensor]:
+        """`losses`, with the network as an objective calls it on this batch."""
+        return self.losses(network.seeing(batch), batch)
 
     @abstractmethod
     def losses(self, network: Network, batch: Batch) -> Iterator[Tensor]:

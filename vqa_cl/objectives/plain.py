@@ -1,6 +1,7 @@
 """The model's own loss, without debiasing. It works for any kind of model."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from torch import Tensor
 
@@ -10,5 +11,8 @@ from vqa_cl.objectives.base import Objective
 
 
 class Plain(Objective):
+    def losses_on(self, network: Any, batch: Any) -> Iterator[Tensor]:
+        return self.losses(network, batch)
+
     def losses(self, network: Network, batch: Batch) -> Iterator[Tensor]:
         yield network.losses(batch)

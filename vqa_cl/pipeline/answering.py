@@ -1,25 +1,25 @@
 """One question about one image."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from vqa_cl import console
+from vqa_cl.data.columns import Column
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key, locate_images
 from vqa_cl.data.pixels import Pixels
-from vqa_cl.data.questions import Column
-from vqa_cl.data.samples import Samples, Targets
+from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import FeatureStore, ImageRegions, LabelNames, write_store
+from vqa_cl.data.targets import Targets
 from vqa_cl.errors import UserError, some
 from vqa_cl.formats.features.clevr import grid_file_of, read_grids
 from vqa_cl.formats.features.labels import find_labels
 from vqa_cl.formats.pictures import find_pictures, open_picture
+from vqa_cl.models.base import Answer
+from vqa_cl.models.fitting import require_features
 from vqa_cl.prepare.extraction import STORE_FILE, detector_labels, picture_reader
 from vqa_cl.prepare.features import (
     clevr_grids,
@@ -35,12 +35,6 @@ from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
 
 NEW_PICTURES = "A new picture needs a model that was trained with dataset.images."
-
-
-class Answer(NamedTuple):
-    # Every answer with its sigmoid or softmax, best first; or the one that the model wrote.
-    ranked: Sequence[tuple[str, float | None]]
-    attention: NDArray[np.float32] | None  # One weight for each region.
 
 
 def find_image(
@@ -135,7 +129,7 @@ def answer_question(
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if image:
             regions, width = image.features.shape
-            network.require_features(width, lambda: math.isqrt(regions))
+            require_features(network, width, lambda: math.isqrt(regions))
             write_store(Path(folder, STORE_FILE), [image], "the given image")
             store = FeatureStore(Path(folder, STORE_FILE))
         sample = Samples(
@@ -146,13 +140,7 @@ def answer_question(
             tokens=vocabulary.tokenise([question]),
             store=store,
             written=Column.of([question]),
-            pixels=Pixels(picture, row.astype(np.int64)),
+            pixels=Pixels(picture, row.astype(np.int64), picture.cache),
+            asking=vocabulary.asking(None),
         )
-        feed = network.feed(sample, runtime)
-        if vocabulary.is_open:
-            return Answer([(said, None) for said in network.predict(feed, "Answering")], None)
-        (scores,) = network.answer_scores(feed, "Answering").tolist()
-        with runtime.autocast():
-            attention = network.attention(*feed.batches(sample.image, 1))
-    ranked = sorted(zip(vocabulary.spelled_answers, scores, strict=True), key=lambda a: -a[1])
-    return Answer(ranked, None if attention is None else attention[0].cpu().numpy())
+        return network.explain(network.feed(sample, runtime))

@@ -8,7 +8,6 @@ import numpy as np
 
 from vqa_cl import console
 from vqa_cl.data.conventions import AUTO, NO_PREDICTION
-from vqa_cl.data.vocabulary import ProgramVocabulary
 from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import baselines
 from vqa_cl.evaluation.leaks import check_leaks, warn_of_pretraining
@@ -27,6 +26,7 @@ from vqa_cl.formats.tables.predictions import (
     read_predictions,
     truth_of,
 )
+from vqa_cl.models.fitting import require_features, require_labels
 from vqa_cl.prepare.dataset import add_features, prepare_questions
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
@@ -46,20 +46,23 @@ def evaluate_checkpoint(
     """The checkpoint's own vocabulary is applied to the data, whatever it was trained on."""
     started = time.perf_counter()
     runtime = Runtime.for_evaluation(environment.device, environment.precision)
-    network, cache = checkpoint.network.to(runtime.device), StageCache(environment.cache)
+    network, cache = checkpoint.network, StageCache(environment.cache)
     with console.collected_warnings() as warnings:
         warn_of_idle_gpu(environment.device)
-        programs = network.vocabulary_type is ProgramVocabulary
-        data = prepare_questions(dataset, cache, splits, with_train=False, programs=programs)
+        traits = network.traits
+        data = prepare_questions(dataset, cache, splits, with_train=False, reader=traits.vocabulary)
         for split in data.splits.values():
             checkpoint.vocabulary.inputs(split.questions)  # Refuses what the network cannot read.
-        for split in data.splits.values() if network.is_pretrained else ():
-            network.try_out(split.samples(checkpoint.vocabulary))
-        warn_of_pretraining(*network.pretrained_on, (s.questions for s in data.splits.values()))
-        if network.sees_images:
+        if traits.pictures:
+            data.require_sound_pictures()
+        warn_of_pretraining(traits.pretrained_on, (s.questions for s in data.splits.values()))
+        if traits.features:
             data = add_features(data, cache, runtime.device)
-        network.require_features(data.feature_width, data.grid_side)
-        network.require_labels(lambda: data.labels.names)
+        require_features(network, data.feature_width, data.grid_side)
+        require_labels(network, lambda: data.labels.names)
+        for split in data.splits.values():
+            network.check(split.samples(checkpoint.vocabulary))
+        network.to(runtime.device)
         if data.true_objects:
             console.warn(data.true_objects, "true_objects")
         leaks, leaked = check_leaks(
@@ -68,9 +71,9 @@ def evaluate_checkpoint(
         if dataset.layout == "vqa_v2" and "test-dev" in data.splits:
             console.warn("The evaluation server wants every test question: submit split=test.")
     stages = {"prepare": {"seconds": time.perf_counter() - started, "cached": data.cached}}
-    predictions = checkpoint.predict(data.splits, runtime, runtime.precision)
     with console.collected_warnings() as later:
-        if not (checkpoint.dataset or network.is_pretrained):
+        predictions = checkpoint.predict(data.splits, runtime, runtime.precision)
+        if not (checkpoint.dataset or traits.pretrained):
             warn_of_answer_order(predictions)
         warn_of_forms(predictions)
     return Results(

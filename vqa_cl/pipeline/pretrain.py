@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 import numpy as np
@@ -19,6 +19,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.evaluation.leaks import warn_of_pretraining
 from vqa_cl.files import digest
 from vqa_cl.models.base import ModelTask, Network
+from vqa_cl.models.classifier import Classifier
 from vqa_cl.models.settings import ModelSettings
 from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.pipeline.reference import from_column, from_halves
@@ -55,8 +56,8 @@ class Pretraining:
     def model_task(self) -> ModelTask:
         data, vocabulary = self.data, self.vocabulary
         width = data.feature_width if self.sees_images else 0
-        grid = data.grid_side() if self.model.kind.needs_grid else 0
-        names = data.labels.names if self.model.kind.reads_labels else None
+        grid = data.grid_side() if self.model.kind.traits.grid else 0
+        names = data.labels.names if self.model.kind.traits.labels else None
         labels = names.objects if names else ()
         return ModelTask(
             vocabulary.answers, vocabulary.words, width, grid, labels, vocabulary.spellings
@@ -68,18 +69,20 @@ class Pretraining:
 
     def new_network(self) -> Network:
         network = self.model.build(self.model_task)
-        network.try_out(self.data.train.samples(self.vocabulary))
+        network.check(self.data.train.samples(self.vocabulary))
         return network
 
     def ready(self, model: Checkpoint) -> Network:
         """A stored model's network, once it has been tried on this data, on the run's device."""
-        model.network.try_out(self.data.train.samples(model.vocabulary))
+        model.network.check(self.data.train.samples(model.vocabulary))
         return model.network.to(self.workspace.runtime.device)
 
     def task(self, network: Network, split: Split | None = None) -> ObjectiveTask:
         """What an objective is built from, to train on `split` or else on the training set."""
         train, names = split or self.data.train, self.data.labels.names
-        return ObjectiveTask(network.joint_width, self.vocabulary, train, names, self.glove.look_up)
+        return ObjectiveTask(
+            network.traits.joint_width, self.vocabulary, train, names, self.glove.look_up
+        )
 
     @cached_property
     def column(self) -> Reference | None:
@@ -95,7 +98,7 @@ class Pretraining:
 
     def warn_of_pretraining(self, network: Network) -> None:
         asked = (split.questions for split in self.data.evaluation.values())
-        warn_of_pretraining(*network.pretrained_on, asked)
+        warn_of_pretraining(network.traits.pretrained_on, asked)
 
     def with_length(self) -> "Pretraining":
         """A curriculum must know its length in advance, and gets that of plain training."""
@@ -117,13 +120,14 @@ class Pretraining:
         self.glove.initialise(network, vocabulary.words)
         if self.model.word_vectors and not self.model.glove:
             start_from_encoder(network, vocabulary.words, self.model.word_vectors)
-        samples, task = data.train.samples(vocabulary), self.task(network)
+        samples, task = data.train.training_samples(vocabulary), self.task(network)
         samples = samples if rows is None else samples[rows]
         if self.model.own.get("calibrate"):
-            network.calibrate(samples, softmax=self.stage.new_objective(task).single_answer)
+            softmax = self.stage.new_objective(task).single_answer
+            cast(Classifier, network).calibrate(samples, softmax=softmax)
         start = Checkpoint(network, vocabulary, data.for_checkpoint(), {}, [data.seen], data.priors)
         known_by = [inputs, former_inputs(inputs, vars(self.model))]
-        return self.stage.fit(
+        return self.stage.for_pool(len(samples), network).fit(
             start, task, samples, self.evaluation, self.workspace, known_by, reference=reference
         )
 
@@ -152,6 +156,8 @@ class Pretraining:
         ]
         if self.workspace.runtime.may_score_in_int8 and stage.curriculum != plugin_of(Everything):
             inputs["int8"] = True  # It may change what the curriculum chooses.
+        if stage.settings.epochs == 1 and stage.curriculum != plugin_of(Everything):
+            inputs["rounds"] = "within the epoch"
         if not stage.code().is_certain:
             console.say(
                 f"{stage.label}: not taken from the cache, since your code may have changed"
@@ -168,7 +174,7 @@ class Pretraining:
             "version": VERSION,
             "questions": data.question_keys,  # All splits: the epochs hold their accuracy.
             "features": data.feature_keys if task.feature_width else None,
-            "pictures": data.picture_keys if model.plugin or model.kind.is_pretrained else None,
+            "pictures": data.picture_keys if model.plugin or model.kind.traits.pictures else None,
             "vocabulary": [self.vocabulary.words_key, self.vocabulary.answers_key],
             "labels": data.labels.key if uses_labels else None,
             "glove": self.glove.key,

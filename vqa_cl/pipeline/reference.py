@@ -32,7 +32,7 @@ def from_column(source: ReferenceSource, data: Prepared) -> Reference:
             f"curriculum.difficulty={source.column} is not reference or length, and this data set "
             "has no table with such a column. Add curriculum.table=FILE."
         )
-    ids = data.train.questions.ids
+    ids = data.train.training_ids
     return Reference(read_difficulty(paths, source.column, ids, data.found.naming))
 
 
@@ -50,7 +50,7 @@ def from_halves(student: "Pretraining", epochs: int) -> Reference:
     exact = replace(workspace.runtime, int8=False)  # Runs that allow no int8 share the result.
 
     def build(folder: Path) -> None:
-        samples = student.data.train.samples(student.vocabulary)
+        samples = student.data.train.training_samples(student.vocabulary)
         halves = np.array_split(generator(stage.seed, "halves", 0).permutation(len(samples)), 2)
         losses = np.zeros(len(samples), np.float32)
         cost = {"steps": 0, "scored": len(samples), "seconds": 0.0}

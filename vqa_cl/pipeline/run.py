@@ -11,6 +11,7 @@ from vqa_cl.augment.kddaug.labelling import KDDAug
 from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.official import OfficialAugmentation
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import baselines, prior_shift
 from vqa_cl.evaluation.leaks import check_leaks, may_have_seen, warn_of_seen_holdout
 from vqa_cl.evaluation.results import Results, warn_of_findings
@@ -37,7 +38,11 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
     """
     # Bad settings are refused before any file is read.
     model, method = settings.model, settings.augment.method
-    model.kind.check_run(augmented=method != "none", glove=bool(model.glove))
+    traits = model.kind.traits
+    if method != "none" and traits.why_no_augmentation:
+        raise UserError(traits.why_no_augmentation)
+    if method == "none" and model.glove and traits.why_no_glove:  # Otherwise a teacher may read it.
+        raise UserError(traits.why_no_glove)
     if isinstance(method, dict):
         find_class("augment.method", method, Augmentation)
     for stage in stages_of(settings, unused=True):
@@ -91,7 +96,7 @@ def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str
         del sources["pool"]  # A class of the user's makes it, later in the run.
     for name in stored.get("pictures", ()):  # A teacher or a refit may have read them later.
         if (split := student.data.splits.get(name, student.data.whole)) and split.pictures:
-            _ = split.pictures.paths
+            _ = split.pictures.files
     now: dict[str, Any] = student.data.describe() | _own_inputs(settings, student.data)
     changed = [
         f"the {part} of {split}"

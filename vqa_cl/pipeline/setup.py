@@ -9,7 +9,6 @@ from typing import NamedTuple
 from vqa_cl import console
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.vocabulary import (
-    ProgramVocabulary,
     Vocabulary,
     frequent_answers,
     warn_of_long_questions,
@@ -19,9 +18,9 @@ from vqa_cl.evaluation.leaks import is_leaked, marks_of, may_have_seen
 from vqa_cl.formats.glove import EXPECTED_GLOVE
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import ModelTask
+from vqa_cl.models.fitting import require_features, require_labels
 from vqa_cl.models.own import Adapter
 from vqa_cl.models.settings import ModelSettings
-from vqa_cl.models.vlm.settings import INHERITED
 from vqa_cl.pipeline.parts import is_refitted, stages_of
 from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
@@ -58,48 +57,54 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
     given = open_given(settings)
     if model.word_vectors:  # One that cannot be had is refused before any work.
         load_pretrained("AutoConfig", model.word_vectors, *ENCODER_KEYS)
-    programs = model.kind.vocabulary_type is ProgramVocabulary
+    traits = model.kind.traits
     data = prepare_questions(
         settings.dataset,
         cache,
-        programs=programs,
+        reader=traits.vocabulary,
         holdout=settings.holdout_share,
         holdout_by=settings.holdout_by,
     )
+    if traits.pictures:
+        data.require_sound_pictures()
     given = before_refits(given, settings, data.holdout.questions) if data.holdout else given
     start = given.start
     if settings.amended:
         refuse_leaked_teachers(given.teachers, data)
     glove.load(data, cache)
-    uses_glove = not (start or model.kind.reads_written) or (kddaug and not given.teachers)
+    uses_glove = not (start or traits.written) or (kddaug and not given.teachers)
     if uses_glove and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
         console.warn(
             "The paper starts from GloVe word vectors and this run from random ones, so its "
             f"accuracy is not comparable. Set model.glove. {EXPECTED_GLOVE}"
         )
-    if start and not start.vocabulary.is_open:
-        vocabulary = start.vocabulary
-    else:
-        train = (data.rejoined() if is_refitted(settings, data) else data).train.questions
+    train = (data.rejoined() if is_refitted(settings, data) else data).train.questions
+
+    def new_vocabulary() -> Vocabulary:
         answers = frequent_answers(train, settings.dataset.min_answer_count)
-        kind, others = model.kind.vocabulary_type, [s.questions for s in data.splits.values()]
-        known = kind.tokens_beyond_training(train, others, glove.vectors)
-        vocabulary = kind.of(train, answers, known)
-        vocabulary = vocabulary.for_scripts_of(train)
-    if start and vocabulary.is_open:  # A model that writes can learn the new data's answers.
-        start.network.task = ModelTask(vocabulary.answers, [], spellings=vocabulary.spellings)
-        given = given._replace(start=(start := replace(start, vocabulary=vocabulary)))
-    if not (start or model.kind.reads_written or programs):
-        warn_of_long_questions(data.train.questions, vocabulary)
-    sees_images = start.network.sees_images if start else asks_for_features(model, data, vocabulary)
+        others = [split.questions for split in data.splits.values()]
+        known = traits.vocabulary.tokens_beyond_training(train, others, glove.vectors)
+        return traits.vocabulary.of(train, answers, known).for_scripts_of(train)
+
+    if start:
+        vocabulary = start.vocabulary.continued(new_vocabulary)
+        start.network.task = replace(
+            start.network.task, answers=vocabulary.answers, spellings=vocabulary.spellings
+        )
+        start = replace(start, vocabulary=vocabulary)
+        given, sees_images = given._replace(start=start), start.network.traits.features
+    else:
+        vocabulary = new_vocabulary()
+        sees_images = asks_for_features(model, data, vocabulary)
+        if not (traits.written or vocabulary.reads_programs):
+            warn_of_long_questions(data.train.questions, vocabulary)
     if sees_images or kddaug:
         data = add_features(data, cache, runtime.device)
     for checkpoint in given.every:
-        checkpoint.network.require_features(data.feature_width, data.grid_side)
-        checkpoint.network.require_labels(lambda: data.labels.names)
+        require_features(checkpoint.network, data.feature_width, data.grid_side)
+        require_labels(checkpoint.network, lambda: data.labels.names)
     console.say(
-        f"{len(vocabulary.words):,} {vocabulary.unit}, {len(vocabulary.answers):,} answers; "
-        f"computing on {runtime.device_name} in {runtime.precision}"
+        f"{vocabulary.describe()}; computing on {runtime.device_name} in {runtime.precision}"
     )
     if data.true_objects:
         console.warn(data.true_objects, "true_objects")
@@ -108,7 +113,7 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
     student = Pretraining(stage, model, data, vocabulary, glove, workspace, sees_images)
     network = start.network if start else student.new_network()
     for split in data.splits.values():  # What the network cannot read is refused here.
-        network.try_out(split.samples(vocabulary))
+        network.check(split.samples(vocabulary))
     for teacher in given.teachers:
         student.warn_of_pretraining(teacher.network)
     student.check(network, stages[1:] if start else stages)
@@ -118,7 +123,7 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
 
 def asks_for_features(model: ModelSettings, data: Prepared, vocabulary: Vocabulary) -> bool:
     if not model.plugin:
-        return model.kind.sees_images
+        return model.kind.traits.features
     task, samples = ModelTask(vocabulary.answers, vocabulary.words), data.train.samples(vocabulary)
     return data.has_images and Adapter.asks_for_features(model.plugin, task, samples)
 
@@ -127,16 +132,10 @@ def open_given(settings: RunSettings, choose: Callable[[Path], Path] = Path) -> 
     """`choose` turns a path of the settings into the one to open."""
     model, teacher, official = settings.model, settings.augment.teacher, settings.official
     path = model.checkpoint and choose(model.checkpoint)
-    named = model.plugin
-    if model.kind.is_pretrained:  # Settings such as the prompt take the place of the stored ones.
-        defaults = vars(model.kind.Settings())
-        named = {k: v for k, v in model.own.items() if k not in INHERITED or v != defaults[k]}
-    start = open_checkpoint(path, official, named) if path else None
-    if start and start.network.is_pretrained != model.kind.is_pretrained:
-        raise UserError(
-            f"model.checkpoint holds a {start.network.name}. Give model=vlm with a vision-language "
-            "model's checkpoint, and with no other."
-        )
+    start = open_checkpoint(path, official, model.over_checkpoint) if path else None
+    if start and type(start.vocabulary) is not model.kind.traits.vocabulary:
+        name = start.network.name
+        raise UserError(f"model.checkpoint holds a {name}, so it needs model={name}.")
     sources = teacher.checkpoints if settings.augment.method == "kddaug" else []
     own = [teacher.network, model.plugin]
     return Given(start, [open_teacher(choose(s), official.of_teacher(), own) for s in sources])

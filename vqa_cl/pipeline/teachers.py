@@ -8,8 +8,7 @@ from vqa_cl.augment.settings import TeacherSettings
 from vqa_cl.augment.teachers.base import SELF, Teacher, own_teacher
 from vqa_cl.augment.teachers.two_branch import TwoBranch
 from vqa_cl.curricula.none import Everything
-from vqa_cl.data.vocabulary import OpenVocabulary
-from vqa_cl.errors import UserError, require_choice
+from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.models.registry import NETWORKS
 from vqa_cl.objectives.lmh import LMH
@@ -92,9 +91,12 @@ class TeacherChoice:
         if number < settings.members // 2:
             model = replace(model, word_vectors=None)
         member = replace(student, stage=stage, model=model, sees_images=True, evaluated=not is_auto)
-        if model.kind.vocabulary_type.is_open:
-            known = student.vocabulary
-            member = replace(member, vocabulary=OpenVocabulary([], known.answers, known.spellings))
+        kind, questions = model.kind.traits.vocabulary, student.data.train.questions
+        if type(student.vocabulary) is not kind:  # It reads otherwise, and has the same answers.
+            vocabulary = kind.of(questions, student.vocabulary.answers).for_scripts_of(questions)
+            member = replace(member, vocabulary=vocabulary)
+        if settings.epochs == 0 and not model.kind.traits.pretrained:
+            require_number("augment.teacher.epochs", settings.epochs, 1)
         if number < len(settings.networks):
             member.check(member.new_network(), [stage])
         return member

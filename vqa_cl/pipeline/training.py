@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from vqa_cl.augment.base import PoolSource
+from vqa_cl.data.columns import Column
 from vqa_cl.data.conventions import QuestionId
-from vqa_cl.data.questions import Column
 from vqa_cl.data.samples import Samples, Split
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.results import Results, metrics_of, selected_epoch, warn_of_answer_order
@@ -54,7 +54,7 @@ class Training:
         trained = student.run()
         student.workspace.record("train", started)
         train = student.data.train
-        self._note(trained, train.samples(student.vocabulary), train.questions.ids)
+        self._note(trained, train.training_samples(student.vocabulary), train.training_ids)
         return self._pretrained_again(trained.checkpoint, trained.epochs)
 
     def with_pool(self, stage: Stage, source: PoolSource, given: Given, seen: list[Seen]) -> Models:
@@ -106,12 +106,13 @@ class Training:
         started, workspace, data = time.perf_counter(), student.workspace, student.data
         start, samples, replay = replace(start, network=deepcopy(start.network)), pool, None
         if (share := stage.settings.replay) or held:
-            originals = data.train.samples(start.vocabulary)
+            originals = data.train.training_samples(start.vocabulary)
             if held and share < 1:  # Replaying the rest would only bring the training priors back.
                 ids = set(held.questions.ids)
-                originals = originals[np.array([key in ids for key in data.train.questions.ids])]
+                originals = originals[np.array([key in ids for key in data.train.training_ids])]
                 share = HELD_REPEATS
-            samples = replace(pool.joined(originals), pixels=originals.pixels)
+            samples = pool.joined(originals, start.vocabulary.spelled_answers)
+            samples = replace(samples, pixels=originals.pixels)
             replay = Replay(
                 start.network.feed(pool, workspace.runtime), len(originals), share, stage.seed
             )
@@ -121,7 +122,7 @@ class Training:
         task = student.task(start.network, split)
         inputs = [data.describe(), self.results.data["sources"], len(pool)]
         reseed(stage.seed, stage.name)
-        stage = replace(stage, holdout=student.stage.holdout)
+        stage = replace(stage, holdout=student.stage.holdout).for_pool(len(samples), start.network)
         trained = stage.fit(start, task, samples, student.evaluation, workspace, [inputs], replay)
         workspace.record(stage.label, started)
         return trained
@@ -133,13 +134,14 @@ class Training:
         for row, name in zip(train.rows.tolist(), train.questions.image.names, strict=True):
             images[row] = name
         numbered = all(isinstance(key, int) and abs(key) < 2**63 for key in ids)
+        answers = Column(pool.targets.top, trained.checkpoint.vocabulary.spelled_answers)
         about: About = {
             "question_id": (np.array(ids) if numbered else Column.of(map(str, ids)))
             if ids
             else None,
             "image": Column(pool.image.astype(np.int32), images),
             "question": pool.written or pool.text,
-            "answer": Column(pool.targets.top, trained.checkpoint.vocabulary.spelled_answers),
+            "answer": pool.as_written.reply if pool.as_written else answers,
             "kind": pool.kind,
             "corrupted": pool.corrupted,
         }

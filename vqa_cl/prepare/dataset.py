@@ -18,6 +18,8 @@ from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import FeatureStore
+from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.leaks import Seen, marks_of
@@ -31,13 +33,14 @@ from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.prepare.extraction import STORE_FILE
 from vqa_cl.prepare.features import clevr_grids, feature_stores, keys_in_store, with_default_folders
 from vqa_cl.prepare.noise import with_noise
-from vqa_cl.prepare.pictures import Pictures, twins_of
+from vqa_cl.prepare.pictures import Pictures, require_sound, twins_of
 from vqa_cl.prepare.questions import read_tables, unpacked_pictures
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.prepare.splits import (
     SHIFTED_SPLITS,
     auto_share,
     held_out,
+    random_subset,
     shift_priors,
     stratified_subset,
     unit_to_hold_out,
@@ -109,6 +112,11 @@ class Prepared:
         train = (self.whole or self.train).questions.image.names
         asked = {name: split.questions.image.names for name, split in self.evaluation.items()}
         return {name: twins_of(names, train, self.found.images) for name, names in asked.items()}
+
+    def require_sound_pictures(self) -> None:
+        """Names every picture of any split that is missing or cannot be read."""
+        sources = [split.pictures for split in self.splits.values()]
+        require_sound([source for source in sources if isinstance(source, Pictures)])
 
     @cached_property
     def priors(self) -> Priors:
@@ -184,13 +192,13 @@ def prepare_questions(
     splits: Sequence[str] | None = None,
     *,
     with_train: bool = True,
-    programs: bool = False,
+    reader: type[Vocabulary] = Vocabulary,
     holdout: float | str = 0,
     holdout_by: str = AUTO,
 ) -> Prepared:
     """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
 
-    A table's programs are read only if `programs` asks for them.
+    `reader` is the kind of vocabulary that the model has, which says what it takes of a row.
     """
     settings = with_default_folders(asked, cache)
     shifted = settings.shift == "priors"
@@ -199,7 +207,8 @@ def prepare_questions(
         cache,
         None if shifted else splits,
         with_train=with_train or shifted,
-        programs=programs,
+        programs=reader.reads_programs,
+        whole=reader.reads_whole_rows,
         generated=asked.generated,
     )
     questions = {name: table.questions for name, table in tables.items()}
@@ -232,8 +241,8 @@ def prepare_questions(
 
     def as_split(name: str, table: Questions) -> Split:
         images, folder = table.image.names, settings.images or unpack
-        pictures = Pictures(folder, images, cache, picture_keys, name) if folder else None
-        return Split(table, None, np.arange(len(images)), pictures)
+        pictures = Pictures(folder, table, cache, picture_keys, name) if folder else None
+        return Split(table, None, np.arange(len(images)), pictures, cache)
 
     undivided, clean = None, questions.get(TRAIN) if with_train else None
     if clean and (noise := settings.label_noise):
@@ -258,7 +267,7 @@ def prepare_questions(
     for name, table in questions.items():
         warn_of_few_answers(table, f"split {name}")
         unanswered = "" if table.annotated else ", without answers: predicted but not scored"
-        images = len(table.image.names)
+        images = sum(not name.startswith(NO_PICTURE) for name in table.image.names)
         console.say(f"{name}: {len(table):,} questions on {images:,} images{unanswered}")
     cached = all(table.cached for table in tables.values())
     return Prepared(
@@ -305,8 +314,7 @@ def _cut_down(
                 f"Only {most:,} of the {len(table):,} questions of {name} are used. Set "
                 "dataset.max_questions=null for all."
             )
-            rows = np.random.default_rng(settings.share_seed).permutation(len(table))[:most]
-            questions[name] = table.select(np.sort(rows))
+            questions[name] = random_subset(table, most, settings.share_seed)
             keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
 
 

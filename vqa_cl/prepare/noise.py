@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from vqa_cl.data.questions import Column, Questions
+from vqa_cl.data.columns import Column
+from vqa_cl.data.questions import Questions
 from vqa_cl.errors import UserError
 
 
@@ -32,11 +33,15 @@ def with_noise(questions: Questions, share: float, seed: int) -> Questions:
     place += (place >= own_start) * (own_end - own_start)
     source = np.arange(size)
     source[rows] = order[place[rows]]
+    written = questions.as_written
+    if written:
+        written = written.with_replies({row: written.reply[source[row]] for row in rows.tolist()})
     return replace(
         questions,
         answers=questions.answers.select(source),
         majority=questions.majority.select(source),
         answer_type=Column(questions.answer_type.codes[source], questions.answer_type.names),
         scores=None if questions.scores is None else questions.scores[source],
+        as_written=written,
         corrupted=source != np.arange(size),
     )

@@ -11,11 +11,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl import console
+from vqa_cl.data.image_keys import MissingImages
+from vqa_cl.data.questions import Questions
+from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError, require_number
 from vqa_cl.formats.pictures import find_pictures, is_deep, load_picture, open_picture
 from vqa_cl.storage.cache import StageCache
@@ -23,6 +27,7 @@ from vqa_cl.storage.cache import StageCache
 VERSION = 1
 FILE_NAME = "pixels.bin"
 BLOCK, THUMBNAIL = 64, 160
+MOST_NAMED, FAULTS_FILE = 50, "bad_pictures.txt"
 _HASHED = re.compile(r"p[0-9a-f]{20}")  # How a picture that a table holds is named.
 _SPLIT_WORD = re.compile(r"train|val|test|dev")
 Folder = Path | Callable[[], Path]  # A function makes it when it is first needed.
@@ -33,7 +38,7 @@ class Pictures:
     """A split's pictures at any size. They are found and resized only when first asked for."""
 
     folder: Folder
-    images: Sequence[str]
+    questions: Questions
     cache: StageCache
     keys: dict[str, str]  # Receives the pictures' fingerprint, under `split`.
     split: str
@@ -43,7 +48,7 @@ class Pictures:
         """(images, side, side, 3), by memory map."""
         if side not in self._by_side:
             require_number("The network's picture_side", side, 1, 2048, whole=True)
-            paths = self.paths
+            paths = [self.files[image] for image in self.images]
             inputs = {"version": VERSION, "pictures": self.keys[self.split], "side": side}
             entry = self.cache.entry("pixels", inputs, partial(_write, paths, side))
             shape = len(paths), side, side, 3
@@ -52,11 +57,73 @@ class Pictures:
 
     open = staticmethod(open_picture)
 
+    @property
+    def images(self) -> list[str]:
+        return self.questions.image.names
+
     @cached_property
-    def paths(self) -> list[Path]:
-        paths = find_pictures(_opened(self.folder), self.images)
+    def shown(self) -> list[str]:
+        """The keys of all its pictures. A row may have several, or none."""
+        written = self.questions.as_written
+        firsts = [image for image in self.images if not image.startswith(NO_PICTURE)]
+        return list(dict.fromkeys([*firsts, *(written.picture_keys if written else ())]))
+
+    @cached_property
+    def files(self) -> dict[str, Path]:
+        paths = find_pictures(_opened(self.folder), self.shown)
         self.keys[self.split] = pictures_key(paths, self.cache)
-        return paths
+        return dict(zip(self.shown, paths, strict=True))
+
+    @cached_property
+    def sizes(self) -> dict[str, Any]:
+        """Every picture is decoded once. One that cannot be has the reason in place of a size."""
+        paths = [*self.files.values()]
+        found = self.cache.fact({"sizes": self.keys[self.split]}, lambda: _sizes(paths))
+        return dict(zip(self.files, found, strict=True))
+
+
+def require_sound(splits: Sequence[Pictures]) -> None:
+    faults: dict[str, str] = {}
+    for pictures in splits:
+        try:
+            files, sizes = pictures.files, pictures.sizes
+        except MissingImages as error:
+            if len(error.keys) == len(pictures.shown):  # It is the wrong folder.
+                raise
+            folder, missing = _opened(pictures.folder), set(error.keys)
+            faults |= dict.fromkeys(error.keys, f"not in {folder}")
+            present = [key for key in pictures.shown if key not in missing]
+            files = dict(zip(present, find_pictures(folder, present), strict=True))
+            sizes = dict(zip(present, _sizes([*files.values()]), strict=True))
+        faults |= {str(files[key]): size for key, size in sizes.items() if isinstance(size, str)}
+    if not faults:
+        return
+    lines = [f"{name}: {fault}" for name, fault in faults.items()]
+    if len(lines) > MOST_NAMED:
+        path = splits[0].cache.root / FAULTS_FILE
+        path.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
+        lines = [*lines[:MOST_NAMED], f"All are listed in {path}."]
+    advice = f"{len(faults):,} pictures cannot be used. Replace them, or remove their rows."
+    raise UserError("\n  ".join([advice, *lines]))
+
+
+def _sizes(paths: Sequence[Path]) -> list[Any]:
+    def size_of(path: Path) -> Any:
+        try:
+            return open_picture(path).size
+        except UserError as error:
+            return str(error.__cause__).replace(str(path), "it")
+
+    found = []
+    with (
+        console.progress("Checking pictures", len(paths), "pictures") as advance,
+        ThreadPoolExecutor() as threads,
+    ):
+        for start in range(0, len(paths), BLOCK):
+            block = paths[start : start + BLOCK]
+            found += [*threads.map(size_of, block)]
+            advance(len(block))
+    return found
 
 
 @dataclass
@@ -68,8 +135,16 @@ class OnePicture:
     open = staticmethod(open_picture)
 
     @property
-    def paths(self) -> list[Path]:
-        return [self.find()]
+    def images(self) -> list[str]:
+        return ["given"]
+
+    @property
+    def files(self) -> dict[str, Path]:
+        return {"given": self.find()}
+
+    @cached_property
+    def sizes(self) -> dict[str, Any]:
+        return {"given": open_picture(self.find()).size}
 
     def __call__(self, side: int) -> NDArray[np.uint8]:
         return load_picture(self.find(), side)[0][None]
@@ -117,7 +192,8 @@ def twins_of(ours: Sequence[str], theirs: Sequence[str], folder: Path | None) ->
 
     It goes by the pictures' bytes if they are in `folder`, and otherwise by what the names tell.
     """
-    ours = sorted({*ours} - {*theirs})
+    ours = sorted(name for name in {*ours} - {*theirs} if not name.startswith(NO_PICTURE))
+    theirs = [name for name in theirs if not name.startswith(NO_PICTURE)]
     mine, other = _by_name(ours), _by_name(theirs)
     with suppress(UserError):  # A blind model runs without its pictures.
         if folder and ours:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from vqa_cl import console
 from vqa_cl.data.conventions import Conventions, metric_for
 from vqa_cl.data.image_keys import image_key
-from vqa_cl.data.questions import WRITTEN_FILE, Questions
+from vqa_cl.data.questions import Questions
 from vqa_cl.errors import UserError, require_choice, some
 from vqa_cl.files import digest
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.benchmarks.layouts import Layout, SplitFiles, layout_for
-from vqa_cl.formats.own import Reader, checked_records
-from vqa_cl.formats.pictures import INDEX_FILE, picture_bytes
+from vqa_cl.formats.own import Reader, checked_records, records_key
+from vqa_cl.formats.pictures import INDEX_FILE
 from vqa_cl.formats.tables.fields import NONE, Fields, describe
 from vqa_cl.formats.tables.finding import (
     TRAIN,
@@ -26,16 +26,16 @@ from vqa_cl.formats.tables.finding import (
     unread_tables,
     without_annotations,
 )
+from vqa_cl.formats.tables.images import held_pictures
 from vqa_cl.formats.tables.opening import kind_of
-from vqa_cl.formats.tables.questions import image_names
 from vqa_cl.formats.tables.table import squashed
 from vqa_cl.plugins import build_plugin
 from vqa_cl.prepare.settings import DatasetSettings
-from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.cache import Entry, StageCache, key_of
 from vqa_cl.storage.migrations import are_as_at_first, first_to_read_alike, former_keys
 
 VERSION = 1
-READING_VERSION = 5
+READING_VERSION = 6
 NOTES_FILE = "reading.json"
 
 
@@ -67,9 +67,13 @@ def read_tables(
     *,
     with_train: bool,
     programs: bool = False,
+    whole: bool = False,
     generated: bool = False,
 ) -> dict[str, QuestionTable]:
-    """The training split is returned as `train`, whatever its files are called."""
+    """The training split is returned as `train`, whatever its files are called.
+
+    `whole` keeps each row as it was written, for a model that can take that.
+    """
     asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
     naming = settings.naming
     root, layout = settings.root, layout_for(settings.layout, naming, asked)
@@ -79,18 +83,20 @@ def read_tables(
     if not sources:
         raise UserError(f"{root} has no split to evaluate on. {expected}")
     if reader:
-        tables = {name: _from_reader(reader, root, source) for name, source in sources.items()}
+        tables = {
+            name: _from_reader(reader, root, source, whole) for name, source in sources.items()
+        }
     else:
         files = layout.split_files(root, list(sources.values()))
         if generated:
             files = {name: replace(found, naming=None) for name, found in files.items()}
         tables = {
-            name: _from_files(source, files[source], cache, programs)
+            name: _from_files(source, files[source], cache, programs, whole)
             for name, source in sources.items()
         }
         if not any(found.naming for found in files.values()):
             console.say(f"Fields: {layout.fields}")
-    _check_columns(naming.columns, tables, with_train)
+    _check_columns(naming.columns, tables, with_train, whole)
     bare = [table.source for table in tables.values() if not table.questions.has_programs]
     if programs and bare and with_train and tables[TRAIN].questions.has_programs:
         raise UserError(
@@ -114,7 +120,7 @@ def read_tables(
 
 
 def _check_columns(
-    named: Mapping[str, str], tables: Mapping[str, QuestionTable], with_train: bool
+    named: Mapping[str, str], tables: Mapping[str, QuestionTable], with_train: bool, whole: bool
 ) -> None:
     """A name may be absent from some files, as the answers are from a test split, but not all."""
     notes = [table.notes for table in tables.values() if table.notes]
@@ -125,6 +131,7 @@ def _check_columns(
         if (
             (field, squashed(name)) not in used
             and field not in ("prediction", "program", "split")
+            and (whole or field not in ("context", "system"))
             and name.lower() != NONE
         ):
             message = f"No split has dataset.columns.{field}={name}. There are {notes[0].listed}."
@@ -176,7 +183,9 @@ def _sources(
     return {TRAIN: trained_on} | {name: name for name in scored}
 
 
-def _from_files(name: str, files: SplitFiles, cache: StageCache, programs: bool) -> QuestionTable:
+def _from_files(
+    name: str, files: SplitFiles, cache: StageCache, programs: bool, whole: bool
+) -> QuestionTable:
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
         files.read().save(folder)
@@ -189,49 +198,51 @@ def _from_files(name: str, files: SplitFiles, cache: StageCache, programs: bool)
     }
     if files.naming:
         inputs |= {"programs": True} if programs else {}
-        entry, key, notes = cached_reading(files, inputs, programs, cache)
+        entry, key, notes = cached_reading(files, inputs, programs, whole, cache)
         return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
-    entry = source = cache.entry("questions", inputs, build)
-    # An old entry without the questions as written is read again, but stored runs need its key.
-    if not (entry.path / WRITTEN_FILE).exists():
-        source = cache.entry("questions", inputs | {"written": True}, build)
-    return QuestionTable(Questions.load(source.path), entry.key, entry.cached, name)
+    entry = cache.entry("questions", inputs | {"reading": READING_VERSION}, build)
+    return QuestionTable(Questions.load(entry.path), key_of(inputs), entry.cached, name)
 
 
-def _from_reader(reader: Reader, root: Path | None, name: str) -> QuestionTable:
+def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> QuestionTable:
     """It is not known which files it opens, so it reads every time, and its records are hashed."""
     require_choice("split", name, reader.splits)
     if root is None:
         raise UserError("Set dataset.root, which the reader is given.")
     source = f"{type(reader).__name__}.read for split {name}"
-    records = checked_records(reader.read(root, name), source)
+    records = checked_records(reader.read(root, name), source, whole)
     metric = metric_for([record.answers for record in records])
     rules = Conventions(
         metric, official=False, text_ids=any(isinstance(r.id, str) for r in records)
     )
     changed = "own answers" * (not are_as_at_first(records, rules)) + metric.removeprefix("vqa")
-    key = digest(json.dumps(records) + changed)
+    key = digest(records_key(records) + changed)
     return QuestionTable(Questions.from_records(records, source, rules), key, False, name)
 
 
 def cached_reading(
-    files: SplitFiles, inputs: Mapping[str, object], programs: bool, cache: StageCache
+    files: SplitFiles, inputs: Mapping[str, object], programs: bool, whole: bool, cache: StageCache
 ) -> tuple[Entry, str, Notes]:
     """The entry, the split's key, and how it was read."""
 
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths[:2])}")
-        reading = files.reading(programs)
-        reading.questions.save(folder)
-        taken, first = [fields.taken for fields in reading.files], reading.files[0]
-        cells = first.head(first.pictures) if first.pictures else ()
-        has_pictures = any(map(picture_bytes, cells, first.places()))
-        about = reading.conventions.benchmark, reading.warnings, first_to_read_alike(reading)
-        notes = Notes(taken, reading.files[-1].listed, has_pictures, *about)
+        reading = files.reading(programs, whole)
+        notes = Notes(
+            taken=[fields.taken for fields in reading.files],
+            listed=reading.files[-1].listed,
+            has_pictures=any(held_pictures(reading.files[0])),
+            benchmark=reading.conventions.benchmark,
+            warnings=reading.warnings,
+            read_alike=None if whole else first_to_read_alike(reading),
+        )
+        records, rules, scores = reading.records, reading.conventions, reading.scores
+        del reading  # Its tables take as much memory as the columns will.
+        Questions.from_records(records, files.paths[0], rules, scores).save(folder)
         (folder / NOTES_FILE).write_text(json.dumps(asdict(notes)), encoding="utf-8")
 
     require_all_shards(files.paths)
-    entry = cache.entry("questions", {**inputs, **_how_read(files)}, build)
+    entry = cache.entry("questions", {**inputs, **_how_read(files), "whole": whole}, build)
     notes = Notes(**json.loads((entry.path / NOTES_FILE).read_bytes()))
     for path, taken in zip((files.paths[0], files.paths[-1]), notes.taken, strict=False):
         console.say(describe(path, notes.benchmark, taken))
@@ -249,20 +260,16 @@ def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
         hashes: dict[str, bytes] = {}
         for files in tables:
             fields = Fields(without_annotations(files.paths), "questions", files.naming)
-            cells = fields.table.cells(fields.pictures or "")
-            with console.progress("Unpacking pictures", len(fields.table), "rows") as advance:
-                for name, cell, at in zip(image_names(fields), cells, fields.places(), strict=True):
-                    advance(1)
-                    if not (content := picture_bytes(cell, at)):
-                        continue
-                    key, found = image_key(name), hashlib.sha256(content).digest()
-                    if key not in hashes:
-                        (folder / f"{len(hashes)}.picture").write_bytes(content)
-                    if hashes.setdefault(key, found) != found:
-                        raise UserError(
-                            f"{at} has another picture for image {name} than an earlier row. To "
-                            f"go by pictures alone, set dataset.columns.image={fields.pictures}."
-                        )
+            console.say(f"Unpacking the pictures of {files.paths[0].name}")
+            for name, content, where in held_pictures(fields):
+                key, found = image_key(name), hashlib.sha256(content).digest()
+                if key not in hashes:
+                    (folder / f"{len(hashes)}.picture").write_bytes(content)
+                if hashes.setdefault(key, found) != found:
+                    raise UserError(
+                        f"{where} has another picture for image {name} than an earlier row. To go "
+                        f"by pictures alone, set dataset.columns.image={fields.pictures}."
+                    )
         (folder / INDEX_FILE).write_text(json.dumps(list(hashes)), encoding="utf-8")
 
     inputs = [{"files": cache.fingerprint(files.paths), **_how_read(files)} for files in tables]

@@ -26,14 +26,23 @@ def stratified_subset(questions: Questions, share: float, seed: int) -> Question
 
     Each answer's questions are shuffled and spread evenly from 0 to 1; the lowest are taken.
     """
-    shuffled = np.random.default_rng(seed).permutation(len(questions))
+    shuffled = np.random.default_rng(seed).permutation(questions.training_rows)
     answers = questions.majority.codes[shuffled]
-    place = np.empty(len(questions))
+    place = np.empty(len(shuffled))
     counts = np.bincount(answers)
     spread = [(np.arange(count) + 0.5) / count for count in counts]
     place[np.argsort(answers, kind="stable")] = np.concatenate(spread)
-    size = math.ceil(Fraction(str(share)) * len(questions))
-    return questions.select(np.sort(shuffled[np.argsort(place, kind="stable")[:size]]))
+    size = math.ceil(Fraction(str(share)) * len(shuffled))
+    lowest = shuffled[np.argsort(place, kind="stable")[:size]]
+    return questions.select(questions.in_chats_of(lowest))
+
+
+def random_subset(questions: Questions, most: int, seed: int) -> Questions:
+    """At most that many questions, in whole chats. If the first chat is larger, just that."""
+    shuffled = np.random.default_rng(seed).permutation(questions.training_rows)
+    totals = np.bincount(questions.first_of_chat)[shuffled].cumsum()
+    count = max(np.count_nonzero(totals <= most), 1)
+    return questions.select(questions.in_chats_of(shuffled[:count]))
 
 
 def auto_share(train: Questions) -> float:
@@ -58,11 +67,12 @@ def unit_to_hold_out(train: Questions, evaluation: Iterable[Questions]) -> str:
 def held_out(train: Questions, share: float, unit: str) -> NDArray[np.bool_]:
     """A mask of that `share` of the images or questions. Every `seed` gets the same ones.
 
-    The repeats of a question on one image stay together.
+    The repeats of a question on one image stay together, and so do the questions of a chat.
     """
     groups = train.image.codes.astype(np.int64)
     if unit == "questions":
-        groups = np.unique(groups * len(train) + train.text.codes, return_inverse=True)[1]
+        asked = groups * len(train) + train.text.codes
+        groups = np.unique(asked[train.first_of_chat], return_inverse=True)[1]
     size = int(groups.max()) + 1
     if not 0 < (count := round(share * size)) < size:
         raise UserError(
@@ -98,7 +108,7 @@ def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questi
     rank[by_count] = np.arange(len(firsts)) - types[firsts].searchsorted(types[firsts][by_count])
     to_test, to_val = np.random.default_rng(seed).random((2, len(every)))
     test = to_test < np.array(TEST_CHANCES)[rank[group] % 2]
-    places = np.where(test, 2, to_val < VAL_SHARE)
+    places = np.where(test, 2, to_val < VAL_SHARE)[every.first_of_chat]
     if len(np.unique(places)) < len(SHIFTED_SPLITS):
         raise UserError(f"{len(every):,} questions are too few for dataset.shift=priors.")
     return {n: every.select(np.flatnonzero(places == at)) for at, n in enumerate(SHIFTED_SPLITS)}

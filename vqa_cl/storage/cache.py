@@ -23,7 +23,7 @@ _KEY = re.compile(r"[0-9a-f]{20}")
 TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 MANIFEST_FORMAT = 1
 MANIFEST_FILE = "manifest.json"
-BLOCK_BYTES, SPARE_BYTES = 2**22, 5 * 10**9
+BLOCK_BYTES = 2**22
 # A larger file is read again only if its date has changed.
 ALWAYS_CHECKED_BYTES = 2**28
 
@@ -46,6 +46,7 @@ class NotCached(Exception):
 class StageCache:
     def __init__(self, root: Path | str) -> None:
         self.root, self._closed_stage = Path(root), ""
+        self._sizes: dict[str, int] = {}  # In bytes, of the stages that have a bound.
 
     def without_building(self, stage: str) -> "StageCache":
         """The same cache, which raises NotCached for an entry of `stage` that it lacks."""
@@ -83,19 +84,27 @@ class StageCache:
                     partial.rename(path)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
+        if stage in self._sizes:
+            self._sizes[stage] += _bytes_in(path, "*")
         return Entry(path, cached=False)
 
-    def has_room_for(self, stage: str, inputs: Mapping[str, object]) -> bool:
-        """Whether it holds the entry, or the disk has room to spare."""
+    def has_room_for(
+        self, stage: str, inputs: Mapping[str, object], most_bytes: float, spare_bytes: float
+    ) -> bool:
+        """Whether it holds the entry, or the stage is within its bound and the disk not full."""
+        if (self.root / stage / key_of(inputs)).exists():
+            return True
+        if stage not in self._sizes:
+            self._sizes[stage] = _bytes_in(self.root / stage, "*/*")
         disk = shutil.disk_usage(self.root if self.root.exists() else ".")
-        return disk.free > SPARE_BYTES or (self.root / stage / key_of(inputs)).exists()
+        return self._sizes[stage] < most_bytes and disk.free > spare_bytes
 
     def contents(self) -> dict[str, tuple[int, int]]:
         """Each stage's number of entries and its bytes, unfinished entries' included."""
         return {
             tag.parent.name: (
                 sum(not path.suffix for path in tag.parent.iterdir()),
-                sum(path.stat().st_size for path in tag.parent.glob("*/*")),
+                _bytes_in(tag.parent, "*/*"),
             )
             for tag in sorted(self.root.glob(f"*/{CACHE_TAG}"))
         }
@@ -157,6 +166,14 @@ class StageCache:
             raise UserError(
                 f"Cannot write to cache={self.root}: {error.strerror}. Name another folder."
             ) from error
+
+
+def _bytes_in(folder: Path, pattern: str) -> int:
+    total = 0
+    for path in folder.glob(pattern):
+        with suppress(FileNotFoundError):  # Another process has just finished that entry.
+            total += path.stat().st_size
+    return total
 
 
 def key_of(inputs: Mapping[str, object]) -> str:

@@ -23,6 +23,7 @@ from vqa_cl.models.own import Adapter
 from vqa_cl.models.registry import NETWORKS
 from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import Runtime
+from vqa_cl.storage.migrations import upgrade_checkpoint
 from vqa_cl.storage.writing import is_intact_zip
 
 FORMAT = 1
@@ -58,6 +59,13 @@ class Checkpoint:
             predictions[name] = Predictions(split.questions, spelled)
         return predictions
 
+    @classmethod
+    def as_published(cls, name: str, settings: Plugin) -> "Checkpoint":
+        """A pretrained network, with no training of ours."""
+        require_choice("model", name, [n for n, kind in NETWORKS.items() if kind.traits.pretrained])
+        network = NETWORKS[name].restored(ModelTask([], []), {}, settings)
+        return cls(network, network.traits.vocabulary([], []))
+
     def save(self, path: Path) -> None:
         write_plain(self.to_document(), path)
 
@@ -72,6 +80,7 @@ class Checkpoint:
             "words": self.vocabulary.words,
             "answers": self.vocabulary.answers,
             "spellings": self.vocabulary.spellings,
+            "vocabulary": self.vocabulary.to_plain(),
             "dataset": self.dataset,
             "priors": self.priors,
             "shifts": self.shifts,
@@ -97,10 +106,12 @@ class Checkpoint:
         number = document.get("format") if isinstance(document, dict) else None
         require_format(number, FORMAT, str(path))
         try:
+            upgrade_checkpoint(document)
             network = _network_of(document, named or {})
             network.load_state_dict(document["weights"])
-            kind = network.vocabulary_type
-            vocabulary = kind(document["words"], document["answers"], document["spellings"])
+            kind = network.traits.vocabulary
+            lists = document["words"], document["answers"], document["spellings"]
+            vocabulary = kind(*lists, **document.get("vocabulary", {}))
             seen = [Seen(role, None if m is None else m.numpy()) for role, m in document["seen"]]
             stored = document["dataset"], document["objective"], seen, document.get("priors", {})
             return cls(network.eval(), vocabulary, *stored, document.get("shifts", {}))

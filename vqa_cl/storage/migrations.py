@@ -11,7 +11,8 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from vqa_cl.data.conventions import BY_VOTES, Conventions
+from vqa_cl.data.asking import BRIEFLY
+from vqa_cl.data.conventions import AUTO, BY_VOTES, Conventions
 from vqa_cl.data.questions import Record
 from vqa_cl.data.text import answer_class, trim_answer, without_spreadsheet_zero
 from vqa_cl.data.vocabulary import Vocabulary
@@ -27,6 +28,10 @@ _RUBI, _ECL = "vqa_cl.objectives.rubi.RUBi", "vqa_cl.curricula.ecl.ECL"
 _HARDEX, _CSS = "vqa_cl.curricula.hardex.HardExamples", "vqa_cl.objectives.css."
 _RANDOM = "vqa_cl.curricula.random.RandomSubset"
 _EVEN_HARDEX: dict[str, Any] = {"tau": None, "tau_decay": 0.8, "schedule": "even"}
+_BENCHMARK_KEYS = (  # Those of f427cb7.
+    "name known_by fields headers splits split_values unscored metric answers separator "
+    "image_path skips_text_only official"
+)
 _POOL_OPTIONS = ("balance", "mask_targets")
 # The only fields that c201947 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
@@ -46,6 +51,8 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
         augment.pop(name, None)
     if options:  # No run that can be typed today has the same settings.
         augment["pool"] = " and ".join(options)
+    if "samples_per_pass" in settings["model"]:  # f427cb7 had no budget for pictures.
+        settings["model"].setdefault("max_pixels", None)
     if "amended" in settings:
         return settings
     augment["paraphrase"].setdefault("filter", False)
@@ -69,11 +76,25 @@ def upgraded_dataset(stored: dict[str, Any]) -> dict[str, Any]:
     return dataset
 
 
+def upgrade_checkpoint(document: dict[str, Any]) -> None:
+    """A model=vlm of f427cb7 keeps its pictures' size and its prompt. In place."""
+    sizes = document["architecture"]
+    if sizes["network"] == "vlm" and "max_pixels" not in sizes:
+        sizes["max_pixels"] = None
+        document["vocabulary"] = {"prompt": BRIEFLY}
+
+
 def _former_options(augment: dict[str, Any]) -> list[str]:
     """Those of 41edcd2 that shaped a run's pool, and are gone."""
     if augment["method"] != "kddaug":
         return []
     return augment.get("as_stored") or [name for name in _POOL_OPTIONS if augment.get(name)]
+
+
+def _is_former_vlm(settings: dict[str, Any]) -> bool:
+    """In f427cb7, it was taught the normal forms of answers, under a sum over their tokens."""
+    model = settings.get("model", {})
+    return model.get("network") == "vlm" and "max_pixels" not in model
 
 
 def _has_former_pool(settings: dict[str, Any]) -> bool:
@@ -91,6 +112,8 @@ def why_it_cannot_resume(settings: dict[str, Any], stages: Sequence[str]) -> str
     options = _former_options(settings["augment"])
     if options:
         return f"it set augment.{options[0]}, which no longer exists"
+    if _is_former_vlm(settings) and stages:
+        return "model=vlm is now taught each row as it was written, under a mean over its tokens"
     if _has_former_pool(settings) and "finetune" in stages:
         return "it was fine-tuning on a pool that KDDAug now makes by other rules"
     return ""
@@ -205,28 +228,37 @@ def unlisted_report_files(page: Path, title: str, names: Sequence[str]) -> list[
 
 
 def former_keys(files: SplitFiles, inputs: Mapping[str, object]) -> list[str]:
-    """The keys that the two releases gave to a user's questions. Stored runs are known by them."""
+    """The keys that the releases gave to a user's questions. Stored runs are known by them."""
     kind, columns = kind_of(files.paths[0]), dict(files.naming.columns if files.naming else {})
     first = {
         **inputs,
         "reader": {"csv": "read_csv", "jsonl": "read_json_lines"}.get(kind, "read_vqa"),
     }
     second = first | {"reading": 4, "kind": kind, "columns": columns, "part": files.part}
-    return [key_of(first), key_of(second)]
+    named = files.naming and files.naming.benchmark
+    benchmark = {key: getattr(named, key) for key in _BENCHMARK_KEYS.split()} if named else None
+    third = {**second, "reading": 5, "reader": inputs["reader"], "benchmark": benchmark}
+    third |= {"train_split": None, "as_stored": False}
+    return [key_of(first), key_of(second), key_of(third)]
 
 
-def first_to_read_alike(reading: Reading) -> int | None:
-    """A place in `former_keys`, or None if no earlier release read the files so."""
+def first_to_read_alike(reading: Reading) -> int:
+    """A place in `former_keys`: that of the first release to make these questions of the files."""
     fields, records = reading.files[0], reading.records
+    if not records:
+        return 2
     kind, ids = kind_of(fields.table.path), [record.id for record in records]
     taken = [{f: squashed(n) for f, n in file.taken.items()} for file in reading.files]
     if kind in ("csv", "jsonl") and taken[0].get("question_id", "questionid") != "questionid":
         if ids != sorted(ids, key=lambda key: (isinstance(key, str), key)):
-            return None  # These rows were numbered, and so kept their order.
+            return 2  # These rows were numbered, and so kept their order.
         del taken[0]["question_id"]
     metric = reading.conventions.metric
+    if not (records[0].answers or reading.scores) and fields.benchmark.metric == AUTO:
+        metric = "vqa"  # Options were read only beside an answer.
+        taken[0].pop("options", None)
     if metric not in BY_VOTES or fields.naming.benchmark:
-        return None
+        return 2
     names = {name for file in taken for name in file.values()}
     if len(taken) == 2:
         plain = names <= (_PLAIN_NAMES - {"answer"}) | {"multiplechoiceanswer"}

@@ -33,29 +33,50 @@ class Budget:
     batch_size: int
     rounds: int
     seed: int
+    # For one epoch that is cut into rounds: its number of samples. A round then takes those that
+    # have been seen least, so that each comes once if the curriculum admits it in time.
+    one_pass: int | None = None
+
+    @property
+    def samples(self) -> int:
+        return self.one_pass or self.batches * self.batch_size
 
     def room(self, done: Sequence[EpochRecord]) -> int:
         """How many samples the next round takes. It makes up for any round that had none."""
         due = math.ceil(self.batches * (len(done) + 1) / self.rounds)
-        return due * self.batch_size - _spent(done)["samples"]
+        return min(due * self.batch_size, self.samples) - _spent(done)["samples"]
 
     def share(self, done: Sequence[EpochRecord], samples: float) -> float:
         """The part of the budget that is spent after that many samples of the next round."""
-        return (_spent(done)["samples"] + samples) / (self.batches * self.batch_size)
+        return (_spent(done)["samples"] + samples) / self.samples
 
     def filled(
-        self, plan: Plan, done: Sequence[EpochRecord], replayed: int = 0
+        self,
+        plan: Plan,
+        done: Sequence[EpochRecord],
+        replayed: int = 0,
+        visits: NDArray[np.float32] | None = None,
     ) -> tuple[Plan, dict[str, Any]]:
         """The plan, repeated or thinned out to fit the next round, and what is then spent."""
         room, before = self.room(done) - replayed, _spent(done)
         if not (size := len(plan.order)):
             return plan, before
-        rest = self._next(plan.order, room % size, before["laps"])
+        if self.one_pass and visits is not None:
+            rest = self._least_seen(plan.order, room % size, visits)
+        else:
+            rest = self._next(plan.order, room % size, before["laps"])
         places = np.concatenate([np.tile(np.arange(size), room // size), rest])
         weights = None if plan.weights is None else plan.weights[places]
         samples, laps = before["samples"] + replayed + room, before["laps"] + room / size
         plan = replace(plan, order=plan.order[places], weights=weights)
         return plan, {"samples": samples, "laps": laps}
+
+    def _least_seen(
+        self, order: NDArray[np.int64], count: int, visits: NDArray[np.float32]
+    ) -> NDArray[np.int64]:
+        """The places in `order` of `count` samples with the fewest visits, in a random choice."""
+        turns = generator(self.seed, "turns", 0).random(len(visits))
+        return np.sort(np.lexsort((turns[order], visits[order]))[:count])
 
     def _next(self, order: NDArray[np.int64], count: int, laps: float) -> NDArray[np.int64]:
         """The places in `order` of the `count` samples whose turn it is.

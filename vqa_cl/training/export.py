@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.data.questions import Column
+from vqa_cl.data.columns import Column
 from vqa_cl.storage.run_folder import HISTORY_FILE, SUMMARY_FILE, SUMMARY_FORMAT
 from vqa_cl.training.history import History
 from vqa_cl.training.rounds import spread

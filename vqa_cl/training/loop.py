@@ -107,7 +107,8 @@ class Loop:
 
     def _evaluates(self, number: int) -> bool:
         """Rounds can be many and short, so only some of them, evenly spread, are evaluated."""
-        return not self.budget or is_marked(number, self._last, self.stage.settings.evaluations)
+        times = 1 if self.stage.one_pass else self.stage.settings.evaluations
+        return not self.budget or is_marked(number, self._last, times)
 
     @property
     def _parts(self) -> tuple[nn.Module, nn.Module]:
@@ -169,6 +170,7 @@ class Loop:
             replay=self.replay,
             budget=self.budget,
             done=self.progress.records,
+            visits=self.history.sums[0],
             detailed=self._evaluates(number),
         )
         if number == 1 and reference and reference.cost:
@@ -222,7 +224,11 @@ class Loop:
         plan, losses = self.replay.left_out(*own) if self.replay else own
         self.history.add(record["epoch"], plan.order, losses)
         self.curriculum.observe(plan, losses)
-        loss = float(epoch.losses.mean(dtype=np.float64)) if len(epoch.losses) else None
+        loss = None
+        if len(epoch.losses):
+            weights = self.trainer.feed.weights(epoch.plan.order)
+            weighted = epoch.losses if weights is None else epoch.losses * weights
+            loss = float(weighted.mean(dtype=np.float64))
         record |= {"loss": loss, "metrics": {}}
         if self._evaluates(record["epoch"]):
             self.latest = self.progress.checkpoint.predict(self.evaluation, self._pool.runtime)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Scores, shuffled
-from vqa_cl.data.questions import Column
+from vqa_cl.data.columns import Column
 from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed
 from vqa_cl.models.batches import rank_among_equal_neighbours
@@ -40,9 +40,13 @@ def plan_epoch(
     replay: "Replay | None" = None,
     budget: Budget | None = None,
     done: Sequence[EpochRecord] = (),
+    visits: NDArray[np.float32] | None = None,
     detailed: bool = True,
 ) -> OpenEpoch:
-    """`done` are the epochs before it. Only a `detailed` record has examples for the report."""
+    """`done` are the epochs before it, and `visits` how often they took each sample.
+
+    Only a `detailed` record has examples for the report.
+    """
     started, size = time.perf_counter(), len(epoch.pool)
     record: EpochRecord = {"stage": stage, "epoch": epoch.number, "pool": size, "scored": 0}
     room = budget.room(done) if budget else None
@@ -52,7 +56,7 @@ def plan_epoch(
     plan = chosen = replace(chosen, order=order, weights=weights)
     if budget:
         replayed *= bool(len(order))  # An empty round leaves all its steps to the next.
-        plan, record["spent"] = budget.filled(plan, done, replayed)
+        plan, record["spent"] = budget.filled(plan, done, replayed, visits)
         record["admitted"] = len(order)
     own = plan.order
     record |= {

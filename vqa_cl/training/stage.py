@@ -1,6 +1,7 @@
 """A stage of training: what it optimises, on which samples, and how."""
 
 import json
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -18,6 +19,7 @@ from vqa_cl.errors import Caution, UserError
 from vqa_cl.evaluation.results import Predictions
 from vqa_cl.files import digest
 from vqa_cl.models.base import Network
+from vqa_cl.models.layers import add_dropout
 from vqa_cl.objectives.base import NEEDS, Objective, ObjectiveTask
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.plugins import Plugin, build_plugin, find_class
@@ -57,6 +59,15 @@ class Stage:
     curriculum_key: str = "curriculum"
     holdout: Holdout | None = None
     network: Plugin | None = None  # If it is a class of the user's.
+    one_pass: int | None = None  # See `for_pool`.
+
+    def for_pool(self, samples: int, network: Network) -> "Stage":
+        """A single epoch is cut into rounds, if the curriculum could not move on otherwise."""
+        settings = self.settings
+        is_single = settings.epochs == 1 and not settings.steps and samples > settings.batch_size
+        if is_single and self.new_curriculum().needs_rounds(network.traits.pretrained):
+            return replace(self, one_pass=samples)
+        return self
 
     def objective_type(self) -> type[Objective]:
         return find_class(self.objective_key, self.objective, Objective)
@@ -71,7 +82,7 @@ class Stage:
         """Refuse, or warn of, what does not fit the network and the data."""
         kind, key = self.objective_type(), self.objective_key
         needs = kind.needs if kind is Plain else kind.needs | {"logits"}
-        if lacking := sorted(needs - network.offers):
+        if lacking := sorted(needs - network.traits.offers):
             raise UserError(
                 f"{key} ({kind.__name__}) needs more of the network than it offers: "
                 f"{NEEDS.get(lacking[0], lacking[0])}"
@@ -83,7 +94,7 @@ class Stage:
                 f"{why_no_labels}."
             )
         curriculum = self.new_curriculum()
-        if curriculum.groups_answers and "logits" not in network.offers:
+        if curriculum.groups_answers and "logits" not in network.traits.offers:
             raise UserError(f"{type(curriculum).__name__} needs a model with {NEEDS['logits']}")
         source = curriculum.reference_source
         if self.name == "finetune" and source and source.column:
@@ -91,17 +102,22 @@ class Stage:
                 f"curriculum.difficulty={source.column} is taken for a column, and the samples of "
                 "fine-tuning are in no table. Add augment=none, or use reference or length."
             )
-        network.add_dropout(self.regularizer.dropout)
+        add_dropout(network, self.regularizer.dropout)
+        size = len(task.train.questions.training_rows)
         with console.relayed_cautions():
-            self._begun_curriculum(network, task.vocabulary.answers, len(task.train.questions))
+            self.for_pool(size, network)._begun_curriculum(network, task.vocabulary.answers, size)
 
     @cached_property
     def budget(self) -> Budget | None:
-        if not (steps := self.settings.steps):
+        size, steps = self.settings.batch_size, self.settings.steps
+        if self.one_pass:
+            batches = math.ceil(self.one_pass / size)
+        elif steps:
+            batches = max(steps // self.objective_type().steps_per_batch, 1)
+        else:
             return None
-        batches = max(steps // self.objective_type().steps_per_batch, 1)
         rounds = self.settings.rounds or self.new_curriculum().rounds_within(batches)
-        return Budget(batches, self.settings.batch_size, min(rounds, batches), self.seed)
+        return Budget(batches, size, min(rounds, batches), self.seed, self.one_pass)
 
     def length(self, samples: int, done: Sequence[EpochRecord] = ()) -> int:
         """Its epochs or rounds. Under `auto` their number grows while the hold-out's score does."""
@@ -116,6 +132,8 @@ class Stage:
 
     def lasting(self, epochs: Sequence[EpochRecord]) -> "Stage":
         """As long as those epochs were."""
+        if "spent" in epochs[0] and not self.settings.steps:  # They are the rounds of one epoch.
+            return self
         settings = replace(self.settings, epochs=len(epochs))
         if settings.steps:
             settings = replace(settings, steps=sum(epoch["steps"] for epoch in epochs))
@@ -132,7 +150,7 @@ class Stage:
     ) -> Curriculum:
         curriculum = self.new_curriculum()
         curriculum.begin(
-            self.length(samples), pretrained=self.name == "finetune" or network.is_pretrained
+            self.length(samples), pretrained=self.name == "finetune" or network.traits.pretrained
         )
         curriculum.check(Answers(answers, class_among(answers)), self.length(samples))
         return curriculum
@@ -149,6 +167,8 @@ class Stage:
         reference: Reference | None = None,
     ) -> Trained:
         """Train `start.network` in place. Saved progress must have had one of these `inputs`."""
+        if self.one_pass:
+            inputs = [[inputs[0], "in rounds"]]
         objective = self.new_objective(task)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Caution)  # They were shown before any training.
@@ -160,16 +180,17 @@ class Stage:
         if settings.weight_decay is not None:
             regularizer = replace(regularizer, l2=settings.weight_decay)
         steps = settings.steps or self.length(len(samples)) * len(samples) // settings.batch_size
+        steps = self.budget.batches if self.budget and self.one_pass else steps
         trainer = Trainer(start.network, objective, feed, settings, regularizer, steps)
         for layer in () if settings.dropout else start.network.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = 0
         if regularizer.dropout:
-            start.network.add_dropout(regularizer.dropout)
+            add_dropout(start.network, regularizer.dropout)
         path = workspace.progress and workspace.progress / f"{self.label}.pt"
         keys = [digest(json.dumps(one, sort_keys=True)) for one in inputs]
         progress = Progress(path, keys, workspace.save_seconds, start, self.code().key)
-        history = History(start.network.least_loss(replay.pool if replay else feed))
+        history = History((replay.pool if replay else feed).least_loss())
         if curriculum.reference_source and not reference:  # The teacher that labelled the pool.
             reference = Reference(history.least_loss)
         loop = Loop(

@@ -13,7 +13,6 @@ from vqa_cl.augment.kddaug.originals import distinct_questions
 from vqa_cl.augment.kddaug.pairs import Block, Pairs
 from vqa_cl.augment.settings import ClipSettings
 from vqa_cl.data.nouns import Noun, tag_with_textblob
-from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.formats.features.regions import format_row
 from vqa_cl.runtime.device import Runtime
@@ -68,7 +67,7 @@ def test_a_paraphrase_keeps_the_image_and_the_target():
         [0],
         [True],
     )
-    initial = pairs.initial_targets(soft_targets(train.questions, VOCABULARY))
+    initial = pairs.initial_targets(VOCABULARY.targets(train.questions))
     assert np.bincount(initial.answers[0], initial.scores[0]) == pytest.approx([0.3, 1])
 
 

@@ -6,7 +6,7 @@ import torch
 from helpers import random_samples, small_network
 
 from vqa_cl.augment.teachers.base import Teacher
-from vqa_cl.data.samples import Targets
+from vqa_cl.data.targets import Targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.runtime.device import ON_CPU
 from vqa_cl.storage.checkpoint import Checkpoint

@@ -12,8 +12,9 @@ from vqa_cl.curricula.answerh import AnswerHierarchy, least_step
 from vqa_cl.curricula.base import Plan, Scores
 from vqa_cl.curricula.hardex import HardExamples, draw
 from vqa_cl.curricula.length import Length
-from vqa_cl.data.questions import Column
-from vqa_cl.data.samples import Samples, Targets
+from vqa_cl.data.columns import Column
+from vqa_cl.data.samples import Samples
+from vqa_cl.data.targets import Targets
 from vqa_cl.errors import UserError
 from vqa_cl.models.criteria import bce, coarsened, cross_entropy
 from vqa_cl.objectives.plain import Plain

@@ -5,7 +5,7 @@ from helpers import questions_of, random_image
 
 from vqa_cl.data import store as store_module
 from vqa_cl.data.image_keys import image_key, locate_images
-from vqa_cl.data.samples import answer_prior, soft_targets
+from vqa_cl.data.samples import answer_prior
 from vqa_cl.data.store import FeatureStore, write_store
 from vqa_cl.data.text import (
     QUESTION_TYPES,
@@ -37,7 +37,7 @@ def test_targets_follow_the_votes_and_the_prior_is_their_mean_by_type():
         (1, "why", "rare"),
     )
     vocabulary = Vocabulary([], ["w", "x", "y", "z"])
-    targets = soft_targets(questions, vocabulary)
+    targets = vocabulary.targets(questions)
     dense = np.zeros((4, 4))
     np.add.at(dense, (np.arange(4)[:, None], targets.answers), targets.scores)
     expected = [[0.3, 0.6, 0.9, 1], [0.6, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0]]

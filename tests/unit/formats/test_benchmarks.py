@@ -7,7 +7,6 @@ import pyarrow.parquet
 import pytest
 from records import save, single, splits_in
 
-from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 
@@ -102,7 +101,7 @@ def test_files_that_only_resemble_a_benchmarks_keep_the_usual_metric(score):
 
 def test_each_accepted_answer_is_a_full_target(tmp_path):
     save(tmp_path / "a/train.json", single(["red", "dark red"]))
-    targets = soft_targets(splits_in(tmp_path / "a")["train"], Vocabulary([], ["dark red", "red"]))
+    targets = Vocabulary([], ["dark red", "red"]).targets(splits_in(tmp_path / "a")["train"])
     assert targets.scores.tolist() == [[1, 1]]
 
 

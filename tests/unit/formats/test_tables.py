@@ -23,7 +23,6 @@ from records import (
     truth_in,
 )
 
-from vqa_cl.data.samples import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.formats.tables.questions import read_questions
@@ -177,7 +176,7 @@ def test_scored_answers_are_the_targets_and_the_metric(score, tmp_path):
     assert (score(truth=truth), score.warnings) == (50, [])
     save(tmp_path / "data/train.json", truth)
     data = prepare_questions(DatasetSettings(root=tmp_path / "data"), StageCache(tmp_path / "c"))
-    targets = soft_targets(data.train.questions, Vocabulary([], ["no", "slate", "tile"]))
+    targets = Vocabulary([], ["no", "slate", "tile"]).targets(data.train.questions)
     assert targets.scores == pytest.approx(np.array([[0.9, 0.5], [1, 0], [0, 0]]))
     assert targets.answers[0].tolist() == [2, 1]
 

@@ -10,7 +10,8 @@ from helpers import epoch_of, split_of
 from vqa_cl.augment.kddaug.paraphrases import same_meaning_neighbors, without_changed_meaning
 from vqa_cl.curricula.base import Scores
 from vqa_cl.curricula.ecl import CL
-from vqa_cl.data.questions import Column, Questions, Record
+from vqa_cl.data.columns import Column
+from vqa_cl.data.questions import Questions, Record
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Regions

@@ -8,8 +8,9 @@ from helpers import OFFICIAL, split_of, write_official
 from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.teachers.two_branch import distilled_targets, label_pairs
 from vqa_cl.bench.baseline import plain_logits
-from vqa_cl.data.samples import Samples, Targets
+from vqa_cl.data.samples import Samples
 from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
+from vqa_cl.data.targets import Targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.formats.official_settings import OfficialSettings
 from vqa_cl.models.batches import Batch, Regions

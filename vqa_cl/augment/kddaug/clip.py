@@ -15,8 +15,9 @@ from torch import Tensor
 from vqa_cl import console
 from vqa_cl.augment.kddaug.pairs import KINDS, Pairs
 from vqa_cl.augment.settings import ClipSettings
+from vqa_cl.data.columns import NO_ANSWER, Column
 from vqa_cl.data.nouns import Noun, Tagger, meaningful_nouns, opening_length
-from vqa_cl.data.questions import NO_ANSWER, Column, Questions
+from vqa_cl.data.questions import Questions
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.formats.pictures import open_picture
 from vqa_cl.hub import load_pretrained

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from vqa_cl.augment.kddaug.originals import Detection, ImageIndex, Images, Original
 from vqa_cl.augment.kddaug.pairs import Block, share_out
 from vqa_cl.augment.kddaug.paraphrases import content_of
+from vqa_cl.data.columns import NO_ANSWER
 from vqa_cl.data.nouns import IGNORED, Tagger
-from vqa_cl.data.questions import NO_ANSWER
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.models.matching import words_for
 from vqa_cl.runtime.process import SELDOM, collecting_after

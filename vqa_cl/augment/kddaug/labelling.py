@@ -12,8 +12,9 @@ from vqa_cl.augment.kddaug.pairs import Pairs
 from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.stored import describe_kinds, enough_targets, load_targets, save_targets
 from vqa_cl.augment.teachers.base import SELF, Labelled, Teacher, own_teacher
-from vqa_cl.data.questions import NO_ANSWER
-from vqa_cl.data.samples import Samples, soft_targets
+from vqa_cl.data.columns import NO_ANSWER
+from vqa_cl.data.samples import Samples
+from vqa_cl.data.targets import soft_targets
 from vqa_cl.evaluation.baselines import holdout_scores
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.metric import Metrics
@@ -108,7 +109,7 @@ class KDDAug:
 
     def _label(self, teacher: Teacher, folder: Path) -> None:
         pairs, train, ours = self._pairs, self._data.train, self._vocabulary
-        originals = soft_targets(train.questions, ours)
+        originals = soft_targets(train.questions, ours.answer_index)
 
         def label(chosen: Pairs, top_k: int | None) -> Labelled:
             initial = chosen.initial_targets(originals).renamed(ours.answers, teacher.answers)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_cl.data.nouns import Noun, Tagger, meaningful_nouns
-from vqa_cl.data.samples import Split, soft_targets
+from vqa_cl.data.samples import Split
 from vqa_cl.data.store import LabelNames
+from vqa_cl.data.targets import soft_targets
 from vqa_cl.data.vocabulary import Vocabulary
 
 Images = NDArray[np.int64]  # Sorted rows of the feature store.
@@ -53,7 +54,7 @@ class Original:
 def distinct_questions(train: Split, vocabulary: Vocabulary, tagger: Tagger) -> list[Original]:
     """In the order of their first question id."""
     questions = train.questions
-    targets = soft_targets(questions, vocabulary)
+    targets = soft_targets(questions, vocabulary.answer_index)
     given = np.where(targets.scores > 0, targets.answers, -1)
     images = train.rows[questions.image.codes]
     by_text = np.argsort(questions.text.codes, kind="stable")

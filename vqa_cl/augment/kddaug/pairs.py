@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_cl.data.questions import NO_ANSWER, Column
-from vqa_cl.data.samples import Samples, Split, Targets
+from vqa_cl.data.columns import NO_ANSWER, Column
+from vqa_cl.data.samples import Samples, Split
+from vqa_cl.data.targets import Targets
 from vqa_cl.data.text import as_written
 from vqa_cl.data.vocabulary import Vocabulary
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from vqa_cl import console
 from vqa_cl.augment.kddaug.originals import Original
 from vqa_cl.augment.kddaug.pairs import Block
-from vqa_cl.data.questions import Column
+from vqa_cl.data.columns import Column
 from vqa_cl.hub import load_pretrained
 from vqa_cl.runtime.device import Runtime
 

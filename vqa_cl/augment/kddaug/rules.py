@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vqa_cl.augment.kddaug.originals import Detection, ImageIndex, Images, Original
 from vqa_cl.augment.kddaug.pairs import Block
-from vqa_cl.data.questions import NO_ANSWER
+from vqa_cl.data.columns import NO_ANSWER
 from vqa_cl.data.vocabulary import Vocabulary
 
 YES_NO_PER_NOUN_SET = 3

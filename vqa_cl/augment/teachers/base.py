@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vqa_cl import console
-from vqa_cl.data.samples import Samples, Split, Targets
+from vqa_cl.data.samples import Samples, Split
+from vqa_cl.data.targets import Targets
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.evaluation.results import Predictions
 from vqa_cl.runtime.device import Runtime
@@ -44,7 +45,7 @@ class Teacher:
         return list(dict.fromkeys(a for member in self.members for a in member.vocabulary.answers))
 
     def predict(self, split: Split) -> Predictions:
-        if len(self.members) == 1 and self.members[0].vocabulary.is_open:  # It can say anything.
+        if len(self.members) == 1:
             return self.members[0].predict({self.name: split}, self.runtime)[self.name]
         spellings = {a: s for m in self.members for a, s in m.vocabulary.spellings.items()}
         blocks = self._scores(split.samples, self.runtime.in_float32(), f"Asking {self.name}")

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vqa_cl.augment.teachers.base import Labelled, SamplesFor, Teacher, movement
-from vqa_cl.data.samples import Split, Targets
+from vqa_cl.data.samples import Split
+from vqa_cl.data.targets import Targets
 from vqa_cl.models.batches import RegionFeed
 from vqa_cl.models.classifier import Classifier, Output
 from vqa_cl.models.criteria import bce
@@ -26,7 +27,7 @@ class TwoBranch(Teacher):
     @cached_property
     def _ensemble(self) -> LMH:
         (member,) = self.members
-        task = ObjectiveTask(member.network.joint_width, member.vocabulary, self.train)
+        task = ObjectiveTask(member.network.traits.joint_width, member.vocabulary, self.train)
         ensemble = LMH(task, entropy_penalty=0)
         ensemble.load_state_dict({name: member.objective[name] for name in ensemble.state_dict()})
         return ensemble.to(self.runtime.device)

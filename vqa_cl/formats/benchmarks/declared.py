@@ -9,10 +9,14 @@ from typing import Any
 
 import yaml
 
+from vqa_cl.data.asking import CONTEXT, QUESTION
 from vqa_cl.data.conventions import AUTO, METRICS
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.files import read_text
 from vqa_cl.formats.tables.table import squashed
+
+# What each kind of prompt must have a place for.
+_PLACES = {"prompt": QUESTION, "choice_prompt": QUESTION, "context_prompt": CONTEXT}
 
 
 @dataclass
@@ -25,6 +29,8 @@ class Columns:
     question_id: str | None = None
     prediction: str | None = None
     options: str | None = None
+    context: str | None = None
+    system: str | None = None
     question_type: str | None = None
     answer_type: str | None = None
     program: str | None = None
@@ -48,6 +54,14 @@ class Benchmark:
     image_path: str = ""
     skips_text_only: bool = False
     official: bool = False
+    prompt: str = ""
+    choice_prompt: str = ""
+    context_prompt: str = ""
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """Those that it declares."""
+        return {key: getattr(self, key) for key in _PLACES if getattr(self, key)}
 
 
 @dataclass(frozen=True)
@@ -95,6 +109,9 @@ def _read(path: Path) -> Benchmark:
         found[key] = _shaped(value, getattr(Benchmark(), key), f"{path}: {key}")
     for name in found.get("fields", ()):
         require_choice(f"In {path}, field", name, vars(Columns()))
+    for key, place in _PLACES.items():
+        if place not in found.get(key, place):
+            raise UserError(f"In {path}, {key} must hold {place}.")
     found["metric"] = found.get("metric", AUTO).lower()
     require_choice(f"In {path}, metric", found["metric"], (AUTO, *METRICS))
     return Benchmark(**found)

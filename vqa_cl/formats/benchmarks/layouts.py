@@ -31,10 +31,11 @@ class SplitFiles:
     def read(self) -> Questions:
         return self.reader(*self.paths)
 
-    def reading(self, programs: bool) -> Reading:
+    def reading(self, programs: bool, whole: bool = False) -> Reading:
         """A table's `program` column is read only on request: it may mean something else."""
         paths = without_annotations(self.paths)
-        return read_questions(paths, self.naming, programs, self.part, *self.paths[len(paths) :])
+        annotations = self.paths[-1] if len(paths) < len(self.paths) else None
+        return read_questions(paths, self.naming, programs, self.part, annotations, whole)
 
 
 @dataclass(frozen=True)

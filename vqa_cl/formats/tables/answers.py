@@ -19,6 +19,7 @@ _OF_TEXTS = re.compile(
 _TUPLE = re.compile(r"\([\d\s.-]+(?:,[\d\s.-]+){2,}\)")
 _OF_OTHERS = re.compile(r"\[\s*-?[\d.]+\s*\]|\[[^\[\]]*,[^\[\]]*\]|\[[\d\s.-]*\]|\{\}")
 _OPTION = re.compile(r"(option|choice)?[a-j]|(option|choice)\d")
+_REPLIES = ("assistant", "completion", "suffix")  # Columns that never hold several answers.
 _JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
 
 
@@ -28,13 +29,17 @@ def cells_of(fields: Fields) -> list[Any]:
     if names.keys() == {"answer", "answers"} and _are_votes(fields, names["answers"]):
         fields.named["answer"] = names["answers"]  # The other is then their majority.
     name = fields.find("answer") or ""
+    if squashed(name) in _REPLIES or name in fields.spread.chat_columns:
+        return [_reply(cell) for cell in fields.cells("answer")]
     plural = squashed(name).endswith("answers")
     separator = fields.benchmark.separator or (name and _separator(fields, name, plural))
     found = []
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             cell = f"[{cell.strip()[1:-1]}]"
-        cell = unpacked(cell, where, fields.table.typed and not plural)
+        listed_cell = unpacked(cell, where, fields.table.typed and not plural)
+        if not (isinstance(cell, str) and _is_a_structure(listed_cell)):
+            cell = listed_cell
         if separator and isinstance(cell, str) and separator in cell:
             cell = [part.strip() for part in cell.split(separator)]
         found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)
@@ -42,6 +47,29 @@ def cells_of(fields: Fields) -> list[Any]:
     hidden = ["nan", "[None]", "{}", "?", *["-1"] * (squashed(name) == "label")]
     is_hidden = all(cell is None or str(cell) in hidden for cell in found)
     return [None] * len(found) if is_hidden else found
+
+
+def _reply(cell: Any) -> Any:
+    """As it is written. Even `[]` is a reply, such as a list of no objects."""
+    is_given = cell.strip() if isinstance(cell, str) else is_filled(cell)
+    return cell if is_given else None
+
+
+def _is_a_structure(value: Any) -> bool:
+    """Whether parsed text is one reply in JSON, such as `{"colour": "red"}`, and not answers."""
+    if isinstance(value, list):
+        return any(isinstance(one, list | dict) and not _has_answer(one) for one in value)
+    if not isinstance(value, dict) or _has_answer(value) or {"ids", "weights"} <= value.keys():
+        return False
+    return not all(score is None or _is_score(score) for score in value.values())
+
+
+def _has_answer(value: Any) -> bool:
+    return isinstance(value, dict) and "answer" in map(squashed, map(str, value))
+
+
+def _is_score(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1
 
 
 def _are_votes(fields: Fields, name: str) -> bool:
@@ -63,7 +91,8 @@ def options_of(fields: Fields) -> list[list[str]]:
     cells, found = fields.cells("options"), []
     if "options" not in fields.taken:
         fields.taken["options"] = " ".join(names)
-        cells = map(list, zip(*map(fields.table.cells, names), strict=True))
+        rows = zip(*map(fields.table.cells, names), strict=True)
+        cells = ([None if cell == "nan" else cell for cell in row] for row in rows)  # From pandas.
     for cell, where in zip(cells, fields.places(), strict=True):
         if isinstance(cell, str) and _OF_TEXTS.match(cell.strip()):
             cell = unpacked(cell, where, typed=False)
@@ -128,7 +157,7 @@ def scored(cell: Any, where: str) -> dict[str, float] | None:
     if isinstance(names, list) and isinstance(weights, list) and len(names) == len(weights):
         cell = dict(zip(map(str, names), weights, strict=True))
     found = {str(name): score for name, score in cell.items() if score is not None}
-    if not all(type(score) in (int, float) and 0 <= score <= 1 for score in found.values()):
+    if not all(map(_is_score, found.values())):
         if "answer" in cell:
             return None
         raise UserError(f"{where}: answers should have scores from 0 to 1, not {cell!r:.60}.")

@@ -17,7 +17,8 @@ from vqa_cl.formats import values
 from vqa_cl.formats.benchmarks.declared import Naming, recognised, shipped
 from vqa_cl.formats.pictures import is_picture
 from vqa_cl.formats.tables.opening import kind_of, open_table
-from vqa_cl.formats.tables.table import KEY, VALUE, Picked, is_filled, one_question_a_row, squashed
+from vqa_cl.formats.tables.spreading import one_question_a_row
+from vqa_cl.formats.tables.table import KEY, VALUE, Picked, is_filled, squashed
 
 NONE = "none"  # As a column's name: the file has no such field.
 RESULTS = "results"  # What a file of predictions holds.
@@ -36,6 +37,8 @@ KNOWN: dict[str, tuple[str, ...]] = {
         "parsed_answer,extracted_answer",
     ),
     "options": ("options,choices",),
+    "context": ("context,hint",),
+    "system": ("system,system_prompt,system_message",),
     "question_type": ("question_type",),
     "answer_type": ("answer_type",),
     "program": ("program",),
@@ -47,11 +50,17 @@ KNOWN: dict[str, tuple[str, ...]] = {
 # Names that may mean something else. They count only if no name above is there, even nested.
 VAGUE: dict[str, tuple[str, ...]] = {
     "question_id": (f"{KEY},id", "index"),
-    "question": ("text,prompt,user",),
+    "image": ("image_0", "image_1"),
+    "question": ("text,prompt,user,prefix",),
     "split": ("set,subset,fold,mode,phase",),
-    "answer": ("label,labels,target,multiple_choice_answer,y,truth,reference,assistant", VALUE),
+    "answer": (
+        "label,labels,target,multiple_choice_answer,y,truth,reference,assistant",
+        "suffix,completion",
+        VALUE,
+    ),
     "prediction": (
-        f"answer,text,response,model_response,output,model_output,generated_text,assistant,{VALUE}",
+        f"answer,text,response,model_response,output,model_output,generated_text,assistant,"
+        f"completion,{VALUE}",
     ),
 }
 # The keys inside these columns are answers, not nested fields.
@@ -91,7 +100,8 @@ class Fields:
         self.table = open_table(paths, holds, lambda names: len(meanings(names, naming)), headers)
         is_bare = bare and self.table.names in headers
         self.benchmark = naming.benchmark or (bare if bare and is_bare else recognised(self.names))
-        self.table = one_question_a_row(self.table, self._names_for)
+        self.spread = one_question_a_row(self.table, self._names_for)
+        self.table = self.spread.table
         self.rows: Sequence[int] = range(len(self.table))  # Their numbers in the whole file.
         if not len(self.table):
             raise UserError(f"{self.table.path} holds no {holds}.")
@@ -111,10 +121,12 @@ class Fields:
     @property
     def pictures(self) -> str | None:
         """The column of the pictures themselves, if there is one."""
-        names = map(
-            self.table.spelled, [*self._names_for("image"), "picture", "photo", "image_bytes"]
-        )
-        return next((n for n in names if n and any(map(is_picture, self.head(n)))), None)
+        names = [*self._names_for("image"), "picture", "photo", "image_bytes", *VAGUE["image"]]
+        for name in filter(None, map(self.table.spelled, names)):
+            for cell in self.head(name):
+                if any(map(is_picture, cell if isinstance(cell, list) else [cell])):
+                    return name
+        return None
 
     def head(self, name: str) -> Iterator[Any]:
         """The first cells, which tell what kind of column it is."""
@@ -203,6 +215,8 @@ class Fields:
             return any(str(cell).lower().startswith("train") for cell in self.table.cells(name))
         if field == "image":
             return name != self.pictures
+        if field in ("context", "system") and name not in self.table.names:
+            return False  # MathVista's `metadata.context` is a category.
         is_text = not any(isinstance(cell, list | dict) for cell in self.head(name))
         return is_text or field in ("prediction", "options", "program")
 

@@ -4,6 +4,7 @@ JSON may hold a list, a list under a key, an object keyed by id, columns, or one
 """
 
 import json
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from vqa_cl.data.questions import require_unique
+from vqa_cl.data.written import Message
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import parse_json, read_joined_text, read_text
+from vqa_cl.formats.tables.chats import as_message
 from vqa_cl.formats.tables.sheets import read_delimited, read_workbook
 from vqa_cl.formats.tables.table import KEY, VALUE, Joined, Recognise, Rows, Table, squashed
 
@@ -55,7 +58,7 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
         lines = {n: line for n, line in enumerate(text.split("\n"), start=1) if line.strip()}
         rows = [parse_json(line, f"{path}, line {n}", _shrink) for n, line in lines.items()]
         return Rows(path, rows, list(lines))
-    document = parse_json(text, str(path), _shrink) if text.strip() else []
+    document = parse_json(text, str(path), _shrink) if text and not text.isspace() else []
     if isinstance(document, list):
         return Rows(path, document)
     if not isinstance(document, dict):
@@ -84,8 +87,11 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
 
 def _has_a_record_a_line(text: str) -> bool:
     """The name does not tell: many tools call JSON Lines `.json`."""
+    if not re.match(r"\s*\{", text):
+        return False
     text = text.strip()
-    if not text.startswith("{") or (end := text.find("\n")) < 0:
+    end = text.find("\n")
+    if end < 0:
         return False
     try:
         json.loads(text[:end])
@@ -118,11 +124,11 @@ def _require_distinct_keys(text: str, path: Path) -> None:
 
 
 def _is_records(value: object) -> bool:
-    return isinstance(value, list) and any(isinstance(entry, dict) for entry in value)
+    return isinstance(value, list) and any(isinstance(entry, dict | Message) for entry in value)
 
 
 def _shrink(entry: dict[str, Any]) -> object:
-    """Keep only the text of a human answer while parsing: VQA v2 has 6.6 million of them."""
+    """Saves memory while parsing: VQA v2 has 6.6 million answers, and LLaVA as many messages."""
     if "answer_id" in entry and entry.keys() <= _HUMAN_ANSWER and type(entry.get("answer")) is str:
         return sys.intern(entry["answer"])
-    return entry
+    return as_message(entry) or entry

@@ -1,30 +1,40 @@
 """Questions and their answers, from a table of any kind."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from string import Template
+from statistics import mode
 from typing import Any
 
+from vqa_cl.data.asking import QUESTION
 from vqa_cl.data.conventions import (
     AUTO,
+    BY_OPTION,
     Conventions,
     QuestionId,
+    distinct_options,
     matched,
     metric_for,
     named_options,
+    only_names_option,
 )
 from vqa_cl.data.image_keys import PICTURE_SUFFIXES
 from vqa_cl.data.questions import VQA_PEOPLE, Questions, Record, require_unique
+from vqa_cl.data.written import ASSISTANT, Message, messages_of, packed
 from vqa_cl.errors import UserError, some
 from vqa_cl.formats import values
 from vqa_cl.formats.benchmarks.declared import Naming
-from vqa_cl.formats.pictures import picture_name
 from vqa_cl.formats.tables import answers
 from vqa_cl.formats.tables.fields import Fields, parts_of, question_ids
 from vqa_cl.formats.tables.pairing import require_agreement
+from vqa_cl.formats.tables.rows import other_columns, single_questions, whole_rows
+from vqa_cl.formats.tables.table import squashed
 from vqa_cl.formats.values import bad_program, program_of
+
+_USED = Record(0, "", "")
+_PROMPTS = ("prompt", "prefix")  # A question under such a name has all its wording already.
 
 
 @dataclass(frozen=True)
@@ -49,35 +59,38 @@ def read_questions(
     programs: bool = False,
     part: str = "",
     annotations: Path | None = None,
+    whole: bool = False,
 ) -> Reading:
-    """`annotations` are joined by id. `part` keeps one split. Programs are read on request."""
+    """`annotations` are joined by id, and `part` keeps one split. Programs are read on request.
+
+    Rows are read `whole` for a model that takes chats, and else as questions about one picture.
+    """
     fields = Fields(paths, "questions", naming)
     fields.require("question")
-    fields, notes = parts_of(fields)[part] if part else fields, []
-    ids, images = question_ids(fields), image_names(fields)
-    asked = zip(ids, images, fields.cells("question"), fields.places(), strict=True)
-    records = [Record(key, image, values.question_text(text, at)) for key, image, text, at in asked]
+    fields = parts_of(fields)[part] if part else fields
+    records, left_out, notes = whole_rows(fields) if whole else single_questions(fields)
     if programs and fields.find("program") and any(fields.cells("program")):
         records = [*map(_with_program, records, fields.cells("program"), fields.places())]
+    ids = [record.id for record in records]
     if annotations:
         truth = read_truth(Fields([annotations], "annotations", naming))
-        reading = _joined(records, fields, truth, whole=not part)
+        reading = _joined(records, fields, truth, is_all=not part)
     else:
-        reading = _answered(records, fields)
-    if lacking := images.count(""):
-        notes = [
-            f"{lacking:,} questions of {paths[0].name} lack a single picture, and are left out."
-        ]
-        if lacking == len(images):
-            raise UserError(f"No question of {paths[0]} has a single picture.")
+        reading = _answered(records, fields, left_out)
+    if annotations and left_out:
+        gone = {ids[row] for row in left_out}
+        reading = replace(reading, records=[r for r in reading.records if r.id not in gone])
     written = fields.table.typed and all(isinstance(k, str) for k in fields.cells("question_id"))
+    prompts = reading.conventions.prompts
+    if squashed(fields.taken["question"]) in _PROMPTS:
+        prompts = {"prompt": QUESTION} | prompts
     rules = replace(
         reading.conventions,
         text_ids=written or (not fields.table.typed and any(isinstance(key, str) for key in ids)),
-        file_names=any(name.lower().endswith(PICTURE_SUFFIXES) for name in images),
+        file_names=any(r.image.lower().endswith(PICTURE_SUFFIXES) for r in reading.records),
+        prompts=prompts,
     )
-    kept = [record for record in reading.records if record.image]
-    return replace(reading, records=kept, conventions=rules, warnings=reading.warnings + notes)
+    return replace(reading, conventions=rules, warnings=reading.warnings + notes)
 
 
 def read_truth(fields: Fields) -> Reading:
@@ -90,28 +103,6 @@ def read_truth(fields: Fields) -> Reading:
     return _answered([Record(key, "", text) for key, text in zip(ids, texts, strict=True)], fields)
 
 
-def image_names(fields: Fields) -> list[str]:
-    """Empty for a question without a picture, if the benchmark has such."""
-    pictures, benchmark = fields.pictures, fields.benchmark
-    if not fields.find("image") and pictures:
-        fields.taken["image"] = pictures
-    if "image" not in fields.taken:
-        raise fields.lacks("image")
-    read = values.optional_text if benchmark.skips_text_only else values.text_value
-    cells = zip(fields.cells("image"), fields.places(), strict=True)
-    names = [
-        read(picture_name(cell, at, benchmark.skips_text_only), "image", at) for cell, at in cells
-    ]
-    if fields.taken["image"] != pictures and benchmark.image_path:
-        fill, ids = Template(benchmark.image_path).safe_substitute, question_ids(fields)
-        return [n and fill(image=n, question_id=key) for n, key in zip(names, ids, strict=True)]
-    if fields.taken["image"] == pictures and (index := fields.table.spelled("index")):
-        # VLMEvalKit stores a picture once. Other rows give the index of the row that has it.
-        by_index = dict(zip(map(str, fields.table.cells(index)), names, strict=True))
-        return [by_index.get(name, name) for name in names]
-    return names
-
-
 def _with_program(record: Record, cell: object, where: str) -> Record:
     try:
         return record._replace(program=program_of(cell))
@@ -119,40 +110,11 @@ def _with_program(record: Record, cell: object, where: str) -> Record:
         raise bad_program(where, record.id, record.question, error) from error
 
 
-def _answered(asked: list[Record], fields: Fields) -> Reading:
-    """A row without an answer is left out, unless none has one."""
+def _answered(asked: list[Record], fields: Fields, left_out: Collection[int] = ()) -> Reading:
+    """A row without an answer is left out, unless none has one. `asked` is used up."""
     cells, benchmark = answers.cells_of(fields), fields.benchmark
     annotated = any(cell is not None for cell in cells)
     stated = [n for n in ("majority", "question_type", "answer_type") if fields.find(n)]
-    records, scores, options, blank = [], {}, dict[str, list[str]](), []
-    columns = cells, answers.options_of(fields), *map(fields.cells, stated)
-    for record, where, cell, offered, *more in zip(asked, fields.places(), *columns, strict=True):
-        found: dict[str, Any] = {
-            n: values.optional_text(v, n, where) for n, v in zip(stated, more, strict=True)
-        }
-        given: Sequence[str] = ()
-        if annotated and cell is None:
-            blank.append(where)
-            continue
-        if (labels := answers.scored(cell, where)) is not None:
-            scores[record.id] = labels
-        elif annotated:
-            given = answers.listed(cell, where)
-        if len(given) == 1:
-            found.pop("majority", None)  # Beside one answer it may be an option's letter.
-            options |= {str(record.id): offered} if offered else {}
-        records.append(record._replace(answers=given, **found))
-    if scores and len(scores) < len(records):
-        raise UserError(f"{fields.table.path} gives scores for some questions' answers only.")
-    # Letters and indices become the options' texts. If most answers name no option, none are kept.
-    chosen = [row for row, record in enumerate(records) if str(record.id) in options]
-    named, from_one = named_options(
-        [records[row].answers[0] for row in chosen], [*options.values()]
-    )
-    if 2 * named.count(None) >= len(named):
-        options, _ = {}, fields.taken.pop("options", None)
-    for row, text in zip(chosen, named, strict=True) if options else ():
-        records[row] = records[row]._replace(answers=[text or records[row].answers[0]])
     unscored = [
         record.id
         for name, marked in benchmark.unscored.items()
@@ -160,19 +122,80 @@ def _answered(asked: list[Record], fields: Fields) -> Reading:
         for record, cell in zip(asked, fields.table.cells(column), strict=True)
         if str(cell).lower() in map(str.lower, marked)
     ]
+    records, scores, blank = [], {}, []
+    columns = cells, answers.options_of(fields), other_columns(fields), *map(fields.cells, stated)
+    for row, (cell, options, others, *more) in enumerate(zip(*columns, strict=True)):
+        record, where = asked[row], fields.table.place(row)
+        asked[row] = _USED  # A large file has no room for both lists.
+        if row in left_out:
+            continue
+        if annotated and cell is None:
+            blank.append(where)
+            continue
+        found: dict[str, Any] = {
+            n: values.optional_text(v, n, where) for n, v in zip(stated, more, strict=True)
+        }
+        given: Sequence[str] = ()
+        labels = answers.scored(cell, where)
+        if labels is not None:
+            scores[record.id] = labels
+        elif annotated:
+            given = answers.listed(cell, where)
+        if len(given) == 1:
+            found.pop("majority", None)  # Beside one answer it may be an option's letter.
+        if record.chat and given and fields.spread.ends_chat(fields.rows[row]):
+            found["chat"] = packed([*messages_of(record.chat), Message(ASSISTANT, mode(given))])
+        place = fields.spread.records[fields.rows[row]]
+        records.append(
+            record._replace(answers=given, options=options, others=others, place=place, **found)
+        )
+    if scores and len(scores) < len(records):
+        raise UserError(f"{fields.table.path} gives scores for some questions' answers only.")
+    are_choices, from_one = _resolve_options(records, annotated)
+    is_asked_openly = benchmark.metric not in (AUTO, *BY_OPTION)  # As A-OKVQA's direct answers are.
+    if is_asked_openly and not (annotated and are_choices):
+        records = [record._replace(options=()) if record.options else record for record in records]
+    if not are_choices:
+        fields.taken.pop("options", None)
     lists, metric = [record.answers for record in records], benchmark.metric
     # Common field names may fit a benchmark by chance, so its answers must fit too.
     is_vqas = metric != AUTO or all(len(given) in (0, VQA_PEOPLE) for given in lists)
     known = not benchmark.answers or all([a.lower()] in benchmark.answers for g in lists for a in g)
     if metric == AUTO or not known:
-        metric = "choice" if options else metric_for(lists)
+        metric = "choice" if are_choices else metric_for(lists)
     official = (benchmark.official and is_vqas) or bool(scores)
-    rules = Conventions(metric, benchmark.name, official, False, unscored, options, from_one)
+    rules = Conventions(
+        metric,
+        benchmark.name,
+        official,
+        unscored=unscored,
+        from_one=from_one,
+        prompts=benchmark.prompts,
+    )
     note = f"{len(blank):,} questions have no answer, and are left out: {some(blank, 3)}."
-    return Reading(records, [fields], rules, scores, [note] * bool(blank))
+    return Reading(records, [fields], rules, scores, [note] if blank else [])
 
 
-def _joined(asked: list[Record], fields: Fields, truth: Reading, whole: bool) -> Reading:
+def _resolve_options(records: list[Record], annotated: bool) -> tuple[bool, bool]:
+    """Turns letters and indices into the options' texts, in place, if most answers name an option.
+
+    Returns whether these are multiple-choice questions, and whether their indices count from 1.
+    """
+    if not annotated:
+        return any(record.options for record in records), False
+    rows = [row for row, r in enumerate(records) if r.options and len(r.answers) == 1]
+    options = [distinct_options(records[row].options) for row in rows]
+    named, from_one = named_options([records[row].answers[0] for row in rows], options)
+    if 2 * named.count(None) >= len(named):
+        return False, from_one
+    for row, text in zip(rows, named, strict=True):
+        record, (given,) = records[row], records[row].answers
+        reply = "" if only_names_option(given, record.options) else given
+        records[row] = record._replace(answers=[text or given], reply=reply)
+    return True, from_one
+
+
+def _joined(asked: list[Record], fields: Fields, truth: Reading, is_all: bool) -> Reading:
     theirs = truth.files[0]
     questions, annotations = fields.table.path, theirs.table.path
     for side in (fields, theirs):
@@ -184,7 +207,7 @@ def _joined(asked: list[Record], fields: Fields, truth: Reading, whole: bool) ->
     other = matched([record.id for record in asked], {*every})
     for lacking, path, ids in (
         ("annotation", annotations, [record.id for record in asked if record.id not in other]),
-        ("question", questions, sorted({*every} - {*other.values()}, key=str) * whole),
+        ("question", questions, sorted({*every} - {*other.values()}, key=str) if is_all else []),
     ):
         if ids:
             raise UserError(
@@ -195,15 +218,32 @@ def _joined(asked: list[Record], fields: Fields, truth: Reading, whole: bool) ->
         {key: row for row, key in enumerate(s)} for s in (question_ids(fields), every)
     )
     require_agreement(fields, theirs, {theirs_at[t]: ours_at[o] for o, t in other.items()})
-    records = [
-        answered[other[r.id]]._replace(
-            id=r.id, image=r.image, question=r.question, program=r.program
-        )
-        for r in asked
-        if other[r.id] in answered
-    ]
+    records = []
+    columns = asked, answers.options_of(fields), other_columns(fields)
+    for row, (record, options, others) in enumerate(zip(*columns, strict=True)):
+        true = answered.get(other[record.id])
+        if true:
+            place = fields.spread.records[fields.rows[row]]
+            records.append(_with_truth(record, true, options, others, place))
     scores = {r.id: truth.scores[other[r.id]] for r in records if truth.scores}
     return replace(truth, records=records, files=[fields, theirs], scores=scores)
+
+
+def _with_truth(
+    asked: Record, true: Record, options: Sequence[str], others: str, place: int
+) -> Record:
+    if others and true.others:
+        others = packed(json.loads(others) | json.loads(true.others))
+    return asked._replace(
+        answers=true.answers,
+        majority=true.majority,
+        question_type=true.question_type,
+        answer_type=true.answer_type,
+        options=true.options or options,
+        reply=true.reply,
+        others=others or true.others,
+        place=place,
+    )
 
 
 def read_vqa(questions: Path, annotations: Path | None = None) -> Questions:

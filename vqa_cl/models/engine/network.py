@@ -1,6 +1,7 @@
 """The execution engine of Johnson et al. (2017): a network assembled from a program."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +12,6 @@ from torch.nn import functional
 
 from vqa_cl.data.programs import arity
 from vqa_cl.data.vocabulary import ProgramVocabulary
-from vqa_cl.errors import UserError
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Grouping, Regions
 from vqa_cl.models.classifier import Classifier, Output
@@ -45,8 +45,19 @@ class Block(nn.Module):
 
 
 class ExecutionEngine(Classifier):
-    name, Settings, vocabulary_type = "execution_engine", EngineSettings, ProgramVocabulary
-    needs_grid = single_answer = tokens_on_host = skips_parameters = True
+    name, Settings = "execution_engine", EngineSettings
+    traits = replace(
+        Classifier.traits,
+        vocabulary=ProgramVocabulary,
+        grid=True,
+        skips_parameters=True,
+        why_no_glove="The execution engine reads no words, so leave model.glove out.",
+        why_no_augmentation=(
+            "The execution engine needs questions with programs. Augmented ones have none, so it "
+            "needs augment=none."
+        ),
+    )
+    single_answer = tokens_on_host = True
     eval_batch_size = None
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
@@ -73,16 +84,6 @@ class ExecutionEngine(Classifier):
             self.initialise_uniformly()
         elif sizes.init == "identity":
             self.initialise_as_identity()
-
-    @classmethod
-    def check_run(cls, *, augmented: bool, glove: bool) -> None:
-        if glove:
-            raise UserError("The execution engine reads no words, so leave model.glove out.")
-        if augmented:
-            raise UserError(
-                "The execution engine needs questions with programs. Augmented ones have none, "
-                "so it needs augment=none."
-            )
 
     @property
     def _blocks(self) -> list[Block]:

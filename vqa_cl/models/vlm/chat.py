@@ -1,160 +1,155 @@
-"""From pictures, questions and answers to a model's inputs, through its own processor."""
+"""For a model that continues a conversation: messages go through its own chat template."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
-from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
-from vqa_cl.errors import UserError
-from vqa_cl.models.vlm.settings import QUESTION, VLMSettings
+from vqa_cl.data.written import ASSISTANT, BREAK, PICTURE, SYSTEM, USER, Message
+from vqa_cl.models.vlm.form import NO_TOKEN, Draft, Form, Lesson, Pictures, Span, Unfit
 
-# Asked for "a single word or phrase", a small model repeats a word of the question.
-SHORT_ANSWER = f"{QUESTION}\nGive a very brief answer."
-NO_TOKEN = -1
+_PARTS = re.compile(f"({PICTURE})|{BREAK}")
+# What a template is tried on, to see how it frames a message.
+_RULE, _ASKED, _SAID = Message(SYSTEM, "Rule?"), Message(USER, "Asked?"), Message(ASSISTANT, "Said")
 
 
-class Lesson(NamedTuple):
-    inputs: dict[str, Any]
-    # (samples, length): the token that each place should predict, or NO_TOKEN.
-    wanted: Tensor
+class Chat(Form):
+    def __init__(self, model: Any, processor: Any, thinking: bool) -> None:
+        super().__init__(model, processor)
+        can_choose = "enable_thinking" in str(processor.chat_template)
+        self._options = {"enable_thinking": thinking} if can_choose else {}
+        prompt = self._render([_ASKED], is_prompt=True)
+        if _ASKED.text not in prompt or "'text'" in prompt:
+            raise Unfit("its chat template does not take a message that is made of parts")
+        self.opens_thinking = prompt.rstrip().endswith("<think>")
+        start = self.tokenizer.bos_token
+        self._adds_start = not (start and prompt.startswith(start))
+        last, earlier = (
+            self._render(messages).rpartition(_SAID.text)[2]
+            for messages in ([_ASKED, _SAID], [_ASKED, _SAID, _ASKED])
+        )
+        self._closing = last[: _shared_length(last, earlier)]  # What follows every reply.
+        closers = [token for token in self.tokens_of(last) if token in self.special]
+        self.ends += [token for token in closers[:1] if token not in self.ends]
+        # If the template does not end a reply with a token, the model would not learn to stop.
+        self._missing_end = "" if closers else self.tokenizer.decode(self.ends[:1])
+        try:
+            self._takes_system = _RULE.text in self._render([_RULE, _ASKED])
+        except Unfit:
+            self._takes_system = False
 
+    def draft(self, messages: Sequence[Message], taught: bool) -> Draft:
+        messages = [*messages] if self._takes_system else without_system(messages)
+        pictures = [key for message in messages for key in message.pictures]
+        taught = taught and messages[-1].role == ASSISTANT
+        text = self._render(messages, is_prompt=not taught)
+        places = self._places_of_replies(messages, text) if taught else []
+        if taught and self._missing_end:
+            text = text.rstrip() + self._missing_end
+            places[-1] = places[-1][0], len(text), places[-1][2]
+        encoded = self.tokenizer(
+            text, add_special_tokens=self._adds_start, return_offsets_mapping=True
+        )
+        ends = [end for _, end in encoded["offset_mapping"]]
+        spans = [
+            Span(bisect_right(ends, start), bisect_right(ends, end), start, before)
+            for start, end, before in places
+        ]
+        count = sum(span.end - span.start for span in spans)
+        return Draft(text, pictures, encoded["input_ids"], count, spans)
 
-class Chat:
-    """For a model that continues a conversation, in the form of its chat template."""
+    def prompts(self, drafts: Sequence[Draft], pictures: Pictures) -> Any:
+        return self._process([draft.text for draft in drafts], pictures, "left")
 
-    default_prompt = SHORT_ANSWER
-    can_pad = True  # Whether padding leaves its generated answers as they are.
+    def lesson(self, drafts: Sequence[Draft], pictures: Pictures) -> Lesson:
+        inputs = dict(self._process([draft.text for draft in drafts], pictures, "right"))
+        ids = inputs["input_ids"]
+        wanted = torch.full_like(ids, NO_TOKEN)
+        for row, (draft, shown) in enumerate(zip(drafts, pictures, strict=True)):
+            real = inputs["attention_mask"][row].nonzero()[:, 0]  # On whichever side it is padded.
+            added = {0: 0, len(shown): len(real) - len(draft.tokens)}
+            for span in draft.spans:
+                if span.pictures not in added:
+                    added[span.pictures] = self._added_before(span, draft, shown)
+                start = int(real[0]) + added[span.pictures] + span.start
+                reply = ids[row, start : start + span.end - span.start]
+                if reply.tolist() != draft.tokens[span.start : span.end]:
+                    raise Unfit("its processor changes the text of a reply")
+                wanted[row, start - 1 : start - 1 + len(reply)] = reply
+        return Lesson(inputs, wanted)
 
-    def __init__(self, model: Any, processor: Any, settings: VLMSettings) -> None:
-        self.processor, self._tokenizer = processor, processor.tokenizer
-        self.prompt = settings.prompt or self.default_prompt
-        self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
-        added = self._tokenizer.added_tokens_decoder.values()
-        special = [re.escape(token.content) for token in added if token.special]
-        self._special = re.compile("|".join(sorted(special, key=len, reverse=True)))
-        ends = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
-        listed = ends if isinstance(ends, list) else [ends]
-        self.ends = [end for end in (*listed, self._tokenizer.eos_token_id) if end is not None]
+    def _added_before(self, span: Span, draft: Draft, pictures: Sequence[Any]) -> int:
+        """How many tokens the pictures before a reply add to the text's own."""
+        text = draft.text[: span.offset]
+        whole = self._process([text], [pictures[: span.pictures]], "right")["input_ids"].shape[1]
+        return whole - len(self.tokenizer(text, add_special_tokens=self._adds_start)["input_ids"])
 
-    def text_of(self, question: str) -> str:
-        return self._template(question, add_generation_prompt=True)
+    def _places_of_replies(self, messages: list[Message], text: str) -> list[tuple[int, int, int]]:
+        """Each reply's start and end in `text`, and the number of pictures before it.
 
-    def length_of(self, question: str) -> int:
-        return len(self._tokens(self.asked(question)))
+        A reply is all that the template writes for it beyond the prompt, as in TRL.
+        """
+        places, pictures, end = [], 0, 0
+        for at, message in enumerate(messages):
+            pictures += len(message.pictures)
+            if message.role != ASSISTANT or at == 0:
+                continue
+            prompt = self._render(messages[:at], is_prompt=True)
+            start = max(_shared_length(prompt, text), end)
+            until = text if at == len(messages) - 1 else self._render(messages[: at + 1])
+            end = len(until)
+            if not text.startswith(until):  # The template writes a last reply in its own way.
+                end = text.index(self._closing, start) + len(self._closing)
+            places.append((start, end, pictures))
+        return places
 
-    def prompts(self, pictures: Sequence[Any], questions: Sequence[str], side: str = "left") -> Any:
-        texts, start = [*map(self.text_of, questions)], self._tokenizer.bos_token
-        self._tokenizer.padding_side = side
+    def _process(self, texts: list[str], pictures: Pictures, side: str) -> Any:
+        self.tokenizer.padding_side = side
         return self.processor(
             text=texts,
-            images=[[picture] for picture in pictures],
+            images=[[*own] for own in pictures] if any(pictures) else None,
             padding=True,
-            add_special_tokens=not (start and texts[0].startswith(start)),
+            padding_side=side,
+            add_special_tokens=self._adds_start,
             return_tensors="pt",
         )
 
-    def lesson(
-        self, pictures: Sequence[Any], questions: Sequence[str], answers: Sequence[str]
-    ) -> Lesson:
-        """Each prompt with its answer's tokens behind it. An empty answer teaches nothing."""
-        inputs = dict(self.prompts(pictures, questions, "right"))
-        shape, starts = inputs["input_ids"].shape, inputs["attention_mask"].sum(dim=1).tolist()
-        replies = [*map(self._reply, questions, answers)]
-        more = max(start + len(r) - 1 for start, r in zip(starts, replies, strict=True)) - shape[1]
-        for name, values in inputs.items():
-            if isinstance(values, Tensor) and values.shape == shape:
-                filler = self._tokenizer.pad_token_id * (name == "input_ids")
-                inputs[name] = functional.pad(values, (0, max(more, 0)), value=filler)
-            elif isinstance(values, Tensor) and values.shape[:2] == shape:  # What each token sees.
-                inputs[name] = values[
-                    :, torch.arange(shape[1] + max(more, 0)).clamp_max(shape[1] - 1)
-                ]
-        wanted = torch.full_like(inputs["input_ids"], NO_TOKEN)
-        for row, (start, reply) in enumerate(zip(starts, replies, strict=True)):
-            read = slice(start, start + len(reply[:-1]))  # The last token is never an input.
-            inputs["input_ids"][row, read], inputs["attention_mask"][row, read] = reply[:-1], 1
-            wanted[row, start - 1 : start - 1 + len(reply)] = reply
-        return Lesson(inputs, wanted)
+    def _render(self, messages: Sequence[Message], is_prompt: bool = False) -> str:
+        from jinja2 import TemplateError
 
-    def decode(self, tokens: Tensor, inputs: Any) -> list[str]:
-        return self._texts(tokens[:, inputs["input_ids"].shape[1] :])
+        turns = [{"role": message.role, "content": self._parts(message)} for message in messages]
+        try:
+            return self.processor.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=is_prompt, **self._options
+            )
+        except (TemplateError, TypeError) as error:
+            raise Unfit(f"its chat template says: {error}") from error
 
-    def _texts(self, tokens: Tensor) -> list[str]:
-        return [t.strip() for t in self._tokenizer.batch_decode(tokens, skip_special_tokens=True)]
-
-    def _reply(self, question: str, answer: str) -> Tensor:
-        """The answer as the template writes it, up to the token that ends the turn."""
-        if not answer:
-            return torch.zeros(0, dtype=torch.long)
-        prompt, answer = self.text_of(question), self._plain(answer)
-        whole = self._template(question, answer)
-        rest = (whole.removeprefix(prompt) if whole.startswith(prompt) else answer).rstrip()
-        before, both = self._tokens(prompt), self._tokens(prompt + rest)
-        tokens = both[len(before) :] if both[: len(before)] == before else self._tokens(rest)
-        last = next((at for at, token in enumerate(tokens) if token in self.ends), None)
-        return torch.tensor([*tokens, self.ends[0]] if last is None else tokens[: last + 1])
-
-    def _template(self, question: str, *answers: str, **options: bool) -> str:
-        asked = [{"type": "image"}, {"type": "text", "text": self.asked(question)}]
-        turns = [{"role": "user", "content": asked}]
-        turns += [{"role": "assistant", "content": [{"type": "text", "text": a}]} for a in answers]
-        return self.processor.apply_chat_template(turns, tokenize=False, **options)
-
-    def asked(self, question: str) -> str:
-        return self.prompt.replace(QUESTION, self._plain(question))
-
-    def _plain(self, text: str) -> str:
-        """Without special tokens: `<image>` in a question would stand for another picture."""
-        return self._special.sub(" ", text).strip()
-
-    def _tokens(self, text: str) -> list[int]:
-        return self._tokenizer(text, add_special_tokens=False)["input_ids"]
+    def _parts(self, message: Message) -> list[dict[str, str]]:
+        pieces = filter(None, _PARTS.split(self.plain(message.text)))
+        parts = [{"type": "image"} if p == PICTURE else {"type": "text", "text": p} for p in pieces]
+        return parts or [{"type": "text", "text": ""}]
 
 
-class Apart(Chat):
-    """For a model such as BLIP, which reads the question and writes with a decoder of its own."""
-
-    default_prompt, can_pad = QUESTION, False
-
-    def __init__(self, model: Any, processor: Any, settings: VLMSettings) -> None:
-        super().__init__(model, processor, settings)
-        self._start = getattr(model, "decoder_start_token_id", None)
-        if self._start is None:
-            self._start = model.generation_config.decoder_start_token_id
-        self.ends = self.ends or [self._tokenizer.sep_token_id]
-
-    def prompts(self, pictures: Sequence[Any], questions: Sequence[str], side: str = "") -> Any:
-        texts = [*map(self.asked, questions)]
-        return self.processor(
-            text=texts, images=[*pictures], padding=True, truncation=True, return_tensors="pt"
-        )
-
-    def lesson(
-        self, pictures: Sequence[Any], questions: Sequence[str], answers: Sequence[str]
-    ) -> Lesson:
-        rows = [[*self._tokens(self._plain(a)), self.ends[0]] if a else [NO_TOKEN] for a in answers]
-        wanted = pad_sequence([*map(torch.tensor, rows)], True, NO_TOKEN)
-        read = functional.pad(wanted[:, :-1].clamp_min(0), (1, 0), value=self._start)
-        return Lesson({**self.prompts(pictures, questions), "decoder_input_ids": read}, wanted)
-
-    def decode(self, tokens: Tensor, inputs: Any) -> list[str]:
-        return self._texts(tokens[:, 1:])
+def without_system(messages: Sequence[Message]) -> list[Message]:
+    """For a model that has no system message: its text goes before the next message's."""
+    found, waiting = [], ""
+    for message in messages:
+        if message.role == SYSTEM:
+            waiting += f"{message.text}\n\n"
+            continue
+        words = message.text.lstrip(PICTURE)
+        front = PICTURE * (len(message.text) - len(words))
+        found.append(message._replace(text=front + waiting + words))
+        waiting = ""
+    return found
 
 
-def chat_for(model: Any, processor: Any, settings: VLMSettings) -> Chat:
-    if not hasattr(processor, "tokenizer"):
-        raise UserError(f"model.name={settings.name} has no processor for pictures with text.")
-    if processor.chat_template:
-        return Chat(model, processor, settings)
-    has_decoder = "decoder_input_ids" in signature(model.forward).parameters
-    if has_decoder and not getattr(model.config, "use_decoder_only_language_model", False):
-        return Apart(model, processor, settings)
-    raise UserError(
-        f"model.name={settings.name} has no chat template, so it is not known how to ask it a "
-        "question. Name a version that was tuned for instructions."
-    )
+def _shared_length(first: str, second: str) -> int:
+    """Of the start that they have in common."""
+    if second.startswith(first):
+        return len(first)
+    differing = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, len(second))

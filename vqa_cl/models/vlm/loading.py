@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatch
 from importlib.resources import files
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,11 @@ from torch import Tensor, nn
 from vqa_cl.errors import UserError, import_extra, some
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import hash_of
-from vqa_cl.models.vlm.pictures import picture_step
+from vqa_cl.models.vlm.chat import Chat
+from vqa_cl.models.vlm.form import Form, Unfit
 from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, VLMSettings
+from vqa_cl.models.vlm.single import Apart, Prefixed
+from vqa_cl.models.vlm.sizing import limit_tiles
 
 TRAINED_BYTES = 16  # A float32 weight, its gradient, and Adam's two moments.
 
@@ -42,15 +47,75 @@ def load(settings: VLMSettings, in_full: bool, trains: bool) -> tuple[Any, Any]:
     with torch.device("meta"):
         size = getattr(hf, loader).from_config(config).num_parameters()
     _require_memory(settings.name, size, dtype, in_full and trains)
-    processor = pretrained("AutoProcessor")
-    parts = [processor, *(getattr(processor, n, None) for n in ("image_processor", "tokenizer"))]
-    known = {key for part in parts for key in dir(part)}
-    known |= {*getattr(getattr(parts[1], "valid_kwargs", None), "__annotations__", ())}
-    if unknown := [key for key in settings.processor if key not in known]:
-        raise UserError(f"The processor of {settings.name} has no option {some(unknown)}.")
-    if settings.processor:
-        processor = pretrained("AutoProcessor", **settings.processor)
+    processor = _processor(settings, pretrained)
     return pretrained(loader, dtype=dtype).requires_grad_(False), processor
+
+
+def _processor(settings: VLMSettings, pretrained: Callable[..., Any]) -> Any:
+    processor, typed = pretrained("AutoProcessor"), dict(settings.processor)
+    if not (hasattr(processor, "tokenizer") and hasattr(processor, "image_processor")):
+        raise UserError(f"model.name={settings.name} has no processor for pictures with text.")
+    resizer = processor.image_processor
+    known = {key for part in (processor, resizer, processor.tokenizer) for key in dir(part)}
+    known |= {*getattr(getattr(resizer, "valid_kwargs", None), "__annotations__", ())}
+    unknown = [key for key in typed if key not in known]
+    if unknown:
+        raise UserError(f"The processor of {settings.name} has no option {some(unknown)}.")
+    if "max_pixels" in known and isinstance(typed.get("size"), dict):
+        # Qwen's files have these two, and they would take the place of the size that was typed.
+        for key, edge in (("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge")):
+            typed.setdefault(key, typed["size"].get(edge, resizer.size.get(edge)))
+    if typed:
+        processor = pretrained("AutoProcessor", **typed)
+    if settings.max_pixels:
+        limit_tiles(processor.image_processor, settings.max_pixels, typed)
+    return processor
+
+
+def pinned(settings: VLMSettings) -> VLMSettings:
+    """With the whole path of the loaded model's folder, or else with its commit on the hub."""
+    from transformers.utils import cached_file
+
+    if Path(settings.name).is_dir():
+        return replace(settings, name=str(Path(settings.name).absolute()))
+    config = cached_file(
+        settings.name, "config.json", revision=settings.revision, local_files_only=True
+    )
+    return replace(settings, revision=Path(str(config)).parent.name)  # The cache names it so.
+
+
+def form_for(model: Any, processor: Any, settings: VLMSettings) -> Form:
+    if processor.chat_template:
+        try:
+            return Chat(model, processor, settings.thinking)
+        except Unfit as error:
+            raise UserError(f"model.name={settings.name} cannot be asked: {error}.") from error
+    if model.config.model_type == "paligemma":
+        return Prefixed(model, processor)
+    has_decoder = "decoder_input_ids" in signature(model.forward).parameters
+    if has_decoder and not getattr(model.config, "use_decoder_only_language_model", False):
+        return Apart(model, processor)
+    raise UserError(
+        f"model.name={settings.name} has no chat template, so it is not known how to ask it a "
+        "question. Name a version that has one, or save one with its processor."
+    )
+
+
+def decode_greedily(model: Any, form: Form) -> None:
+    """Drops what the model's files say of decoding, such as a penalty on repeated tokens."""
+    stored = getattr(model, "generation_config", None)
+    if stored is not None:
+        model.generation_config = type(stored)(
+            bos_token_id=stored.bos_token_id,
+            decoder_start_token_id=stored.decoder_start_token_id,
+            eos_token_id=form.ends,
+            pad_token_id=form.tokenizer.pad_token_id,
+        )
+
+
+def context_of(model: Any) -> int | None:
+    """The most tokens that it was made for, if it says."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None)
 
 
 def _dtype(settings: VLMSettings, config: Any, in_full: bool) -> torch.dtype:
@@ -58,7 +123,8 @@ def _dtype(settings: VLMSettings, config: Any, in_full: bool) -> torch.dtype:
         return torch.float32
     if settings.dtype != "auto":
         return getattr(torch, settings.dtype)
-    fits = config.dtype == torch.bfloat16 and torch.cuda.is_available()
+    stored = config.dtype or config.get_text_config().dtype
+    fits = stored == torch.bfloat16 and torch.cuda.is_available()
     return torch.bfloat16 if fits and torch.cuda.is_bf16_supported(False) else torch.float32
 
 
@@ -68,7 +134,7 @@ def _require_memory(name: str, size: int, dtype: torch.dtype, in_full: bool) -> 
     trains_here = in_full and not torch.cuda.is_available()
     needed = size * (TRAINED_BYTES if trains_here else dtype.itemsize)
     if needed > (free := psutil.virtual_memory().available):
-        halved = ", or set model.dtype=bfloat16" * (dtype == torch.float32)
+        halved = ", or set model.dtype=bfloat16" if dtype == torch.float32 else ""
         raise UserError(
             f"model.name={name} does not fit in memory: its {size / 1e9:.1f} billion weights need "
             f"{needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. Name a smaller model"
@@ -80,6 +146,15 @@ def head_of(model: Any) -> nn.Module:
     """The layer that gives the logits."""
     parts = (part for part in model.modules() if hasattr(part, "get_output_embeddings"))
     return next(filter(None, (part.get_output_embeddings() for part in parts)))
+
+
+def picture_step(model: Any) -> tuple[nn.Module, str]:
+    """A module and its method: all that the model computes from pictures alone."""
+    name = "get_image_features"
+    for part in reversed([part for part in model.modules() if hasattr(part, name)]):
+        if not any("input_ids" in key for key in signature(getattr(part, name)).parameters):
+            return part, name
+    return model.get_encoder("image"), "forward"
 
 
 def make_trainable(model: Any, settings: VLMSettings) -> Any:
@@ -125,13 +200,22 @@ def adapter_files(
     }
 
 
-def fingerprint(model: nn.Module) -> str:
-    """Of some values of every weight. It is the same in either dtype."""
+def whole_hash(model: nn.Module) -> str:
+    """Of all the weights. It is the same in either dtype."""
+    return hash_of(parameter.detach().bfloat16() for parameter in model.parameters())
+
+
+def sample_hash(model: nn.Module) -> str:
+    """Of some values of every weight. Every checkpoint has this one."""
     weights = (parameter.detach().flatten() for parameter in model.parameters())
     return hash_of(weight[:: len(weight) // 256 + 1].bfloat16() for weight in weights)
 
 
 def known_training_sets(name: str) -> dict[str, str]:
+    """By benchmark, a sentence on what of it the model has seen."""
     known = yaml.safe_load((files("vqa_cl.conf") / "pretrained_on.yaml").read_text("utf-8"))
     last = name.lower().rstrip("/").rpartition("/")[2]
-    return next((sets for pattern, sets in known.items() if fnmatch(last, pattern)), {})
+    sets: dict[str, str] = next(
+        (sets for pattern, sets in known.items() if fnmatch(last, pattern)), {}
+    )
+    return {key: f"{name} is known to have been trained on {what}." for key, what in sets.items()}

@@ -1,226 +1,230 @@
 """A pretrained model that writes its answers."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from copy import deepcopy
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from vqa_cl import console
 from vqa_cl.curricula.base import Scores, Statistic
+from vqa_cl.data.open_vocabulary import OpenVocabulary
 from vqa_cl.data.samples import Samples
-from vqa_cl.data.vocabulary import OpenVocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.files import digest
-from vqa_cl.models.base import Feed, ModelTask, Network, hash_of
+from vqa_cl.models.base import ModelTask, Network, hash_of
+from vqa_cl.models.tokens import Judged, score_tokens
+from vqa_cl.models.traits import Traits
 from vqa_cl.models.vlm import loading
-from vqa_cl.models.vlm.chat import NO_TOKEN, chat_for
-from vqa_cl.models.vlm.pictures import StoredPictures, content_key
+from vqa_cl.models.vlm.feed import Asked, Questioning, Rows
+from vqa_cl.models.vlm.form import NO_TOKEN, Lesson, Unfit
+from vqa_cl.models.vlm.pictures import StoredPictures, content_key, placed
 from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, VLMSettings
 from vqa_cl.plugins import TARGET, Plugin
-from vqa_cl.runtime.device import Runtime
+from vqa_cl.runtime.device import ON_CPU, Runtime
 
-Rows = NDArray[np.int64]
-VERSION, ANSWERS_FILE = 1, "answers.json"
-BATCHES_IN_BLOCK = 4  # Answers are cached in such blocks, so that a stopped pass goes on.
-BASE, ASKING = "base", "asking"  # Beside the weights: hashes of the base model and of the prompt.
-
-
-class Asked(NamedTuple):
-    """A batch, before the processor."""
-
-    paths: list[Path]
-    questions: list[str]
-    answers: list[str]  # Empty where there is none.
-    feed: "Questioning"
-
-
-class Questioning(Feed):
-    def __init__(self, samples: Samples, runtime: Runtime, answers: Sequence[str]) -> None:
-        super().__init__(samples, runtime)
-        texts = samples.written or samples.text
-        assert samples.pixels is not None and texts is not None
-        self.pixels, self.questions, self._answers = samples.pixels, texts, [*answers, ""]
-
-    def gather(
-        self,
-        order: Rows,
-        slices: Sequence[slice],
-        groups: Rows | None = None,
-        softmax: bool = False,
-    ) -> Iterator[Asked]:
-        if groups is not None:
-            raise UserError(
-                "The curriculum groups a fixed list of answers, and this model has none."
-            )
-        return (self.asked(order[rows]) for rows in slices)
-
-    def asked(self, rows: Rows) -> Asked:
-        answers = [self._answers[at] for at in self.samples.targets[rows].top]
-        paths = self.pixels.paths(self.samples.image[rows])
-        return Asked(paths, self.questions[rows].tolist(), answers, self)
+VERSION, ANSWERS_FILE = 2, "answers.json"
+BLOCK = 128  # So many answers are cached together, so that a stopped pass goes on.
+ROOM_WITHOUT_GRADIENTS = 2  # In passes of training.
+# The default limit of a reply, in tokens: the least, that if no true reply is known, and what is
+# added for a model that thinks first.
+LEAST_REPLY, UNKNOWN_REPLY, THINKING = 64, 1024, 4096
+# Hashes beside the weights: of a few values of each base weight, of them all, and of the prompt.
+BASE, WHOLE, ASKING = "base", "whole", "asking"
 
 
 class VLM(Network):
-    """Its loss is minus the log of the answer's probability. It saves only what it trains."""
+    """A sample's loss is the mean over the tokens of its replies. It saves only what it trains."""
 
-    name, Settings, vocabulary_type = "vlm", VLMSettings, OpenVocabulary
-    sees_images, reads_written, skips_parameters, is_pretrained = False, True, True, True
-    exported = ADAPTER_CONFIG, ADAPTER_WEIGHTS
+    name, Settings = "vlm", VLMSettings
+    traits = Traits(
+        vocabulary=OpenVocabulary,
+        features=False,
+        pictures=True,
+        written=True,
+        pretrained=True,
+        skips_parameters=True,
+        exported=(ADAPTER_CONFIG, ADAPTER_WEIGHTS),
+    )
 
     def __init__(
         self, task: ModelTask, frozen: bool = False, is_new: bool = True, **settings: Any
     ) -> None:
         super().__init__(task, **settings)
-        own = self.settings
-        self.model, processor = loading.load(own, not (frozen or own.lora_rank), is_new)
-        name = str(Path(own.name).absolute()) if Path(own.name).is_dir() else own.name
-        revision = getattr(self.model.config, "_commit_hash", None) or own.revision
-        self.settings = replace(own, name=name, revision=revision)
-        self.samples_per_pass, self.chat = (
-            own.samples_per_pass,
-            chat_for(self.model, processor, own),
-        )
-        self.pretrained_on = name, loading.known_training_sets(name)
-        self._base = loading.fingerprint(self.model)
-        self._sight = _hash(self._base, self.model.config, processor, own.processor)
-        reading = processor.chat_template, processor.tokenizer.get_vocab(), self.chat.prompt
-        writing = getattr(self.model, "generation_config", None), own.max_new_tokens
-        self._asking = _hash(self._sight, *reading, *writing, own.lora_alpha)
+        in_full = not (frozen or self.settings.lora_rank)
+        self.model, processor = loading.load(self.settings, in_full, is_new)
+        own = self.settings = loading.pinned(self.settings)
+        self.form = loading.form_for(self.model, processor, own)
+        loading.decode_greedily(self.model, self.form)
+        self.traits = replace(self.traits, pretrained_on=loading.known_training_sets(own.name))
+        self._hashes = {
+            BASE: loading.sample_hash(self.model),
+            WHOLE: loading.whole_hash(self.model),
+        }
+        seeing = self._hashes[WHOLE], self.model.config, processor, own.processor, own.max_pixels
+        self._sight = _hash(*seeing)
+        reading = processor.chat_template, processor.tokenizer.get_vocab(), own.prompt, own.thinking
+        writing = self.form.ends, own.max_new_tokens, own.lora_alpha
+        self._hashes[ASKING] = _hash(self._sight, *reading, *writing)
         self._lora = None if frozen else loading.make_trainable(self.model, own)
 
     def feed(self, samples: Samples, runtime: Runtime) -> Questioning:
         spelled = [self.task.spellings.get(answer, answer) for answer in self.task.answers]
-        return Questioning(samples, runtime, spelled)
+        return Questioning(samples, runtime, self.form, self.settings, spelled)
 
-    def try_out(self, samples: Samples) -> None:
-        assert samples.pixels is not None
-        samples.pixels.paths(np.unique(samples.image))
+    def check(self, samples: Samples) -> None:
+        self.feed(samples, ON_CPU).check(loading.context_of(self.model))
 
     def losses(self, batch: Asked) -> Tensor:
-        return _losses(*self._logits(batch))
+        return self._judge(batch).loss
 
     @torch.no_grad()
     def score(self, feed: Questioning, statistic: Statistic | None = None) -> Scores:
-        """The statistic is a mean over the answer's tokens."""
+        def scored(batch: Asked) -> list[tuple[float, float]]:
+            judged = self._judge(batch, statistic)
+            return [*zip(judged.loss.tolist(), judged.entropy.tolist(), strict=True)]
 
-        def scored(rows: Rows) -> list[tuple[float, float]]:
-            logits, wanted = self._logits(feed.asked(rows))
-            values = statistic(logits) if statistic else logits.new_zeros(len(logits))
-            means = _sums(values, wanted) / (wanted != NO_TOKEN).sum(dim=1).clamp_min(1)
-            return [*zip(_losses(logits, wanted).tolist(), means.tolist(), strict=True)]
+        def run(rows: Rows) -> list[Any]:
+            return _in_passes(feed.asked(rows, taught=True), scored)
 
-        found = self._each(feed, "Scoring", lambda block: [x for b in block for x in scored(b)])
-        return Scores(*np.array(found, np.float32).T.copy())
+        return Scores(*np.array(self._each(feed, "Scoring", run), np.float32).T.copy())
 
     @torch.no_grad()
     def predict(self, feed: Questioning, label: str) -> list[str]:
-        weights = hash_of(self.state_dict().values())
+        limit, kept = self.reply_limit(feed), self._special_in_replies(feed)
         arithmetic = f"{feed.runtime.device.type} {feed.runtime.precision} {self.model.dtype}"
+        how = [VERSION, hash_of(self.state_dict().values()), arithmetic, limit, sorted(kept)]
 
-        def cached(block: list[Rows]) -> list[str]:
-            batches = [*map(feed.asked, block)]
-            asked = [[b.questions, [*map(content_key, b.paths)]] for b in batches]
-            inputs = [VERSION, weights, arithmetic, digest(json.dumps(asked))]
+        def run(rows: Rows) -> list[Any]:
+            batch, cache = feed.asked(rows, taught=False), feed.pixels.cache
+            asked = [
+                [draft.text, [content_key(feed.pixels.pictures.files[k]) for k in draft.pictures]]
+                for draft in batch.drafts
+            ]
 
             def build(folder: Path) -> None:
-                said = [answer for batch in batches for answer in self._generate(batch)]
+                said = _in_passes(batch, partial(self._generate, limit=limit, kept=kept))
                 (folder / ANSWERS_FILE).write_text(json.dumps(said), encoding="utf-8")
 
-            entry = feed.pixels.cache.entry("answers", {"of": inputs}, build)
+            entry = cache.entry("answers", {"of": [*how, digest(json.dumps(asked))]}, build)
             return json.loads((entry.path / ANSWERS_FILE).read_bytes())
 
-        return self._each(feed, label, cached)
+        found = self._each(feed, label, run)
+        cut = sum(not has_ended for _, has_ended in found)
+        if cut:
+            console.warn(
+                f"{label}: {cut:,} of {len(found):,} replies were cut short at {limit:,} tokens. "
+                "model.max_new_tokens sets that limit.",
+                "replies_cut",
+            )
+        return [text for text, _ in found]
 
-    def _each(self, feed: Questioning, label: str, run: Callable[[list[Rows]], Any]) -> list[Any]:
-        """`run`'s value for every sample. It gets blocks of batches, the shortest first."""
+    def _each(self, feed: Questioning, label: str, run: Callable[[Rows], list[Any]]) -> list[Any]:
+        """`run`'s value for every sample. It gets them in blocks."""
         self.eval()
-        used, places = np.unique(feed.questions.codes, return_inverse=True)
-        lengths = np.array([self.chat.length_of(feed.questions.names[at]) for at in used])[places]
-        ranks, size = feed.runtime.ranks, 2 * self.settings.samples_per_pass
+        ranks, size = feed.runtime.ranks, len(feed.samples)
 
         def share(rows: Rows) -> list[NDArray[np.object_]]:
-            ordered = np.argsort(lengths[rows], kind="stable")
-            alike = groupby(ordered, lambda at: self.chat.can_pad or lengths[rows[at]])
-            runs = (rows[[*group]] for _, group in alike)
-            batches = [run[at : at + size] for run in runs for at in range(0, len(run), size)]
-            found, done = np.empty(len(rows), object), 0
-            for at in range(0, len(batches), BATCHES_IN_BLOCK):
-                for value in run(block := batches[at : at + BATCHES_IN_BLOCK]):
-                    found[ordered[done]], done = value, done + 1
-                advance(sum(map(len, block)) * ranks.count)
+            found = np.empty(len(rows), object)
+            for start in range(0, len(rows), BLOCK):
+                values = run(rows[start : start + BLOCK])
+                for at, value in enumerate(values, start):
+                    found[at] = value
+                advance(len(values) * ranks.count)
             return [found]
 
-        with console.progress(label, len(lengths), "samples") as advance, feed.runtime.autocast():
-            return ranks.shared(np.arange(len(lengths)), share)[0].tolist()
+        with console.progress(label, size, "samples") as advance, feed.runtime.autocast():
+            return ranks.shared(np.arange(size), share)[0].tolist()
 
-    def _generate(self, batch: Asked) -> list[str]:
-        inputs = self.chat.prompts(batch.feed.pixels.opened(batch.paths), batch.questions)
-        options = {"do_sample": False, "max_new_tokens": self.settings.max_new_tokens}
+    def reply_limit(self, feed: Questioning) -> int:
+        """Unless it is set, twice the longest true reply."""
+        if self.settings.max_new_tokens:
+            return self.settings.max_new_tokens
+        limit = max(2 * feed.longest_reply, LEAST_REPLY) if feed.longest_reply else UNKNOWN_REPLY
+        if self.form.opens_thinking or self.settings.thinking:
+            limit += THINKING
+        context = loading.context_of(self.model) or 2 * limit
+        return min(limit, max(context // 2, feed.longest_reply + LEAST_REPLY))
+
+    def _special_in_replies(self, feed: Questioning) -> set[int]:
+        """Special tokens that the true replies use, such as those around a box."""
+        replies = "\n".join(feed.written.reply.names)
+        return {number for number, text in self.form.special.items() if text in replies}
+
+    def _generate(self, batch: Asked, limit: int, kept: set[int]) -> list[tuple[str, bool]]:
+        inputs = self.form.prompts(batch.drafts, batch.feed.opened(batch.drafts))
         with self._seeing(batch):
-            tokens = self.model.generate(**self._placed(inputs), **options, num_beams=1)
-        return self.chat.decode(tokens, inputs)
+            tokens = self.model.generate(
+                **placed(inputs, self.model), max_new_tokens=limit, do_sample=False, num_beams=1
+            )
+        return [self.form.decode(row, kept) for row in self.form.generated(tokens, inputs).tolist()]
 
-    def _logits(self, batch: Asked) -> tuple[Tensor, Tensor]:
-        """(answer tokens, vocabulary) in float32, and `Lesson.wanted`. No other logits are made."""
-        pictures = batch.feed.pixels.opened(batch.paths)
-        inputs, wanted = self.chat.lesson(pictures, batch.questions, batch.answers)
-        wanted, head, made = wanted.to(self.model.device), loading.head_of(self.model), []
-        with self._seeing(batch), ExitStack() as hooks:
+    def _judge(self, batch: Asked, statistic: Statistic | None = None) -> Judged:
+        try:
+            lesson = self.form.lesson(batch.drafts, batch.feed.opened(batch.drafts))
+        except Unfit as error:
+            raise UserError(f"{self.settings.name} cannot be trained: {error}.") from error
+        with self._seeing(batch):
+            logits, wanted = self._logits(lesson)
+        counted = wanted != NO_TOKEN
+        return score_tokens(logits, wanted[counted], counted, statistic or _zeros)
+
+    def _logits(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
+        """(reply tokens, vocabulary), and `Lesson.wanted`. No other logits are made."""
+        wanted, head, made = lesson.wanted.to(self.model.device), loading.head_of(self.model), []
+        with ExitStack() as hooks:
             for hook in (
                 head.register_forward_pre_hook(lambda _, x: x[0][wanted != NO_TOKEN][None]),
                 head.register_forward_hook(lambda *call: made.append(call[-1])),
             ):
                 hooks.enter_context(hook)
-            outputs = self.model(**self._placed(inputs), use_cache=False)
-        return outputs.get("logits", made[0])[0].float(), wanted
+            outputs = self.model(**placed(lesson.inputs, self.model), use_cache=False)
+        return outputs.get("logits", made[0])[0], wanted
 
     def _seeing(self, batch: Asked) -> AbstractContextManager[None]:
-        if self.settings.train_vision:
+        """Within it, a frozen picture encoder's outputs come from the cache."""
+        keys = [key for draft in batch.drafts for key in draft.pictures]
+        if self.settings.train_vision or not (keys and self.settings.store_gb):
             return nullcontext()
-        pixels = batch.feed.pixels
+        trained_bytes = sum(weight.nbytes for weight in self._trained.values())
         stored = StoredPictures(
-            self.model, self._sight, lambda path: self.chat.prompts(pixels.opened([path]), ["?"])
+            self.model, self.form, self._sight, self.settings.store_gb, trained_bytes
         )
-        return stored.standing_in(batch.paths, pixels.cache)
-
-    def _placed(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        def placed(value: Tensor) -> Tensor:
-            return value.to(
-                self.model.device, self.model.dtype if value.is_floating_point() else None
-            )
-
-        return {name: placed(v) if isinstance(v, Tensor) else v for name, v in inputs.items()}
+        return stored.standing_in(keys, batch.feed)
 
     @property
     def _trained(self) -> dict[str, Tensor]:
         return {name: p.detach() for name, p in self.model.named_parameters() if p.requires_grad}
 
     def state_dict(self, *given: Any, **named: Any) -> Any:
-        hashes = {BASE: self._base, ASKING: self._asking}
-        return self._trained | {name: torch.tensor([*key.encode()]) for name, key in hashes.items()}
+        hashes = {name: torch.tensor([*key.encode()]) for name, key in self._hashes.items()}
+        return self._trained | hashes
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *given: Any, **named: Any) -> Any:
-        if bytes(state_dict[BASE].tolist()).decode() != self._base:
-            raise UserError(
-                f"{self.settings.name} has other weights than the model that this was trained from."
-            )
+        for name in (BASE, WHOLE):
+            if (
+                name in state_dict
+                and bytes(state_dict[name].tolist()) != self._hashes[name].encode()
+            ):
+                raise UserError(
+                    f"{self.settings.name} has other weights than the model that this was trained "
+                    "from. Give that one as model.name, with its model.revision."
+                )
         for name, weight in self._trained.items():
             weight.copy_(state_dict[name])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "VLM":
         """A copy shares the frozen weights."""
         memo |= {id(p): p for p in self.parameters() if not p.requires_grad}
-        memo[id(self.chat)], made = self.chat, object.__new__(VLM)
+        memo[id(self.form)], made = self.form, object.__new__(VLM)
         vars(made).update(deepcopy(vars(self), memo))
         return made
 
@@ -233,10 +237,26 @@ class VLM(Network):
         """`named` has the settings that the user typed, such as another prompt."""
         if TARGET in named:
             return super().restored(task, stored, named)
+        if not stored:  # As it was published.
+            return cls(task, frozen=True, **named)
         for key in ("lora_rank", "train_vision"):  # They decide which weights it holds.
             if named.get(key, stored[key]) != stored[key]:
                 raise UserError(f"The checkpoint needs model.{key}={str(stored[key]).lower()}.")
+        if named.get("name", stored["name"]) != stored["name"]:  # Its commits are others.
+            stored = stored | {"revision": None}
         return cls(task, is_new=False, **_merged(stored, named))
+
+
+def _in_passes(batch: Asked, run: Callable[[Asked], Sequence[Any]]) -> list[Any]:
+    """`run`'s value for each sample of the batch."""
+    found: dict[int, Any] = {}
+    for places, part in batch.feed.passes(batch, ROOM_WITHOUT_GRADIENTS):
+        found |= dict(zip(places, run(part), strict=True))
+    return [found[at] for at in range(len(found))]
+
+
+def _zeros(logits: Tensor) -> Tensor:
+    return logits.new_zeros(len(logits))
 
 
 def _hash(*parts: Any) -> str:
@@ -247,13 +267,3 @@ def _merged(stored: Any, typed: Any) -> Any:
     if not (isinstance(stored, dict) and isinstance(typed, dict)):
         return typed
     return stored | {key: _merged(stored.get(key), value) for key, value in typed.items()}
-
-
-def _losses(logits: Tensor, wanted: Tensor) -> Tensor:
-    each = functional.cross_entropy(logits, wanted[wanted != NO_TOKEN], reduction="none")
-    return _sums(each, wanted)
-
-
-def _sums(values: Tensor, wanted: Tensor) -> Tensor:
-    """From a value for each answer token to one for each sample."""
-    return values.new_zeros(wanted.shape).masked_scatter(wanted != NO_TOKEN, values).sum(dim=1)

@@ -4,28 +4,37 @@ The model is called as usual. Only its picture step is replaced, by one that giv
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import lru_cache, wraps
 from importlib import import_module
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-VERSION, FILE_NAME = 1, "outputs.pt"
+from vqa_cl.data.written import ASSISTANT, Message
+from vqa_cl.models.vlm.feed import ABOUT_A_PICTURE, Questioning
+from vqa_cl.models.vlm.form import Form
+from vqa_cl.models.vlm.loading import head_of, picture_step
+from vqa_cl.runtime.process import is_out_of_memory
+
+VERSION, FILE_NAME = 2, "outputs.pt"
+# The disk keeps this free, and room for so many copies of the trained weights: a run saves its
+# progress twice over, with the optimiser's state, and then its models.
+SPARE_BYTES, CHECKPOINT_COPIES = 5 * 10**9, 12
 Outputs = dict[str, Any]
 
 
-def picture_step(model: Any) -> tuple[nn.Module, str]:
-    """A module and its method: all that the model computes from pictures alone."""
-    name = "get_image_features"
-    for part in reversed([part for part in model.modules() if hasattr(part, name)]):
-        if not any("input_ids" in key for key in signature(getattr(part, name)).parameters):
-            return part, name
-    return model.get_encoder("image"), "forward"
+def placed(inputs: Mapping[str, Any], model: Any) -> dict[str, Any]:
+    """On the model's device, with pixels in its dtype."""
+    found = dict(inputs)
+    for name, value in inputs.items():
+        if isinstance(value, Tensor):
+            found[name] = value.to(model.device, model.dtype if value.is_floating_point() else None)
+    return found
 
 
 def content_key(path: Path) -> str:
@@ -41,40 +50,72 @@ class _Encoded(Exception):
     """Ends a pass once its picture step has run."""
 
 
+@dataclass
 class StoredPictures:
-    """`key` stands for the encoder's weights and the processor's settings."""
+    model: Any
+    form: Form
+    key: str  # Stands for the encoder's weights and the processor's settings.
+    most_gb: float  # Of all stored outputs. Further pictures are encoded at each use.
+    trained_bytes: int
 
-    def __init__(self, model: Any, key: object, inputs_for: Callable[[Path], Any]) -> None:
-        self._model, self._key, self._inputs_for = model, key, inputs_for
-
-    @contextmanager
-    def standing_in(self, paths: Sequence[Path], cache: Any) -> Iterator[None]:
+    def standing_in(self, keys: Sequence[str], feed: Questioning) -> AbstractContextManager[None]:
         """Within it, the model takes these pictures' outputs from the stage cache."""
-        found = {path: self._outputs(path, cache) for path in dict.fromkeys(paths)}
-        each = [found[path] for path in paths]
+        cache = feed.pixels.cache
+        if not cache.fact({"stands_in": self.key, "version": VERSION}, self._gives_the_same):
+            return nullcontext()
+        found = {key: self._outputs(key, feed) for key in dict.fromkeys(keys)}
+        return self._giving([found[key] for key in keys])
+
+    def _giving(self, each: Sequence[Outputs]) -> AbstractContextManager[None]:
         outputs = import_module("transformers.modeling_outputs").BaseModelOutputWithPooling()
         for name in each[0]:
             outputs[name] = _joined([one[name] for one in each])
-        with self._replaced(lambda step, *given, **named: outputs):
-            yield
+        return self._replaced(lambda step, *given, **named: outputs)
 
-    def _outputs(self, path: Path, cache: Any) -> Outputs:
-        device = self._model.device
-        inputs = {"version": VERSION, "model": self._key, "picture": content_key(path)}
-        inputs["arithmetic"] = f"{device.type} {self._model.dtype}"
-        if not cache.has_room_for("encoded", inputs):
-            return self._encode(path)
-        entry = cache.entry(
-            "encoded", inputs, lambda to: torch.save(self._encode(path), to / FILE_NAME)
-        )
+    @torch.no_grad()
+    def _gives_the_same(self) -> bool:
+        """Whether this family's outputs can be joined picture by picture. It is tried once."""
+        from PIL import Image
+
+        wide, tall = Image.radial_gradient("L"), Image.linear_gradient("L")
+        pictures = [wide.resize((128, 64)).convert("RGB"), tall.resize((64, 96)).convert("RGB")]
+        draft = self.form.draft([*ABOUT_A_PICTURE, Message(ASSISTANT, "yes")], taught=True)
+        lesson = self.form.lesson([draft, draft], [[picture] for picture in pictures])
+        inputs, head, made = placed(lesson.inputs, self.model), head_of(self.model), []
+        with self._exactly(), head.register_forward_hook(lambda *call: made.append(call[-1])):
+            self.model(**inputs, use_cache=False)
+            try:
+                with self._giving([*map(self._encode, pictures)]):
+                    self.model(**inputs, use_cache=False)
+            except (RuntimeError, ValueError, TypeError, AttributeError, LookupError) as error:
+                if is_out_of_memory(error):
+                    raise
+                return False
+        usual, ours = (logits.float() for logits in made)
+        tolerance = 1e-3 if self.model.dtype == torch.float32 else 0.1
+        return bool((ours - usual).norm() <= tolerance * usual.norm())
+
+    def _outputs(self, key: str, feed: Questioning) -> Outputs:
+        device, cache = self.model.device, feed.pixels.cache
+        picture = content_key(feed.pixels.pictures.files[key])
+        inputs = {"version": VERSION, "model": self.key, "picture": picture}
+        inputs["arithmetic"] = f"{device.type} {self.model.dtype}"
+        spare = SPARE_BYTES + CHECKPOINT_COPIES * self.trained_bytes
+        if not cache.has_room_for("encoded", inputs, self.most_gb * 1e9, spare):
+            return self._encode(feed.picture(key))
+
+        def build(folder: Path) -> None:
+            torch.save(self._encode(feed.picture(key)), folder / FILE_NAME)
+
+        entry = cache.entry("encoded", inputs, build)
         return torch.load(entry.path / FILE_NAME, device, weights_only=True)
 
     @torch.no_grad()
-    def _encode(self, path: Path) -> Outputs:
+    def _encode(self, picture: Any) -> Outputs:
         """Alone and without autocast, so that it is the same whichever batch asks first."""
-        model, found, is_training = self._model, {}, self._model.training
+        found: Outputs = {}
         unread = {"hidden_states", "attentions"}
-        if picture_step(model)[1] != "forward":
+        if picture_step(self.model)[1] != "forward":
             unread.add("last_hidden_state")
 
         def record(step: Callable[..., Any], *given: Any, **named: Any) -> None:
@@ -83,16 +124,25 @@ class StoredPictures:
             found.update({name: outputs[name] for name in kept if name not in unread})
             raise _Encoded
 
-        inputs = self._inputs_for(path).to(model.device, dtype=model.dtype)
-        exact = torch.autocast(model.device.type, enabled=False)
-        with self._replaced(record), exact, suppress(_Encoded):
-            model.eval().generate(**inputs, max_new_tokens=1)
-        model.train(is_training)
+        inputs = self.form.prompts([self.form.draft(ABOUT_A_PICTURE, taught=False)], [[picture]])
+        with self._replaced(record), self._exactly(), suppress(_Encoded):
+            self.model.generate(**placed(inputs, self.model), max_new_tokens=1)
         return found
 
     @contextmanager
+    def _exactly(self) -> Iterator[None]:
+        """Without dropout or autocast."""
+        is_training = self.model.training
+        self.model.eval()
+        try:
+            with torch.autocast(self.model.device.type, enabled=False):
+                yield
+        finally:
+            self.model.train(is_training)
+
+    @contextmanager
     def _replaced(self, instead: Callable[..., Any]) -> Iterator[None]:
-        part, method = picture_step(self._model)
+        part, method = picture_step(self.model)
         step = getattr(part, method)
         vars(part)[method] = wraps(step)(lambda *given, **named: instead(step, *given, **named))
         try:

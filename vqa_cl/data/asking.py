@@ -1,0 +1,86 @@
+"""How a row becomes the messages that a model which writes its answers is shown."""
+
+import re
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+from vqa_cl.data.conventions import distinct_options
+from vqa_cl.data.written import ASSISTANT, PICTURE, SYSTEM, USER, Message, Written, messages_of
+
+QUESTION, CONTEXT, OPTIONS = "{question}", "{context}", "{options}"
+# Asked for "a single word or phrase", a small model repeats a word of the question.
+BRIEFLY = f"{QUESTION}\nGive a very brief answer."
+BY_LETTER = f"{QUESTION}\nAnswer with the option's letter from the given choices directly."
+WITH_CONTEXT = f"Context: {CONTEXT}\n"
+_PLACE = re.compile("|".join(map(re.escape, (QUESTION, CONTEXT, OPTIONS))))
+
+
+@dataclass(frozen=True)
+class Asking:
+    """The wording around a split's questions."""
+
+    prompt: str = BRIEFLY
+    choice_prompt: str = BY_LETTER  # For a question with options, if it is answered `by_letter`.
+    context_prompt: str = WITH_CONTEXT  # It goes before a question that has a context.
+    chat_prompt: str = QUESTION  # For each turn of the user's in a chat.
+    by_letter: bool = False
+
+    def everywhere(self, prompt: str) -> "Asking":
+        """With one prompt for every kind of row."""
+        return Asking(prompt, prompt, self.context_prompt, prompt, self.by_letter)
+
+    def lesson(self, written: Written, row: int) -> list[Message]:
+        """The row with its replies: all of a chat, up to its last reply."""
+        if written.chat[row]:
+            messages = self._chat(written, row)
+            replies = [at for at, message in enumerate(messages) if message.role == ASSISTANT]
+            return messages[: replies[-1] + 1] if replies else messages
+        reply, options = written.reply[row], distinct_options(written.options_of(row))
+        if self._takes_letter(options) and reply and reply in options:
+            reply = ascii_uppercase[options.index(reply)]
+        asked = self.question(written, row)
+        return [*asked, Message(ASSISTANT, reply)] if reply else asked
+
+    def question(self, written: Written, row: int) -> list[Message]:
+        """The row's question, behind the true turns that come before it."""
+        if written.chat[row]:
+            return self._chat(written, row)[: written.turn[row] + 1]
+        options, pictures = written.options_of(row), written.pictures_of(row)
+        prompt = self.choice_prompt if self._takes_letter(options) else self.prompt
+        question, context = written.question[row], written.context[row]
+        text = self._filled(prompt, question, context, options)
+        messages = [Message(USER, PICTURE * len(pictures) + text, pictures)]
+        system = written.system[row]
+        return [Message(SYSTEM, system), *messages] if system else messages
+
+    def _takes_letter(self, options: list[str]) -> bool:
+        return self.by_letter and 0 < len(options) <= len(ascii_uppercase)
+
+    def _chat(self, written: Written, row: int) -> list[Message]:
+        messages = messages_of(written.chat[row])
+        for at, message in enumerate(messages):
+            if message.role == USER:
+                words = message.text.lstrip(PICTURE)  # Pictures in front stay there.
+                front = message.text.removesuffix(words) if words else message.text
+                messages[at] = message._replace(text=front + self._filled(self.chat_prompt, words))
+        return messages
+
+    def _filled(
+        self, prompt: str, question: str, context: str = "", options: list[str] | None = None
+    ) -> str:
+        """If the prompt has no place for them, context goes before the question, options after."""
+        listed = lettered(options or [])
+        if listed and OPTIONS not in prompt:
+            question = f"{question}\n{listed}"
+        if context and CONTEXT not in prompt:
+            question = self.context_prompt.replace(CONTEXT, context) + question
+        values = {QUESTION: question, CONTEXT: context, OPTIONS: listed}
+        return _PLACE.sub(lambda place: values[place[0]], prompt)
+
+
+def lettered(options: list[str]) -> str:
+    """A line for each option, such as `A. red`. Too many for the alphabet have no letters."""
+    if len(options) > len(ascii_uppercase):
+        return "\n".join(options)
+    pairs = zip(ascii_uppercase, options, strict=False)
+    return "\n".join(f"{letter}. {text}" for letter, text in pairs if text)

@@ -1,0 +1,114 @@
+"""What a model that writes its answers keeps of its training data."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl.data.asking import BRIEFLY, QUESTION, Asking, lettered
+from vqa_cl.data.columns import NO_ANSWER, Column
+from vqa_cl.data.conventions import BY_OPTION
+from vqa_cl.data.questions import Questions
+from vqa_cl.data.targets import Targets
+from vqa_cl.data.text import without_thinking
+from vqa_cl.data.vocabulary import Vocabulary, usual_spellings
+
+MOST_ANSWERS, LONGEST_ANSWER = 10_000, 100  # The second is in characters.
+BRIEF_WORDS, BRIEF_SHARE = 5, 0.8  # Replies are brief if that share has at most so many words.
+
+
+@dataclass(frozen=True)
+class OpenVocabulary(Vocabulary):
+    """The model is taught each row's own reply, and can say anything.
+
+    `answers` are only the commonest short ones. Augmentation labels new pairs with them, and some
+    curricula keep their balance.
+    """
+
+    prompt: str = ""  # How its training questions were asked. Empty if it has had none.
+
+    reads_whole_rows = True
+
+    @classmethod
+    def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
+        counts = dict(zip(train.majority.names, np.bincount(train.majority.codes), strict=True))
+        short = [answer for answer in answers if len(answer) <= LONGEST_ANSWER] or answers[:1]
+        commonest = sorted(sorted(short, key=lambda answer: -counts.get(answer, 0))[:MOST_ANSWERS])
+        return cls([], commonest, usual_spellings(train, commonest), _prompt_for(train))
+
+    def continued(self, new: Callable[[], Vocabulary]) -> Vocabulary:
+        return new()
+
+    def for_scripts_of(self, train: Questions) -> Vocabulary:
+        return self
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"prompt": self.prompt}
+
+    def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
+        """The model has a tokenizer of its own."""
+        return np.zeros((len(questions), 0), np.int32)
+
+    def targets(self, questions: Questions) -> Targets:
+        """Each question's majority answer, if it is among `answers`."""
+        known = [self.answer_index.get(name, NO_ANSWER) for name in questions.majority.names]
+        answers = np.array(known, np.int32)[questions.majority.codes, None]
+        return Targets(np.maximum(answers, 0), (answers != NO_ANSWER).astype(np.float32))
+
+    def best_answers(self, questions: Questions) -> list[list[str]]:
+        return []
+
+    def written(self, questions: Questions) -> Column | None:
+        """For the history, a multiple-choice question is followed by its options."""
+        rows = questions.as_written
+        if rows is None or not any(rows.options.names):
+            return questions.written
+        return Column.of(
+            f"{rows.question[row]}\n{lettered(rows.options_of(row))}".strip()
+            for row in range(len(rows))
+        )
+
+    def asking(self, questions: Questions | None) -> Asking:
+        """A benchmark's wording, or else that of training, or else one that suits the replies."""
+        if questions is None:
+            return Asking(self.prompt or BRIEFLY)
+        rules = questions.conventions
+        prompts = {"prompt": self.prompt or _prompt_for(questions)} | rules.prompts
+        return Asking(by_letter=rules.metric in BY_OPTION, **prompts)
+
+    def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
+        """Without any thinking, and in the form of the split's answers: "yes" for "Yes."."""
+        true, taught = questions.answers.names, {*self.spelled_answers}
+        keeps_stops = 2 * sum(answer.endswith(".") for answer in true) > len(true)
+        # VQA's metric takes a unanimous answer only as people wrote it, which is in lower case.
+        by_votes = questions.answers.codes.shape[1] != 1 or questions.conventions.official
+        lowers = by_votes and questions.conventions.metric in ("vqa", "aokvqa")
+        found = []
+        for reply in map(without_thinking, said):
+            is_phrase = len(reply.split()) <= BRIEF_WORDS
+            if is_phrase and reply not in taught:
+                reply = reply if keeps_stops else reply.removesuffix(".")
+                reply = reply.lower() if lowers else reply
+            found.append(reply)
+        return found
+
+    def describe(self) -> str:
+        return "Replies are taught as written"
+
+    def warn_of_unread(self, question: str) -> None:
+        """All of a question is read."""
+
+
+def _prompt_for(questions: Questions) -> str:
+    """A brief answer is asked for, unless the rows have their own wording or longer replies."""
+    rows = questions.as_written
+    if "prompt" in questions.conventions.prompts:
+        return questions.conventions.prompts["prompt"]
+    if rows is None:
+        return BRIEFLY
+    if any(rows.chat.names):
+        return QUESTION
+    is_brief = np.array([len(reply.split()) <= BRIEF_WORDS for reply in rows.reply.names])
+    return BRIEFLY if is_brief[rows.reply.codes].mean() >= BRIEF_SHARE else QUESTION

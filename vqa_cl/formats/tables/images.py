@@ -1,0 +1,124 @@
+"""Which pictures each row of a table has, and those that the table holds itself."""
+
+import re
+from collections.abc import Iterator, Sequence
+from string import Template
+from typing import Any
+
+from vqa_cl.errors import UserError
+from vqa_cl.formats import values
+from vqa_cl.formats.pictures import picture_bytes, picture_name
+from vqa_cl.formats.tables.answers import unpacked
+from vqa_cl.formats.tables.fields import Fields, question_ids
+from vqa_cl.formats.tables.table import is_filled, squashed
+
+_NUMBERED = re.compile(r"(.*\D)(\d+)")
+Names = tuple[str, ...]
+
+
+def find_images(fields: Fields) -> bool:
+    """Whether a column names the images, or holds them."""
+    pictures = fields.pictures
+    if not fields.find("image") and pictures:
+        fields.taken["image"] = pictures
+    return "image" in fields.taken
+
+
+def single_images(fields: Fields) -> list[str]:
+    """For a model that takes one picture. Empty for a row that is left out for having no such."""
+    if not find_images(fields):
+        raise fields.lacks("image")
+    every = _first_column(fields)
+    if not (fields.benchmark.skips_text_only or fields.spread.chats):
+        for row, names in enumerate(every):
+            if len(names) != 1:
+                raise UserError(_not_single(fields.table.place(row), len(names)))
+    return [names[0] if len(names) == 1 else "" for names in every]
+
+
+def _not_single(where: str, count: int) -> str:
+    if count:
+        return f"{where} has {count} images, and this model takes one. model=vlm takes several."
+    return f"{where} has no image. Fill it in, or remove the entry."
+
+
+def all_images(fields: Fields) -> list[Names]:
+    """Those of each row's columns. A chat may have others among its messages."""
+    if not find_images(fields):
+        return [()] * len(fields.table)
+    every = _first_column(fields)
+    for column in further_columns(fields):
+        cells = zip(every, fields.table.cells(column), fields.places(), strict=True)
+        every = [names + names_in(cell, where) for names, cell, where in cells]
+    return every
+
+
+def further_columns(fields: Fields) -> list[str]:
+    """`image_2` and so on, if the images are in `image_1`."""
+    first = _NUMBERED.fullmatch(squashed(fields.taken.get("image", "")))
+    found = {}
+    for name in fields.table.names if first else ():
+        other = _NUMBERED.fullmatch(squashed(name))
+        if first and other and other[1] == first[1] and int(other[2]) > int(first[2]):
+            found[int(other[2])] = name
+    return [found[number] for number in sorted(found)]
+
+
+def names_in(cell: Any, where: str) -> Names:
+    """A cell has no picture, one, or a list of them."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("['", '["')):
+        cell = unpacked(cell, where, typed=False)
+    names = (picture_name(one, where) for one in _listed(cell))
+    return tuple(values.text_value(name, "image", where) for name in names if is_filled(name))
+
+
+def held_pictures(fields: Fields) -> Iterator[tuple[str, bytes, str]]:
+    """The name, content and place of each picture that is in the table itself."""
+    if not find_images(fields):
+        return
+    rows: Any = ()
+    if fields.pictures:
+        cells = fields.table.cells(fields.pictures)
+        rows = zip(_first_column(fields), cells, fields.places(), strict=True)
+    for names, cell, where in rows:
+        for name, one in zip(names, _listed(cell), strict=False):
+            content = picture_bytes(one, where)
+            if content:
+                yield name, content, where
+    for cell, where in _further_cells(fields):
+        for one in _listed(cell):
+            content = picture_bytes(one, where)
+            if content:
+                yield names_in(one, where)[0], content, where
+
+
+def _further_cells(fields: Fields) -> Iterator[tuple[Any, str]]:
+    for column in further_columns(fields):
+        yield from zip(fields.table.cells(column), fields.places(), strict=True)
+    for record, messages in enumerate(fields.spread.chats):
+        for message in messages:
+            if any(message.pictures):
+                yield [*message.pictures], f"{fields.table.path}, record {record + 1}"
+
+
+def _listed(cell: Any) -> Sequence[Any]:
+    return cell if isinstance(cell, list) else [cell]
+
+
+def _first_column(fields: Fields) -> list[Names]:
+    pictures, benchmark = fields.pictures, fields.benchmark
+    every: list[Names] = []
+    before: Any = object()
+    for row, cell in enumerate(fields.cells("image")):  # The rows of a chat share their cell.
+        every.append(every[-1] if cell is before else names_in(cell, fields.table.place(row)))
+        before = cell
+    if fields.taken["image"] != pictures and benchmark.image_path:
+        fill = Template(benchmark.image_path).safe_substitute
+        rows = zip(every, question_ids(fields), strict=True)
+        return [tuple(fill(image=name, question_id=key) for name in names) for names, key in rows]
+    index = fields.table.spelled("index")
+    if fields.taken["image"] == pictures and index:
+        # VLMEvalKit stores a picture once. Other rows give the index of the row that has it.
+        by_index = dict(zip(map(str, fields.table.cells(index)), every, strict=True))
+        return [by_index.get(names[0], names) if len(names) == 1 else names for names in every]
+    return every

@@ -1,0 +1,128 @@
+"""From records that hold several questions to a table with one question a row."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, islice, repeat
+from typing import Any, NamedTuple
+
+from vqa_cl.data.written import ASSISTANT, USER, Message
+from vqa_cl.errors import UserError
+from vqa_cl.formats.tables.chats import is_chat, read_chat, words_of
+from vqa_cl.formats.tables.table import Picked, Rows, Table, squashed
+
+_CHATS = ("conversations", "conversation", "messages")
+Names = Callable[[str], Sequence[str]]  # The names that a field may have.
+Parts = list[dict[str, Any]]  # The fields of each question of one record.
+
+
+class Spread(NamedTuple):
+    table: Table
+    records: Sequence[int]  # For each of its rows, the number of the record that it came from.
+    chats: Sequence[list[Message]] = ()  # For each record, if the records are chats.
+    turns: Sequence[int] = ()  # For each row, which message of its chat it is.
+    chat_columns: Sequence[str] = ()
+
+    def ends_chat(self, row: int) -> bool:
+        """Whether no message follows the row's question."""
+        return self.turns[row] == len(self.chats[self.records[row]]) - 1
+
+
+def one_question_a_row(table: Table, names_for: Names) -> Spread:
+    """From a chat, from a list of records inside each, or from lists of questions and answers."""
+    asked = _first_of(table, names_for("question"))
+    chat_columns = _chat_columns(table, asked, names_for)
+    if chat_columns:
+        return _from_chats(table, chat_columns)
+    if asked and isinstance(next(table.cells(asked), None), list):
+        beside = [table.spelled(n) for f in ("answer", "question_id") for n in names_for(f)]
+        names = list(dict.fromkeys([asked, *filter(None, beside)]))
+        return _from_parts(table, _zipped(table, names))
+    wanted = {*map(squashed, names_for("question"))}
+    for name in () if asked else table.names:
+        lists = (cell for cell in _head(table, name) if isinstance(cell, list))
+        first = next((cell[0] for cell in lists if cell and isinstance(cell[0], dict)), {})
+        if wanted & {*map(squashed, first)} or {"user", "assistant"} <= first.keys():
+            cells = table.cells(name)
+            return _from_parts(table, (cell if isinstance(cell, list) else [] for cell in cells))
+    return Spread(table, range(len(table)))
+
+
+def _first_of(table: Table, names: Iterable[str]) -> str | None:
+    return next(filter(None, map(table.spelled, names)), None)
+
+
+def _head(table: Table, name: str) -> Iterator[Any]:
+    return islice(table.cells(name), 100)
+
+
+def _chat_columns(table: Table, asked: str | None, names_for: Names) -> list[str]:
+    """The column of whole chats, or TRL's two of a prompt and its completion."""
+
+    def holding_chats(names: Iterable[str]) -> list[str]:
+        spelled = filter(None, map(table.spelled, names))
+        return [name for name in spelled if any(map(is_chat, _head(table, name)))][:1]
+
+    whole = [] if asked else holding_chats(_CHATS)
+    prompt = holding_chats([asked or "prompt"])
+    if whole or not prompt:
+        return whole
+    return prompt + holding_chats([*names_for("answer"), "completion", "chosen"])
+
+
+def _from_chats(table: Table, columns: Sequence[str]) -> Spread:
+    """Each turn of the user's is a row, with the reply that follows it."""
+    chats, records, turns = [], [], []
+    questions: list[str] = []
+    replies: list[str | None] = []
+    pictures: list[Any] = []
+    for record, cells in enumerate(zip(*map(table.cells, columns), strict=True)):
+        given = [turn for cell in cells if isinstance(cell, list) for turn in cell]
+        messages, shown = read_chat(given, table.place(record)), None
+        chats.append(messages)
+        for turn, message in enumerate(messages):
+            if any(message.pictures):  # They hold for the turns that follow too.
+                shown = [picture for picture in message.pictures if picture]
+            if message.role == USER:
+                records.append(record)
+                turns.append(turn)
+                questions.append(words_of(message).strip())
+                replies.append(None)
+                pictures.append(shown)
+            elif message.role == ASSISTANT and records[-1:] == [record] and replies[-1] is None:
+                replies[-1] = words_of(message)
+    own: dict[str, Sequence[Any]] = {"question": questions}
+    if any(reply is not None for reply in replies):
+        own["assistant"] = replies
+    if len(columns) == 2 or squashed(columns[0]) not in _CHATS:  # The user may have named them.
+        own |= dict(zip(columns, (questions, replies), strict=False))
+    if any(pictures):
+        outer = table.spelled("image")
+        beside = Picked(table, records).column(outer) if outer else repeat(None)
+        own["image"] = [inside or cell for inside, cell in zip(pictures, beside, strict=False)]
+    return Spread(_with_ids(table, records, own), records, chats, turns, columns)
+
+
+def _from_parts(table: Table, each: Iterator[Parts]) -> Spread:
+    pairs = [(record, part) for record, parts in enumerate(each) for part in parts]
+    records = [record for record, _ in pairs]
+    inner = Rows(table.path, [part for _, part in pairs], [at + 1 for at in records], "record")
+    own: dict[str, Sequence[Any]] = {name: [*inner.column(name)] for name in inner.names}
+    return Spread(_with_ids(table, records, own), records)
+
+
+def _with_ids(table: Table, records: Sequence[int], own: dict[str, Sequence[Any]]) -> Table:
+    """The questions of record 7 get the ids 7, 7-2, 7-3 and so on, unless they have their own."""
+    counts = [count for _, same in groupby(records) for count, _ in enumerate(same, start=1)]
+    for name in filter(None, map(table.spelled, ("id", "question_id", "qid"))):
+        if squashed(name) not in map(squashed, own) and max(counts, default=1) > 1:
+            ids = zip(Picked(table, records).column(name), counts, strict=True)
+            own[name] = [key if count == 1 else f"{key}-{count}" for key, count in ids]
+    return Picked(table, records, own)
+
+
+def _zipped(table: Table, names: Sequence[str]) -> Iterator[Parts]:
+    for row, cells in enumerate(zip(*map(table.cells, names), strict=True)):
+        if not all(isinstance(cell, list) and len(cell) == len(cells[0]) for cell in cells):
+            raise UserError(
+                f"{table.place(row)}: {' and '.join(names)} are not lists of one length."
+            )
+        yield [dict(zip(names, values, strict=True)) for values in zip(*cells, strict=True)]

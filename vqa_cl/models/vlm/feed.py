@@ -1,0 +1,205 @@
+"""A vision-language model's samples: rows as written, drafted and sorted into passes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl import console
+from vqa_cl.data.asking import Asking
+from vqa_cl.data.samples import Samples
+from vqa_cl.data.written import PICTURE, USER, Message
+from vqa_cl.errors import UserError, some
+from vqa_cl.models.base import Feed, Pass
+from vqa_cl.models.vlm import sizing
+from vqa_cl.models.vlm.form import Draft, Form, Pictures, Unfit
+from vqa_cl.models.vlm.settings import VLMSettings
+from vqa_cl.runtime.device import Runtime
+
+Rows = NDArray[np.int64]
+ABOUT_A_PICTURE = [Message(USER, f"{PICTURE}?", ["any"])]
+SIZE_STEP = 32  # Pictures whose sides differ by less are taken to need the same tokens.
+MOST_FRAME_TOKENS = 64  # That a template puts around one message.
+DRAFTS_KEPT = 4096
+
+
+class Asked(NamedTuple):
+    """A batch, before the processor."""
+
+    drafts: list[Draft]
+    feed: "Questioning"
+
+
+class Questioning(Feed):
+    takes_passes = True
+
+    def __init__(
+        self,
+        samples: Samples,
+        runtime: Runtime,
+        form: Form,
+        settings: VLMSettings,
+        answers: Sequence[str],
+    ) -> None:
+        super().__init__(samples, runtime)
+        assert samples.pixels is not None
+        self.pixels, self.written = samples.pixels, samples.rows(answers)
+        self._form, self._settings = form, settings
+        self.asking = form.wording(samples.asking or Asking())
+        if settings.prompt:
+            self.asking = self.asking.everywhere(settings.prompt)
+        self._taught = np.full(len(samples), -1)  # Each sample's tokens with a loss, once known.
+        self.draft = lru_cache(DRAFTS_KEPT)(self._new_draft)
+
+    def gather(
+        self,
+        order: Rows,
+        slices: Sequence[slice],
+        groups: Rows | None = None,
+        softmax: bool = False,
+    ) -> Iterator[Asked]:
+        if groups is not None:
+            raise UserError(
+                "The curriculum groups a fixed list of answers, and this model has none."
+            )
+        return (self.asked(order[rows], taught=True) for rows in slices)
+
+    def asked(self, rows: Rows, taught: bool) -> Asked:
+        return Asked([self.draft(row, taught) for row in rows.tolist()], self)
+
+    def weights(self, rows: Rows) -> NDArray[np.float32]:
+        """Every token of a batch counts the same, as in Hugging Face's trainers."""
+        for row in rows[self._taught[rows] < 0].tolist():
+            self._taught[row] = self.draft(row, True).taught
+        counts = self._taught[rows]
+        return (counts / max(counts.mean(), 1e-9)).astype(np.float32)
+
+    def passes(self, batch: Asked, room: int = 1) -> list[Pass]:
+        """Samples of like length go together, as many as fit `room` times the tokens of a pass."""
+        settings, lengths = self._settings, [*map(self.length_of, batch.drafts)]
+        most_samples = room * (settings.samples_per_pass or len(lengths))
+
+        def kind(at: int) -> tuple[bool, int]:
+            """Many processors refuse a batch in which only some samples have a picture."""
+            draft = batch.drafts[at]
+            return bool(draft.pictures), 0 if self._form.can_pad else len(draft.tokens)
+
+        groups: list[list[int]] = []
+        for at in sorted(range(len(lengths)), key=lambda at: (kind(at), lengths[at])):
+            last = groups[-1] if groups else []
+            fits = (len(last) + 1) * lengths[at] <= room * settings.tokens_per_pass
+            if last and fits and len(last) < most_samples and kind(at) == kind(last[0]):
+                last.append(at)
+            else:
+                groups.append([at])
+        return [Pass(group, Asked([batch.drafts[at] for at in group], self)) for group in groups]
+
+    def length_of(self, draft: Draft) -> int:
+        """About how many tokens it has, with its pictures."""
+        of_reply = 0 if draft.spans else draft.taught
+        return len(draft.tokens) + of_reply + sum(map(self._picture_tokens, draft.pictures))
+
+    def opened(self, drafts: Sequence[Draft]) -> Pictures:
+        keys = {key for draft in drafts for key in draft.pictures}
+        found = {key: self.picture(key) for key in keys}
+        return [[found[key] for key in draft.pictures] for draft in drafts]
+
+    def picture(self, key: str) -> Any:
+        source = self.pixels.pictures
+        return sizing.fitted(source.open(source.files[key]), self._settings.max_pixels)
+
+    @cached_property
+    def longest_reply(self) -> int:
+        """The tokens of the longest true reply. 0 if none is known."""
+        replies = self.written.reply
+        used = (replies.names[at] for at in np.unique(replies.codes))
+        longest = sorted(used, key=len)[-20:]
+        return max(len(self._form.tokens_of(reply)) for reply in longest)
+
+    def check(self, context: int | None) -> None:
+        """Refuses rows that the model cannot take. It was made for `context` tokens."""
+        most_picture, limit = self._check_pictures(), self._settings.max_length
+        lengths = {}
+        for row in self._to_check(most_picture, min(limit, context or limit)):
+            lengths[row] = self.length_of(self.draft(row, True))
+        too_long = [row for row, length in lengths.items() if length > limit]
+        if too_long:
+            raise UserError(
+                f"{len(too_long):,} rows have over model.max_length={limit} tokens, up to "
+                f"{max(lengths.values()):,}: {some([*map(self._name, too_long)])}. Raise it, or "
+                "remove them."
+            )
+        beyond = [row for row, length in lengths.items() if length > (context or limit)]
+        if beyond:
+            console.warn(
+                f"{len(beyond):,} rows have more than the {context:,} tokens that the model was "
+                f"made for: {some([*map(self._name, beyond)])}. They are not cut."
+            )
+
+    def _to_check(self, most_picture: int, limit: int) -> list[int]:
+        """One row of each order of roles and number of pictures, and any that may be too long."""
+        found, shapes = [], set()
+        for row in np.unique(self.written.first_of_chat).tolist():
+            messages = self.asking.lesson(self.written, row)
+            shape = tuple((message.role, len(message.pictures)) for message in messages)
+            most = sum(  # No token is shorter than a byte.
+                len(message.text.encode(errors="replace"))
+                + len(message.pictures) * most_picture
+                + MOST_FRAME_TOKENS
+                for message in messages
+            )
+            if shape not in shapes or most > limit:
+                shapes.add(shape)
+                found.append(row)
+        return found
+
+    def _check_pictures(self) -> int:
+        """Tries the processor on the extreme sizes. Returns the most tokens that those take."""
+        keys, budget = self.written.picture_keys, self._settings.max_pixels
+        if not keys:
+            return 0
+        sizes = self.pixels.pictures.sizes
+        large = sum(sizing.shrunk(sizes[key], budget) != tuple(sizes[key]) for key in keys)
+        if large:
+            console.say(
+                f"{large:,} of {len(keys):,} pictures are shrunk to model.max_pixels={budget}"
+            )
+        by_area = sorted(keys, key=lambda key: math.prod(sizes[key]))
+        by_ratio = sorted(keys, key=lambda key: sizes[key][0] / sizes[key][1])
+        return max(map(self._picture_tokens, (by_area[0], by_area[-1], by_ratio[0], by_ratio[-1])))
+
+    def _picture_tokens(self, key: str) -> int:
+        source = self.pixels.pictures
+        size = sizing.padded(sizing.shrunk(source.sizes[key], self._settings.max_pixels))
+        width, height = (SIZE_STEP * math.ceil(side / SIZE_STEP) for side in size)
+        try:
+            return _tokens_for(self._form, width, height)
+        except ValueError as error:
+            raise UserError(
+                f"The processor of {self._settings.name} refuses {source.files[key]}: {error}"
+            ) from error
+
+    def _new_draft(self, row: int, taught: bool) -> Draft:
+        messages = (self.asking.lesson if taught else self.asking.question)(self.written, row)
+        try:
+            return self._form.draft(messages, taught)
+        except Unfit as error:
+            raise UserError(
+                f"{self._settings.name} cannot take {self._name(row)}: {error}."
+            ) from error
+
+    def _name(self, row: int) -> str:
+        return f"record {self.written.place[row] + 1} ({self.written.question[row]!r:.40})"
+
+
+@lru_cache(2**14)
+def _tokens_for(form: Form, width: int, height: int) -> int:
+    """How many a picture of that size takes."""
+    from PIL import Image
+
+    draft = form.draft(ABOUT_A_PICTURE, taught=False)
+    inputs = form.prompts([draft], [[Image.new("RGB", (width, height))]])
+    return max(inputs["input_ids"].shape[1] - len(draft.tokens), 0)

@@ -1,0 +1,103 @@
+"""The form in which a model takes messages: what all families' forms have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from vqa_cl.data.asking import Asking
+from vqa_cl.data.written import Message
+
+NO_TOKEN = -1
+_PLACEHOLDERS = ("image_token", "video_token", "audio_token", "boi_token", "fake_image_token")
+
+
+class Unfit(Exception):
+    """A row that this model cannot take. The text says why, as the end of a sentence."""
+
+
+class Span(NamedTuple):
+    """The tokens of one reply."""
+
+    start: int  # Among the text's own tokens, before any picture's are put in.
+    end: int
+    offset: int  # Where it starts among the text's characters.
+    pictures: int  # How many come before it.
+
+
+class Draft(NamedTuple):
+    """One sample as text, before the processor."""
+
+    text: str
+    pictures: list[str]  # Their keys.
+    tokens: list[int]  # Of the text alone.
+    taught: int = 0  # How many tokens have a loss.
+    spans: Sequence[Span] = ()  # Where those are, if the replies are in the text.
+    reply: str = ""  # If it is not.
+
+
+class Lesson(NamedTuple):
+    inputs: dict[str, Any]
+    # (samples, length): the token that each place should predict, or NO_TOKEN.
+    wanted: Tensor
+
+
+Pictures = Sequence[Sequence[Any]]  # For each sample, its opened pictures.
+
+
+class Form(ABC):
+    can_pad = True  # Whether padding leaves its generated answers as they are.
+    takes_chats = True  # False takes one question about one picture.
+    opens_thinking = False  # Whether its prompt makes the model think before it answers.
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        self.processor, self.tokenizer = processor, processor.tokenizer
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        ends = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+        listed = ends if isinstance(ends, list) else [ends]
+        self.ends = [end for end in (*listed, self.tokenizer.eos_token_id) if end is not None]
+        added = self.tokenizer.added_tokens_decoder.items()
+        self.special = {number: token.content for number, token in added if token.special}
+        placeholders = [getattr(processor, name, None) for name in _PLACEHOLDERS]
+        marks = [*placeholders, self.tokenizer.pad_token, self.tokenizer.bos_token]
+        marks += [self.special.get(end) for end in self.ends]
+        self._marks = _any_of(str(mark) for mark in marks if mark)
+
+    def wording(self, asking: Asking) -> Asking:
+        """How it is asked where the data would be asked so."""
+        return asking
+
+    @abstractmethod
+    def draft(self, messages: Sequence[Message], taught: bool) -> Draft:
+        """The messages as a prompt, or with their replies to be `taught`."""
+
+    @abstractmethod
+    def prompts(self, drafts: Sequence[Draft], pictures: Pictures) -> Any:
+        """The inputs for generating."""
+
+    @abstractmethod
+    def lesson(self, drafts: Sequence[Draft], pictures: Pictures) -> Lesson: ...
+
+    def generated(self, tokens: Tensor, inputs: Any) -> Tensor:
+        """The new ones among what `generate` returns."""
+        return tokens[:, inputs["input_ids"].shape[1] :]
+
+    def decode(self, tokens: list[int], kept: set[int]) -> tuple[str, bool]:
+        """A reply's text, and whether it ended by itself. Of special tokens, only those `kept`."""
+        end = next((at for at, token in enumerate(tokens) if token in self.ends), None)
+        shown = [token for token in tokens[:end] if token in kept or token not in self.special]
+        return self.tokenizer.decode(shown).strip(), end is not None
+
+    def plain(self, text: str) -> str:
+        """Without tokens that shape the input. `<image>` would stand for another picture."""
+        return self._marks.sub("", text)
+
+    def tokens_of(self, text: str) -> list[int]:
+        return self.tokenizer(text, add_special_tokens=False)["input_ids"]
+
+
+def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
+    longest_first = sorted({*texts}, key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")

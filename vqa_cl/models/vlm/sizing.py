@@ -1,0 +1,58 @@
+"""One budget of pixels for the pictures of every family."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+MOST_RATIO = 100  # Of a picture's sides. Qwen's processors refuse one from 200.
+_TILE_COUNTS = ("max_patches", "max_tiles", "max_num_tiles")
+
+
+def shrunk(size: Sequence[int], max_pixels: int | None) -> tuple[int, int]:
+    """Width and height within the budget."""
+    width, height = size
+    if max_pixels is None or width * height <= max_pixels:
+        return width, height
+    scale = math.sqrt(max_pixels / (width * height))
+    return max(int(width * scale), 1), max(int(height * scale), 1)
+
+
+def padded(size: Sequence[int]) -> tuple[int, int]:
+    least = math.ceil(max(size) / MOST_RATIO)
+    return max(size[0], least), max(size[1], least)
+
+
+def fitted(picture: Any, max_pixels: int | None) -> Any:
+    """Shrunk to the budget. A thin strip gets a white margin."""
+    from PIL import Image
+
+    size = shrunk(picture.size, max_pixels)
+    if size != picture.size:
+        picture = picture.resize(size)
+    if padded(size) == size:
+        return picture
+    canvas = Image.new("RGB", padded(size), "white")
+    canvas.paste(picture)
+    return canvas
+
+
+def limit_tiles(resizer: Any, max_pixels: int, typed: Collection[str]) -> None:
+    """Some image processors blow up any picture and cut it into tiles. They get as many as fit.
+
+    Options that the user has `typed` stay.
+    """
+    size, tile = _sides(resizer, "size"), _sides(resizer, "max_image_size")
+    if tile.get("longest_edge") and size.get("longest_edge") and "size" not in typed:
+        side = tile["longest_edge"]  # As Idefics3 and SmolVLM have it.
+        along = max(math.isqrt(max_pixels) // side, 1)
+        resizer.size["longest_edge"] = min(size["longest_edge"], along * side)
+    if size.get("height") and size.get("width"):  # As InternVL has it.
+        count = max(max_pixels // (size["height"] * size["width"]), 1)
+        for name in _TILE_COUNTS:
+            if getattr(resizer, name, None) and name not in typed:
+                setattr(resizer, name, min(getattr(resizer, name), count))
+
+
+def _sides(resizer: Any, name: str) -> dict[str, Any]:
+    sides = getattr(resizer, name, None)
+    return dict(sides) if sides is not None and hasattr(sides, "get") else {}
