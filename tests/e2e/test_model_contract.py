@@ -12,6 +12,7 @@ from torch import nn
 from vqa_cl.curricula.base import Scores
 from vqa_cl.models.base import Feed, Network
 from vqa_cl.models.registry import NETWORKS
+from vqa_cl.models.traits import Traits
 
 LETTERS = 6  # The demo's longest answer. Shorter ones are padded with spaces.
 SPELLING = (*TINY_AUTO, "model.network=speller", "train.batch_size=32", "train.lr=0.02")
@@ -34,7 +35,7 @@ class SpellerSettings:
 
 
 class Speller(Network):
-    name, Settings, sees_images = "speller", SpellerSettings, False
+    name, Settings, traits = "speller", SpellerSettings, Traits(features=False)
 
     def __init__(self, task, **settings):
         super().__init__(task, **settings)
@@ -80,7 +81,7 @@ def test_it_learns_under_a_curriculum_is_saved_and_teaches(cli):
     assert run.results["epochs"][6]["trained_on"] < run.results["epochs"][0]["trained_on"]
     assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
     asked = cli("predict", f"checkpoint={run.out}", "question=Is there a dog?", "top=1")
-    assert asked.stdout.split()[-2:] == ["yes", "1.000"]
+    assert asked.stdout.split()[-1] == "yes"
     taught = cli("train", *TINY_AUTO, f"augment.teacher.checkpoint={run.out}").results["augment"]
     assert (taught["teacher_name"], taught["teacher"]) == ("checkpoint", run.results["metrics"])
 

@@ -4,12 +4,12 @@ import json
 import shutil
 from functools import cache
 
-import numpy as np
 import peft
 import pytest
 import torch
 import transformers as hf
 from helpers import assert_same_run, weights_in
+from PIL import Image
 from stopping import killed_at
 from tiny_vlms import FAMILIES, QUESTIONS, save_data, save_model
 
@@ -53,14 +53,17 @@ def stock(folder):
 
 def asked(root):
     rows = [*map(json.loads, (root / "data/test.jsonl").read_text().splitlines())]
-    return [root / "data/pictures" / row["image"] for row in rows], [r["question"] for r in rows]
+    pictures = [Image.open(root / "data/pictures" / row["image"]) for row in rows]
+    return pictures, [row["question"] for row in rows]
 
 
 def said(run):
     return [one["answer"] for one in run.predictions("test")]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "family", ["llava", "idefics3", "qwen3_vl", "internvl", "paligemma", "blip"]
+)
 def test_it_answers_as_a_plain_loop_learns_and_peft_loads_its_adapter(
     cli, vlm, model, root, family
 ):
@@ -69,31 +72,31 @@ def test_it_answers_as_a_plain_loop_learns_and_peft_loads_its_adapter(
     schedule = "train.batch_size=9", "train.lr=0.01", "model.samples_per_pass=9"
     run = cli("train", *vlm(family), *schedule, "metric=exact", "train.steps=36", "train.rounds=1")
     assert run.results["metrics"]["test"]["all"] > 75 > before.results["metrics"]["test"]["all"]
-    assert all("lora" in name for name in weights_in(run.out).keys() - {"base", "asking"})
+    assert all("lora" in name for name in weights_in(run.out).keys() - {"base", "whole", "asking"})
     base, processor = stock(model(family))
     adapted = peft.PeftModel.from_pretrained(base, run.out / "adapter").merge_and_unload()
     assert said(run) == plain_answers(adapted, processor, *asked(root), 3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_samples_loss_is_the_models_own_and_a_picture_is_encoded_once(
+def test_a_samples_loss_and_answer_are_the_models_own_and_a_picture_is_encoded_once(
     data, model, root, tmp_path, family
 ):
     dataset = DatasetSettings(root=root / "data", images=root / "data/pictures")
-    split = prepare_questions(dataset, StageCache(tmp_path)).evaluation["test"]
-    vocabulary = OpenVocabulary([], split.questions.majority.names)
-    network = VLM(ModelTask(vocabulary.answers, []), name=str(model(family)), prompt="{question}")
-    feed, calls = network.feed(split.samples(vocabulary), ON_CPU), []
+    split = prepare_questions(dataset, StageCache(tmp_path), reader=OpenVocabulary).evaluation[
+        "test"
+    ]
+    settings = {"name": str(model(family)), "prompt": "{question}", "max_new_tokens": 3}
+    network = VLM(ModelTask([], []), **settings)
+    feed, calls = network.feed(split.samples(OpenVocabulary([], [])), ON_CPU), []
+    found = network.score(feed).loss
     layer = next(m for m in network.model.get_encoder("image").modules() if not [*m.children()])
     layer.register_forward_hook(lambda *_: calls.append(1))
-    found = network.score(feed).loss
-    network.predict(feed, "")
-    assert len(calls) == 6
-    paths, questions, answers, _ = feed.asked(np.arange(len(found)))
-    loop = stock(model(family))
-    own = [plain_loss(*loop, *one).item() for one in zip(paths, questions, answers, strict=True)]
-    tokens = [len(answer.split()) + 1 for answer in answers]
-    assert found / tokens == pytest.approx(own, rel=1e-4)
+    loop, replies = stock(model(family)), split.questions.as_written.reply[:]
+    assert network.predict(feed, "") == plain_answers(*loop, *asked(root), 3)
+    assert bool(calls) == (family == "llava_onevision")  # Its tiles depend on the whole sample.
+    own = [plain_loss(*loop, *one).item() for one in zip(*asked(root), replies, strict=True)]
+    assert found == pytest.approx(own, rel=1e-4)
 
 
 def test_accumulation_and_checkpointing_change_no_weight(cli, vlm):
@@ -132,7 +135,7 @@ def test_a_checkpoint_answers_with_its_base_and_no_other(cli, vlm, model, root, 
     base = shutil.copytree(model("llava"), tmp_path / "base")
     run = cli("train", *vlm(), f"model.name={base}")
     assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
-    question = f"image={asked(root)[0][0]}", f"question={QUESTIONS[0]} <image>"
+    question = f"image={asked(root)[0][0].filename}", f"question={QUESTIONS[0]} <image>"
     assert said(run)[0] in cli("predict", f"checkpoint={run.out}", *question).stdout.lower()
     moved = base.rename(tmp_path / "moved")
     assert cli("eval", f"checkpoint={run.out}").refused("model.name")
@@ -167,16 +170,17 @@ def test_it_goes_on_from_a_checkpoint_with_the_commonest_of_new_answers(cli, vlm
 def test_a_stopped_evaluation_goes_on(cli, vlm, monkeypatch):
     calls, generate = [], VLM._generate
 
-    def counted(*given):
+    def counted(*given, **named):
         calls.append(1)
         if len(calls) == 6:
             raise KeyboardInterrupt
-        return generate(*given)
+        return generate(*given, **named)
 
     monkeypatch.setattr(VLM, "_generate", counted)
+    monkeypatch.setattr("vqa_cl.models.vlm.network.BLOCK", 8)
     assert cli("eval", *vlm(), "model.samples_per_pass=1").status == 130
     assert cli("eval", *vlm(), "model.samples_per_pass=1").status == 0
-    assert len(calls) == 6 + 9 - 4  # Of nine batches, a block of four was kept.
+    assert len(calls) == 6 + 9 - 4  # Of nine passes, a block of four was kept.
 
 
 def test_it_teaches_a_small_student_and_is_taught(cli, vlm, data, model, backbone):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.questions import Record
 from vqa_cl.data.written import ASSISTANT, PICTURE, Message, messages_of, packed
 
@@ -48,5 +49,7 @@ def _apply_changes(messages: list[Message], record: Record, original: Record) ->
         messages[record.turn + 1] = Message(ASSISTANT, record.answers[0])
     if record.image != original.image:
         for at, message in enumerate(messages):
-            pictures = [record.image if p == original.image else p for p in message.pictures]
+            pictures = [
+                image_key(record.image) if p == original.image else p for p in message.pictures
+            ]
             messages[at] = message._replace(pictures=pictures)

@@ -13,6 +13,8 @@ def _inputs(model: Any, processor: Any, picture: Any, prompt: str, *answers: str
         turns += [{"role": "assistant", "content": [{"type": "text", "text": a}]} for a in answers]
         how = {"tokenize": True, "return_dict": True, "add_generation_prompt": not answers}
         inputs = processor.apply_chat_template(turns, return_tensors="pt", **how)
+    elif answers and model.config.model_type == "paligemma":
+        inputs = processor(images=picture, text=prompt, suffix=answers[0], return_tensors="pt")
     else:
         inputs = processor(images=picture, text=prompt, return_tensors="pt")
     return inputs.to(model.device, dtype=model.dtype)
@@ -26,7 +28,8 @@ def plain_answers(
     for picture, prompt in zip(pictures, prompts, strict=True):
         inputs = _inputs(model.eval(), processor, picture, prompt)
         (tokens,) = model.generate(**inputs, max_new_tokens=most_tokens, do_sample=False)
-        start = inputs["input_ids"].shape[1] if processor.chat_template else 1
+        continues = processor.chat_template or model.config.model_type == "paligemma"
+        start = inputs["input_ids"].shape[1] if continues else 1
         said.append(processor.decode(tokens[start:], skip_special_tokens=True).strip())
     return said
 
@@ -34,7 +37,9 @@ def plain_answers(
 def plain_loss(model: Any, processor: Any, picture: Any, prompt: str, answer: str) -> Any:
     """The model's own, on all tokens after the prompt."""
     inputs = _inputs(model, processor, picture, prompt, answer)
-    if processor.chat_template:
+    if "labels" in inputs:
+        labels = inputs.pop("labels")
+    elif processor.chat_template:
         labels = inputs["input_ids"].clone()
         labels[:, : _inputs(model, processor, picture, prompt)["input_ids"].shape[1]] = -100
     else:

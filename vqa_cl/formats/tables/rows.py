@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.questions import Record
 from vqa_cl.data.written import SYSTEM, Message, packed
 from vqa_cl.errors import UserError, some
@@ -92,6 +93,7 @@ def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list
             place, where = spread.records[number], fields.table.place(row)
             messages = _whole_chat(spread.chats[place], beside, where)
             pictures = [name for message in messages for name in message.pictures]
+            messages = [*map(_by_keys, messages)]
             if not pictures and any(message.pictures for message in spread.chats[place]):
                 unfilled.append(where)
             # A chat is asked as it stands, so its context can only go into its system message.
@@ -121,6 +123,12 @@ def _whole_chat(given: list[Message], beside: tuple[str, ...], where: str) -> li
             message, beside = message._replace(pictures=names), ()
         messages.append(message)
     return with_pictures(messages, beside)
+
+
+def _by_keys(message: Message) -> Message:
+    if not message.pictures:
+        return message
+    return message._replace(pictures=[*map(image_key, message.pictures)])
 
 
 def _with_other_media(fields: Fields, records: list[Record]) -> set[int]:

@@ -31,6 +31,8 @@ class Chat(Form):
             for messages in ([_ASKED, _SAID], [_ASKED, _SAID, _ASKED])
         )
         self._closing = last[: _shared_length(last, earlier)]  # What follows every reply.
+        between = self._render([_ASKED, _SAID]).rpartition(_ASKED.text)[2].rpartition(_SAID.text)[0]
+        self._lead = max(len(self.tokens_of(between.partition("<think>")[0].rstrip())) - 1, 1)
         closers = [token for token in self.tokens_of(last) if token in self.special]
         self.ends += [token for token in closers[:1] if token not in self.ends]
         # If the template does not end a reply with a token, the model would not learn to stop.
@@ -48,16 +50,13 @@ class Chat(Form):
         places = self._places_of_replies(messages, text) if taught else []
         if taught and self._missing_end:
             text = text.rstrip() + self._missing_end
-            places[-1] = places[-1][0], len(text), places[-1][2]
+            places[-1] = places[-1][0], len(text)
         encoded = self.tokenizer(
             text, add_special_tokens=self._adds_start, return_offsets_mapping=True
         )
         ends = [end for _, end in encoded["offset_mapping"]]
-        spans = [
-            Span(bisect_right(ends, start), bisect_right(ends, end), start, before)
-            for start, end, before in places
-        ]
-        count = sum(span.end - span.start for span in spans)
+        spans = [(bisect_right(ends, start), bisect_right(ends, end)) for start, end in places]
+        count = sum(end - start for start, end in spans)
         return Draft(text, pictures, encoded["input_ids"], count, spans)
 
     def prompts(self, drafts: Sequence[Draft], pictures: Pictures) -> Any:
@@ -67,33 +66,19 @@ class Chat(Form):
         inputs = dict(self._process([draft.text for draft in drafts], pictures, "right"))
         ids = inputs["input_ids"]
         wanted = torch.full_like(ids, NO_TOKEN)
-        for row, (draft, shown) in enumerate(zip(drafts, pictures, strict=True)):
+        for row, draft in enumerate(drafts):
             real = inputs["attention_mask"][row].nonzero()[:, 0]  # On whichever side it is padded.
-            added = {0: 0, len(shown): len(real) - len(draft.tokens)}
-            for span in draft.spans:
-                if span.pictures not in added:
-                    added[span.pictures] = self._added_before(span, draft, shown)
-                start = int(real[0]) + added[span.pictures] + span.start
-                reply = ids[row, start : start + span.end - span.start]
-                if reply.tolist() != draft.tokens[span.start : span.end]:
-                    raise Unfit("its processor changes the text of a reply")
-                wanted[row, start - 1 : start - 1 + len(reply)] = reply
+            for start, end in _found_again(draft, ids[row, real].tolist(), self._lead):
+                wanted[row, real[start:end] - 1] = ids[row, real[start:end]]
         return Lesson(inputs, wanted)
 
-    def _added_before(self, span: Span, draft: Draft, pictures: Sequence[Any]) -> int:
-        """How many tokens the pictures before a reply add to the text's own."""
-        text = draft.text[: span.offset]
-        whole = self._process([text], [pictures[: span.pictures]], "right")["input_ids"].shape[1]
-        return whole - len(self.tokenizer(text, add_special_tokens=self._adds_start)["input_ids"])
-
-    def _places_of_replies(self, messages: list[Message], text: str) -> list[tuple[int, int, int]]:
-        """Each reply's start and end in `text`, and the number of pictures before it.
+    def _places_of_replies(self, messages: list[Message], text: str) -> list[Span]:
+        """Each reply's start and end among the characters of `text`.
 
         A reply is all that the template writes for it beyond the prompt, as in TRL.
         """
-        places, pictures, end = [], 0, 0
+        places, end = [], 0
         for at, message in enumerate(messages):
-            pictures += len(message.pictures)
             if message.role != ASSISTANT or at == 0:
                 continue
             prompt = self._render(messages[:at], is_prompt=True)
@@ -102,7 +87,7 @@ class Chat(Form):
             end = len(until)
             if not text.startswith(until):  # The template writes a last reply in its own way.
                 end = text.index(self._closing, start) + len(self._closing)
-            places.append((start, end, pictures))
+            places.append((start, end))
         return places
 
     def _process(self, texts: list[str], pictures: Pictures, side: str) -> Any:
@@ -131,6 +116,23 @@ class Chat(Form):
         pieces = filter(None, _PARTS.split(self.plain(message.text)))
         parts = [{"type": "image"} if p == PICTURE else {"type": "text", "text": p} for p in pieces]
         return parts or [{"type": "text", "text": ""}]
+
+
+def _found_again(draft: Draft, tokens: list[int], lead: int) -> list[Span]:
+    """The draft's replies among `tokens`, which have those of the pictures too.
+
+    Each picture moves all that follows it, so a reply has moved at most as far as the next one.
+    The `lead` tokens before a reply are the template's, and tell it from a turn of the user's.
+    """
+    found, added = [], len(tokens) - len(draft.tokens)
+    for start, end in reversed(draft.spans):
+        sought = draft.tokens[start - lead : end]
+        while added >= 0 and tokens[start - lead + added : end + added] != sought:
+            added -= 1
+        if added < 0:
+            raise Unfit("its processor changes the text of a reply")
+        found.append((start + added, end + added))
+    return found
 
 
 def without_system(messages: Sequence[Message]) -> list[Message]:

@@ -11,20 +11,12 @@ from vqa_cl.data.asking import Asking
 from vqa_cl.data.written import Message
 
 NO_TOKEN = -1
+Span = tuple[int, int]  # A start and an end.
 _PLACEHOLDERS = ("image_token", "video_token", "audio_token", "boi_token", "fake_image_token")
 
 
 class Unfit(Exception):
     """A row that this model cannot take. The text says why, as the end of a sentence."""
-
-
-class Span(NamedTuple):
-    """The tokens of one reply."""
-
-    start: int  # Among the text's own tokens, before any picture's are put in.
-    end: int
-    offset: int  # Where it starts among the text's characters.
-    pictures: int  # How many come before it.
 
 
 class Draft(NamedTuple):
@@ -34,7 +26,7 @@ class Draft(NamedTuple):
     pictures: list[str]  # Their keys.
     tokens: list[int]  # Of the text alone.
     taught: int = 0  # How many tokens have a loss.
-    spans: Sequence[Span] = ()  # Where those are, if the replies are in the text.
+    spans: Sequence[Span] = ()  # Where those are among `tokens`, if the replies are in the text.
     reply: str = ""  # If it is not.
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from torch import Tensor
 from vqa_cl import console
 from vqa_cl.curricula.base import Scores, Statistic
 from vqa_cl.data.open_vocabulary import OpenVocabulary
+from vqa_cl.data.pixels import Pixels
 from vqa_cl.data.samples import Samples
 from vqa_cl.errors import UserError
 from vqa_cl.files import digest
@@ -39,6 +41,7 @@ ROOM_WITHOUT_GRADIENTS = 2  # In passes of training.
 LEAST_REPLY, UNKNOWN_REPLY, THINKING = 64, 1024, 4096
 # Hashes beside the weights: of a few values of each base weight, of them all, and of the prompt.
 BASE, WHOLE, ASKING = "base", "whole", "asking"
+_checked: WeakKeyDictionary[Pixels, set[str]] = WeakKeyDictionary()  # By split.
 
 
 class VLM(Network):
@@ -81,7 +84,12 @@ class VLM(Network):
         return Questioning(samples, runtime, self.form, self.settings, spelled)
 
     def check(self, samples: Samples) -> None:
-        self.feed(samples, ON_CPU).check(loading.context_of(self.model))
+        """A run builds its network several times, and a large split takes minutes to check."""
+        assert samples.pixels is not None
+        done = _checked.setdefault(samples.pixels, set())
+        if self._hashes[ASKING] not in done:
+            self.feed(samples, ON_CPU).check(loading.context_of(self.model))
+            done.add(self._hashes[ASKING])
 
     def losses(self, batch: Asked) -> Tensor:
         return self._judge(batch).loss

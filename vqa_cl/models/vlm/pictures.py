@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vqa_cl.data.written import ASSISTANT, Message
+from vqa_cl.data.written import ASSISTANT, PICTURE, USER, Message
 from vqa_cl.models.vlm.feed import ABOUT_A_PICTURE, Questioning
 from vqa_cl.models.vlm.form import Form
 from vqa_cl.models.vlm.loading import head_of, picture_step
@@ -79,13 +79,15 @@ class StoredPictures:
 
         wide, tall = Image.radial_gradient("L"), Image.linear_gradient("L")
         pictures = [wide.resize((128, 64)).convert("RGB"), tall.resize((64, 96)).convert("RGB")]
-        draft = self.form.draft([*ABOUT_A_PICTURE, Message(ASSISTANT, "yes")], taught=True)
-        lesson = self.form.lesson([draft, draft], [[picture] for picture in pictures])
-        inputs, head, made = placed(lesson.inputs, self.model), head_of(self.model), []
+        each = [pictures[:1], pictures if self.form.takes_chats else pictures[1:]]
+        asked = [Message(USER, PICTURE * len(own) + "?", ["any"] * len(own)) for own in each]
+        drafts = [self.form.draft([one, Message(ASSISTANT, "yes")], taught=True) for one in asked]
+        head, made = head_of(self.model), []
         with self._exactly(), head.register_forward_hook(lambda *call: made.append(call[-1])):
-            self.model(**inputs, use_cache=False)
             try:
-                with self._giving([*map(self._encode, pictures)]):
+                inputs = placed(self.form.lesson(drafts, each).inputs, self.model)
+                self.model(**inputs, use_cache=False)
+                with self._giving([self._encode(picture) for own in each for picture in own]):
                     self.model(**inputs, use_cache=False)
             except (RuntimeError, ValueError, TypeError, AttributeError, LookupError) as error:
                 if is_out_of_memory(error):
