@@ -74,7 +74,9 @@ def assert_same_course(ours, theirs, stage="train"):
         assert [e[key] for e in ours] == pytest.approx([e[key] for e in theirs], rel=ROUNDING)
 
 
-@pytest.mark.parametrize(("release", "name"), [run for run in RUNS if run[1] not in CANNOT_RESUME])
+@pytest.mark.parametrize(
+    ("release", "name"), [run for run in RUNS if run[1] not in {*CANNOT_RESUME, "vlm"}]
+)
 def test_a_stopped_run_goes_on_and_a_finished_one_opens(folder, release, name, capsys):
     whole, stopped, settings = folder / "whole" / name, folder / "stopped" / name, JOBS[release][0]
     again = ["train", f"resume={stopped}", "cache=empty"]
@@ -85,6 +87,8 @@ def test_a_stopped_run_goes_on_and_a_finished_one_opens(folder, release, name, c
     assert main(again) == 0
     assert "Resuming" in capsys.readouterr().out
     assert_same_course(stopped, whole)
+    if release == "f427cb7":  # Its pool is today's too.
+        assert_same_course(stopped, whole, "finetune")
 
     assert main(["eval", f"checkpoint={whole}", *own_data(folder, name), "out=scored"]) == 0
     assert results_in(folder / "scored")["metrics"] == results_in(whole)["metrics"]
@@ -111,7 +115,22 @@ def test_a_run_that_would_get_other_samples_goes_on_from_its_weights(folder, nam
     assert main(["eval", f"checkpoint=whole/{name}", *own_data(folder, name), *more, "out=o"]) == 0
 
 
-@pytest.mark.parametrize("release", JOBS)
+@pytest.mark.parametrize("release", ["f427cb7"])
+def test_a_vision_language_model_answers_as_it_did_and_goes_on_from_its_weights(folder, capsys):
+    moved = ["model.name=tiny", "dataset.root=vlm", "dataset.images=pictures", "cache=cache"]
+    assert main(["eval", "checkpoint=whole/vlm", *moved, "out=scored"]) == 0
+    assert results_in(folder / "scored")["metrics"] == results_in(folder / "whole/vlm")["metrics"]
+    assert results_in(folder / "scored")["metrics"]["val"]["all"] > 0
+    assert main(["train", "resume=stopped/vlm"]) == 2
+    offered = shlex.split(capsys.readouterr().err.rpartition("vqa-cl train ")[2])
+    assert main(["train", *offered, *moved, "finetune.lr=0"]) == 0
+    saved = torch.load(folder / "stopped/vlm/progress/train.pt")["weights"]
+    for name, weight in weights_in(folder / "stopped/vlm_continued").items():
+        assert "lora" not in name or torch.equal(weight, saved[name])
+    assert main(["report", "whole/vlm"]) == 0
+
+
+@pytest.mark.parametrize("release", ["c201947", "41edcd2"])
 def test_an_old_checkpoint_keeps_its_block_of_a_vit_on_other_files(folder):
     checkpoint = Checkpoint.load(folder / "whole/plain")
     checkpoint.dataset["extractor"] |= {"backbone": "vit_tiny_patch16_224", "stage": 3}
@@ -135,15 +154,16 @@ def test_a_sweep_finds_its_runs(folder, release, capsys):
     assert capsys.readouterr().out.count("finished already") == 4
     single = [setting for setting in sweep if setting != "-m" and "," not in setting]
     assert main([*single, "seed=1", "control=false", "out=sweep/new"]) == 0
-    # The new run's pool is found with other nouns, so it is not averaged with the old ones.
+    # A pool that was found with other nouns is not averaged with today's.
     groups, _ = group_runs(find_runs([folder / "sweep"])[0])
     names = sorted(group.name for group in groups)
-    assert names == ["cl", "ecl", "ecl", "random as cl", "random as ecl"]
+    apart = [] if release == "f427cb7" else ["ecl"]
+    assert names == ["cl", "ecl", *apart, "random as cl", "random as ecl"]
 
 
 @pytest.mark.parametrize("release", JOBS)
 def test_a_new_run_is_averaged_with_an_old_one_of_its_settings(folder, release):
-    name = {"c201947": "css", "41edcd2": "rubi"}[release]
+    name = {"c201947": "css", "41edcd2": "rubi", "f427cb7": "plain"}[release]
     for seed in (0, 1):
         assert main([*command(JOBS[release][0][name][0]), f"seed={seed}", f"out=new{seed}"]) == 0
     assert_same_course(folder / "new0", folder / "whole" / name)

@@ -136,7 +136,7 @@ def test_a_checkpoint_answers_with_its_base_and_no_other(cli, vlm, model, root, 
     run = cli("train", *vlm(), f"model.name={base}")
     assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
     question = f"image={asked(root)[0][0].filename}", f"question={QUESTIONS[0]} <image>"
-    assert said(run)[0] in cli("predict", f"checkpoint={run.out}", *question).stdout.lower()
+    assert said(run)[0] in cli("predict", f"checkpoint={run.out}", *question).stdout
     moved = base.rename(tmp_path / "moved")
     assert cli("eval", f"checkpoint={run.out}").refused("model.name")
     assert cli("eval", f"checkpoint={run.out}", f"model.name={moved}").status == 0

@@ -1,4 +1,7 @@
-"""Makes the archives beside this file. Run it in a clone that has the released commits."""
+"""Makes the archives beside this file. Run it in a clone that has the released commits.
+
+PYTHONPATH=tests/support python tests/stored/make.py [COMMIT ...]
+"""
 
 import io
 import json
@@ -10,6 +13,9 @@ import tarfile
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from PIL import Image
+from tiny_vlms import save_model
 
 HERE = Path(__file__).parent
 SIZES = (
@@ -24,6 +30,10 @@ ENGINE = (
     f"model.module_dim=2 model.projection_dim=2 {SIZES}"
 )
 BLIND = f"dataset=custom model=blind augment=none curriculum=none {SIZES} train.batch_size=4"
+VLM = (
+    "dataset=custom dataset.images=pictures model=vlm model.name=tiny model.max_new_tokens=2 "
+    "train.batch_size=4 train.lr=0.05 precision=fp32 device=cpu"
+)
 # What each table has beside an image, a question and an answer. Some are now read in another way.
 TABLES = {
     "plain": lambda n: {},
@@ -33,6 +43,23 @@ TABLES = {
     "ties": lambda n: {"ground_truth": "x", "image_id": 1},
     "parts": lambda n: {"split": ["train", "test"][n % 2]},
     "chinese": lambda n: {"question": "这是什么" + "杯叶"[n % 2]},
+}
+LATER_TABLES = {
+    "choices": TABLES["options"],
+    "named": TABLES["ids"],
+    "vlm": lambda n: {"image": n % 2},
+    "chats": lambda n: {
+        "question": None,
+        "answer": None,
+        "conversations": [
+            {"from": role, "value": text}
+            for exchange in (
+                (f"<image>\nWhat is thing {n}?", "Red."),
+                ("Is it?", "no" * (n % 2 + 1)),
+            )
+            for role, text in zip(("human", "gpt"), exchange, strict=True)
+        ],
+    },
 }
 # Each run is stored whole, and stopped before the optimiser step of this number.
 RUNS = {
@@ -49,6 +76,14 @@ RUNS = {
         "robust": (f"{ECL} recipe=robust augment=kddaug curriculum=ecl", 32),
         "rubi": (f"{ALONE} model=rubi curriculum=none train.warmup=0.1", 11),
         **{name: (f"{BLIND} dataset.root={name}", 7) for name in TABLES},
+    },
+    "f427cb7": {
+        "pool": (f"{ECL} recipe=paper", 35),
+        "plain": (f"{BLIND} recipe=paper dataset.root=plain", 7),
+        "choices": (f"{BLIND} recipe=paper dataset.root=choices", 7),
+        "named": (f"{BLIND} recipe=paper dataset.root=named benchmark=docvqa", 7),
+        "chats": (f"{BLIND} recipe=paper dataset.root=chats", 13),
+        "vlm": (f"{VLM} dataset.root=vlm", 3),
     },
 }
 SWEEP = f"-m {ECL} curriculum=ecl,cl control=true out=sweep"
@@ -83,6 +118,8 @@ for name, (settings, stop) in runs.items():
 """
 KEPT = (
     "*/*.jsonl",
+    "tiny/*",
+    "pictures/*",
     "tree.yaml",
     "my_rubi.py",
     "runs.json",
@@ -90,9 +127,6 @@ KEPT = (
     "whole/*/*.*",
     "stopped/**/*.*",
     "sweep/**/*.json",
-    "cache/questions/*/*",
-    "cache/features/*/*",
-    "cache/*/CACHEDIR.TAG",
 )
 
 
@@ -104,16 +138,23 @@ def store(commit, folder):
     if "own" in RUNS[commit]:
         shutil.copy(folder / "vqa_cl/objectives/rubi.py", folder / "my_rubi.py")
     (folder / "tree.yaml").write_text(TREE)
-    for name, more in TABLES.items():
+    for name, more in (TABLES | LATER_TABLES).items():
         (folder / name).mkdir()
         rows = [
             {"image": n, "question": f"What is thing {n}?", "answer": ["red", "blue"][n % 2]}
             | more(n)
             for n in range(20)
         ]
+        rows = [{key: value for key, value in row.items() if value is not None} for row in rows]
         for split in ("train", "val"):
             (folder / name / f"{split}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    (folder / "runs.json").write_text(jobs := json.dumps([RUNS[commit], SWEEP], indent=1))
+    if "vlm" in RUNS[commit]:
+        save_model("llava", folder / "tiny")
+        (folder / "pictures").mkdir()
+        for number, colour in enumerate(("red", "blue")):
+            Image.new("RGB", (16, 16), colour).save(folder / f"pictures/{number}.png")
+    sweep = f"{SWEEP} recipe=paper" if commit == "f427cb7" else SWEEP
+    (folder / "runs.json").write_text(jobs := json.dumps([RUNS[commit], sweep], indent=1))
     environment = os.environ | {"PYTHONPATH": str(folder), "OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", STORE, jobs], cwd=folder, env=environment, check=True)
     with tarfile.open(HERE / f"{commit}.txz", "w:xz") as stored:

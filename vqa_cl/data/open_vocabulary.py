@@ -82,6 +82,7 @@ class OpenVocabulary(Vocabulary):
         """Without any thinking, and in the form of the split's answers: "yes" for "Yes."."""
         true, taught = questions.answers.names, {*self.spelled_answers}
         keeps_stops = 2 * sum(answer.endswith(".") for answer in true) > len(true)
+        keeps_stops = keeps_stops or questions.conventions.metric == "exact"
         # VQA's metric takes a unanimous answer only as people wrote it, which is in lower case.
         by_votes = questions.answers.codes.shape[1] != 1 or questions.conventions.official
         lowers = by_votes and questions.conventions.metric in ("vqa", "aokvqa")
@@ -89,7 +90,7 @@ class OpenVocabulary(Vocabulary):
         for reply in map(without_thinking, said):
             is_phrase = len(reply.split()) <= BRIEF_WORDS
             if is_phrase and reply not in taught:
-                reply = reply if keeps_stops else reply.removesuffix(".")
+                reply = reply if keeps_stops else reply.removesuffix(".").rstrip()
                 reply = reply.lower() if lowers else reply
             found.append(reply)
         return found

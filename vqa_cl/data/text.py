@@ -42,11 +42,14 @@ _CONTRACTED = {
     "": "ma'am o'clock 'ow's'at 'twas y'all",
 }
 # What the official form drops, but that tells a user's answers apart.
+# Each starts with its own character, which lets the search skip all others quickly.
 _MEANINGFUL = re.compile(
-    r"""[+<>=@]
-      | (?<![\w-])-(?=[$€£.]?\d) | (?<=\w)-(?![\w-])(?!\s+\w)  # -5 and B-
-      | (?<=\d)(?:[-/]|,(?!\d{3}(?!\d)))(?=\d)  # 1-2, 1/2 and 1,5
-      | (?<![\w'])a(?=[.!?)\]\s"]*$)  # Vitamin A""",
+    r"""[+<>=@a,/-](?:
+        (?<=[+<>=@])
+      | (?<=-)(?<![\w-]-)(?=[$€£.]?\d) | (?<=\w-)(?![\w-])(?!\s+\w)  # -5 and B-
+      | (?<=\d[-/])(?=\d) | (?<=\d,)(?!\d{3}(?!\d))(?=\d)  # 1-2, 1/2 and 1,5
+      | (?<=a)(?<![\w']a)(?=[.!?)\]\s"]*$)  # Vitamin A
+    )""",
     re.VERBOSE,
 )
 _PRIVATE = 0xF0000  # Unicode's private characters stand in for them meanwhile.
@@ -83,7 +86,9 @@ _LONGEST = max(len(opening.split()) for opening in QUESTION_TYPES)
 
 
 def question_words(question: str) -> list[str]:
-    text = question.lower().translate(_STRAIGHT_QUOTES)
+    text = question.lower()
+    if not text.isascii():
+        text = text.translate(_STRAIGHT_QUOTES)
     for old, new in _QUESTION_EDITS:
         text = text.replace(old, new)
     return text.split()
@@ -138,7 +143,7 @@ def normalise_answer(answer: str) -> str:
         if mark in answer
     }
     words = _FULL_STOP.sub("", answer.translate(replacements)).lower().split()
-    return " ".join(_WORD_FORMS.get(word, word) for word in words if word not in _ARTICLES)
+    return " ".join([_WORD_FORMS.get(word, word) for word in words if word not in _ARTICLES])
 
 
 def answer_class(answer: str) -> str:
@@ -148,6 +153,8 @@ def answer_class(answer: str) -> str:
 
 def unified(answer: str) -> str:
     """One spelling for characters that look the same: accents, apostrophes and dashes."""
+    if answer.isascii():
+        return answer
     return unicodedata.normalize("NFC", answer).translate(_PLAIN_MARKS)
 
 
@@ -158,8 +165,9 @@ def _with_signs_hidden(text: str) -> str:
 @lru_cache(maxsize=2**17)
 def own_answer_class(answer: str) -> str:
     """As `answer_class`, but "-5" is not "5", and "C++" is not "C"."""
-    text = trim_answer(unified(answer)).lower().translate(_NARROW)
-    return answer_class(_with_signs_hidden(text)).translate(_RESTORED)
+    text = trim_answer(unified(answer)).lower()
+    name = answer_class(_with_signs_hidden(text if text.isascii() else text.translate(_NARROW)))
+    return name if name.isascii() else name.translate(_RESTORED)
 
 
 def class_among(answers: Sequence[str]) -> Callable[[str], str]:
@@ -186,13 +194,13 @@ def as_written(texts: Sequence[str], known: Mapping[str, str]) -> list[str]:
 
 def derive_question_type(question: str) -> str:
     """The longest of VQA's openings that the question starts with."""
-    words = question_words(question)
+    words = question_words(question[:200])
     openings = (" ".join(words[:count]) for count in range(_LONGEST, 0, -1))
     return next((opening for opening in openings if opening in QUESTION_TYPES), UNTYPED)
 
 
 def derive_answer_type(answer: str) -> str:
-    normal = normalise_answer(answer)
+    normal = normalise_answer(answer) if len(answer) < 100 else ""  # A longer one is "other".
     if normal in ("yes", "no"):
         return "yes/no"
     return "number" if re.fullmatch(r"\d+(\.\d+)?", normal) else "other"

@@ -18,6 +18,7 @@ SYSTEM, USER, ASSISTANT = "system", "user", "assistant"
 # Unicode keeps these two from being characters, so no text has them by chance. In a message, the
 # first stands where a picture goes, and the second between two parts of text.
 PICTURE, BREAK = "\ufdd0", "\ufdd1"
+UNREAD = "\ufdd2"  # Another such, for video, sound or a tool's call, which no model here is shown.
 NO_PICTURE = "(no picture) "  # With a hash behind it, it names the image of a row of text alone.
 
 
@@ -25,6 +26,11 @@ class Message(NamedTuple):
     role: str
     text: str
     pictures: Sequence[Any] = ()  # One for each PICTURE in the text.
+
+
+def words_of(message: Message) -> str:
+    """Its text without the marks."""
+    return message.text.replace(PICTURE, " ").replace(BREAK, " ").replace(UNREAD, "")
 
 
 def packed(value: object) -> str:

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from vqa_cl import console
 from vqa_cl.data.columns import Column
 from vqa_cl.data.questions import Questions
+from vqa_cl.data.text import question_words
+from vqa_cl.data.written import USER, messages_of, words_of
 
 # (any, 2): a hash of image and text, and SHORTENED if the image's name lacks some of its folders.
 Marks = NDArray[np.int64]
@@ -31,7 +33,7 @@ class Seen(NamedTuple):
 
 
 def marks_of(questions: Questions) -> Marks:
-    whole, *shortened = _contents(questions)
+    whole, *shortened = _contents(*_with_later_turns(questions))
     parts = [whole, *(np.setdiff1d(hashes, whole) for hashes in shortened)]
     flags = np.repeat([0, SHORTENED], [len(whole), sum(map(len, parts[1:]))])
     return np.stack([np.concatenate(parts), flags], axis=1)
@@ -39,7 +41,10 @@ def marks_of(questions: Questions) -> Marks:
 
 def is_leaked(asked: Questions, trained: Marks) -> NDArray[np.bool_]:
     """Either side may name more of an image's leading folders than the other."""
-    (whole, *shortened), known = _contents(asked), trained[trained[:, 1] != SHORTENED, 0]
+    (whole, *shortened), known = (
+        _contents(asked.image, asked.text),
+        trained[trained[:, 1] != SHORTENED, 0],
+    )
     return np.any([_among(whole, trained[:, 0]), *(_among(s, known) for s in shortened)], axis=0)
 
 
@@ -104,12 +109,26 @@ def warn_of_seen_holdout(held: Questions, seen: Sequence[Seen]) -> None:
         )
 
 
-def _contents(questions: Questions) -> list[NDArray[np.int64]]:
+def _with_later_turns(questions: Questions) -> tuple[Column, Column]:
+    """Images and texts. One question may stand for a chat, and all of the chat is trained on."""
+    image, written = questions.image, questions.as_written
+    if written is None or not any(written.chat.names):
+        return image, questions.text
+    rows, texts = [*range(len(questions))], [*questions.text[:]]
+    for row in questions.training_rows.tolist():
+        for message in messages_of(written.chat[row] or "[]"):
+            if message.role == USER:
+                rows.append(row)
+                texts.append(" ".join(question_words(words_of(message))))
+    return Column(image.codes[rows], image.names), Column.of(texts)
+
+
+def _contents(image: Column, text: Column) -> list[NDArray[np.int64]]:
     """A hash for each question: with its image's whole name, then one folder less, and so on."""
-    paths = [_COCO_FOLDERS.sub("", name).split("/") for name in questions.image.names]
-    texts = _hashes(questions.text.names)[questions.text.codes]
+    paths = [_COCO_FOLDERS.sub("", name).split("/") for name in image.names]
+    texts = _hashes(text.names)[text.codes]
     return [
-        texts ^ _hashes(f"image {'/'.join(p[cut:] or p)}" for p in paths)[questions.image.codes]
+        texts ^ _hashes(f"image {'/'.join(p[cut:] or p)}" for p in paths)[image.codes]
         for cut in range(max(map(len, paths)))
     ]
 

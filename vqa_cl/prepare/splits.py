@@ -92,7 +92,10 @@ def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questi
     given = [scores for split in splits.values() for scores in split.answer_scores().values()]
     if len({record.id for _, record in named}) < len(named):  # Each split numbered its own.
         named = [(name, record._replace(id=f"{name}-{record.id}")) for name, record in named]
-    records = [record for _, record in named]
+    places: dict[tuple[str, int], int] = {}  # Each split's file counts its records anew.
+    records = [
+        r._replace(place=places.setdefault((name, r.place), len(places))) for name, r in named
+    ]
     scores = (
         {r.id: s for r, s in zip(records, given, strict=True)}
         if len(given) == len(records)
@@ -108,7 +111,7 @@ def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questi
     rank[by_count] = np.arange(len(firsts)) - types[firsts].searchsorted(types[firsts][by_count])
     to_test, to_val = np.random.default_rng(seed).random((2, len(every)))
     test = to_test < np.array(TEST_CHANCES)[rank[group] % 2]
-    places = np.where(test, 2, to_val < VAL_SHARE)[every.first_of_chat]
-    if len(np.unique(places)) < len(SHIFTED_SPLITS):
+    parts = np.where(test, 2, to_val < VAL_SHARE)[every.first_of_chat]
+    if len(np.unique(parts)) < len(SHIFTED_SPLITS):
         raise UserError(f"{len(every):,} questions are too few for dataset.shift=priors.")
-    return {n: every.select(np.flatnonzero(places == at)) for at, n in enumerate(SHIFTED_SPLITS)}
+    return {n: every.select(np.flatnonzero(parts == at)) for at, n in enumerate(SHIFTED_SPLITS)}

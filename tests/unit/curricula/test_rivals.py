@@ -115,3 +115,21 @@ def test_what_is_missing_is_named(curriculum, epochs, message):
 
 def test_a_short_run_of_tpcl_still_ends_on_every_type():
     assert [stage_of(number, 4) for number in range(5)] == [-2, 0, 2, 4, 6]
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 50])
+def test_tpcl_finds_the_type_whose_loss_changes_at_any_scale(scale):
+    types, done = np.array(["how", "what", "why"] * 20), 0
+
+    def losses():
+        return scale * np.where(types == "why", 0.9 - 0.16 * done, 0.1)
+
+    sampler = api.CurriculumSampler(
+        api.TPCL(), len(types), epochs=35, score=losses, types=types.tolist()
+    )
+    for number, _ in zip(range(6), sampler.epochs(), strict=False):
+        done = number
+        rows = [*sampler]
+        sampler.update(torch.tensor(losses()[rows]))
+        sampler.end_epoch()
+    assert done == 5 and {*types[rows]} == {"why"}

@@ -65,7 +65,7 @@ def test_a_csv_file_as_people_save_it(tmp_path, text):
         (CLEAN.replace("\n2,W", "\n,W"), "line 4 has no image"),
         (CLEAN.replace("image,", "picture,"), "no field for the image. It has picture,"),
         (CLEAN.replace("answer", "answer,Answer"), "two 'answer' columns"),
-        (CLEAN.replace("cafés", "x" * 2001), "the limit is 2,000"),
+        pytest.param(CLEAN.replace("cafés", "x" * 1_000_001), "limit is 1,000,000", id="long"),
         (CLEAN.replace("None", "['a'"), "line 4 has what looks like a list"),
         (CLEAN.encode("cp1252"), "Save it as UTF-8"),
         ("image,question,answer\n", "holds no questions"),

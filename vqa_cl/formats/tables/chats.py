@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from vqa_cl.data.written import ASSISTANT, BREAK, PICTURE, SYSTEM, USER, Message
+from vqa_cl.data.written import ASSISTANT, BREAK, PICTURE, SYSTEM, UNREAD, USER, Message
 from vqa_cl.errors import UserError, require_choice
 
 ROLES = {
@@ -18,7 +18,6 @@ ROLES = {
     "developer": SYSTEM,
     "tool": "tool",
 }
-UNREAD = "\ufdd2"  # Stands for video, sound or a tool's call, which no model here is shown.
 SHORT_TEXT = 200
 # A line break beside a picture's mark only parts the two, and a chat template does that itself.
 _MARK = re.compile(r"(?:<\|?image\|?>|<img>(.*?)</img>)\n?|\n<\|?image\|?>\Z")
@@ -41,8 +40,10 @@ def is_chat(cell: object) -> bool:
     if not (isinstance(cell, list) and cell):
         return False
     first = cell[0]
-    return isinstance(first, Message) or (
-        isinstance(first, dict) and not first.keys().isdisjoint(_PLAIN_KEYS)
+    if not isinstance(first, dict):
+        return isinstance(first, Message)
+    return not (
+        first.keys().isdisjoint(_PLAIN_KEYS) or first.keys().isdisjoint(_PLAIN_KEYS.values())
     )
 
 
@@ -62,11 +63,6 @@ def read_chat(turns: Sequence[Any], where: str) -> list[Message]:
             message = _joined(messages.pop(), message)
         messages.append(message)
     return messages
-
-
-def words_of(message: Message) -> str:
-    """Its text without the marks."""
-    return message.text.replace(PICTURE, " ").replace(BREAK, " ").replace(UNREAD, "")
 
 
 def with_pictures(messages: Sequence[Message], beside: Sequence[str]) -> list[Message]:

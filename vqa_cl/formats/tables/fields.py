@@ -88,7 +88,13 @@ def is_vague(field: str, name: str) -> bool:
 class Fields:
     """A table read by meaning. `taken` records which column stood for each field asked for."""
 
-    def __init__(self, paths: Sequence[Path], holds: str, naming: Naming | None = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        holds: str,
+        naming: Naming | None = None,
+        first_turns: bool = False,
+    ) -> None:
         self.naming = naming = naming or Naming()
         self.named, self.taken = dict(naming.columns), dict[str, str]()
         self._also: dict[str, list[str]] = {}  # Joined files may spell a field in two ways.
@@ -100,7 +106,7 @@ class Fields:
         self.table = open_table(paths, holds, lambda names: len(meanings(names, naming)), headers)
         is_bare = bare and self.table.names in headers
         self.benchmark = naming.benchmark or (bare if bare and is_bare else recognised(self.names))
-        self.spread = one_question_a_row(self.table, self._names_for)
+        self.spread = one_question_a_row(self.table, self._names_for, first_turns)
         self.table = self.spread.table
         self.rows: Sequence[int] = range(len(self.table))  # Their numbers in the whole file.
         if not len(self.table):
@@ -241,7 +247,7 @@ def _last(name: str) -> str:
 def question_ids(fields: Fields) -> list[QuestionId]:
     """Rows without ids are numbered from 0."""
     if not fields.find("question_id"):
-        return [*fields.rows]
+        return [fields.spread.numbers[row] for row in fields.rows]
     return [*map(values.question_id, fields.cells("question_id"), fields.places())]
 
 

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from vqa_cl.data.questions import require_unique
-from vqa_cl.data.written import Message
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import parse_json, read_joined_text, read_text
-from vqa_cl.formats.tables.chats import as_message
+from vqa_cl.formats.tables.chats import as_message, is_chat
 from vqa_cl.formats.tables.sheets import read_delimited, read_workbook
 from vqa_cl.formats.tables.table import KEY, VALUE, Joined, Recognise, Rows, Table, squashed
 
@@ -63,6 +62,8 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
         return Rows(path, document)
     if not isinstance(document, dict):
         raise UserError(f"{path} should hold a list of {key}, not {document!r:.60}.")
+    if any(map(is_chat, document.values())):
+        return Rows(path, [document], [1])
     if isinstance(document.get(key), dict) and key == "results":  # As ScienceQA's are.
         document = document[key]
     values = list(document.values())
@@ -73,7 +74,7 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
         with suppress(TypeError, ValueError):
             names = [*map(str, document["columns"])]
             return Rows(path, [dict(zip(names, row, strict=True)) for row in document["data"]])
-    if recognise(document) < 2 and not {"conversations", "messages"} & lists.keys():
+    if recognise(document) < 2:
         if not lists:
             _require_distinct_keys(text, path)
         return Rows(path, _listed_or_keyed(document, lists, path, key))
@@ -124,7 +125,7 @@ def _require_distinct_keys(text: str, path: Path) -> None:
 
 
 def _is_records(value: object) -> bool:
-    return isinstance(value, list) and any(isinstance(entry, dict | Message) for entry in value)
+    return isinstance(value, list) and any(isinstance(entry, dict) for entry in value)
 
 
 def _shrink(entry: dict[str, Any]) -> object:

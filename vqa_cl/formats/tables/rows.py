@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.questions import Record
-from vqa_cl.data.written import SYSTEM, Message, packed
+from vqa_cl.data.written import SYSTEM, UNREAD, Message, packed
 from vqa_cl.errors import UserError, some
 from vqa_cl.formats import values
 from vqa_cl.formats.pictures import is_picture
-from vqa_cl.formats.tables.chats import UNREAD, with_pictures
+from vqa_cl.formats.tables.chats import with_pictures
 from vqa_cl.formats.tables.fields import NONE, Fields, question_ids
 from vqa_cl.formats.tables.images import all_images, further_columns, names_in, single_images
 from vqa_cl.formats.tables.table import is_filled

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice, repeat
 from typing import Any, NamedTuple
 
-from vqa_cl.data.written import ASSISTANT, USER, Message
+from vqa_cl.data.written import ASSISTANT, USER, Message, words_of
 from vqa_cl.errors import UserError
-from vqa_cl.formats.tables.chats import is_chat, read_chat, words_of
+from vqa_cl.formats.tables.chats import is_chat, read_chat
 from vqa_cl.formats.tables.table import Picked, Rows, Table, squashed
 
 _CHATS = ("conversations", "conversation", "messages")
@@ -14,9 +14,17 @@ Names = Callable[[str], Sequence[str]]  # The names that a field may have.
 Parts = list[dict[str, Any]]  # The fields of each question of one record.
 
 
+class Exchange(NamedTuple):
+    number: int
+    turn: int
+    reply: Message | None
+    pictures: list[Any] | None  # The latest that the chat itself has given.
+
+
 class Spread(NamedTuple):
     table: Table
     records: Sequence[int]  # For each of its rows, the number of the record that it came from.
+    numbers: Sequence[int]  # For each row, its number among all questions of the file.
     chats: Sequence[list[Message]] = ()  # For each record, if the records are chats.
     turns: Sequence[int] = ()  # For each row, which message of its chat it is.
     chat_columns: Sequence[str] = ()
@@ -26,12 +34,17 @@ class Spread(NamedTuple):
         return self.turns[row] == len(self.chats[self.records[row]]) - 1
 
 
-def one_question_a_row(table: Table, names_for: Names) -> Spread:
-    """From a chat, from a list of records inside each, or from lists of questions and answers."""
+def one_question_a_row(table: Table, names_for: Names, first_turns: bool = False) -> Spread:
+    """From a chat, from a list of records inside each, or from lists of questions and answers.
+
+    With `first_turns`, one question stands for each chat.
+    """
     asked = _first_of(table, names_for("question"))
     chat_columns = _chat_columns(table, asked, names_for)
     if chat_columns:
-        return _from_chats(table, chat_columns)
+        answer = _first_of(table, names_for("answer"))
+        has_answer = answer is not None and answer not in chat_columns
+        return _from_chats(table, chat_columns, first_turns, has_answer)
     if asked and isinstance(next(table.cells(asked), None), list):
         beside = [table.spelled(n) for f in ("answer", "question_id") for n in names_for(f)]
         names = list(dict.fromkeys([asked, *filter(None, beside)]))
@@ -43,7 +56,7 @@ def one_question_a_row(table: Table, names_for: Names) -> Spread:
         if wanted & {*map(squashed, first)} or {"user", "assistant"} <= first.keys():
             cells = table.cells(name)
             return _from_parts(table, (cell if isinstance(cell, list) else [] for cell in cells))
-    return Spread(table, range(len(table)))
+    return Spread(table, range(len(table)), range(len(table)))
 
 
 def _first_of(table: Table, names: Iterable[str]) -> str | None:
@@ -68,27 +81,32 @@ def _chat_columns(table: Table, asked: str | None, names_for: Names) -> list[str
     return prompt + holding_chats([*names_for("answer"), "completion", "chosen"])
 
 
-def _from_chats(table: Table, columns: Sequence[str]) -> Spread:
-    """Each turn of the user's is a row, with the reply that follows it."""
-    chats, records, turns = [], [], []
-    questions: list[str] = []
-    replies: list[str | None] = []
-    pictures: list[Any] = []
+def _from_chats(
+    table: Table, columns: Sequence[str], first_turns: bool, has_answer: bool
+) -> Spread:
+    """Each turn of the user's is a row, with the reply that follows it.
+
+    If the table `has_answer` in a column, and a chat ends with a question, it answers that one.
+    """
+    chats, records, numbers, turns, count = [], [], [], [], 0
+    questions, replies, pictures = list[str](), list[str | None](), list[Any]()
     for record, cells in enumerate(zip(*map(table.cells, columns), strict=True)):
         given = [turn for cell in cells if isinstance(cell, list) for turn in cell]
-        messages, shown = read_chat(given, table.place(record)), None
+        messages = read_chat(given, table.place(record))
         chats.append(messages)
-        for turn, message in enumerate(messages):
-            if any(message.pictures):  # They hold for the turns that follow too.
-                shown = [picture for picture in message.pictures if picture]
-            if message.role == USER:
-                records.append(record)
-                turns.append(turn)
-                questions.append(words_of(message).strip())
-                replies.append(None)
-                pictures.append(shown)
-            elif message.role == ASSISTANT and records[-1:] == [record] and replies[-1] is None:
-                replies[-1] = words_of(message)
+        every = kept = _exchanges(messages, count)
+        if has_answer and messages and messages[-1].role == USER:
+            kept = every[-1:]
+        elif first_turns:
+            kept = [one for one in every if one.reply and one.reply.text.strip()][:1] or every[:1]
+        count += len(every)
+        for number, turn, reply, shown in kept:
+            records.append(record)
+            numbers.append(number)
+            turns.append(turn)
+            questions.append(words_of(messages[turn]).strip())
+            replies.append(words_of(reply) if reply else None)
+            pictures.append(shown)
     own: dict[str, Sequence[Any]] = {"question": questions}
     if any(reply is not None for reply in replies):
         own["assistant"] = replies
@@ -98,7 +116,20 @@ def _from_chats(table: Table, columns: Sequence[str]) -> Spread:
         outer = table.spelled("image")
         beside = Picked(table, records).column(outer) if outer else repeat(None)
         own["image"] = [inside or cell for inside, cell in zip(pictures, beside, strict=False)]
-    return Spread(_with_ids(table, records, own), records, chats, turns, columns)
+    return Spread(_with_ids(table, records, own), records, numbers, chats, turns, columns)
+
+
+def _exchanges(messages: Sequence[Message], first_number: int) -> list[Exchange]:
+    found: list[Exchange] = []
+    shown = None
+    for turn, message in enumerate(messages):
+        if message.pictures and any(message.pictures):  # They hold for the turns that follow too.
+            shown = [picture for picture in message.pictures if picture]
+        if message.role == USER:
+            following = messages[turn + 1] if turn + 1 < len(messages) else None
+            reply = following if following and following.role == ASSISTANT else None
+            found.append(Exchange(first_number + len(found), turn, reply, shown))
+    return found
 
 
 def _from_parts(table: Table, each: Iterator[Parts]) -> Spread:
@@ -106,7 +137,7 @@ def _from_parts(table: Table, each: Iterator[Parts]) -> Spread:
     records = [record for record, _ in pairs]
     inner = Rows(table.path, [part for _, part in pairs], [at + 1 for at in records], "record")
     own: dict[str, Sequence[Any]] = {name: [*inner.column(name)] for name in inner.names}
-    return Spread(_with_ids(table, records, own), records)
+    return Spread(_with_ids(table, records, own), records, range(len(records)))
 
 
 def _with_ids(table: Table, records: Sequence[int], own: dict[str, Sequence[Any]]) -> Table:
