@@ -117,18 +117,20 @@ def one_line() -> Iterator[Line]:
 
 
 @contextmanager
-def progress(label: str, total: float, unit: str) -> Iterator[Callable[[float], None]]:
-    """Show rate and time left. Call the yielded function with each amount done."""
-    start, done, label = time.monotonic(), 0.0, printable(label)
+def progress(
+    label: str, total: float, unit: str, before: float = 0
+) -> Iterator[Callable[[float], None]]:
+    """Show rate and time left. Call the yielded function with each amount done after `before`."""
+    start, done, label = time.monotonic(), before, printable(label)
 
     def advance(amount: float) -> None:
         nonlocal done
         done += amount
         now = time.monotonic()
-        rate = done / max(now - start, 1e-9)
+        rate = (done - before) / max(now - start, 1e-9)
         if stdout.is_interactive:
             line.bar.update(task, completed=done, status=line.status or f"{rate:,.0f} {unit}/s")
-        elif done and now - line.printed >= SECONDS_BETWEEN_PLAIN_LINES:
+        elif rate and now - line.printed >= SECONDS_BETWEEN_PLAIN_LINES:
             line.printed = now
             left = timedelta(seconds=round(max(total - done, 0) / rate))
             stdout.print(f"{label}: {done:,.0f} of {total:,.0f} {unit}, {rate:,.0f}/s, {left} left")

@@ -78,6 +78,12 @@ def keep_freed_memory() -> None:
         library.mallopt(TRIM_THRESHOLD, 2**30)
 
 
+def give_back_memory() -> None:
+    """Blocks of ever new sizes leave holes that glibc cannot use again. The system gets those."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """On a GPU. cuBLAS and cuDNN allocate for themselves, and fail with a plain RuntimeError."""
     named = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))

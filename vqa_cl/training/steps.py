@@ -21,6 +21,7 @@ from vqa_cl.models.layers import add_dropout
 from vqa_cl.objectives.base import Objective
 from vqa_cl.plugins import is_ours
 from vqa_cl.runtime.fusing import fusing
+from vqa_cl.runtime.process import give_back_memory
 from vqa_cl.training.graphs import GraphedLosses
 from vqa_cl.training.optimiser import Optimiser, planned_factor
 from vqa_cl.training.settings import RegularizerSettings, TrainSettings
@@ -159,9 +160,11 @@ class Trainer:
                             self.optimiser.accumulate(own.sum() * (share / len(found)))
             if share:
                 losses[rows] = found
+            if not runtime.on_gpu:
+                give_back_memory()
 
         mean_losses = in_passes if self.feed.takes_passes else at_once
-        progress = console.progress(label, len(order) - start, "samples")
+        progress = console.progress(label, len(order), "samples", start)
         with fusing(self._compiles), progress as advance:
             for at, end in spans:
                 runtime.seed_step(seed + at // size)
