@@ -13,3 +13,4 @@ hydra:
 
         metric=auto|vqa|vqa_normalised|aokvqa|exact|accepted|anls|relaxed|choice|mmmu|pope
         benchmark=auto|none|NAME|FILE.yaml (see docs/benchmarks.md)
+        dataset.by=[COLUMN,COLUMN] gives the scores for each value of those columns

@@ -6,3 +6,11 @@ splits:
   train: [train_human.json, train_augmented.json]
   val: [val_human.json, val_augmented.json]
   test: [test_human.json, test_augmented.json]
+known_by_values: {type: [human_test, augmented_test]}
+prompt: "{question}\nAnswer the question with a single word."
+extract: [as_written]
+categories:
+  author:
+    column: [type, human_or_machine, (the file)]
+    pattern: (human|augmented|machine|^[01]$)
+    groups: {human: ["0"], augmented: [machine, "1"]}

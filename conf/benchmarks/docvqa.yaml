@@ -3,3 +3,6 @@ name: DocVQA
 known_by: [[ucsf_document_id], [questionId, answers, data_split], [questionId, docId]]
 fields: {image: image_local_name}
 metric: anls
+prompt: "{question}\nAnswer the question using a single word or phrase."
+extract: [as_written]
+categories: [question_types]

@@ -8,3 +8,6 @@ splits:
   random: [coco_pope_random.json]
   popular: [coco_pope_popular.json]
   adversarial: [coco_pope_adversarial.json]
+spare_id: id  # On the Hub, one table holds all three sets, and each numbers its own questions.
+prompt: "{question}\nAnswer the question using a single word or phrase."
+categories: [category]

@@ -2,3 +2,5 @@
 name: SLAKE
 known_by: [[q_lang]]
 fields: {image: [img_name, image_name]}
+prompt: "{question}\nAnswer the question using a single word or phrase."
+categories: {language: q_lang}

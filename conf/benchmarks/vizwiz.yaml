@@ -3,3 +3,10 @@ name: VizWiz
 known_by: [[answers, answerable]]
 fields: {answer: answers}
 official: true
+known_by_values: {question_id: [VizWiz_*]}
+prompt: |-
+  {question}
+  When the provided information is insufficient, respond with 'Unanswerable'.
+  Answer the question using a single word or phrase.
+extract: [evalai_form]
+categories: [category]

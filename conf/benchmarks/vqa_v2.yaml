@@ -8,3 +8,4 @@ splits:
   val: [v2_OpenEnded_mscoco_val2014_questions.json, v2_mscoco_val2014_annotations.json]
   test: [v2_OpenEnded_mscoco_test2015_questions.json]
   test-dev: [v2_OpenEnded_mscoco_test-dev2015_questions.json]
+prompt: "{question}\nAnswer the question using a single word or phrase."

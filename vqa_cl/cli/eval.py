@@ -43,6 +43,7 @@ def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
     merged |= {key: trained[key] for key in ("detector", "detector_size") if key in trained}
     merged["reader"] = dict(chosen.get("reader", {})) | typed.get("reader", {})
+    merged["by"] = typed["by"]
     merged["columns"] = dict(chosen.get("columns", {}))
     keys = [key.split(".")[1:] for key in job.overridden if key.startswith("dataset.")]
     if ["features"] in keys or ["images"] in keys:
@@ -74,7 +75,7 @@ def work(job: Job[EvalConfig]) -> None:
         results = evaluate_checkpoint(checkpoint, dataset, config, splits)
     elif config.predictions and not (config.checkpoint or isinstance(config.model.network, str)):
         how = config.dataset.naming, config.dataset.metric, config.split, config.subset
-        results = evaluate_file(config.predictions, config.annotations, *how)
+        results = evaluate_file(config.predictions, config.annotations, *how, config.dataset.by)
     else:
         raise UserError(
             "Give either checkpoint=FILE_OR_RUN_DIR, or predictions=FILE with annotations=FILE, "

@@ -92,6 +92,9 @@ def _quote_override(argument: str, sweeping: bool) -> str:
         return f"dataset.metric={value.lower().replace('normalized', 'normalised')}"
     if name == "benchmark":
         key, name, argument = "dataset.benchmark", "dataset.benchmark", f"dataset.benchmark={value}"
+    if name == "dataset.by" and not re.search("['\"]", value):  # Columns may have any name.
+        columns = [column.strip() for column in value.strip("[]").split(",")]
+        return f"{key}=[{','.join(_quote(c) for c in columns if c not in ('', 'null'))}]"
     if name.startswith("dataset.columns.") and value not in ("", "null") and value[0] not in "'\"":
         return f"{key}={','.join(map(_quote, value.split(',') if sweeping else [value]))}"
     if name.partition(".processor")[0] == "model" != name:  # Any option of the processor's.

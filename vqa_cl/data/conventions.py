@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from string import ascii_uppercase
+from typing import Any
 
 from vqa_cl.data.text import (
     answer_class,
@@ -57,9 +58,18 @@ class Conventions:
     from_one: bool = False  # Whether the file gave options by indices that count from 1.
     file_names: bool = False  # Whether its images go by the names of picture files.
     prompts: dict[str, str] = field(default_factory=dict)  # The fields of `Asking` that it sets.
+    # How an answer is taken from a reply, under the metric that the benchmark's rules are for.
+    extract: dict[str, list[str]] = field(default_factory=dict)
+    circular: bool = False  # Whether a question counts only if all its turned copies are right.
+    categories: dict[str, dict[str, Any]] = field(default_factory=dict)  # See `Benchmark`.
+
+    @property
+    def reply_rules(self) -> list[str]:
+        return self.extract.get(self.metric, [])
 
     def written(self, answer: str) -> str:
-        return trim_answer(answer if self.official else unified(answer))
+        """A benchmark's scorer tells apart even the characters that look the same."""
+        return trim_answer(answer if self.official or self.extract else unified(answer))
 
     def answer_class(self, answer: str) -> str:
         if self.official:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.evaluation.metric import question_accuracy
+from vqa_cl.evaluation.circular import worst_of_copies
+from vqa_cl.evaluation.metric import mean_accuracy, question_accuracy, without_reply_rules
 
 ANY_TYPE = ""
 # A split counts as shifted from this distance, if another split has at most half of it.
@@ -34,13 +35,15 @@ def _guesses(questions: Questions, priors: Priors, place: int) -> list[str]:
 def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> dict[str, float]:
     """In percent. Without `priors` there is only the ceiling."""
     found, spelled = {}, vocabulary.spellings
+    questions = without_reply_rules(questions)
     for name, place in (("prior", 0), ("inverted_prior", -1)) if priors else ():
         guesses = [spelled.get(answer, answer) for answer in _guesses(questions, priors, place)]
-        found[name] = 100 * float(question_accuracy(questions, guesses).mean())
+        found[name] = mean_accuracy(questions, guesses)
     each = [question_accuracy(questions, said) for said in vocabulary.best_answers(questions)]
     if not each:
         return found
-    return found | {"vocabulary_ceiling": 100 * float(np.max(each, axis=0).mean())}
+    best = worst_of_copies(questions, np.max(each, axis=0))
+    return found | {"vocabulary_ceiling": 100 * float(best.mean())}
 
 
 def prior_shift(train: Questions, split: Questions, priors: Priors) -> float:

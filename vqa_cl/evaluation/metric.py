@@ -1,7 +1,7 @@
 """The official VQA accuracy (Antol et al., 2015), and the metrics of its relatives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,14 +9,7 @@ from numpy.typing import NDArray
 
 from vqa_cl import console
 from vqa_cl.data.columns import NO_ANSWER, Column
-from vqa_cl.data.conventions import (
-    BY_VOTES,
-    METRICS,
-    NO_PREDICTION,
-    Conventions,
-    distinct_options,
-    named_options,
-)
+from vqa_cl.data.conventions import BY_OPTION, BY_VOTES, METRICS, NO_PREDICTION, Conventions
 from vqa_cl.data.programs import CATEGORIES, CATEGORY_OF, last_step
 from vqa_cl.data.questions import VQA_PEOPLE, Questions
 from vqa_cl.data.text import (
@@ -27,6 +20,10 @@ from vqa_cl.data.text import (
 )
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation import scorers
+from vqa_cl.evaluation.circular import has_copies, originals, worst_of_copies
+from vqa_cl.evaluation.options import choices
+from vqa_cl.evaluation.replies import final_answer, has_form, in_form
+from vqa_cl.evaluation.yes_no import true_and_heard, yes_figures
 
 Metrics = dict[str, float | None]
 SCORERS: dict[str, Callable[[str, str], float]] = {
@@ -34,7 +31,6 @@ SCORERS: dict[str, Callable[[str, str], float]] = {
     "relaxed": scorers.relaxed,
     "pope": scorers.pope,
 }
-LETTERS = list("ABCDEFGHIJ")
 NOTABLE_POINTS = 0.1
 
 
@@ -42,27 +38,29 @@ NOTABLE_POINTS = 0.1
 class Accuracy:
     """In percent. `metrics` is overall, by answer type and by CLEVR's categories if they apply.
 
-    A type without questions has None.
+    A type without questions has None. Under the circular rule, a question is all its copies.
     """
 
     metrics: Metrics
     question_types: dict[str, Metrics]
     by_image: NDArray[np.float64]  # (2, images): summed accuracy, and the number of questions.
     by_question: NDArray[np.float64]
+    images: NDArray[np.int32]  # Beside `by_question`: the number of its image.
 
 
 def question_accuracy(
     questions: Questions, predictions: Sequence[str], *, forgiving: bool = False
 ) -> NDArray[np.float64]:
-    """Each question's accuracy from 0 to 1, by the metric of its conventions.
+    """Each row's accuracy from 0 to 1, by the metric of its conventions.
 
     VQA's is min(1, matches / 3) over leave-one-out sets, and a plain match for a single answer.
     `forgiving` also takes what differs only in capitals or punctuation.
     """
     metric = questions.conventions.metric
+    questions, predictions = _with_final_answers(questions), [*map(final_answer, predictions)]
     if metric in SCORERS:
         return _best(questions, predictions, SCORERS[metric])
-    if metric in ("choice", "mmmu"):
+    if metric in BY_OPTION:
         return _by_option(questions, predictions)
     same = _matches(questions, predictions, forgiving)
     matches, people = same.sum(axis=1), (questions.answers.codes != NO_ANSWER).sum(axis=1)
@@ -77,11 +75,41 @@ def question_accuracy(
     return np.where(people == 1, matches, leave_one_out)
 
 
+def mean_accuracy(questions: Questions, predictions: Sequence[str]) -> float:
+    """In percent, of the questions that count."""
+    return 100 * float(worst_of_copies(questions, question_accuracy(questions, predictions)).mean())
+
+
+def without_reply_rules(questions: Questions) -> Questions:
+    """For answers that were picked from a list, and not written as replies."""
+    conventions = questions.conventions
+    extract: dict[str, list[str]] = {metric: [] for metric in conventions.extract}
+    return replace(questions, conventions=replace(conventions, extract=extract))
+
+
+def _with_final_answers(questions: Questions) -> Questions:
+    """Data that teaches a model to think has thinking in its true answers too."""
+    answers = questions.answers
+    final = Column.of(map(final_answer, answers.names))
+    if final.names == answers.names:
+        return questions
+    codes = np.where(answers.codes == NO_ANSWER, NO_ANSWER, final.codes[answers.codes])
+    return replace(questions, answers=Column(codes, final.names))
+
+
+def _comparable(questions: Questions, predictions: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The distinct true answers and the predictions, in the benchmark's form if it has one."""
+    names, rules = questions.answers.names, questions.conventions.reply_rules
+    if has_form(rules):
+        return [in_form(n, rules) for n in names], [in_form(p, rules) for p in predictions]
+    return names, [*map(questions.conventions.written, predictions)]
+
+
 def _best(
     questions: Questions, predictions: Sequence[str], score: Callable[[str, str], float]
 ) -> NDArray[np.float64]:
     """Against each question's nearest answer. An empty prediction earns nothing."""
-    names, said = questions.answers.names, map(questions.conventions.written, predictions)
+    names, said = _comparable(questions, predictions)
     rows = zip(questions.answers.codes.tolist(), said, strict=True)
     return np.array(
         [
@@ -96,22 +124,13 @@ def _best(
 
 
 def _by_option(questions: Questions, predictions: Sequence[str]) -> NDArray[np.float64]:
-    """A question whose answer is a letter needs no list of options. The others are open."""
-    rules, options = questions.conventions, dict[int, list[str]]()
-    truths = Column(questions.answers.codes[:, 0], questions.answers.names)
-    for row in range(len(questions)):
-        offered = questions.as_written.options_of(row) if questions.as_written else []
-        if not offered and questions.question_type[row] not in ("short-answer", "open"):
-            offered = LETTERS
-        listed = [*map(rules.written, distinct_options(offered))]
-        options |= {row: listed} if truths[row] in listed else {}
-    if rules.metric == "mmmu":
+    """Every row is scored as an open question first, and then those with options anew."""
+    if questions.conventions.metric == "mmmu":
         each = _best(questions, predictions, scorers.mmmu_open)
     else:
         each = np.asarray(_matches(questions, predictions, forgiving=False).any(axis=1), np.float64)
-    said = [rules.written(predictions[row]) for row in options]
-    named, _ = named_options(said, [*options.values()], rules.from_one)
-    each[[*options]] = [text == truths[row] for row, text in zip(options, named, strict=True)]
+    for row, choice in choices(questions, predictions).items():
+        each[row] = choice.taken == choice.right
     return each
 
 
@@ -122,14 +141,17 @@ def _matches(
     human, rules = questions.answers.codes, questions.conventions
     present = human != NO_ANSWER
     people = present.sum(axis=1, keepdims=True)
-    written = Column.of([*questions.answers.names, *map(rules.written, predictions)])
-    predicted = written.codes[len(questions.answers.names) :, None]
+    names, said = _comparable(questions, predictions)
+    written = Column.of([*names, *said])
+    true, predicted = written.codes[human], written.codes[len(names) :, None]
 
     def alike(form: Callable[[str], str]) -> NDArray[np.bool_]:
         codes = Column.of(map(form, written.names)).codes
-        return codes[human] == codes[predicted]
+        return codes[true] == codes[predicted]
 
-    same = human == predicted
+    same = true == predicted
+    if has_form(rules.reply_rules):
+        return same & present
     normal = normalise_answer if rules.official or _by_ten(questions) else rules.answer_class
     alone = ((people == 1) & (questions.scores is None)) | (rules.metric not in BY_VOTES)
     if rules.metric in ("exact", "aokvqa"):
@@ -161,6 +183,12 @@ def describe_metric(questions: Questions) -> str:
         meaning = "the score that the data gives the answer"
     elif rules.metric.startswith("vqa") and questions.answers.codes.shape[1] == 1:
         meaning = "with one answer each, an exact match after normalising"
+    if rules.metric == "pope":
+        meaning += "; f1, precision and recall are those of yes"
+    if rules.reply_rules:
+        meaning += f"; replies are read by {', '.join(rules.reply_rules)}"
+    if has_copies(questions):
+        meaning += f"; circular: of {len(questions):,} rows, a question needs all its turned copies"
     return f"{rules.metric} ({meaning})"
 
 
@@ -212,7 +240,8 @@ def _any_agree(questions: Questions) -> bool:
 
 def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) -> None:
     """Where the way that answers are written, and not what they say, moves the score."""
-    if (rules := questions.conventions).metric not in BY_VOTES:
+    rules, predictions = questions.conventions, [*map(final_answer, predictions)]
+    if rules.metric not in BY_VOTES or has_form(rules.reply_rules):
         return
     each = question_accuracy(questions, predictions)
     strict = 100 * each.mean()
@@ -255,8 +284,13 @@ def _warn_of_decimals(
 
 
 def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:
-    percent = 100 * question_accuracy(questions, predictions)
-    overall: Metrics = {"all": float(percent.mean()), "questions": len(percent)}
+    percent = 100 * worst_of_copies(questions, question_accuracy(questions, predictions))
+    yes_no: dict[str, float] = {}
+    if questions.conventions.metric == "pope":
+        yes_no = yes_figures(true_and_heard(questions, predictions))
+    if has_copies(questions):
+        questions = questions.select(originals(questions))
+    overall: Metrics = {"all": float(percent.mean()), **yes_no, "questions": len(percent)}
     by_answer = _by_group(percent, questions.answer_type)
     types = {name: group["all"] for name, group in by_answer.items() if name not in overall}
     kinds = Column.of(CATEGORY_OF.get(last_step(name), "") for name in questions.program.names)
@@ -266,7 +300,7 @@ def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:
     metrics = {"all": overall["all"], **dict.fromkeys(ANSWER_TYPES), **types, **overall}
     images = questions.image.codes
     by_image = np.stack([np.bincount(images, percent), np.bincount(images)], dtype=np.float64)
-    return Accuracy(metrics, _by_group(percent, questions.question_type), by_image, percent)
+    return Accuracy(metrics, _by_group(percent, questions.question_type), by_image, percent, images)
 
 
 def _by_group(percent: NDArray[np.float64], groups: Column) -> dict[str, Metrics]:

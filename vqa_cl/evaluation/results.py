@@ -1,7 +1,7 @@
 """What a run found: its predictions, their form in results.json, and what to warn of."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +15,16 @@ from vqa_cl.data.conventions import NO_PREDICTION
 from vqa_cl.data.questions import Questions
 from vqa_cl.errors import some
 from vqa_cl.evaluation.baselines import harmonic, shifted_pair
+from vqa_cl.evaluation.breakdown import labels_by_name, rows_by_label
+from vqa_cl.evaluation.circular import has_copies, originals, warn_of_missing_copies, with_copies
+from vqa_cl.evaluation.habits import warn_of_habits
 from vqa_cl.evaluation.metric import Accuracy, Metrics, accuracy, warn_of_form
+from vqa_cl.evaluation.yes_no import true_and_heard, yes_figures
 from vqa_cl.files import digest
 
 RESULTS_FORMAT = 1
 LEAST_QUESTIONS, NEARLY_EMPTY_SHARE = 20, 0.02
+Breakdown = dict[str, dict[str, Metrics]]  # By a column's name, and then by its value.
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,8 @@ class Predictions:
         ]
 
     def without(self, rows: NDArray[np.bool_]) -> "Predictions":
-        kept = np.flatnonzero(~rows)
+        """Turned copies of those rows go with them."""
+        kept = np.flatnonzero(~with_copies(self.questions, rows))
         return Predictions(self.questions.select(kept), [self.answers[row] for row in kept])
 
     @cached_property
@@ -44,12 +50,31 @@ class Predictions:
         """None for a split without annotations."""
         return accuracy(self.questions, self.answers) if self.questions.annotated else None
 
+    def breakdown(self, columns: Sequence[str] = ()) -> Breakdown:
+        """By the benchmark's categories and by `columns`. A copy goes by its original's values."""
+        if not self.accuracy:
+            return {}
+        percent, counted = self.accuracy.by_question, originals(self.questions)
+        is_pope = self.questions.conventions.metric == "pope"
+        pairs = true_and_heard(self.questions, self.answers) if is_pope else None
+
+        def metrics(rows: list[int]) -> Metrics:
+            yes_no = {} if pairs is None else yes_figures(pairs[:, counted[rows]])
+            return {"all": float(percent[rows].mean()), **yes_no, "questions": len(rows)}
+
+        found = {}
+        for name, labels in labels_by_name(self.questions, columns).items():
+            groups = rows_by_label([labels[row] for row in counted])
+            found[name] = {label: metrics(rows) for label, rows in groups.items()}
+        return found
+
     @property
     def asked(self) -> str:
         """A hash that is equal for the same questions and metric, whichever files held them."""
         questions = self.questions
         pairs = sorted(zip(map(str, questions.ids), questions.majority[:], strict=True))
-        return digest(json.dumps([questions.conventions.metric, pairs]))
+        rule = " circular" if has_copies(questions) else ""
+        return digest(json.dumps([questions.conventions.metric + rule, pairs]))
 
     def to_json(self) -> str:
         """The official results format, which the evaluation server takes."""
@@ -139,6 +164,7 @@ class Results:
     prior_shift: dict[str, float] = field(default_factory=dict)
     selected: dict[str, Any] = field(default_factory=dict)  # The epoch that the hold-out chose.
     files: dict[str, Callable[[Path], object]] = field(default_factory=dict)  # Others to write.
+    by: Sequence[str] = ()  # The columns that the user wants scores by.
 
     @property
     def shifted_pair(self) -> list[str]:
@@ -161,8 +187,17 @@ class Results:
     @property
     def unseen(self) -> dict[str, Metrics]:
         """The same without the questions that leak, for each split in which some do."""
-        partly = {n: rows for n, rows in self.leaked.items() if rows.any() and not rows.all()}
-        return metrics_of({n: self.predictions[n].without(rows) for n, rows in partly.items()})
+        rest = {}
+        for name, rows in self.leaked.items():
+            if rows.any() and not with_copies(self.predictions[name].questions, rows).all():
+                rest[name] = self.predictions[name].without(rows)
+        return metrics_of(rest)
+
+    @property
+    def breakdowns(self) -> dict[str, Breakdown]:
+        """For each split that has any."""
+        every = {name: found.breakdown(self.by) for name, found in self.predictions.items()}
+        return {name: breakdown for name, breakdown in every.items() if breakdown}
 
     @property
     def last_epoch(self) -> dict[str, Metrics]:
@@ -180,6 +215,7 @@ class Results:
             "metrics": self.metrics,
             "metric": {name: p.questions.conventions.metric for name, p in splits if p.accuracy},
             "asked": {name: p.asked for name, p in splits if p.accuracy},
+            "circular": [name for name, p in splits if p.accuracy and has_copies(p.questions)],
             "before_finetune": self.before_finetune,
             "last_epoch": self.last_epoch,
             "best_on_test": self.best_on_test,
@@ -201,6 +237,7 @@ class Results:
             ],
             "epochs": self.epochs,
             "question_types": {name: p.accuracy.question_types for name, p in splits if p.accuracy},
+            "by": self.breakdowns,
         }
 
 
@@ -215,6 +252,8 @@ def warn_of_forms(splits: Mapping[str, Predictions]) -> None:
     for name, found in splits.items():
         if found.questions.annotated:
             warn_of_form(found.questions, found.answers, name)
+            warn_of_habits(found.questions, found.answers, name)
+            warn_of_missing_copies(found.questions, name)
 
 
 def warn_of_answer_order(splits: Mapping[str, Predictions]) -> None:

@@ -14,7 +14,7 @@ _NUMBER = re.compile(
 def anls(answer: str, said: str) -> float:
     """Normalised Levenshtein similarity (Biten et al., 2019), as DocVQA's server computes it."""
     first, second = (" ".join(text.lower().split()) for text in (answer, said))
-    length = max(len(answer), len(said), 1)
+    length = max(len(answer.upper()), len(said.upper()), 1)
     if abs(len(first) - len(second)) > length * LEAST_SIMILARITY:
         return 0
     distances = list(range(len(second) + 1))  # From the letters of `first` so far to each prefix.
@@ -35,11 +35,16 @@ def relaxed(answer: str, said: str) -> float:
     return answer.lower() == said.lower()
 
 
-def pope(answer: str, said: str) -> float:
+def yes_or_no(said: str) -> str:
     """Li et al. (2023): a reply is "no" if its first sentence has "No", "no" or "not"."""
     words = said.partition(".")[0].replace(",", "").split(" ")
-    heard = "no" if {"No", "no", "not"} & {*words} else "yes"
-    return answer.lower() == (heard if answer.lower() in ("yes", "no") else said.lower())
+    is_no = {"No", "no", "not"} & {*words} or said.lower() == "no"
+    return "no" if is_no else "yes"
+
+
+def pope(answer: str, said: str) -> float:
+    is_yes_or_no = answer.lower() in ("yes", "no")
+    return answer.lower() == (yes_or_no(said) if is_yes_or_no else said.lower())
 
 
 def mmmu_open(answer: str, said: str) -> float:

@@ -8,15 +8,12 @@ import numpy as np
 
 from vqa_cl import console
 from vqa_cl.data.conventions import AUTO, NO_PREDICTION
-from vqa_cl.errors import some
+from vqa_cl.errors import UserError, some
 from vqa_cl.evaluation.baselines import baselines
+from vqa_cl.evaluation.breakdown import require_columns
+from vqa_cl.evaluation.circular import with_copies
 from vqa_cl.evaluation.leaks import check_leaks, warn_of_pretraining
-from vqa_cl.evaluation.metric import (
-    counted,
-    require_clear_metric,
-    warn_of_few_answers,
-    warn_of_form,
-)
+from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_answers
 from vqa_cl.evaluation.results import Predictions, Results, warn_of_answer_order, warn_of_forms
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.tables.fields import describe, question_ids
@@ -25,6 +22,7 @@ from vqa_cl.formats.tables.predictions import (
     paired_tables,
     read_predictions,
     truth_of,
+    with_columns_of,
 )
 from vqa_cl.models.fitting import require_features, require_labels
 from vqa_cl.prepare.dataset import add_features, prepare_questions
@@ -94,6 +92,7 @@ def evaluate_checkpoint(
         leaks=leaks,
         leaked=leaked,
         warnings=warnings + later,
+        by=dataset.by,
     )
 
 
@@ -104,10 +103,12 @@ def evaluate_file(
     metric: str = AUTO,
     split: str | None = None,
     subset: bool = False,
+    by: Sequence[str] = (),
 ) -> Results:
     """Without `annotations`, the truth is in the table of predictions.
 
     A question without a prediction counts as wrong, unless only the `subset` with one is scored.
+    `by` names columns of either file.
     """
     with console.collected_warnings() as warnings:
         ours, theirs, pairs = paired_tables(predictions, annotations, naming or Naming(), split)
@@ -118,6 +119,9 @@ def evaluate_file(
         questions = counted(questions, theirs.table.path.name)
         rows = {key: pairs.get(row) for row, key in enumerate(question_ids(theirs))}
         order, said = [rows[key] for key in questions.ids], read_predictions(ours)
+        if by and ours is not theirs:
+            questions = with_columns_of(ours, questions, order)
+        require_columns([questions], by)
         found = Predictions(questions, [NO_PREDICTION if at is None else said[at] for at in order])
         check_prediction_field(ours, found, order, alone=ours is theirs)
         for fields in dict.fromkeys((ours, theirs)):
@@ -135,7 +139,18 @@ def evaluate_file(
                 "predictions_missing",
             )
         if subset:
-            found = found.without(np.isin(np.arange(len(questions)), missing))
+            found = _answered_only(found)
         warn_of_few_answers(found.questions, str(theirs.table.path))
-        warn_of_form(found.questions, found.answers, SPLIT)
-    return Results(predictions={SPLIT: found}, missing={SPLIT: len(missing)}, warnings=warnings)
+        warn_of_forms({SPLIT: found})
+    return Results({SPLIT: found}, missing={SPLIT: len(missing)}, warnings=warnings, by=by)
+
+
+def _answered_only(found: Predictions) -> Predictions:
+    """Under the circular rule, a question goes if any of its copies has no prediction."""
+    missing = np.isin(np.arange(len(found.questions)), found.missing)
+    if with_copies(found.questions, missing).all():
+        raise UserError(
+            "No question has a prediction for each of its turned copies, which the circular rule "
+            "needs. Predict them all, or set benchmark=none to score each row on its own."
+        )
+    return found.without(missing)

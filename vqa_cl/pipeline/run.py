@@ -66,6 +66,7 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
             data={**data.describe(), "sources": sources, **_own_inputs(settings, data)},
             runtime=runtime.describe(),
             warnings=warnings,
+            by=settings.dataset.by,
         )
         if data.holdout:
             warn_of_seen_holdout(data.holdout.questions, seen)

@@ -14,7 +14,7 @@ import torch
 
 from vqa_cl import console
 from vqa_cl.data.conventions import AUTO
-from vqa_cl.data.image_keys import locate_images
+from vqa_cl.data.image_keys import image_key, locate_images
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import FeatureStore
@@ -22,6 +22,8 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.baselines import Priors, priors_of
+from vqa_cl.evaluation.breakdown import require_columns
+from vqa_cl.evaluation.circular import has_copies, originals, with_copies
 from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_answers
 from vqa_cl.files import digest
@@ -29,7 +31,9 @@ from vqa_cl.formats.features import coco
 from vqa_cl.formats.features.clevr import SCENES_NOTICE, scene_files
 from vqa_cl.formats.features.coco import instance_files
 from vqa_cl.formats.features.labels import DetectorLabels, find_labels
+from vqa_cl.formats.pictures import INDEX_FILE, picture_bytes
 from vqa_cl.formats.tables.finding import TRAIN
+from vqa_cl.formats.tables.parquet import Parquet
 from vqa_cl.prepare.extraction import STORE_FILE
 from vqa_cl.prepare.features import clevr_grids, feature_stores, keys_in_store, with_default_folders
 from vqa_cl.prepare.noise import with_noise
@@ -154,6 +158,7 @@ class Prepared:
     def for_checkpoint(self) -> dict[str, Any]:
         """The settings, with the name of the training split, so that `eval` leaves it out."""
         source, plain = self.stored[TRAIN][0], self.asked.to_plain()
+        del plain["by"]  # It is asked of one command, and no part of the model.
         is_other = self.asked.layout == "custom" and source not in (TRAIN, "all")
         return plain | {"train_split": source} if is_other else plain
 
@@ -221,6 +226,9 @@ def prepare_questions(
         whole, source = shift_priors(questions, settings.shift_seed), json.dumps(keys)
         questions = {name: whole[name] for name in wanted}
         keys = {name: digest(f"{source} {settings.shift_seed} {name}") for name in wanted}
+    scored = [table for name, table in questions.items() if not (with_train and name == TRAIN)]
+    require_columns(scored or [*questions.values()], settings.by)
+    settings = _with_pictures_unpacked(settings, cache)
     whole_train = questions.get(TRAIN)
     _cut_down(questions, keys, settings, with_train)
     # Splits that are cut from one source share the store of its images.
@@ -299,6 +307,9 @@ def _set_metrics(
             keys[name] = digest(f"{keys[name]} {settings.metric}")
         if is_scored and settings.shift != "priors":
             questions[name] = counted(questions[name], f"split {name}")
+        else:  # These rows are divided further, which parts a question from its copies.
+            rules = replace(questions[name].conventions, circular=False)
+            questions[name] = replace(questions[name], conventions=rules)
 
 
 def _cut_down(
@@ -308,14 +319,45 @@ def _cut_down(
     if trains and settings.share < 1:
         questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
         keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
+    most = settings.max_questions
     for name, table in questions.items():
-        if table.annotated and (most := settings.max_questions) and len(table) > most:
+        count = len(originals(table))
+        if table.annotated and most and count > most:
             console.warn(
-                f"Only {most:,} of the {len(table):,} questions of {name} are used. Set "
+                f"Only {most:,} of the {count:,} questions of {name} are used. Set "
                 "dataset.max_questions=null for all."
             )
-            questions[name] = random_subset(table, most, settings.share_seed)
+            questions[name] = _sample(table, most, settings.share_seed)
             keys[name] = digest(f"{keys[name]} {most} {settings.share_seed}")
+
+
+def _sample(table: Questions, most: int, seed: int) -> Questions:
+    """A question keeps all its turned copies, since fewer would be easier to get right."""
+    if not has_copies(table):
+        return random_subset(table, most, seed)
+    chosen = np.random.default_rng(seed).permutation(originals(table))[:most]
+    return table.select(np.flatnonzero(with_copies(table, np.isin(np.arange(len(table)), chosen))))
+
+
+def _with_pictures_unpacked(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
+    """`dataset.images` may hold Parquet files of ids and pictures, as GQA's on the Hub does."""
+    paths = sorted(settings.images.glob("*.parquet")) if settings.images else []
+    tables = [table for table in map(Parquet, paths) if {*table.names} == {"id", "image"}]
+    if not tables:
+        return settings
+
+    def build(folder: Path) -> None:
+        console.say(f"Unpacking the pictures of {settings.images}")
+        numbers: dict[str, int] = {}
+        for table in tables:
+            cells = zip(table.cells("id"), table.cells("image"), strict=True)
+            for row, (name, cell) in enumerate(cells):
+                number = numbers.setdefault(image_key(str(name)), len(numbers))
+                (folder / f"{number}.picture").write_bytes(picture_bytes(cell, table.place(row)))
+        (folder / INDEX_FILE).write_text(json.dumps([*numbers]), encoding="utf-8")
+
+    inputs = {"picture_tables": cache.fingerprint([table.path for table in tables])}
+    return replace(settings, images=cache.entry("pictures", inputs, build).path)
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:

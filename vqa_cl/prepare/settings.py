@@ -68,6 +68,7 @@ class DatasetSettings:
     benchmark: str = AUTO  # A name or a YAML file. Likewise just `benchmark`.
     label_noise: float = 0.0  # The share of the training answers that is made wrong.
     noise_seed: int = 0
+    by: list[str] = field(default_factory=list)  # Columns to break the scores down by.
 
     def __post_init__(self) -> None:
         require_choice("dataset.layout", self.layout, LAYOUTS)

@@ -19,6 +19,7 @@ from vqa_cl.storage.checkpoint import MODEL_FILE
 from vqa_cl.storage.run_folder import LOG_FILE
 
 LOG_WIDTH = 10**6
+MOST_GROUPS = 50  # The rows of a breakdown that are shown.
 BySplit = Mapping[str, dict[str, Any]]
 SAVED = " (saved)"
 
@@ -46,6 +47,7 @@ def show_table(
 
 def show_accuracy(results: Results) -> None:
     """Of one model, or one file of predictions."""
+    _show_breakdowns(results)
     columns = kinds_of_question(results.metrics)
     scored = results.metrics | {f"{n}, unseen questions": m for n, m in results.unseen.items()}
     rows = [[split, *_cells(metrics, columns)] for split, metrics in scored.items()]
@@ -100,6 +102,17 @@ def show_question_types(results: Results) -> None:
             show_table([f"question type ({split})", "accuracy, %", "questions"], rows, 1)
 
 
+def _show_breakdowns(results: Results) -> None:
+    for split, breakdown in results.breakdowns.items():
+        for column, groups in breakdown.items():
+            figures = [name for name in next(iter(groups.values())) if name != "questions"]
+            rows = [[label, *_cells(metrics, figures)] for label, metrics in groups.items()]
+            header = [f"{column} ({split})", "accuracy, %", *figures[1:], "questions"]
+            show_table(header, rows[:MOST_GROUPS], 1)
+            if len(rows) > MOST_GROUPS:
+                console.say(f"{len(rows) - MOST_GROUPS:,} more are in results.json.")
+
+
 def show_closing(written: Iterable[Path], notes: Sequence[str] = ()) -> None:
     console.say("")
     for note in notes:
@@ -122,6 +135,7 @@ def show_outcome(results: Results, out: Path) -> None:
         values += [harmonic(found, pair) if kind == "all" else None] * bool(pair)
         return [title, *("" if value is None else f"{value:.2f}" for value in values)]
 
+    _show_breakdowns(results)
     rows = []
     for title, found in _states(results).items():
         rows.append(row(title, found))

@@ -102,7 +102,7 @@ class RunFolder:
             document["by_question"] = {
                 name: [
                     found.accuracy.by_question.round(2).tolist(),
-                    found.questions.image.codes.tolist(),
+                    found.accuracy.images.tolist(),
                 ]
                 for name, found in results.predictions.items()
                 if found.accuracy

@@ -1,9 +1,12 @@
 """What a benchmark does differently, as its YAML file declares it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +15,9 @@ import yaml
 from vqa_cl.data.asking import CONTEXT, QUESTION
 from vqa_cl.data.conventions import AUTO, METRICS
 from vqa_cl.errors import UserError, require_choice
+from vqa_cl.evaluation.replies import RULES
 from vqa_cl.files import read_text
-from vqa_cl.formats.tables.table import squashed
+from vqa_cl.formats.tables.table import Table, squashed
 
 # What each kind of prompt must have a place for.
 _PLACES = {"prompt": QUESTION, "choice_prompt": QUESTION, "context_prompt": CONTEXT}
@@ -57,6 +61,12 @@ class Benchmark:
     prompt: str = ""
     choice_prompt: str = ""
     context_prompt: str = ""
+    known_by_values: dict[str, list[str]] = field(default_factory=dict)
+    spare_id: str = ""
+    extract: list[str] = field(default_factory=list)
+    circular: bool = False
+    # By name: `column`, a list of which the first that exists counts; `pattern`; and `group_of`.
+    categories: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def prompts(self) -> dict[str, str]:
@@ -96,6 +106,16 @@ def recognised(names: Iterable[str]) -> Benchmark:
     return next(fitting, Benchmark())
 
 
+def recognised_by_values(table: Table) -> Benchmark:
+    """For a table whose columns have common names: the first whose values fill one of them."""
+    for benchmark in shipped().values():
+        for name, patterns in benchmark.known_by_values.items():
+            cells = [*islice(table.cells(name), 100)] if name in table.names else []
+            if cells and all(any(fnmatchcase(str(c), p) for p in patterns) for c in cells):
+                return benchmark
+    return Benchmark()
+
+
 def _read(path: Path) -> Benchmark:
     try:
         given = yaml.load(read_text(path), yaml.BaseLoader)  # Every value is text.
@@ -106,7 +126,15 @@ def _read(path: Path) -> Benchmark:
     found: dict[str, Any] = {"name": path.stem}
     for key, value in given.items():
         require_choice(f"In {path}, key", key, [known.name for known in fields(Benchmark)])
-        found[key] = _shaped(value, getattr(Benchmark(), key), f"{path}: {key}")
+        where = f"{path}: {key}"
+        if key == "categories":
+            found[key] = _categories(value, where)
+        elif key == "extract":
+            found[key] = _names(value, where)
+        else:
+            found[key] = _shaped(value, getattr(Benchmark(), key), where)
+    for name in found.get("extract", ()):
+        require_choice(f"In {path}, extract", name, RULES)
     for name in found.get("fields", ()):
         require_choice(f"In {path}, field", name, vars(Columns()))
     for key, place in _PLACES.items():
@@ -115,6 +143,40 @@ def _read(path: Path) -> Benchmark:
     found["metric"] = found.get("metric", AUTO).lower()
     require_choice(f"In {path}, metric", found["metric"], (AUTO, *METRICS))
     return Benchmark(**found)
+
+
+def _categories(given: Any, where: str) -> dict[str, dict[str, Any]]:
+    """A list of columns stands for categories of the same names."""
+    if not isinstance(given, dict):
+        given = {name: name for name in _names(given, where)}
+    return {name: _category(value, f"{where}.{name}") for name, value in given.items()}
+
+
+def _category(given: Any, where: str) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        given = {"column": given}
+    for key in given:
+        require_choice(f"{where}, key", key, ("column", "pattern", "groups"))
+    if not given.get("column"):
+        raise UserError(f"{where} needs a column.")
+    pattern = _shaped(given.get("pattern", ""), "", f"{where}.pattern")
+    try:
+        has_a_group = re.compile(pattern).groups > 0
+    except re.error as error:
+        raise UserError(f"{where}.pattern is not a regular expression: {error}.") from error
+    if pattern and not has_a_group:
+        raise UserError(f"{where}.pattern needs round brackets around the part to keep.")
+    groups = _shaped(given.get("groups", {}), {}, f"{where}.groups")
+    return {
+        "column": _names(given["column"], f"{where}.column"),
+        "pattern": pattern,
+        "group_of": {value: name for name, values in groups.items() for value in values},
+    }
+
+
+def _names(given: Any, where: str) -> list[str]:
+    """One name, or a list of them."""
+    return _shaped([given], [], where)[0]
 
 
 def _shaped(value: Any, default: Any, where: str) -> Any:

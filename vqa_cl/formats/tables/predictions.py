@@ -1,15 +1,18 @@
 """A file of predictions: which field holds them, and the truth that they are scored against."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from vqa_cl import console
+from vqa_cl.data.columns import Column
 from vqa_cl.data.conventions import NO_PREDICTION
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.text import normalise_answer
+from vqa_cl.data.written import packed
 from vqa_cl.errors import UserError, require_choice, some
-from vqa_cl.evaluation.metric import question_accuracy
+from vqa_cl.evaluation.metric import question_accuracy, without_reply_rules
 from vqa_cl.evaluation.results import Predictions
 from vqa_cl.formats import values
 from vqa_cl.formats.benchmarks.clevr import clevr_records
@@ -19,7 +22,8 @@ from vqa_cl.formats.tables.fields import NONE, RESULTS, Fields, is_vague, meanin
 from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.pairing import pair_rows, pair_with_split
-from vqa_cl.formats.tables.questions import read_truth
+from vqa_cl.formats.tables.questions import read_truth, settle_benchmark
+from vqa_cl.formats.tables.rows import other_columns
 from vqa_cl.formats.tables.table import is_filled, squashed
 
 _PRINTED = re.compile(r"""\[+(["'].*["'])\]+|\((["'].*["']),\)""", re.DOTALL)  # A list of texts.
@@ -93,6 +97,7 @@ def paired_tables(
     """The two tables, which may be one, and the row of ours for each of theirs that has one."""
     if not annotations or annotations.resolve() == predictions.resolve():
         table = Fields([predictions], RESULTS, naming)
+        settle_benchmark(table)
         _require_named([table])
         find_prediction(table, alone=True)
         if not split and TRAIN in (parts := parts_of(table)) and len(parts) > 1:
@@ -117,6 +122,8 @@ def paired_tables(
         ours.benchmark = replace(
             ours.benchmark, fields=ours.benchmark.fields | {"question_id": ids}
         )
+    for side in (ours, theirs):
+        settle_benchmark(side)
     find_prediction(ours, alone=False)
     if split:
         theirs = _part(theirs, split)
@@ -153,6 +160,16 @@ def truth_of(fields: Fields) -> Questions:
         stated = {record.id: record for record in clevr_records(path)}
         reading = replace(reading, records=[stated.get(r.id, r) for r in reading.records])
     return reading.questions
+
+
+def with_columns_of(ours: Fields, questions: Questions, order: list[int | None]) -> Questions:
+    """The other columns of the predictions join those of the annotations, which win a clash."""
+    assert questions.as_written
+    added, rows = [*other_columns(ours)], []
+    for own, at in zip(questions.as_written.others[:], order, strict=True):
+        more = "" if at is None else added[at]
+        rows.append(packed(json.loads(more or "{}") | json.loads(own or "{}")))
+    return replace(questions, as_written=replace(questions.as_written, others=Column.of(rows)))
 
 
 def check_prediction_field(
@@ -213,7 +230,7 @@ def _require_the_truth(
     cells = zip(answers.cells_of(copy), copy.places(), strict=True)
     firsts = ["" if cell is None else answers.listed(cell, where)[0] for cell, where in cells]
     copied = ["" if at is None else firsts[at] for at in order]
-    earned = question_accuracy(questions, copied, forgiving=True)
+    earned = question_accuracy(without_reply_rules(questions), copied, forgiving=True)
     if odd := sum(bool(text) and not points for text, points in zip(copied, earned, strict=True)):
         why = f", since {other} is not the truth in {odd:,} rows"
         raise ours.tie("prediction", [ours.taken["prediction"], other], why)

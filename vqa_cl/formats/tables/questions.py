@@ -1,7 +1,8 @@
 """Questions and their answers, from a table of any kind."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +25,10 @@ from vqa_cl.data.image_keys import PICTURE_SUFFIXES
 from vqa_cl.data.questions import VQA_PEOPLE, Questions, Record, require_unique
 from vqa_cl.data.written import ASSISTANT, Message, messages_of, packed
 from vqa_cl.errors import UserError, some
+from vqa_cl.evaluation.breakdown import FILE
+from vqa_cl.evaluation.circular import has_turned_copies
 from vqa_cl.formats import values
-from vqa_cl.formats.benchmarks.declared import Naming
+from vqa_cl.formats.benchmarks.declared import Naming, recognised_by_values
 from vqa_cl.formats.tables import answers
 from vqa_cl.formats.tables.fields import Fields, parts_of, question_ids
 from vqa_cl.formats.tables.pairing import require_agreement
@@ -66,6 +69,7 @@ def read_questions(
     Rows are read `whole` for a model that takes chats, and else as questions about one picture.
     """
     fields = Fields(paths, "questions", naming)
+    settle_benchmark(fields)
     fields.require("question")
     fields = parts_of(fields)[part] if part else fields
     records, left_out, notes = whole_rows(fields) if whole else single_questions(fields)
@@ -89,8 +93,20 @@ def read_questions(
         text_ids=written or (not fields.table.typed and any(isinstance(key, str) for key in ids)),
         file_names=any(r.image.lower().endswith(PICTURE_SUFFIXES) for r in reading.records),
         prompts=prompts,
+        extract=reading.conventions.extract if whole else {},  # A classifier writes no replies.
     )
     return replace(reading, conventions=rules, warnings=reading.warnings + notes)
+
+
+def settle_benchmark(fields: Fields) -> None:
+    """What the names of a table's columns do not tell, and their values do. In place."""
+    table = fields.table
+    if not (fields.naming.benchmark or fields.benchmark.name):
+        fields.benchmark = recognised_by_values(table)
+    benchmark, usual = fields.benchmark, table.spelled("question_id")
+    if benchmark.spare_id and usual and len({*map(str, table.cells(usual))}) < len(table):
+        own = benchmark.fields | {"question_id": [benchmark.spare_id]}
+        fields.benchmark = replace(benchmark, fields=own)
 
 
 def read_truth(fields: Fields) -> Reading:
@@ -123,7 +139,7 @@ def _answered(asked: list[Record], fields: Fields, left_out: Collection[int] = (
         if str(cell).lower() in map(str.lower, marked)
     ]
     records, scores, blank = [], {}, []
-    columns = cells, answers.options_of(fields), other_columns(fields), *map(fields.cells, stated)
+    columns = cells, answers.options_of(fields), _others(fields), *map(fields.cells, stated)
     for row, (cell, options, others, *more) in enumerate(zip(*columns, strict=True)):
         record, where = asked[row], fields.table.place(row)
         asked[row] = _USED  # A large file has no room for both lists.
@@ -164,6 +180,10 @@ def _answered(asked: list[Record], fields: Fields, left_out: Collection[int] = (
     if metric == AUTO or not known:
         metric = "choice" if are_choices else metric_for(lists)
     official = (benchmark.official and is_vqas) or bool(scores)
+    extract = {metric: benchmark.extract} if benchmark.extract and known else {}
+    if benchmark.official and not is_vqas:
+        extract = {}
+    is_unknown = not (fields.naming.benchmark or benchmark.name)
     rules = Conventions(
         metric,
         benchmark.name,
@@ -171,9 +191,24 @@ def _answered(asked: list[Record], fields: Fields, left_out: Collection[int] = (
         unscored=unscored,
         from_one=from_one,
         prompts=benchmark.prompts,
+        extract=extract,
+        circular=benchmark.circular or (is_unknown and are_choices and has_turned_copies(records)),
+        categories=benchmark.categories,
     )
     note = f"{len(blank):,} questions have no answer, and are left out: {some(blank, 3)}."
     return Reading(records, [fields], rules, scores, [note] if blank else [])
+
+
+def _others(fields: Fields) -> Iterator[str]:
+    """Each row's other columns, with its split, and its file if a category goes by that."""
+    rest = copy(fields)
+    rest.taken = {field: name for field, name in fields.taken.items() if field != "split"}
+    if not any(FILE in category["column"] for category in fields.benchmark.categories.values()):
+        yield from other_columns(rest)
+        return
+    for cells, where in zip(other_columns(rest), fields.places(), strict=True):
+        file = Path(where.rpartition(", ")[0]).name  # A place is a file, and then a line or entry.
+        yield packed(json.loads(cells or "{}") | {FILE: file})
 
 
 def _resolve_options(records: list[Record], annotated: bool) -> tuple[bool, bool]:
@@ -219,7 +254,7 @@ def _joined(asked: list[Record], fields: Fields, truth: Reading, is_all: bool) -
     )
     require_agreement(fields, theirs, {theirs_at[t]: ours_at[o] for o, t in other.items()})
     records = []
-    columns = asked, answers.options_of(fields), other_columns(fields)
+    columns = asked, answers.options_of(fields), _others(fields)
     for row, (record, options, others) in enumerate(zip(*columns, strict=True)):
         true = answered.get(other[record.id])
         if true:

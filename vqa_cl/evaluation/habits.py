@@ -1,0 +1,97 @@
+"""Warnings about habits of a model that its score alone would hide."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from vqa_cl import console
+from vqa_cl.data.conventions import BY_OPTION, NO_PREDICTION
+from vqa_cl.data.questions import Questions
+from vqa_cl.evaluation.metric import NOTABLE_POINTS, mean_accuracy, without_reply_rules
+from vqa_cl.evaluation.options import LETTERS, NO_OPTION, choices
+from vqa_cl.evaluation.replies import final_answer
+from vqa_cl.evaluation.yes_no import true_and_heard
+
+# A model is one-sided from this share, if the truth's share is lower by at least the gap.
+NEARLY_ALWAYS, LEAST_GAP, LEAST_QUESTIONS = 0.9, 0.2, 10
+
+
+def warn_of_habits(questions: Questions, predictions: Sequence[str], source: str) -> None:
+    replies = [*map(final_answer, predictions)]
+    _warn_of_one_answer(_true_and_given(questions, replies), source)
+    _warn_of_endless_thinking(predictions, replies, source)
+    _warn_of_unread_options(questions, replies, source)
+    _warn_of_full_stops(questions, replies, source)
+
+
+def _true_and_given(questions: Questions, replies: Sequence[str]) -> list[tuple[str, str]]:
+    """For each question with a fixed set of answers. The second is empty if none was given."""
+    metric = questions.conventions.metric
+    if metric == "pope":
+        return [(true, heard) for true, heard in true_and_heard(questions, replies).T]
+    if metric in BY_OPTION or {*questions.answers.names} <= {*LETTERS}:
+        found = choices(questions, replies).values()
+        return [(_option(right), _option(taken)) for right, taken in found]
+    return []
+
+
+def _option(place: int) -> str:
+    if place == NO_OPTION:
+        return ""
+    return f"option {LETTERS[place] if place < len(LETTERS) else place + 1}"
+
+
+def _warn_of_one_answer(pairs: list[tuple[str, str]], source: str) -> None:
+    if len(pairs) < LEAST_QUESTIONS:
+        return
+    favourite, count = Counter(given for _, given in pairs).most_common(1)[0]
+    share = count / len(pairs)
+    true_share = [true for true, _ in pairs].count(favourite) / len(pairs)
+    if favourite and share >= NEARLY_ALWAYS and share - true_share >= LEAST_GAP:
+        console.warn(
+            f"The model nearly always gives the same answer on {source}: {favourite}, to "
+            f"{share:.0%} of {len(pairs):,} questions, though it is right for {true_share:.0%}. "
+            "Its score then says little. Check its prompt and its replies.",
+            "same_answer",
+        )
+
+
+def _warn_of_endless_thinking(written: Sequence[str], replies: Sequence[str], source: str) -> None:
+    pairs = zip(written, replies, strict=True)
+    empty = [text for text, reply in pairs if reply == NO_PREDICTION and "think>" in text]
+    if empty:
+        console.warn(
+            f"{len(empty):,} replies of {source} hold only thinking, and count as wrong. If they "
+            "were cut short, let the model write more tokens.",
+            "only_thinking",
+        )
+
+
+def _warn_of_unread_options(questions: Questions, replies: Sequence[str], source: str) -> None:
+    """A benchmark's own rules may miss an option that a reader would see."""
+    if not (questions.conventions.reply_rules and questions.conventions.metric in BY_OPTION):
+        return
+    plain = without_reply_rules(questions)
+    strict, lenient = mean_accuracy(questions, replies), mean_accuracy(plain, replies)
+    by_rules, by_mention = choices(questions, replies), choices(plain, replies)
+    right = [row for row, choice in by_mention.items() if choice.taken == choice.right]
+    missed = [row for row in right if by_rules[row] != by_mention[row]]
+    if missed and lenient - strict >= NOTABLE_POINTS:
+        console.warn(
+            f"{questions.conventions.benchmark}'s rules miss the right option in {len(missed):,} "
+            f"replies of {source}, such as {replies[missed[0]]!r:.60}. If any mention of an option "
+            f"counted, {strict:.2f} would be {lenient:.2f}.",
+            "answer_form",
+        )
+
+
+def _warn_of_full_stops(questions: Questions, replies: Sequence[str], source: str) -> None:
+    metric, bare = questions.conventions.metric, [r.strip().removesuffix(".") for r in replies]
+    if metric not in ("anls", "relaxed") or bare == replies:
+        return
+    strict, lenient = mean_accuracy(questions, replies), mean_accuracy(questions, bare)
+    if lenient - strict >= NOTABLE_POINTS:
+        console.warn(
+            f"A final full stop alone costs {source} {lenient - strict:.2f} points: {strict:.2f} "
+            f"under metric={metric} would be {lenient:.2f}.",
+            "answer_form",
+        )

@@ -1,0 +1,64 @@
+"""Which option each reply to a multiple-choice question takes."""
+
+from collections.abc import Sequence
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from vqa_cl.data.conventions import distinct_options, named_options, only_names_option
+from vqa_cl.data.questions import Questions
+from vqa_cl.evaluation.replies import ANY_MENTION, LETTER_RULES, letter_in
+
+LETTERS = list("ABCDEFGHIJ")
+NO_OPTION = -1
+
+
+class Choice(NamedTuple):
+    """Places in a question's list of options."""
+
+    right: int
+    taken: int
+
+
+def choices(questions: Questions, replies: Sequence[str]) -> dict[int, Choice]:
+    """By row. A question whose answer is a letter needs no list of options. The others are open."""
+    conventions, listed, right = questions.conventions, {}, {}
+    for row, code in enumerate(questions.answers.codes[:, 0].tolist()):
+        offered = _options_of(questions, row)
+        if not offered and questions.question_type[row] not in ("short-answer", "open"):
+            offered = LETTERS
+        texts = [*map(conventions.written, distinct_options(offered))]
+        if questions.answers.names[code] in texts:
+            listed[row], right[row] = texts, texts.index(questions.answers.names[code])
+    said = [conventions.written(replies[row]) for row in listed]
+    named, _ = named_options(said, [*listed.values()], conventions.from_one)
+    taken = {}
+    for row, text in zip(listed, named, strict=True):
+        taken[row] = listed[row].index(text) if text else NO_OPTION
+    if any(rule in LETTER_RULES for rule in conventions.reply_rules):
+        taken = _by_rules(questions, replies, taken)
+    return {row: Choice(right[row], taken[row]) for row in listed}
+
+
+def _options_of(questions: Questions, row: int) -> list[str]:
+    return questions.as_written.options_of(row) if questions.as_written else []
+
+
+def _by_rules(
+    questions: Questions, replies: Sequence[str], mentioned: dict[int, int]
+) -> dict[int, int]:
+    """The rules look for letters, so they do not apply to a file of options' texts or indices."""
+    rules, taken, bare, lettered = questions.conventions.reply_rules, {}, 0, 0
+    for row, place in mentioned.items():
+        reply, options = replies[row].strip(), _options_of(questions, row)
+        # Options that the file does not list have letters, but no text that a reply could quote.
+        letter = letter_in(reply, options or [f"(option {x})" for x in LETTERS], rules)
+        if letter:
+            taken[row] = ascii_uppercase.index(letter)
+        else:
+            taken[row] = place if ANY_MENTION in rules else NO_OPTION
+        is_letter = reply.strip("().*").upper() in LETTERS
+        if only_names_option(reply, options) and not is_letter:
+            bare += 1
+        elif letter:
+            lettered += 1
+    return mentioned if bare > lettered else taken
