@@ -6,7 +6,8 @@ splits:
   train: [train_human.json, train_augmented.json]
   val: [val_human.json, val_augmented.json]
   test: [test_human.json, test_augmented.json]
-known_by_values: {type: [human_test, augmented_test]}
+# The table on the Hub, and a log of lmms-eval's samples.
+known_by_values: {type: [human_test, augmented_test], relaxed_overall: "*"}
 prompt: "{question}\nAnswer the question with a single word."
 extract: [as_written]
 categories:

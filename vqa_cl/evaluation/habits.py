@@ -7,7 +7,13 @@ from vqa_cl import console
 from vqa_cl.data.conventions import BY_OPTION, NO_PREDICTION
 from vqa_cl.data.questions import Questions
 from vqa_cl.evaluation.metric import NOTABLE_POINTS, mean_accuracy, without_reply_rules
-from vqa_cl.evaluation.options import LETTERS, NO_OPTION, choices
+from vqa_cl.evaluation.options import (
+    LETTERS,
+    NO_OPTION,
+    choices,
+    follows_letter_rules,
+    has_letter_rules,
+)
 from vqa_cl.evaluation.replies import final_answer
 from vqa_cl.evaluation.yes_no import true_and_heard
 
@@ -68,7 +74,13 @@ def _warn_of_endless_thinking(written: Sequence[str], replies: Sequence[str], so
 
 def _warn_of_unread_options(questions: Questions, replies: Sequence[str], source: str) -> None:
     """A benchmark's own rules may miss an option that a reader would see."""
-    if not (questions.conventions.reply_rules and questions.conventions.metric in BY_OPTION):
+    if not (has_letter_rules(questions) and questions.conventions.metric in BY_OPTION):
+        return
+    if not follows_letter_rules(questions, replies):
+        console.say(
+            f"Most answers of {source} are an option's text or index, so they are read as such, "
+            f"and not by {questions.conventions.benchmark}'s rules for letters."
+        )
         return
     plain = without_reply_rules(questions)
     strict, lenient = mean_accuracy(questions, replies), mean_accuracy(plain, replies)

@@ -34,31 +34,40 @@ def choices(questions: Questions, replies: Sequence[str]) -> dict[int, Choice]:
     taken = {}
     for row, text in zip(listed, named, strict=True):
         taken[row] = listed[row].index(text) if text else NO_OPTION
-    if any(rule in LETTER_RULES for rule in conventions.reply_rules):
-        taken = _by_rules(questions, replies, taken)
+    if follows_letter_rules(questions, replies):
+        for row in listed:
+            letter = _letter(questions, row, replies[row])
+            if letter:
+                taken[row] = ascii_uppercase.index(letter)
+            elif ANY_MENTION not in conventions.reply_rules:
+                taken[row] = NO_OPTION
     return {row: Choice(right[row], taken[row]) for row in listed}
+
+
+def has_letter_rules(questions: Questions) -> bool:
+    return any(rule in LETTER_RULES for rule in questions.conventions.reply_rules)
+
+
+def follows_letter_rules(questions: Questions, replies: Sequence[str]) -> bool:
+    """Not if the predictions are mostly options' bare texts or indices, as a classifier's are."""
+    if not has_letter_rules(questions):
+        return False
+    bare, lettered = 0, 0
+    for row, reply in enumerate(replies):
+        options = _options_of(questions, row)
+        is_letter = reply.strip().strip("().*'\"").upper() in LETTERS
+        if options and only_names_option(reply, options) and not is_letter:
+            bare += 1
+        elif _letter(questions, row, reply):
+            lettered += 1
+    return lettered >= bare
 
 
 def _options_of(questions: Questions, row: int) -> list[str]:
     return questions.as_written.options_of(row) if questions.as_written else []
 
 
-def _by_rules(
-    questions: Questions, replies: Sequence[str], mentioned: dict[int, int]
-) -> dict[int, int]:
-    """The rules look for letters, so they do not apply to a file of options' texts or indices."""
-    rules, taken, bare, lettered = questions.conventions.reply_rules, {}, 0, 0
-    for row, place in mentioned.items():
-        reply, options = replies[row].strip(), _options_of(questions, row)
-        # Options that the file does not list have letters, but no text that a reply could quote.
-        letter = letter_in(reply, options or [f"(option {x})" for x in LETTERS], rules)
-        if letter:
-            taken[row] = ascii_uppercase.index(letter)
-        else:
-            taken[row] = place if ANY_MENTION in rules else NO_OPTION
-        is_letter = reply.strip("().*").upper() in LETTERS
-        if only_names_option(reply, options) and not is_letter:
-            bare += 1
-        elif letter:
-            lettered += 1
-    return mentioned if bare > lettered else taken
+def _letter(questions: Questions, row: int, reply: str) -> str:
+    """Options that the file does not list have letters, but no text that a reply could quote."""
+    options = _options_of(questions, row) or [f"(option {letter})" for letter in LETTERS]
+    return letter_in(reply, options, questions.conventions.reply_rules)

@@ -29,7 +29,7 @@ def anls(answer: str, said: str) -> float:
 
 def relaxed(answer: str, said: str) -> float:
     """ChartQA's (Masry et al., 2022), in Pix2Struct's form: 50% is 0.5, and 0 counts as text."""
-    true, guess = (_number(t[:-1], 100) if t.endswith("%") else _number(t) for t in (answer, said))
+    true, guess = (_number(t.rstrip("%"), 100 if t.endswith("%") else 1) for t in (answer, said))
     if true and guess is not None:
         return abs(guess - true) / abs(true) <= TOLERANCE
     return answer.lower() == said.lower()

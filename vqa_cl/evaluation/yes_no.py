@@ -22,8 +22,8 @@ def true_and_heard(questions: Questions, replies: Sequence[str]) -> NDArray[np.o
 def yes_figures(pairs: NDArray[np.object_]) -> dict[str, float]:
     """In percent, from `true_and_heard`. A figure with nothing to divide by is 0."""
     is_yes, says_yes = pairs == "yes"
-    hits = np.count_nonzero(is_yes & says_yes)
-    true, said = np.count_nonzero(is_yes), np.count_nonzero(says_yes)
+    hits = int((is_yes & says_yes).sum())
+    true, said = int(is_yes.sum()), int(says_yes.sum())
     return {
         "f1": _percent(2 * hits, true + said),
         "precision": _percent(hits, said),
@@ -32,5 +32,5 @@ def yes_figures(pairs: NDArray[np.object_]) -> dict[str, float]:
     }
 
 
-def _percent(part: float, whole: float) -> float:
-    return float(100 * part / whole) if whole else 0.0
+def _percent(part: int, whole: int) -> float:
+    return 100 * part / whole if whole else 0.0

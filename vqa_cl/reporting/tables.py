@@ -112,7 +112,11 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "Of VQA-CP v2 test and VQA v2 val, from two separately trained models of one seed.",
             list(_harmonic_rows(groups, keys)),
         ),
-        Table("Accuracy by kind of question", "Of the last epoch.", list(_kind_rows(groups, keys))),
+        Table(
+            "Accuracy by kind of question",
+            "Of the last epoch. POPE also has the F1, precision, recall and share of yes.",
+            list(_kind_rows(groups, keys)),
+        ),
     ]
     return [table for table in tables if table.rows]
 
