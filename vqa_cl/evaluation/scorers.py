@@ -14,7 +14,7 @@ _NUMBER = re.compile(
 def anls(answer: str, said: str) -> float:
     """Normalised Levenshtein similarity (Biten et al., 2019), as DocVQA's server computes it."""
     first, second = (" ".join(text.lower().split()) for text in (answer, said))
-    length = max(len(answer), len(said), 1)
+    length = max(len(answer.upper()), len(said.upper()), 1)
     if abs(len(first) - len(second)) > length * LEAST_SIMILARITY:
         return 0
     distances = list(range(len(second) + 1))  # From the letters of `first` so far to each prefix.
@@ -29,17 +29,22 @@ def anls(answer: str, said: str) -> float:
 
 def relaxed(answer: str, said: str) -> float:
     """ChartQA's (Masry et al., 2022), in Pix2Struct's form: 50% is 0.5, and 0 counts as text."""
-    true, guess = (_number(t[:-1], 100) if t.endswith("%") else _number(t) for t in (answer, said))
+    true, guess = (_number(t.rstrip("%"), 100 if t.endswith("%") else 1) for t in (answer, said))
     if true and guess is not None:
         return abs(guess - true) / abs(true) <= TOLERANCE
     return answer.lower() == said.lower()
 
 
-def pope(answer: str, said: str) -> float:
+def yes_or_no(said: str) -> str:
     """Li et al. (2023): a reply is "no" if its first sentence has "No", "no" or "not"."""
     words = said.partition(".")[0].replace(",", "").split(" ")
-    heard = "no" if {"No", "no", "not"} & {*words} else "yes"
-    return answer.lower() == (heard if answer.lower() in ("yes", "no") else said.lower())
+    is_no = {"No", "no", "not"} & {*words} or said.lower() == "no"
+    return "no" if is_no else "yes"
+
+
+def pope(answer: str, said: str) -> float:
+    is_yes_or_no = answer.lower() in ("yes", "no")
+    return answer.lower() == (yes_or_no(said) if is_yes_or_no else said.lower())
 
 
 def mmmu_open(answer: str, said: str) -> float:
