@@ -34,6 +34,7 @@ hydra:
         recipe=auto|paper|robust
         metric=auto|vqa|vqa_normalised|aokvqa|exact|accepted|anls|relaxed|choice|mmmu|pope
         benchmark=auto|none|NAME|FILE.yaml (see docs/benchmarks.md)
+        dataset.by=[COLUMN,COLUMN] gives the scores for each value of those columns
         select=auto|last|accuracy|balanced chooses an epoch on holdout=auto|SHARE of the training set
         preset=NAME takes the model size, teacher and schedule of another data set
         preset=objects is for COCO's instances_*.json as dataset.features

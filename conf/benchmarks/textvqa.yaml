@@ -3,4 +3,4 @@ name: TextVQA
 known_by: [[image_classes]]
 metric: vqa_normalised
 official: true
-prompt: "{question}\nAnswer the question using a single word or phrase."
+prompt: "{Question}\nAnswer the question using a single word or phrase."

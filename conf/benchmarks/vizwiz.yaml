@@ -5,7 +5,7 @@ fields: {answer: answers}
 official: true
 known_by_values: {question_id: [VizWiz_*]}
 prompt: |-
-  {question}
+  {Question}
   When the provided information is insufficient, respond with 'Unanswerable'.
   Answer the question using a single word or phrase.
 extract: [evalai_form]

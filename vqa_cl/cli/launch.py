@@ -93,6 +93,8 @@ def folder_name(choices: dict[str, str], plain: dict[str, Any]) -> str:
         f"{key}{numbers[key]}" for key in ("p", "q", "seed") if numbers.get(key, "auto") != "auto"
     ]
     deciding = {key: value for key, value in plain.items() if key not in HOUSEKEEPING}
+    if "dataset" in plain:
+        deciding["dataset"] = {key: v for key, v in plain["dataset"].items() if key != "by"}
     parts.append(digest(json.dumps(deciding, sort_keys=True))[:8])
     return re.sub(r"[^\w.]+", "-", "_".join(parts))
 

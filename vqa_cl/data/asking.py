@@ -8,11 +8,12 @@ from vqa_cl.data.conventions import distinct_options
 from vqa_cl.data.written import ASSISTANT, PICTURE, SYSTEM, USER, Message, Written, messages_of
 
 QUESTION, CONTEXT, OPTIONS = "{question}", "{context}", "{options}"
+CAPITALISED = "{Question}"  # The question with a capital first letter, and no other.
 # Asked for "a single word or phrase", a small model repeats a word of the question.
 BRIEFLY = f"{QUESTION}\nGive a very brief answer."
 BY_LETTER = f"{QUESTION}\nAnswer with the option's letter from the given choices directly."
 WITH_CONTEXT = f"Context: {CONTEXT}\n"
-_PLACE = re.compile("|".join(map(re.escape, (QUESTION, CONTEXT, OPTIONS))))
+_PLACE = re.compile("|".join(map(re.escape, (QUESTION, CAPITALISED, CONTEXT, OPTIONS))))
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Asking:
         if context and CONTEXT not in prompt:
             question = self.context_prompt.replace(CONTEXT, context) + question
         values = {QUESTION: question, CONTEXT: context, OPTIONS: listed}
+        values[CAPITALISED] = question.capitalize()
         return _PLACE.sub(lambda place: values[place[0]], prompt)
 
 

@@ -18,6 +18,7 @@ def completed(stored: dict[str, Any]) -> dict[str, Any]:
     if "model" not in settings:  # It is from a loop of the user's.
         return settings
     settings = _filled(settings, asdict(RunSettings()))
+    del settings["dataset"]["by"]  # It changes what is shown, and not the run.
     for key in unread_model_keys(settings):
         del settings["model"][key]
     if not settings["holdout"]:

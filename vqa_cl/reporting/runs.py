@@ -182,7 +182,7 @@ class Run(Scored):
         setup["precision"] = self.results["runtime"]["precision"]
         # Under a budget, the rounds are the curriculum's own, and the epochs are not read.
         apart = [f"{self.stage}.{key}" for key in ("rounds", "epochs") if self.budget]
-        apart += [*_LOCATIONS, "dataset.by"]
+        apart += _LOCATIONS
         return {key: value for key, value in setup.items() if key not in apart}
 
     @cached_property

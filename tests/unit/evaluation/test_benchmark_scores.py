@@ -50,7 +50,7 @@ HUB = {
     "DocVQA": ASKED | DOCVQA,
     "GQA": GQA,
     "POPE": ASKED | POPE,
-    "VizWiz": ASKED | VIZWIZ,
+    "VizWiz": ASKED | VIZWIZ | {"question": "which is IT?"},
 }
 PROMPTS = {
     "ScienceQA": f"Context: It barks.\nWhich is it?\n{LISTED}\n{BY_LETTER}",
@@ -324,6 +324,9 @@ def test_a_run_is_broken_down_and_stays_the_same_run(cli, tmp_path):
     assert plain.results["data"] == run.results["data"]
     first, second = find_runs([plain.out, run.out])[0]
     assert first.setup == second.setup
+    sweep = tmp_path / "sweep"
+    cli("train", "-m", *settings, out=sweep)
+    assert "finished already" in cli("train", "-m", *settings, "dataset.by=site", out=sweep).stdout
     again = cli("eval", f"checkpoint={plain.out}", "dataset.by=[site]")
     assert again.results["by"] == run.results["by"]
 

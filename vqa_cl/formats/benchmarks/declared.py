@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from vqa_cl.data.asking import CONTEXT, QUESTION
+from vqa_cl.data.asking import CAPITALISED, CONTEXT, QUESTION
 from vqa_cl.data.conventions import AUTO, METRICS
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.replies import RULES
@@ -138,7 +138,7 @@ def _read(path: Path) -> Benchmark:
     for name in found.get("fields", ()):
         require_choice(f"In {path}, field", name, vars(Columns()))
     for key, place in _PLACES.items():
-        if place not in found.get(key, place):
+        if place not in found.get(key, place).replace(CAPITALISED, QUESTION):
             raise UserError(f"In {path}, {key} must hold {place}.")
     found["metric"] = found.get("metric", AUTO).lower()
     require_choice(f"In {path}, metric", found["metric"], (AUTO, *METRICS))
