@@ -1,6 +1,8 @@
 """Times the reading of a generated file with the layout and size of LLaVA's mix of 665,000 chats.
 
 python scripts/many_chats.py FOLDER
+
+The file is written to FOLDER/train.json, unless it is there.
 """
 
 import json

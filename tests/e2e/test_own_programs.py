@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from records import truth_in
 
 from vqa_cl.data.programs import from_text
+from vqa_cl.data.vocabulary import ProgramVocabulary, Vocabulary
 from vqa_cl.formats.benchmarks.clevr import find_question_files
 from vqa_cl.formats.values import program_of
 from vqa_cl.prepare import dataset as prepare
@@ -307,9 +308,9 @@ def test_all_notations_agree(tree):
 def test_a_table_has_programs_only_for_who_asks_whatever_is_cached(shapes, tmp_path):
     shapes([("(not red)", 0)])
     settings, cache = DatasetSettings(root=tmp_path / "shapes"), StageCache(tmp_path / "cache")
-    asked = [True, False, True]
-    found = [prepare_questions(settings, cache, programs=wanted) for wanted in asked]
-    assert [data.train.questions.has_programs for data in found] == asked
+    readers = [ProgramVocabulary, Vocabulary, ProgramVocabulary]
+    found = [prepare_questions(settings, cache, reader=reader) for reader in readers]
+    assert [data.train.questions.has_programs for data in found] == [True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,7 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
         reader=traits.vocabulary,
         holdout=settings.holdout_share,
         holdout_by=settings.holdout_by,
+        augmented=settings.augment.method != "none",
     )
     if traits.pictures:
         data.require_sound_pictures()

@@ -200,6 +200,7 @@ def prepare_questions(
     reader: type[Vocabulary] = Vocabulary,
     holdout: float | str = 0,
     holdout_by: str = AUTO,
+    augmented: bool = False,
 ) -> Prepared:
     """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
 
@@ -207,6 +208,8 @@ def prepare_questions(
     """
     settings = with_default_folders(asked, cache)
     shifted = settings.shift == "priors"
+    # Training takes a chat whole. Only these work on its single questions.
+    by_turn = augmented or holdout or shifted or settings.label_noise or settings.max_questions
     tables = read_tables(
         settings,
         cache,
@@ -214,6 +217,7 @@ def prepare_questions(
         with_train=with_train or shifted,
         programs=reader.reads_programs,
         whole=reader.reads_whole_rows,
+        first_turns=reader.reads_whole_rows and not by_turn,
         generated=asked.generated,
     )
     questions = {name: table.questions for name, table in tables.items()}
@@ -276,7 +280,7 @@ def prepare_questions(
         warn_of_few_answers(table, f"split {name}")
         unanswered = "" if table.annotated else ", without answers: predicted but not scored"
         images = sum(not name.startswith(NO_PICTURE) for name in table.image.names)
-        console.say(f"{name}: {len(table):,} questions on {images:,} images{unanswered}")
+        console.say(f"{name}: {_size(table, name == TRAIN)} on {images:,} images{unanswered}")
     cached = all(table.cached for table in tables.values())
     return Prepared(
         prepared,
@@ -292,6 +296,12 @@ def prepare_questions(
         before_noise=clean if settings.label_noise else None,
         train_files=[*files.paths] if (files := TRAIN in tables and tables[TRAIN].files) else [],
     )
+
+
+def _size(table: Questions, is_trained_on: bool) -> str:
+    if is_trained_on and table.as_written and any(table.as_written.chat.names):
+        return f"{len(table.training_rows):,} chats"
+    return f"{len(table):,} questions"
 
 
 def _set_metrics(

@@ -31,6 +31,7 @@ from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.table import squashed
 from vqa_cl.plugins import build_plugin
 from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.runtime.process import SELDOM, collecting_after
 from vqa_cl.storage.cache import Entry, StageCache, key_of
 from vqa_cl.storage.migrations import are_as_at_first, first_to_read_alike, former_keys
 
@@ -51,6 +52,14 @@ class Notes:
     read_alike: int | None  # See `former_keys`.
 
 
+class Wanted(NamedTuple):
+    """What to take of a table. See `read_questions`."""
+
+    programs: bool
+    whole: bool
+    first_turns: bool
+
+
 class QuestionTable(NamedTuple):
     questions: Questions
     key: str  # A hash of what it was read from.
@@ -68,11 +77,13 @@ def read_tables(
     with_train: bool,
     programs: bool = False,
     whole: bool = False,
+    first_turns: bool = False,
     generated: bool = False,
 ) -> dict[str, QuestionTable]:
     """The training split is returned as `train`, whatever its files are called.
 
-    `whole` keeps each row as it was written, for a model that can take that.
+    `whole` keeps each row as it was written, for a model that can take that. With `first_turns`,
+    the training split has one row for each chat, and not one for each of its questions.
     """
     asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
     naming = settings.naming
@@ -90,10 +101,10 @@ def read_tables(
         files = layout.split_files(root, list(sources.values()))
         if generated:
             files = {name: replace(found, naming=None) for name, found in files.items()}
-        tables = {
-            name: _from_files(source, files[source], cache, programs, whole)
-            for name, source in sources.items()
-        }
+        tables = {}
+        for name, source in sources.items():
+            wanted = Wanted(programs, whole, first_turns and with_train and name == TRAIN)
+            tables[name] = _from_files(source, files[source], cache, wanted)
         if not any(found.naming for found in files.values()):
             console.say(f"Fields: {layout.fields}")
     _check_columns(naming.columns, tables, with_train, whole)
@@ -183,9 +194,7 @@ def _sources(
     return {TRAIN: trained_on} | {name: name for name in scored}
 
 
-def _from_files(
-    name: str, files: SplitFiles, cache: StageCache, programs: bool, whole: bool
-) -> QuestionTable:
+def _from_files(name: str, files: SplitFiles, cache: StageCache, wanted: Wanted) -> QuestionTable:
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths)}")
         files.read().save(folder)
@@ -197,8 +206,8 @@ def _from_files(
         "files": cache.fingerprint(files.paths),
     }
     if files.naming:
-        inputs |= {"programs": True} if programs else {}
-        entry, key, notes = cached_reading(files, inputs, programs, whole, cache)
+        inputs |= {"programs": True} if wanted.programs else {}
+        entry, key, notes = cached_reading(files, inputs, wanted, cache)
         return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
     entry = cache.entry("questions", inputs | {"reading": READING_VERSION}, build)
     return QuestionTable(Questions.load(entry.path), key_of(inputs), entry.cached, name)
@@ -221,20 +230,20 @@ def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> Q
 
 
 def cached_reading(
-    files: SplitFiles, inputs: Mapping[str, object], programs: bool, whole: bool, cache: StageCache
+    files: SplitFiles, inputs: Mapping[str, object], wanted: Wanted, cache: StageCache
 ) -> tuple[Entry, str, Notes]:
     """The entry, the split's key, and how it was read."""
 
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths[:2])}")
-        reading = files.reading(programs, whole)
+        reading = files.reading(*wanted)
         notes = Notes(
             taken=[fields.taken for fields in reading.files],
             listed=reading.files[-1].listed,
             has_pictures=any(held_pictures(reading.files[0])),
             benchmark=reading.conventions.benchmark,
             warnings=reading.warnings,
-            read_alike=None if whole else first_to_read_alike(reading),
+            read_alike=None if wanted.whole else first_to_read_alike(reading),
         )
         records, rules, scores = reading.records, reading.conventions, reading.scores
         del reading  # Its tables take as much memory as the columns will.
@@ -242,7 +251,9 @@ def cached_reading(
         (folder / NOTES_FILE).write_text(json.dumps(asdict(notes)), encoding="utf-8")
 
     require_all_shards(files.paths)
-    entry = cache.entry("questions", {**inputs, **_how_read(files), "whole": whole}, build)
+    how = _how_read(files) | {"whole": wanted.whole, "first_turns": wanted.first_turns}
+    with collecting_after(SELDOM):  # Reading makes millions of objects, and no cycles.
+        entry = cache.entry("questions", {**inputs, **how}, build)
     notes = Notes(**json.loads((entry.path / NOTES_FILE).read_bytes()))
     for path, taken in zip((files.paths[0], files.paths[-1]), notes.taken, strict=False):
         console.say(describe(path, notes.benchmark, taken))

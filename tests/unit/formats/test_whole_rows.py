@@ -75,6 +75,14 @@ def test_a_chat_is_one_sample_and_each_question_sees_the_true_turns_before_it(re
     assert data.splits["val"].questions.ids == [7, "7-2"]
 
 
+@pytest.mark.parametrize("share", [1, 0.5])
+def test_the_same_chats_are_taught_whether_or_not_their_turns_get_rows(read, share):
+    chats = [llava("A?", f"a{n % 3}", "B?", f"b{n}", id=n, image=f"{n}.png") for n in range(12)]
+    by_chat, by_turn = (read(chats, share=share, max_questions=most).train for most in (None, 99))
+    assert (len(by_chat.questions), len(by_turn.questions)) == (12 * share, 24 * share)
+    assert lessons(by_chat) == lessons(by_turn)
+
+
 @pytest.mark.parametrize(
     "reply",
     ['["cup", "dog"]', '{"colour": "red"}', "[]", "2.0", "a|b", "One.\n\n  Two.", "x" * 9000],

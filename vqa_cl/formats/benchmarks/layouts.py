@@ -31,11 +31,13 @@ class SplitFiles:
     def read(self) -> Questions:
         return self.reader(*self.paths)
 
-    def reading(self, programs: bool, whole: bool = False) -> Reading:
+    def reading(self, programs: bool, whole: bool = False, first_turns: bool = False) -> Reading:
         """A table's `program` column is read only on request: it may mean something else."""
         paths = without_annotations(self.paths)
         annotations = self.paths[-1] if len(paths) < len(self.paths) else None
-        return read_questions(paths, self.naming, programs, self.part, annotations, whole)
+        return read_questions(
+            paths, self.naming, programs, self.part, annotations, whole, first_turns
+        )
 
 
 @dataclass(frozen=True)

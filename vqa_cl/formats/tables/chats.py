@@ -18,7 +18,7 @@ ROLES = {
     "developer": SYSTEM,
     "tool": "tool",
 }
-SHORT_TEXT = 200
+SHORT_TEXT = 24  # Such texts repeat, as "Yes" does, and are held once.
 # A line break beside a picture's mark only parts the two, and a chat template does that itself.
 _MARK = re.compile(r"(?:<\|?image\|?>|<img>(.*?)</img>)\n?|\n<\|?image\|?>\Z")
 _PICTURE_KEYS = ("image", "image_url", "url", "path")

@@ -63,12 +63,14 @@ def read_questions(
     part: str = "",
     annotations: Path | None = None,
     whole: bool = False,
+    first_turns: bool = False,
 ) -> Reading:
     """`annotations` are joined by id, and `part` keeps one split. Programs are read on request.
 
     Rows are read `whole` for a model that takes chats, and else as questions about one picture.
+    With `first_turns`, one row stands for each chat.
     """
-    fields = Fields(paths, "questions", naming)
+    fields = Fields(paths, "questions", naming, first_turns and not annotations)
     settle_benchmark(fields)
     fields.require("question")
     fields = parts_of(fields)[part] if part else fields

@@ -91,10 +91,11 @@ def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list
         number = fields.rows[row]
         if spread.records[number] != place:
             place, where = spread.records[number], fields.table.place(row)
-            messages = _whole_chat(spread.chats[place], beside, where)
+            given = spread.take_chat(place)
+            messages = _whole_chat(given, beside, where)
             pictures = [name for message in messages for name in message.pictures]
             messages = [*map(_by_keys, messages)]
-            if not pictures and any(message.pictures for message in spread.chats[place]):
+            if not pictures and any(message.pictures for message in given):
                 unfilled.append(where)
             # A chat is asked as it stands, so its context can only go into its system message.
             parts = _optional(system, "system message", where), _optional(context, "context", where)

@@ -27,11 +27,18 @@ class Spread(NamedTuple):
     numbers: Sequence[int]  # For each row, its number among all questions of the file.
     chats: Sequence[list[Message]] = ()  # For each record, if the records are chats.
     turns: Sequence[int] = ()  # For each row, which message of its chat it is.
+    lengths: Sequence[int] = ()  # For each record, how many messages it has.
     chat_columns: Sequence[str] = ()
 
     def ends_chat(self, row: int) -> bool:
         """Whether no message follows the row's question."""
-        return self.turns[row] == len(self.chats[self.records[row]]) - 1
+        return self.turns[row] == self.lengths[self.records[row]] - 1
+
+    def take_chat(self, record: int) -> list[Message]:
+        """A large file has no room for its chats in two forms, so only their pictures stay here."""
+        messages = [*self.chats[record]]
+        self.chats[record][:] = [message for message in messages if any(message.pictures)]
+        return messages
 
 
 def one_question_a_row(table: Table, names_for: Names, first_turns: bool = False) -> Spread:
@@ -91,7 +98,11 @@ def _from_chats(
     chats, records, numbers, turns, count = [], [], [], [], 0
     questions, replies, pictures = list[str](), list[str | None](), list[Any]()
     for record, cells in enumerate(zip(*map(table.cells, columns), strict=True)):
-        given = [turn for cell in cells if isinstance(cell, list) for turn in cell]
+        given = []
+        for cell in cells:
+            if isinstance(cell, list):
+                given += cell
+                cell.clear()  # From here on, `chats` alone holds the messages.
         messages = read_chat(given, table.place(record))
         chats.append(messages)
         every = kept = _exchanges(messages, count)
@@ -116,7 +127,8 @@ def _from_chats(
         outer = table.spelled("image")
         beside = Picked(table, records).column(outer) if outer else repeat(None)
         own["image"] = [inside or cell for inside, cell in zip(pictures, beside, strict=False)]
-    return Spread(_with_ids(table, records, own), records, numbers, chats, turns, columns)
+    lengths = [*map(len, chats)]
+    return Spread(_with_ids(table, records, own), records, numbers, chats, turns, lengths, columns)
 
 
 def _exchanges(messages: Sequence[Message], first_number: int) -> list[Exchange]:
