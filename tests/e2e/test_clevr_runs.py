@@ -89,7 +89,7 @@ def test_the_subsets_default_to_the_papers_settings(cli, percent):
     config = yaml.safe_load(cli(*command).stdout)
     assert list(config["train"].values())[:5] == [100, 64, 1e-4, None, "adam"]
     assert (config["dataset"]["share"], config["regularizer"]["l2"]) == (percent / 100, 5e-4)
-    assert list(config["dataset"]["extractor"].values()) == ["resnet101.tv_in1k", 3, 224]
+    assert list(config["dataset"]["extractor"].values()) == ["resnet101.tv_in1k", 3, 224, None]
     model = [config["model"][key] for key in ("network", "module_dim", "classifier_dropout")]
     assert (model, config["augment"]["method"]) == (["execution_engine", 128, 0], "none")
 

@@ -103,6 +103,7 @@ class OfficialAugmentation:
             kind=kind,
             pixels=train.pixels,
             type_names=types.names,
+            asking=vocabulary.asking(train.questions),
         )
         console.say(f"{path.name}: {len(image):,} pairs ({describe_kinds(self.summary['kinds'])})")
 

@@ -13,6 +13,7 @@ CAPITALISED = "{Question}"  # The question with a capital first letter, and no o
 BRIEFLY = f"{QUESTION}\nGive a very brief answer."
 BY_LETTER = f"{QUESTION}\nAnswer with the option's letter from the given choices directly."
 WITH_CONTEXT = f"Context: {CONTEXT}\n"
+_MARK = re.compile("<image>\n?")
 _PLACE = re.compile("|".join(map(re.escape, (QUESTION, CAPITALISED, CONTEXT, OPTIONS))))
 
 
@@ -50,7 +51,7 @@ class Asking:
         prompt = self.choice_prompt if self._takes_letter(options) else self.prompt
         question, context = written.question[row], written.context[row]
         text = self._filled(prompt, question, context, options)
-        messages = [Message(USER, PICTURE * len(pictures) + text, pictures)]
+        messages = [Message(USER, _with_places(text, len(pictures)), pictures)]
         system = written.system[row]
         return [Message(SYSTEM, system), *messages] if system else messages
 
@@ -58,12 +59,16 @@ class Asking:
         return self.by_letter and 0 < len(options) <= len(ascii_uppercase)
 
     def _chat(self, written: Written, row: int) -> list[Message]:
+        """The record's options are those of its last question."""
         messages = messages_of(written.chat[row])
-        for at, message in enumerate(messages):
-            if message.role == USER:
-                words = message.text.lstrip(PICTURE)  # Pictures in front stay there.
-                front = message.text.removesuffix(words) if words else message.text
-                messages[at] = message._replace(text=front + self._filled(self.chat_prompt, words))
+        asked = [at for at, message in enumerate(messages) if message.role == USER]
+        for at in asked:
+            text = messages[at].text
+            words = text.lstrip(PICTURE)  # Pictures in front stay there.
+            front = text.removesuffix(words) if words else text
+            options = written.options_of(row) if at == asked[-1] else []
+            words = self._filled(self.chat_prompt, words, options=options)
+            messages[at] = messages[at]._replace(text=front + words)
         return messages
 
     def _filled(
@@ -71,13 +76,28 @@ class Asking:
     ) -> str:
         """If the prompt has no place for them, context goes before the question, options after."""
         listed = lettered(options or [])
-        if listed and OPTIONS not in prompt:
+        if listed and OPTIONS not in prompt and not _lists(question, options or []):
             question = f"{question}\n{listed}"
         if context and CONTEXT not in prompt:
             question = self.context_prompt.replace(CONTEXT, context) + question
         values = {QUESTION: question, CONTEXT: context, OPTIONS: listed}
         values[CAPITALISED] = question.capitalize()
         return _PLACE.sub(lambda place: values[place[0]], prompt)
+
+
+def _with_places(text: str, pictures: int) -> str:
+    """The pictures go where the text marks them, if it marks each, and else before it."""
+    placed, marks = _MARK.subn(PICTURE, text)
+    if marks == pictures:
+        return placed
+    return PICTURE * pictures + placed.replace(PICTURE, "") if pictures else text
+
+
+def _lists(question: str, options: list[str]) -> bool:
+    """Whether the question has each option behind its letter already."""
+    pairs = zip(ascii_uppercase, options, strict=False)
+    patterns = (rf"\b{letter}[.):]\s*{re.escape(text)}" for letter, text in pairs if text)
+    return all(re.search(pattern, question, re.IGNORECASE) for pattern in patterns)
 
 
 def lettered(options: list[str]) -> str:

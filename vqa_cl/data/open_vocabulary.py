@@ -1,5 +1,6 @@
 """What a model that writes its answers keeps of its training data."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from vqa_cl.data.vocabulary import Vocabulary, usual_spellings
 
 MOST_ANSWERS, LONGEST_ANSWER = 10_000, 100  # The second is in characters.
 BRIEF_WORDS, BRIEF_SHARE = 5, 0.8  # Replies are brief if that share has at most so many words.
+_ABBREVIATED = re.compile(r"\.[^\W\d]?\.$")  # As "U.S." and "..." end.
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ class OpenVocabulary(Vocabulary):
         for reply in map(without_thinking, said):
             is_phrase = len(reply.split()) <= BRIEF_WORDS
             if is_phrase and reply not in taught:
-                reply = reply if keeps_stops else reply.removesuffix(".").rstrip()
+                is_abbreviated = _ABBREVIATED.search(reply)
+                reply = reply if keeps_stops or is_abbreviated else reply.removesuffix(".").rstrip()
                 reply = reply.lower() if lowers else reply
             found.append(reply)
         return found

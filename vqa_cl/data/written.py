@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from vqa_cl.data.columns import Column
 
 SYSTEM, USER, ASSISTANT = "system", "user", "assistant"
+UNTAUGHT = "untaught"  # The role of a reply that is only shown: it is empty, or marked so.
 # Unicode keeps these two from being characters, so no text has them by chance. In a message, the
 # first stands where a picture goes, and the second between two parts of text.
 PICTURE, BREAK = "\ufdd0", "\ufdd1"
-UNREAD = "\ufdd2"  # Another such, for video, sound or a tool's call, which no model here is shown.
+UNREAD = "\ufdd2"  # Another such, for what no model here is shown, such as video or a tool's call.
 NO_PICTURE = "(no picture) "  # With a hash behind it, it names the image of a row of text alone.
 
 

@@ -371,6 +371,11 @@ def _with_pictures_unpacked(settings: DatasetSettings, cache: StageCache) -> Dat
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
+    if any(name.startswith(NO_PICTURE) for _, names in data.stored.values() for name in names):
+        raise UserError(
+            "Some rows have no picture, and augmentation needs the features of one for each. Set "
+            "augment=none, or remove those rows."
+        )
     if data.unpack and not (data.found.features or data.found.images):
         data = replace(data, found=replace(data.found, images=data.unpack()))
     made = feature_stores(data.found, dict(data.stored.values()), cache, device, data.wider)

@@ -35,7 +35,15 @@ def with_noise(questions: Questions, share: float, seed: int) -> Questions:
     source[rows] = order[place[rows]]
     written = questions.as_written
     if written:
-        written = written.with_replies({row: written.reply[source[row]] for row in rows.tolist()})
+        replies = {}
+        for row in rows.tolist():  # A model that is shown options is taught a wrong one of those.
+            wrong = [
+                text for text in written.options_of(row) if text not in ("", written.reply[row])
+            ]
+            replies[row] = (
+                wrong[int(draw[row] * len(wrong))] if wrong else written.reply[source[row]]
+            )
+        written = written.with_replies(replies)
     return replace(
         questions,
         answers=questions.answers.select(source),

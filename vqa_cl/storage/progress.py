@@ -132,8 +132,8 @@ class Progress:
         elif state["key"] not in self.keys or state.get("code") != self.code:
             raise UserError(
                 f"The run would not get what it had when {self.path} was saved: its input files or "
-                "classes have changed, or an upgrade of vqa-cl makes other samples of them. Put "
-                f"them back as they were, or {remedy}"
+                "classes have changed since, or an upgrade of vqa-cl makes other samples of them. "
+                f"Put them back as they were, or {remedy}"
             )
         try:
             self.checkpoint.network.load_state_dict(document["weights"])

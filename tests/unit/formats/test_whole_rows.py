@@ -92,7 +92,10 @@ def test_a_reply_is_taught_exactly_as_written(read, reply):
     assert lesson[-1] == f"assistant: {reply}"
 
 
-@pytest.mark.parametrize("reply", ['{"colour": "red"}', '[{"box": [1, 2]}]', "STOP", "The Who"])
+@pytest.mark.parametrize(
+    "reply",
+    ['{"why": "fur", "answer": "cat"}', '{"cats": 1}', '[{"box": [1, 2]}]', "STOP", "The Who"],
+)
 def test_so_is_the_answer_of_a_plain_row(read, reply):
     (lesson,) = lessons(read([{"image": "a.png", "question": "What?", "answer": reply}]).train)
     assert lesson == [f"user: [a]What?{BRIEFLY}", f"assistant: {reply}"]
@@ -249,3 +252,123 @@ def test_other_columns_follow_their_rows(read):
     assert kept.as_written.other("n") == [str(-key) for key in kept.ids]
     assert kept.as_written.place.tolist() == [-key for key in kept.ids]
     assert kept.as_written.other("meta.tags") == [["x"]] * 5
+
+
+def chat(*contents, **more):
+    roles = ["user", "assistant"]
+    turns = [
+        one if isinstance(one, dict) and "role" in one else {"role": roles[at % 2], "content": one}
+        for at, one in enumerate(contents)
+    ]
+    return {"messages": turns, **more}
+
+
+TWO_TURNS = chat("Who?", "Bob", "Age?", "4")["messages"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": json.dumps(TWO_TURNS)},
+        {"messages": repr(TWO_TURNS)},
+        {"messages": {key: [turn[key] for turn in TWO_TURNS] for key in ("role", "content")}},
+        {"texts": [{"user": "Who?", "assistant": "Bob"}, {"user": "Age?", "assistant": "4"}]},
+        {"query": "Age?", "answer": "4", "history": [["Who?", "Bob"]]},
+        {"messages": TWO_TURNS, "question": "Age?", "answer": "4"},
+        {"messages": TWO_TURNS, "answer": "4"},
+        {"messages": [*TWO_TURNS, *chat("More?", "")["messages"]]},
+        {"prompt": TWO_TURNS[:3], "completion": "4"},
+        {"prompt": json.dumps(TWO_TURNS[:3]), "completion": json.dumps(TWO_TURNS[3:])},
+        chat([{"type": "text", "value": "Who?"}], ["Bob"], "Age?", 4),
+    ],
+)
+def test_every_layout_of_a_chat_gives_the_same_lesson_and_truth(read, row):
+    data = read([row | {"image": "a.png"}])
+    whole = ["user: [a]Who?", "assistant: Bob", "user: Age?", "assistant: 4"]
+    assert lessons(data.train) == [whole]
+    asked, truth = questions(data.splits["val"]), data.splits["val"].questions.as_written.reply[:]
+    assert asked[-1] == whole[:3]
+    assert [*truth] == ["Bob", "4"][-len(asked) :]
+
+
+def test_joined_sets_keep_all_their_chats_and_an_empty_record_is_named(read, capsys):
+    data = read([llava("A?", "a"), chat("B?", "b"), {"messages": []}])
+    assert lessons(data.train) == [["user: A?", "assistant: a"], ["user: B?", "assistant: b"]]
+    assert "1 records have no question" in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize(
+    ("row", "asked"),
+    [
+        (chat({"role": "user", "content": "Q?", "images": ["a.png"]}, "x"), "[a]Q?"),
+        (chat("Q?", "x", image="a.png", image_2="b.png"), "[a][b]Q?"),
+        (chat([{"type": "image", "index": n} for n in (1, 0)], "x", images=["a", "b"]), "[b][a]"),
+        (chat("Fix <img>it</img>", "x"), "Fix <img>it</img>"),
+        (chat("Q?", "B", image="a.png", options=["red", "blue"]), "[a]Q?\nA. red\nB. blue"),
+        (chat("(A) red (B) blue", "B", options=["red", "blue"]), "(A) red (B) blue"),
+        ({"prompt": "<image> or <image>?", "answer": "x", "images": ["a", "b"]}, "[a] or [b]?"),
+        (
+            {"prompt": "Q?", "answer": "x", "image": "a", "context": ["One", "Two"]},
+            "[a]Context: One\nTwo\nQ?",
+        ),
+    ],
+)
+def test_pictures_options_and_context_reach_the_question(read, row, asked):
+    assert lessons(read([row]).train)[0][0] == f"user: {asked}"
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"text": ["red", "blue"], "label": ["A", "B"]},
+        [{"label": "A", "text": "red"}, {"label": "B", "text": "blue"}],
+    ],
+)
+def test_options_with_their_labels_show_their_texts(read, choices):
+    row = {"image": "a.png", "question": "Q?", "choices": choices, "answer": "B"}
+    assert lessons(read([row]).train) == [
+        [f"user: [a]Q?\nA. red\nB. blue{BY_LETTER}", "assistant: B"]
+    ]
+
+
+def test_a_hint_joins_the_chats_own_system_message(read):
+    row = {"messages": [{"role": "system", "content": "Be kind."}, *TWO_TURNS], "hint": "A boy."}
+    assert lessons(read([row]).train)[0][:2] == ["system: Be kind.\nA boy.", "user: Who?"]
+
+
+@pytest.mark.parametrize("mark", [{"weight": 0}, {"loss": False}])
+def test_a_reply_that_is_marked_so_is_shown_and_neither_taught_nor_scored(read, mark):
+    data = read([chat("Q?", {"role": "assistant", "content": "Wrong"} | mark, "Again?", "Right")])
+    whole = ["user: Q?", "untaught: Wrong", "user: Again?", "assistant: Right"]
+    assert lessons(data.train) == [whole]
+    assert questions(data.splits["val"]) == [whole[:3]]
+
+
+@pytest.mark.parametrize("reply", [{"colour": "red"}, ["cup", "dog"], [1, 2, 3, 4]])
+def test_a_reply_that_is_json_itself_is_taught_as_its_text(read, reply):
+    assert lessons(read([chat("Q?", reply)]).train)[0][1] == f"assistant: {json.dumps(reply)}"
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (chat("Q?", "a", photo="a.png"), "no field for the image"),
+        ({"image": "a", "prompt": "Q?", "completion": "x", "label": False}, "label and completion"),
+    ],
+)
+def test_a_row_that_could_be_misread_is_refused(read, row, cause):
+    with pytest.raises(UserError, match=cause):
+        read([row])
+
+
+def test_a_wrong_label_is_another_of_the_rows_own_options(read):
+    asked = {"image": "a.png", "question": "What is it?", "answer": "A"}
+    rows = [asked | {"options": [f"x{n}", f"y{n}"]} for n in range(8)]
+    taught = [lesson[-1] for lesson in lessons(read(rows, label_noise=0.5).train)]
+    assert sorted(taught) == ["assistant: A"] * 4 + ["assistant: B"] * 4
+
+
+def test_an_abbreviation_keeps_its_full_stop(read):
+    asked = read([chat("Where?", "Paris")]).train.questions
+    spelled = OpenVocabulary([], []).spelled(["Rome.", "The U.S.", "2.5."], asked)
+    assert spelled == ["Rome", "The U.S.", "2.5"]

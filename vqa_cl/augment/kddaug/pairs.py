@@ -128,6 +128,7 @@ class Pairs:
             written=written,
             pixels=train.pixels,
             type_names=asked.question_type.names,
+            asking=vocabulary.asking(asked),
         )
 
     def save(self, folder: Path) -> None:

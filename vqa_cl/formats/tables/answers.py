@@ -23,22 +23,27 @@ _REPLIES = ("assistant", "completion", "suffix")  # Columns that never hold seve
 _JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
 
 
-def cells_of(fields: Fields) -> list[Any]:
-    """Each row's answers, or None. Under a name in the plural, more texts count as lists."""
+def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
+    """Each row's answers, or None. Under a name in the plural, more texts count as lists.
+
+    For a model that takes `whole` rows, fewer do, since its reply may be JSON.
+    """
     names = {squashed(name).rpartition(".")[2]: name for name in fields.candidates("answer")}
     if names.keys() == {"answer", "answers"} and _are_votes(fields, names["answers"]):
         fields.named["answer"] = names["answers"]  # The other is then their majority.
     name = fields.find("answer") or ""
-    if squashed(name) in _REPLIES or name in fields.spread.chat_columns:
+    if squashed(name) in _REPLIES or name in fields.spread.chats.columns:
         return [_reply(cell) for cell in fields.cells("answer")]
     plural = squashed(name).endswith("answers")
     separator = fields.benchmark.separator or (name and _separator(fields, name, plural))
+    may_be_json = whole and not plural and squashed(name) != "label"  # That is LXMERT's.
     found = []
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             cell = f"[{cell.strip()[1:-1]}]"
         listed_cell = unpacked(cell, where, fields.table.typed and not plural)
-        if not (isinstance(cell, str) and _is_a_structure(listed_cell)):
+        is_one = _is_a_structure(listed_cell) or (may_be_json and _is_json_reply(listed_cell))
+        if not (isinstance(cell, str) and is_one):
             cell = listed_cell
         if separator and isinstance(cell, str) and separator in cell:
             cell = [part.strip() for part in cell.split(separator)]
@@ -62,6 +67,23 @@ def _is_a_structure(value: Any) -> bool:
     if not isinstance(value, dict) or _has_answer(value) or {"ids", "weights"} <= value.keys():
         return False
     return not all(score is None or _is_score(score) for score in value.values())
+
+
+def _is_json_reply(value: Any) -> bool:
+    """An object, or numbers such as a box's, unless they are as many as VQA's votes."""
+    if isinstance(value, list) and 1 < len(value) != VQA_PEOPLE:
+        return all(isinstance(one, int | float) for one in value)
+    return isinstance(value, dict) and bool(value)
+
+
+def has_printed_lists(fields: Fields) -> bool:
+    """Whether texts under a name in the singular spell lists, and so give several answers."""
+    name = fields.taken.get("answer", "")
+    if not name or squashed(name).endswith(("answers", *_REPLIES)) or fields.benchmark.name:
+        return False
+    cells = (unpacked(c, name, typed=True) for c in fields.head(name) if isinstance(c, str))
+    lists = (cell for cell in cells if isinstance(cell, list) and not _is_a_structure(cell))
+    return any(1 < len(cell) == len({*map(str, cell)}) for cell in lists)
 
 
 def _has_answer(value: Any) -> bool:
@@ -98,7 +120,10 @@ def options_of(fields: Fields) -> list[list[str]]:
             cell = unpacked(cell, where, typed=False)
         elif isinstance(cell, str):
             cell = cell.strip("[] ").split(next((mark for mark in "|\n;" if mark in cell), ","))
-        cell = [cell[key] for key in sorted(cell, key=str)] if isinstance(cell, dict) else cell
+        if isinstance(cell, dict):  # ARC has a list of texts beside one of labels.
+            cell = cell.get("text") or [cell[key] for key in sorted(cell, key=str)]
+        if isinstance(cell, list):
+            cell = [one.get("text", one) if isinstance(one, dict) else one for one in cell]
         texts = (
             (str(one).strip() if is_filled(one) else "" for one in cell)
             if isinstance(cell, list)

@@ -1,28 +1,49 @@
-"""Chats, as LLaVA, ShareGPT, OpenAI and TRL write them."""
+"""Chats, as LLaVA, ShareGPT, OpenAI, TRL, Swift and The Cauldron write them."""
 
+import ast
+import json
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from vqa_cl.data.written import ASSISTANT, BREAK, PICTURE, SYSTEM, UNREAD, USER, Message
+from vqa_cl.data.written import (
+    ASSISTANT,
+    BREAK,
+    PICTURE,
+    SYSTEM,
+    UNREAD,
+    UNTAUGHT,
+    USER,
+    Message,
+)
 from vqa_cl.errors import UserError, require_choice
 
+TOOL = "tool"
 ROLES = {
-    "human": USER,
-    "user": USER,
-    "gpt": ASSISTANT,
-    "assistant": ASSISTANT,
-    "model": ASSISTANT,
-    "system": SYSTEM,
-    "developer": SYSTEM,
-    "tool": "tool",
+    **dict.fromkeys(("human", "user"), USER),
+    **dict.fromkeys(("gpt", "assistant", "model"), ASSISTANT),
+    **dict.fromkeys(("system", "developer"), SYSTEM),
+    **dict.fromkeys(("tool", "tool_call", "tool_response", "function_call", "observation"), TOOL),
 }
 SHORT_TEXT = 24  # Such texts repeat, as "Yes" does, and are held once.
 # A line break beside a picture's mark only parts the two, and a chat template does that itself.
-_MARK = re.compile(r"(?:<\|?image\|?>|<img>(.*?)</img>)\n?|\n<\|?image\|?>\Z")
-_PICTURE_KEYS = ("image", "image_url", "url", "path")
+_MARK = re.compile(r"(?:<\|?image\|?>|<img>([^<>]+\.\w+)</img>)\n?|\n<\|?image\|?>\Z")
+_PRINTED = re.compile(r"""\s*\[?\s*\{\s*["'](role|content|from|value|user)["']""")
+_PICTURE_KEYS, _TEXT_KEYS = ("image", "image_url", "url", "path"), ("text", "value", "content")
 _PLAIN_KEYS = {"from": "value", "role": "content"}
+
+
+@dataclass(frozen=True)
+class Nth:
+    """A place for that one of the record's pictures. Like None, it is no picture yet."""
+
+    index: int
+
+    def __bool__(self) -> bool:
+        return False
 
 
 def as_message(entry: dict[str, Any]) -> Message | None:
@@ -36,15 +57,29 @@ def as_message(entry: dict[str, Any]) -> Message | None:
     return None
 
 
-def is_chat(cell: object) -> bool:
-    if not (isinstance(cell, list) and cell):
-        return False
-    first = cell[0]
+def turns_in(cell: Any) -> list[Any]:
+    """The messages that a cell holds, in whatever form. Empty if it is no chat."""
+    if isinstance(cell, str) and _PRINTED.match(cell):
+        cell = _parsed(cell)
+    if isinstance(cell, dict) and cell and all(isinstance(v, list) for v in cell.values()):
+        # Hugging Face turns a list of objects into an object of lists.
+        cell = [dict(zip(cell, row, strict=True)) for row in zip(*cell.values(), strict=False)]
+    first = cell[0] if isinstance(cell, list) and cell else None
     if not isinstance(first, dict):
-        return isinstance(first, Message)
-    return not (
-        first.keys().isdisjoint(_PLAIN_KEYS) or first.keys().isdisjoint(_PLAIN_KEYS.values())
-    )
+        return cell if isinstance(first, Message) else []
+    if first.keys() & _PLAIN_KEYS.keys() and first.keys() & _PLAIN_KEYS.values():
+        return cell
+    if all(isinstance(pair, dict) and {USER, ASSISTANT} <= pair.keys() for pair in cell):
+        return [{"role": r, "content": pair[r]} for pair in cell for r in (USER, ASSISTANT)]
+    return []
+
+
+def _parsed(text: str) -> Any:
+    """As JSON, or as pandas prints a list into a CSV file."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return parse(text.strip())
+    return text
 
 
 def read_chat(turns: Sequence[Any], where: str) -> list[Message]:
@@ -57,33 +92,45 @@ def read_chat(turns: Sequence[Any], where: str) -> list[Message]:
         if not isinstance(turn, Message | dict):
             raise UserError(f"{where} has {turn!r:.60} among its messages, with no role.")
         message = turn if isinstance(turn, Message) else _from_object(turn, where)
-        if message.role != ASSISTANT and "<" in message.text:
+        if message.role == TOOL or (message.role == ASSISTANT and message.pictures):
+            message = Message(message.role, UNREAD + message.text.replace(PICTURE, ""))
+        elif message.role == ASSISTANT and not message.text.strip():
+            message = Message(UNTAUGHT, "")
+        elif message.role in (USER, SYSTEM) and "<" in message.text:
             message = _with_marks(message)
         if messages and message.role == messages[-1].role == USER:
             message = _joined(messages.pop(), message)
         messages.append(message)
+    if messages and messages[-1] == Message(UNTAUGHT, ""):  # The place for an unknown reply.
+        messages.pop()
     return messages
 
 
-def with_pictures(messages: Sequence[Message], beside: Sequence[str]) -> list[Message]:
+def with_pictures(messages: Sequence[Message], beside: Sequence[Any]) -> list[Message]:
     """Fills the marked places with the pictures that the record lists `beside` its chat.
 
     Pictures with no place go before the first question, and places with no picture go.
     """
-    left, filled = list(beside), []
+    unused, filled = dict(enumerate(beside)), []
+
+    def for_place(place: Nth | None) -> Any:
+        index = next(iter(unused), -1) if place is None else place.index
+        unused.pop(index, None)
+        return beside[index] if 0 <= index < len(beside) else None
+
     for message in messages:
-        if None in message.pictures:
-            first, *pieces = message.text.split(PICTURE)
-            text, pictures = first, []
-            for picture, piece in zip(message.pictures, pieces, strict=True):
-                if picture is None and left:
-                    picture = left.pop(0)
-                if picture is not None:
+        if not all(message.pictures):
+            text, *pieces = message.text.split(PICTURE)
+            pictures = []
+            for given, piece in zip(message.pictures, pieces, strict=True):
+                picture = given or for_place(given)
+                if picture:
                     text += PICTURE
                     pictures.append(picture)
                 text += piece
             message = Message(message.role, text, pictures)
         filled.append(message)
+    left = [*unused.values()]
     if left:
         at = next(at for at, message in enumerate(filled) if message.role == USER)
         if filled[at].pictures:  # They follow those that have a place, and so keep their order.
@@ -97,23 +144,57 @@ def with_pictures(messages: Sequence[Message], beside: Sequence[str]) -> list[Me
 
 
 def _from_object(turn: dict[str, Any], where: str) -> Message:
-    role = str(turn.get("role") or turn.get("from")).strip().lower()
-    require_choice(f"{where}: role", role, ROLES)
-    content = turn.get("content", turn.get("value"))
-    text, pictures = UNREAD if turn.get("tool_calls") else "", []
-    for part in content if isinstance(content, list) else [content]:
+    name = str(turn.get("role") or turn.get("from")).strip().lower()
+    require_choice(f"{where}: role", name, ROLES)
+    role, content = ROLES[name], turn.get("content", turn.get("value"))
+    parts = content if isinstance(content, list) else [content]
+    if role == ASSISTANT and isinstance(content, list | dict) and not _are_parts(parts):
+        parts = [json.dumps(content, ensure_ascii=False, default=str)]  # The reply is that JSON.
+    message = _from_parts(role, parts)
+    if turn.get("tool_calls"):
+        return Message(role, UNREAD)
+    if role == ASSISTANT and 0 in (turn.get("weight"), turn.get("loss")):
+        return message._replace(role=UNTAUGHT)
+    own = turn.get("images") or turn.get("image")
+    if own and role == USER:
+        return with_pictures([_with_marks(message)], own if isinstance(own, list) else [own])[0]
+    return message
+
+
+def _are_parts(parts: Sequence[Any]) -> bool:
+    """Of a message, such as `{"type": "text", "text": "Yes"}`."""
+    known = {"type", "index", "source", "annotations", *_TEXT_KEYS, *_PICTURE_KEYS}
+    if len(parts) == 1 and isinstance(parts[0], str):
+        return True
+    return bool(parts) and all(
+        isinstance(part, dict) and {k for k, v in part.items() if v is not None} <= known
+        for part in parts
+    )
+
+
+def _from_parts(role: str, parts: Sequence[Any]) -> Message:
+    text, pictures = "", []
+    for part in parts:
         part = part if isinstance(part, dict) else {"text": part}
-        kind = str(part.get("type"))
-        picture = next(filter(None, map(part.get, _PICTURE_KEYS)), None)
-        if "video" in kind or "audio" in kind:
-            text += UNREAD
-        elif picture or "image" in kind:
+        kind = str(part.get("type") or "text")
+        said = next((part[key] for key in _TEXT_KEYS if part.get(key) is not None), "")
+        if "image" in kind or ("text" in kind and any(map(part.get, _PICTURE_KEYS))):
             text += PICTURE
-            pictures.append(picture.get("url", picture) if isinstance(picture, dict) else picture)
-        if part.get("text") is not None and part["text"] != "":
+            pictures.append(_picture_of(part))
+            said = part.get("text") or ""
+        elif "text" not in kind:
+            text += UNREAD
+        if said != "":
             follows_text = bool(text) and not text.endswith(PICTURE)
-            text += (BREAK if follows_text else "") + str(part["text"])
-    return Message(ROLES[role], text, pictures)
+            text += (BREAK if follows_text else "") + str(said)
+    return Message(role, text, pictures)
+
+
+def _picture_of(part: dict[str, Any]) -> Any:
+    picture = next(filter(None, map(part.get, (*_PICTURE_KEYS, "source", "value"))), None)
+    if isinstance(picture, dict):
+        return f"data:,{picture['data']}" if picture.get("data") else picture.get("url", picture)
+    return Nth(part["index"]) if not picture and isinstance(part.get("index"), int) else picture
 
 
 def _with_marks(message: Message) -> Message:

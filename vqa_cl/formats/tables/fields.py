@@ -106,7 +106,8 @@ class Fields:
         self.table = open_table(paths, holds, lambda names: len(meanings(names, naming)), headers)
         is_bare = bare and self.table.names in headers
         self.benchmark = naming.benchmark or (bare if bare and is_bare else recognised(self.names))
-        self.spread = one_question_a_row(self.table, self._names_for, first_turns)
+        reads_any_chat = holds == "questions" and "question" not in self.named
+        self.spread = one_question_a_row(self.table, self._names_for, first_turns, reads_any_chat)
         self.table = self.spread.table
         self.rows: Sequence[int] = range(len(self.table))  # Their numbers in the whole file.
         if not len(self.table):
@@ -184,6 +185,8 @@ class Fields:
         )
 
     def tie(self, field: str, names: Sequence[str], why: str = "") -> UserError:
+        if "assistant" in names and self.spread.chats.columns:
+            why += ", where assistant stands for the chat's replies"
         return UserError(
             f"In {self.table.path}, {' and '.join(names[:10])} could each be the {field}{why}. "
             f"Choose with dataset.columns.{field}=NAME."
@@ -224,7 +227,7 @@ class Fields:
         if field in ("context", "system") and name not in self.table.names:
             return False  # MathVista's `metadata.context` is a category.
         is_text = not any(isinstance(cell, list | dict) for cell in self.head(name))
-        return is_text or field in ("prediction", "options", "program")
+        return is_text or field in ("prediction", "options", "program", "context")
 
     def _agree(self, field: str, first: str, second: str) -> bool:
         """An image's number and its file's name agree if they go one to one."""

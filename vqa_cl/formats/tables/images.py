@@ -29,7 +29,7 @@ def single_images(fields: Fields) -> list[str]:
     if not find_images(fields):
         raise fields.lacks("image")
     every = _first_column(fields)
-    if not (fields.benchmark.skips_text_only or fields.spread.chats):
+    if not (fields.benchmark.skips_text_only or fields.spread.chats.columns):
         for row, names in enumerate(every):
             if len(names) != 1:
                 raise UserError(_not_single(fields.table.place(row), len(names)))
@@ -54,14 +54,15 @@ def all_images(fields: Fields) -> list[Names]:
 
 
 def further_columns(fields: Fields) -> list[str]:
-    """`image_2` and so on, if the images are in `image_1`."""
-    first = _NUMBERED.fullmatch(squashed(fields.taken.get("image", "")))
-    found = {}
-    for name in fields.table.names if first else ():
-        other = _NUMBERED.fullmatch(squashed(name))
-        if first and other and other[1] == first[1] and int(other[2]) > int(first[2]):
-            found[int(other[2])] = name
-    return [found[number] for number in sorted(found)]
+    """`image_2` and so on, if the images are in `image` or `image_1`."""
+    stem, least = _numbered(fields.taken.get("image", ""))
+    numbered = sorted((_numbered(name), name) for name in fields.table.names)
+    return [name for (own, number), name in numbered if own == stem and number > least]
+
+
+def _numbered(name: str) -> tuple[str, int]:
+    found = _NUMBERED.fullmatch(squashed(name))
+    return (found[1], int(found[2])) if found else (squashed(name), -1)
 
 
 def names_in(cell: Any, where: str) -> Names:
@@ -95,10 +96,10 @@ def held_pictures(fields: Fields) -> Iterator[tuple[str, bytes, str]]:
 def _further_cells(fields: Fields) -> Iterator[tuple[Any, str]]:
     for column in further_columns(fields):
         yield from zip(fields.table.cells(column), fields.places(), strict=True)
-    for record, messages in enumerate(fields.spread.chats):
+    for record, messages in enumerate(fields.spread.chats.messages):
         for message in messages:
             if any(message.pictures):
-                yield [*message.pictures], f"{fields.table.path}, record {record + 1}"
+                yield [*filter(None, message.pictures)], f"{fields.table.path}, record {record + 1}"
 
 
 def _listed(cell: Any) -> Sequence[Any]:

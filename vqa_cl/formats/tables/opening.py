@@ -14,7 +14,7 @@ from typing import Any
 from vqa_cl.data.questions import require_unique
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import parse_json, read_joined_text, read_text
-from vqa_cl.formats.tables.chats import as_message, is_chat
+from vqa_cl.formats.tables.chats import as_message, turns_in
 from vqa_cl.formats.tables.sheets import read_delimited, read_workbook
 from vqa_cl.formats.tables.table import KEY, VALUE, Joined, Recognise, Rows, Table, squashed
 
@@ -62,7 +62,7 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
         return Rows(path, document)
     if not isinstance(document, dict):
         raise UserError(f"{path} should hold a list of {key}, not {document!r:.60}.")
-    if any(map(is_chat, document.values())):
+    if any(map(turns_in, document.values())):
         return Rows(path, [document], [1])
     if isinstance(document.get(key), dict) and key == "results":  # As ScienceQA's are.
         document = document[key]

@@ -82,7 +82,14 @@ def read_questions(
         truth = read_truth(Fields([annotations], "annotations", naming))
         reading = _joined(records, fields, truth, is_all=not part)
     else:
-        reading = _answered(records, fields, left_out)
+        reading = _answered(records, fields, left_out, whole)
+    if whole and answers.has_printed_lists(fields):
+        notes.append(
+            f'In {paths[0].name}, an answer such as ["a", "b"] is read as several right '
+            "answers. If each is one reply, call the column completion."
+        )
+    if idle := fields.spread.chats.idle:
+        notes.append(f"{len(idle):,} records have no question, and are left out: {some(idle, 3)}.")
     if annotations and left_out:
         gone = {ids[row] for row in left_out}
         reading = replace(reading, records=[r for r in reading.records if r.id not in gone])
@@ -128,9 +135,11 @@ def _with_program(record: Record, cell: object, where: str) -> Record:
         raise bad_program(where, record.id, record.question, error) from error
 
 
-def _answered(asked: list[Record], fields: Fields, left_out: Collection[int] = ()) -> Reading:
+def _answered(
+    asked: list[Record], fields: Fields, left_out: Collection[int] = (), whole: bool = False
+) -> Reading:
     """A row without an answer is left out, unless none has one. `asked` is used up."""
-    cells, benchmark = answers.cells_of(fields), fields.benchmark
+    cells, benchmark = answers.cells_of(fields, whole), fields.benchmark
     annotated = any(cell is not None for cell in cells)
     stated = [n for n in ("majority", "question_type", "answer_type") if fields.find(n)]
     unscored = [

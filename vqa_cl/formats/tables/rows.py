@@ -5,18 +5,19 @@ from contextlib import suppress
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from vqa_cl.data.image_keys import image_key
+from vqa_cl.data.image_keys import PICTURE_SUFFIXES, image_key
 from vqa_cl.data.questions import Record
 from vqa_cl.data.written import SYSTEM, UNREAD, Message, packed
 from vqa_cl.errors import UserError, some
 from vqa_cl.formats import values
 from vqa_cl.formats.pictures import is_picture
 from vqa_cl.formats.tables.chats import with_pictures
-from vqa_cl.formats.tables.fields import NONE, Fields, question_ids
+from vqa_cl.formats.tables.fields import NONE, Fields, is_vague, question_ids
 from vqa_cl.formats.tables.images import all_images, further_columns, names_in, single_images
 from vqa_cl.formats.tables.table import is_filled
 
 _OTHER_MEDIA = ("video", "videos", "audio", "audios")
+_UNSHOWN = "video, sound, a tool's call or another part that the model cannot be shown"
 _TYPES = ("question_type", "answer_type")
 
 
@@ -45,26 +46,43 @@ def whole_rows(fields: Fields) -> Asked:
     """For a model that takes chats, context, and any number of pictures."""
     ids, images = question_ids(fields), all_images(fields)
     is_text_only = fields.named.get("image", "").lower() == NONE
-    if not (fields.spread.chats or "image" in fields.taken or is_text_only):
+    are_chats = bool(fields.spread.chats.columns)
+    if not ("image" in fields.taken or is_text_only or (are_chats and not _names_pictures(fields))):
         raise UserError(f"{fields.lacks('image')} For text alone, set dataset.columns.image=none.")
     for field in ("context", "system"):
         fields.find(field)
+    _require_clear_reply(fields)
     columns = ids, images, *map(fields.cells, ("question", "context", "system"))
     rows = zip(*columns, strict=True)
-    if fields.spread.chats:
+    if are_chats:
         records, warnings = _from_chats(fields, rows)
     else:
         records, warnings = [*map(_plain_record, rows, fields.places())], []
     left_out = _with_other_media(fields, records)
     if len(left_out) == len(records):
-        raise UserError(f"Every row of {fields.table.path} has video, sound or a tool's call.")
+        raise UserError(f"Every row of {fields.table.path} has {_UNSHOWN}.")
     if left_out:
         places = some([fields.table.place(row) for row in sorted(left_out)[:4]], 3)
-        warnings.append(
-            f"{len(left_out):,} questions have video, sound or a tool's call, which the model is "
-            f"not shown, and are left out: {places}."
-        )
+        warnings.append(f"{len(left_out):,} questions have {_UNSHOWN}, and are left out: {places}.")
     return Asked(records, left_out, warnings)
+
+
+def _names_pictures(fields: Fields) -> bool:
+    """Whether any column has the names of picture files."""
+    for name in {*fields.table.names} - {*fields.spread.chats.columns, "question", "assistant"}:
+        for cell in fields.head(name):
+            first = cell[0] if isinstance(cell, list) and cell else cell
+            if isinstance(first, str) and first.lower().endswith(PICTURE_SUFFIXES):
+                return True
+    return False
+
+
+def _require_clear_reply(fields: Fields) -> None:
+    """Beside a `completion`, a `label` may be the answer, a class, or a verdict on it."""
+    found, completion = fields.candidates("answer"), fields.table.spelled("completion")
+    is_open = found and not fields.declared("answer") and is_vague("answer", found[0])
+    if is_open and completion and not {completion, "assistant"} & {*found}:
+        raise fields.tie("answer", [*found, completion])
 
 
 def _plain_record(row: tuple[Any, ...], where: str) -> Record:
@@ -80,6 +98,8 @@ def _plain_record(row: tuple[Any, ...], where: str) -> Record:
 
 
 def _optional(cell: object, what: str, where: str) -> str:
+    if isinstance(cell, list) and all(isinstance(line, str) for line in cell):
+        cell = "\n".join(cell)
     is_empty = not is_filled(cell) or cell == "nan"  # As a table that pandas has saved has it.
     return "" if is_empty else values.long_text(cell, what, where)
 
@@ -91,38 +111,51 @@ def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list
         number = fields.rows[row]
         if spread.records[number] != place:
             place, where = spread.records[number], fields.table.place(row)
-            given = spread.take_chat(place)
+            given = spread.chats.take(place)
             messages = _whole_chat(given, beside, where)
             pictures = [name for message in messages for name in message.pictures]
-            messages = [*map(_by_keys, messages)]
-            if not pictures and any(message.pictures for message in given):
+            if len(pictures) < sum(len(message.pictures) for message in given):
                 unfilled.append(where)
-            # A chat is asked as it stands, so its context can only go into its system message.
             parts = _optional(system, "system message", where), _optional(context, "context", where)
-            shift = 0
-            if any(parts) and messages[0].role != SYSTEM:
-                messages, shift = [Message(SYSTEM, "\n".join(filter(None, parts))), *messages], 1
+            messages = _with_system([*map(_by_keys, messages)], *parts)
+            shift = len(messages) - len(given)
             chat, more = packed(messages), tuple(pictures[1:])
-        image, turn = pictures[0] if pictures else "", spread.turns[number] + shift
-        records.append(Record(key, image, question, more_images=more, chat=chat, turn=turn))
+        image, turn = pictures[0] if pictures else "", spread.chats.turns[number] + shift
+        records.append(
+            Record(key, image, str(question or ""), more_images=more, chat=chat, turn=turn)
+        )
     is_text_only = fields.named.get("image", "").lower() == NONE
     if unfilled and not (is_text_only or any(record.image for record in records)):
         raise fields.lacks("image")
-    note = (
-        f"{len(unfilled):,} chats mark the place of a picture and have none: {some(unfilled, 3)}."
-    )
+    note = f"{len(unfilled):,} chats mark more pictures than they have: {some(unfilled, 3)}."
     return records, [note] if unfilled and not is_text_only else []
+
+
+def _with_system(messages: list[Message], system: str, context: str) -> list[Message]:
+    """A chat is asked as it stands, so a context that it lacks goes into its system message."""
+    if context and any(context.strip() in message.text for message in messages):
+        context = ""
+    if not (system or context):
+        return messages
+    if messages[0].role != SYSTEM:
+        messages = [Message(SYSTEM, system), *messages]
+    text = "\n".join(filter(None, [messages[0].text, context]))
+    return [messages[0]._replace(text=text), *messages[1:]]
 
 
 def _whole_chat(given: list[Message], beside: tuple[str, ...], where: str) -> list[Message]:
     """With the names of its pictures, wherever the record has them."""
-    messages = []
+    messages, inside = [], []
     for message in given:
         values.require_length(message.text, "a message", where)
         if any(message.pictures):
             names = [cell and (*names_in(cell, where), None)[0] for cell in message.pictures]
-            message, beside = message._replace(pictures=names), ()
+            message = message._replace(pictures=names)
+            inside += names
         messages.append(message)
+    if inside:  # The record may repeat those, so its own only fill the places that are left.
+        places = sum(not picture for message in messages for picture in message.pictures)
+        beside = tuple(name for name in beside if name not in inside)[:places]
     return with_pictures(messages, beside)
 
 
@@ -140,15 +173,18 @@ def _with_other_media(fields: Fields, records: list[Record]) -> set[int]:
         if has_mark:
             found.add(row)
     for name in filter(None, map(fields.table.spelled, _OTHER_MEDIA)):
-        cells = enumerate(fields.table.cells(name))
-        found |= {row for row, cell in cells if is_filled(cell) and not records[row].image}
+        place = f"<{name.lower().removesuffix('s')}>"
+        for row, cell in enumerate(fields.table.cells(name)):
+            record = records[row]
+            if is_filled(cell) and (not record.image or place in (record.chat or record.question)):
+                found.add(row)
     return found
 
 
 def other_columns(fields: Fields) -> Iterator[str]:
     """For each row, the cells that stand for no field, packed. Scores can be grouped by them."""
     used = {n for field, n in fields.taken.items() if field not in _TYPES or n == field}
-    used |= {*fields.spread.chat_columns, *further_columns(fields), fields.pictures or ""}
+    used |= {*fields.spread.chats.columns, *further_columns(fields), fields.pictures or ""}
     used |= {"question", "assistant", "answers"}
     columns = {}
     for name in fields.table.names:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from vqa_cl.data.written import ASSISTANT, BREAK, PICTURE, SYSTEM, USER, Message
+from vqa_cl.data.written import ASSISTANT, BREAK, PICTURE, SYSTEM, UNTAUGHT, USER, Message
 from vqa_cl.models.vlm.form import NO_TOKEN, Draft, Form, Lesson, Pictures, Span, Unfit
 
 _PARTS = re.compile(f"({PICTURE})|{BREAK}")
@@ -104,7 +104,10 @@ class Chat(Form):
     def _render(self, messages: Sequence[Message], is_prompt: bool = False) -> str:
         from jinja2 import TemplateError
 
-        turns = [{"role": message.role, "content": self._parts(message)} for message in messages]
+        turns = []
+        for message in messages:
+            role = ASSISTANT if message.role == UNTAUGHT else message.role
+            turns.append({"role": role, "content": self._parts(message)})
         try:
             return self.processor.apply_chat_template(
                 turns, tokenize=False, add_generation_prompt=is_prompt, **self._options

@@ -1,0 +1,175 @@
+"""From records that are chats to a row for each question."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, repeat
+from typing import Any, NamedTuple
+
+from vqa_cl.data.written import ASSISTANT, USER, Message, words_of
+from vqa_cl.formats.tables.chats import read_chat, turns_in
+from vqa_cl.formats.tables.table import Picked, Table, is_filled
+
+_CHATS = ("conversations", "conversation", "messages", "texts")
+_HISTORY = "history"  # Swift's pairs of a question and its reply, from before the row's own.
+Names = Callable[[str], Sequence[str]]  # The names that a field may have.
+
+
+class Layout(NamedTuple):
+    """Which columns make up a table's chats."""
+
+    whole: Sequence[str] = ()  # Each record fills one of these,
+    prompt: str | None = None  # or has TRL's prompt
+    completion: str | None = None  # and its completion,
+    history: str | None = None  # or has earlier turns.
+    question: str | None = None  # The record's own question, as a text beside its chat.
+    answer: str | None = None  # The same for its answer.
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.whole, *filter(None, (self.prompt, self.completion, self.history))]
+
+
+class Exchange(NamedTuple):
+    number: int
+    turn: int
+    reply: Message | None
+    pictures: list[Any] | None  # The latest that the chat itself has given.
+
+
+@dataclass
+class Chats:
+    columns: Sequence[str] = ()
+    messages: list[list[Message]] = field(default_factory=list)  # For each record.
+    lengths: list[int] = field(default_factory=list)  # The same: how many those were.
+    turns: list[int] = field(default_factory=list)  # For each row, which message it is.
+    idle: list[str] = field(default_factory=list)  # The places of records that ask nothing.
+
+    def take(self, record: int) -> list[Message]:
+        """A large file has no room for its chats in two forms, so only their pictures stay here."""
+        messages = self.messages[record]
+        self.messages[record] = [message for message in messages if any(message.pictures)]
+        return messages
+
+
+class ChatRows(NamedTuple):
+    chats: Chats
+    records: list[int]  # For each row, the number of its record,
+    numbers: list[int]  # and its own among all questions of the file.
+    cells: dict[str, Sequence[Any]]  # The columns that the chats give.
+
+
+def layout_of(table: Table, names_for: Names, beside_question: bool) -> Layout | None:
+    """None if it has no chats. One `beside_question` may be left unread."""
+
+    def first(names: Iterable[str]) -> str | None:
+        return next(filter(None, map(table.spelled, names)), None)
+
+    def holds_chats(name: str | None) -> bool:
+        return name is not None and any(map(turns_in, islice(table.cells(name), 100)))
+
+    asked, answer = first(names_for("question")), first(names_for("answer"))
+    prompt, answers = asked or first(["prompt"]), [*names_for("answer"), "completion", "chosen"]
+    completion = next(filter(holds_chats, map(table.spelled, answers)), None)
+    answer = None if answer == completion else answer
+    whole = [*filter(None, map(table.spelled, _CHATS))]
+    if any(map(holds_chats, whole)) and not holds_chats(asked) and (beside_question or not asked):
+        return Layout(whole, question=asked, answer=answer)
+    if holds_chats(prompt) or (prompt and completion):
+        completion = completion or (None if answer else first(["completion"]))
+        return Layout(prompt=prompt, completion=completion, answer=answer)
+    history = first([_HISTORY])
+    if asked and history and any(map(_earlier_turns, table.cells(history))):
+        return Layout(history=history, question=asked, answer=answer)
+    return None
+
+
+def chat_rows(table: Table, layout: Layout, first_turns: bool) -> ChatRows:
+    """Each turn of the user's is a row, with the reply that follows it.
+
+    A record's own answer is that of its last question. With `first_turns`, one row stands for each
+    chat.
+    """
+    chats, records, numbers, count = Chats(layout.columns), [], [], 0
+    questions, replies, answers, pictures = list[str](), list[Any](), list[Any](), list[Any]()
+    given = _turns(table, layout), _cells(table, layout.question), _cells(table, layout.answer)
+    for record, (turns, question, answer) in enumerate(zip(*given, strict=True)):
+        messages = read_chat(turns or _as_turns(question, USER), table.place(record))
+        chats.messages.append(messages)
+        chats.lengths.append(len(messages))
+        every = _exchanges(messages, count)
+        if not every:
+            chats.idle.append(table.place(record))
+            continue
+        answered, kept = every[-1], every
+        if layout.question:
+            holding = (one for one in every if words_of(messages[one.turn]).strip() == question)
+            answered = next(holding, answered)._replace(number=record)
+        if layout.question or (is_filled(answer) and messages[-1].role == USER):
+            kept = [answered]
+        elif first_turns:
+            kept = [one for one in every if one.reply][:1] or every[:1]
+        count += len(every)
+        for one in kept:
+            records.append(record)
+            numbers.append(one.number)
+            chats.turns.append(one.turn)
+            questions.append(words_of(messages[one.turn]).strip())
+            replies.append(words_of(one.reply) if one.reply else None)
+            answers.append(answer if one is answered and is_filled(answer) else replies[-1])
+            pictures.append(one.pictures)
+    cells: dict[str, Sequence[Any]] = {} if layout.question else {"question": questions}
+    if any(reply is not None for reply in replies):
+        cells["assistant"] = replies
+    named = (layout.prompt, questions), (layout.completion, replies), (layout.answer, answers)
+    cells |= {name: column for name, column in named if name}  # The user may name these.
+    if any(pictures):
+        outer = table.spelled("image")
+        beside = Picked(table, records).column(outer) if outer else repeat(None)
+        cells["image"] = [inside or cell for inside, cell in zip(pictures, beside, strict=False)]
+    return ChatRows(chats, records, numbers, cells)
+
+
+def _cells(table: Table, name: str | None) -> Iterator[Any]:
+    return table.cells(name) if name else repeat(None, len(table))
+
+
+def _turns(table: Table, layout: Layout) -> Iterator[list[Any]]:
+    """For each record."""
+    if layout.whole:
+        for cells in zip(*map(table.cells, layout.whole), strict=True):
+            turns = next(filter(None, map(turns_in, cells)), [])
+            yield turns
+            turns.clear()  # The table's own list need not hold them any longer.
+    elif layout.history:
+        rows = zip(table.cells(layout.history), _cells(table, layout.question), strict=True)
+        for earlier, question in rows:
+            yield _earlier_turns(earlier) + _as_turns(question, USER)
+    else:
+        rows = zip(_cells(table, layout.prompt), _cells(table, layout.completion), strict=True)
+        for prompt, completion in rows:
+            yield _as_turns(prompt, USER) + _as_turns(completion, ASSISTANT)
+
+
+def _as_turns(cell: Any, role: str) -> list[Any]:
+    """A text is one message."""
+    return turns_in(cell) or ([{"role": role, "content": cell}] if is_filled(cell) else [])
+
+
+def _earlier_turns(cell: Any) -> list[Any]:
+    pairs = cell if isinstance(cell, list) else []
+    if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        return turns_in(cell)
+    return turns_in([{USER: asked, ASSISTANT: reply} for asked, reply in pairs])
+
+
+def _exchanges(messages: Sequence[Message], first_number: int) -> list[Exchange]:
+    found: list[Exchange] = []
+    shown = None
+    for turn, message in enumerate(messages):
+        if message.pictures and any(message.pictures):  # They hold for the turns that follow too.
+            shown = [picture for picture in message.pictures if picture]
+        if message.role == USER:
+            following = messages[turn + 1] if turn + 1 < len(messages) else None
+            reply = following if following and following.role == ASSISTANT else None
+            found.append(Exchange(first_number + len(found), turn, reply, shown))
+    return found
