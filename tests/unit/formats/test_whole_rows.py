@@ -94,7 +94,7 @@ def test_a_reply_is_taught_exactly_as_written(read, reply):
 
 @pytest.mark.parametrize(
     "reply",
-    ['{"why": "fur", "answer": "cat"}', '{"cats": 1}', '[{"box": [1, 2]}]', "STOP", "The Who"],
+    ['{"why": "fur", "answer": "cat"}', '{"cats": 1}', '[{"box": [1, 2]}]', '["A"] is', "The Who"],
 )
 def test_so_is_the_answer_of_a_plain_row(read, reply):
     (lesson,) = lessons(read([{"image": "a.png", "question": "What?", "answer": reply}]).train)

@@ -41,7 +41,12 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             cell = f"[{cell.strip()[1:-1]}]"
-        listed_cell = unpacked(cell, where, fields.table.typed and not plural)
+        try:
+            listed_cell = unpacked(cell, where, fields.table.typed and not plural)
+        except UserError:
+            if not may_be_json:
+                raise
+            listed_cell = cell  # A reply may begin as a list does.
         is_one = _is_a_structure(listed_cell) or (may_be_json and _is_json_reply(listed_cell))
         if not (isinstance(cell, str) and is_one):
             cell = listed_cell
