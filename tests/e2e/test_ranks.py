@@ -1,5 +1,6 @@
 """Two gloo ranks under torchrun, on the loopback interface."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import torch
 from helpers import NET, NO_DROPOUT, SUPPORT, TINY, TINY_AUTO, TINY_CLEVR, results_in, weights_in
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from vqa_cl.runtime.ranks import Ranks
 
@@ -50,7 +52,25 @@ RUNS = {
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 @pytest.mark.parametrize("name", RUNS)
 def test_two_ranks_give_one_ranks_result_in_one_folder(cli, tmp_path, name):
-    overrides = (*RUNS[name], *NO_DROPOUT, "device=cpu")
+    check_two_ranks(cli, tmp_path, *RUNS[name], *NO_DROPOUT, "device=cpu")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_so_do_ranks_that_take_different_numbers_of_passes(cli, tmp_path):
+    from tiny_vlms import save_model
+
+    (data := tmp_path / "data").mkdir()
+    Image.new("RGB", (16, 16), "red").save(data / "red.png")
+    rows = [{"question": "Is it red?", "answer": "yes " * (1 + n % 3)} for n in range(11)]
+    rows[::3] = [row | {"image": "red.png"} for row in rows[::3]]
+    (data / "train.json").write_text(json.dumps(rows))
+    files = "dataset=custom", f"dataset.root={data}", f"dataset.images={data}"
+    model = "model=vlm", f"model.name={save_model('llava', tmp_path / 'llava')}"
+    passes = "train.epochs=2", "train.batch_size=5", "model.samples_per_pass=1"
+    check_two_ranks(cli, tmp_path, *files, *model, *passes, "device=cpu")
+
+
+def check_two_ranks(cli, tmp_path, *overrides):
     alone = cli("train", *overrides)
     started = subprocess.run(
         [sys.executable, *TORCHRUN.split(), "-m", "vqa_cl", "train", *overrides],

@@ -151,13 +151,13 @@ class Trainer:
             for number, (places, part) in enumerate(passes, start=1):
                 is_last = number == len(passes)
                 with nullcontext() if is_last else self._without_sharing():
-                    for own in self._steps(part, len(places)):
-                        found[places] = own.detach()
-                        own = own if weights is None else own * weights[places]
-                        if is_last:
-                            yield own.sum() * (share / len(found))
-                        else:
-                            self.optimiser.accumulate(own.sum() * (share / len(found)))
+                    own = next(self._steps(part, len(places)))  # The plain objective has one.
+                    found[places] = own.detach()
+                    own = own if weights is None else own * weights[places]
+                    if is_last:
+                        yield own.sum() * (share / len(found))
+                    else:
+                        self.optimiser.accumulate(own.sum() * (share / len(found)))
             if share:
                 losses[rows] = found
             if not runtime.on_gpu:

@@ -28,8 +28,8 @@ def one_question_a_row(
     """From a chat, from a list of records inside each, or from lists of questions and answers."""
     layout = layout_of(table, names_for, chat_beside_question)
     if layout:
-        chats, records, numbers, cells = chat_rows(table, layout, first_turns)
-        return Spread(_with_ids(table, records, cells), records, numbers, chats)
+        chats, records, numbers, own = chat_rows(table, layout, first_turns)
+        return Spread(_with_ids(table, records, own), records, numbers, chats)
     asked = next(filter(None, map(table.spelled, names_for("question"))), None)
     if asked and isinstance(next(table.cells(asked), None), list):
         beside = [table.spelled(n) for f in ("answer", "question_id") for n in names_for(f)]
