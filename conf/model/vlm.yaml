@@ -13,7 +13,7 @@ train:
   epochs: 1
   batch_size: 16
   optimiser: adamw
-  lr: ${by_lora:0.0002,0.00002}
+  lr: ${by_lora:0.0005,0.00002}
   max_grad_norm: 1
   warmup: 0.05
   decay: cosine

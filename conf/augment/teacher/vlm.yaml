@@ -6,4 +6,4 @@ method: auto
 networks: [vlm]
 epochs: 0
 optimiser: adamw
-lr: 0.0002
+lr: 0.0005
