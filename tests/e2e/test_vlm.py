@@ -135,7 +135,7 @@ def test_a_checkpoint_answers_with_its_base_and_no_other(cli, vlm, model, root, 
     base = shutil.copytree(model("llava"), tmp_path / "base")
     run = cli("train", *vlm(), f"model.name={base}")
     assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
-    question = f"image={asked(root)[0][0].filename}", f"question={QUESTIONS[0]} <image>"
+    question = f"image={asked(root)[0][0].filename}", f"question=<image>{QUESTIONS[0]}"
     assert said(run)[0] in cli("predict", f"checkpoint={run.out}", *question).stdout
     moved = base.rename(tmp_path / "moved")
     assert cli("eval", f"checkpoint={run.out}").refused("model.name")

@@ -41,12 +41,8 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             cell = f"[{cell.strip()[1:-1]}]"
-        try:
-            listed_cell = unpacked(cell, where, fields.table.typed and not plural)
-        except UserError:
-            if not may_be_json:
-                raise
-            listed_cell = cell  # A reply may begin as a list does.
+        typed = fields.table.typed and not plural
+        listed_cell = _unless_prose(cell, typed) if may_be_json else unpacked(cell, where, typed)
         is_one = _is_a_structure(listed_cell) or (may_be_json and _is_json_reply(listed_cell))
         if not (isinstance(cell, str) and is_one):
             cell = listed_cell
@@ -74,6 +70,14 @@ def _is_a_structure(value: Any) -> bool:
     return not all(score is None or _is_score(score) for score in value.values())
 
 
+def _unless_prose(cell: Any, typed: bool) -> Any:
+    """Unpacked if it can be, since a reply may only begin as a list does."""
+    try:
+        return unpacked(cell, "", typed)
+    except UserError:
+        return cell
+
+
 def _is_json_reply(value: Any) -> bool:
     """An object, or numbers such as a box's, unless they are as many as VQA's votes."""
     if isinstance(value, list) and 1 < len(value) != VQA_PEOPLE:
@@ -86,7 +90,7 @@ def has_printed_lists(fields: Fields) -> bool:
     name = fields.taken.get("answer", "")
     if not name or squashed(name).endswith(("answers", *_REPLIES)) or fields.benchmark.name:
         return False
-    cells = (unpacked(c, name, typed=True) for c in fields.head(name) if isinstance(c, str))
+    cells = (_unless_prose(c, typed=True) for c in fields.head(name) if isinstance(c, str))
     lists = (cell for cell in cells if isinstance(cell, list) and not _is_a_structure(cell))
     return any(1 < len(cell) == len({*map(str, cell)}) for cell in lists)
 
