@@ -17,7 +17,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.formats import official
 from vqa_cl.formats.official_settings import OfficialSettings
-from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.workspace import Workspace
 

@@ -7,7 +7,7 @@ from vqa_cl.curricula.none import Everything
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.plugins import TARGET, Plugin, overlaid, plugin_of
-from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.prepare.splits import is_small
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.training.stage import Stage

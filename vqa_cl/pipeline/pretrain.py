@@ -24,7 +24,7 @@ from vqa_cl.models.settings import ModelSettings
 from vqa_cl.objectives.base import ObjectiveTask
 from vqa_cl.pipeline.reference import from_column, from_halves
 from vqa_cl.plugins import plugin_of
-from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.prepare.word_vectors import Glove, start_from_encoder
 from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.cache import Entry, StageCache

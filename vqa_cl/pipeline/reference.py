@@ -13,7 +13,7 @@ from vqa_cl.curricula.none import Everything
 from vqa_cl.errors import UserError
 from vqa_cl.formats.tables.difficulty import read_difficulty
 from vqa_cl.plugins import plugin_of
-from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.runtime.device import generator
 from vqa_cl.training.rounds import Reference
 

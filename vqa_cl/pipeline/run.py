@@ -23,7 +23,7 @@ from vqa_cl.pipeline.setup import Given, prepare_run
 from vqa_cl.pipeline.teachers import TeacherChoice
 from vqa_cl.pipeline.training import Training
 from vqa_cl.plugins import find_class
-from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.runtime.device import deterministic_algorithms, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import MODEL_FILE, Checkpoint

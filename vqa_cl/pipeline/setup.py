@@ -24,7 +24,8 @@ from vqa_cl.models.settings import ModelSettings
 from vqa_cl.pipeline.parts import is_refitted, stages_of
 from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.prepare.dataset import Prepared, add_features, prepare_questions
+from vqa_cl.prepare.dataset import add_features, prepare_questions
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.prepare.word_vectors import ENCODER_KEYS, Glove
 from vqa_cl.storage.checkpoint import (
     BEFORE_REFIT,

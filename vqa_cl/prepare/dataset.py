@@ -1,44 +1,35 @@
 """The `prepare` stage: from users' files to question tables and feature stores."""
 
 import json
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache as once
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
 
 from vqa_cl import console
 from vqa_cl.data.conventions import AUTO
-from vqa_cl.data.image_keys import image_key, locate_images
+from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError, require_choice
-from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.breakdown import require_columns
 from vqa_cl.evaluation.circular import has_copies, originals, with_copies
-from vqa_cl.evaluation.leaks import Seen, marks_of
 from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_answers
 from vqa_cl.files import digest
-from vqa_cl.formats.features import coco
-from vqa_cl.formats.features.clevr import SCENES_NOTICE, scene_files
-from vqa_cl.formats.features.coco import instance_files
-from vqa_cl.formats.features.labels import DetectorLabels, find_labels
-from vqa_cl.formats.pictures import INDEX_FILE, picture_bytes
+from vqa_cl.formats.features.clevr import scene_files
 from vqa_cl.formats.tables.finding import TRAIN
-from vqa_cl.formats.tables.parquet import Parquet
 from vqa_cl.prepare.extraction import STORE_FILE
-from vqa_cl.prepare.features import clevr_grids, feature_stores, keys_in_store, with_default_folders
+from vqa_cl.prepare.features import feature_stores, keys_in_store, with_default_folders
 from vqa_cl.prepare.noise import with_noise
-from vqa_cl.prepare.pictures import Pictures, require_sound, twins_of
-from vqa_cl.prepare.questions import read_tables, unpacked_pictures
+from vqa_cl.prepare.pictures import Pictures
+from vqa_cl.prepare.prepared import HOLDOUT, Prepared
+from vqa_cl.prepare.questions import read_tables
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.prepare.splits import (
     SHIFTED_SPLITS,
@@ -49,122 +40,9 @@ from vqa_cl.prepare.splits import (
     stratified_subset,
     unit_to_hold_out,
 )
+from vqa_cl.prepare.unpacking import unpacked_pictures, with_pictures_unpacked
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.writing import WriteError
-
-HOLDOUT = "holdout"
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A data set's splits, with hashes of their contents for the cache keys of later stages."""
-
-    splits: dict[str, Split]
-    asked: DatasetSettings  # As the user gave them.
-    found: DatasetSettings  # With the default folders filled in.
-    question_keys: dict[str, str]
-    cached: bool
-    stored: dict[str, tuple[str, list[str]]]  # By split: the name of its store, and all its images.
-    whole: Split | None  # With a hold-out: the training set before it was set aside.
-    feature_keys: dict[str, str] = field(default_factory=dict)
-    picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
-    # By store: the images of the whole split, so that all of its shares read one store.
-    wider: dict[str, list[str]] = field(default_factory=dict)
-    unpack: Callable[[], Path] | None = None  # Gives a folder of the pictures that tables hold.
-    before_noise: Questions | None = None
-    train_files: list[Path] = field(default_factory=list)
-
-    @property
-    def train(self) -> Split:
-        return self.splits[TRAIN]
-
-    @property
-    def true_train(self) -> Questions:
-        """With their right answers. Baselines and shifts are measured from these."""
-        return self.before_noise or self.train.questions
-
-    @property
-    def evaluation(self) -> dict[str, Split]:
-        apart = (TRAIN, HOLDOUT) if self.whole else (TRAIN,)
-        return {name: split for name, split in self.splits.items() if name not in apart}
-
-    @property
-    def holdout(self) -> Split | None:
-        return self.splits[HOLDOUT] if self.whole else None
-
-    def rejoined(self) -> "Prepared":
-        """With the hold-out back in the training set."""
-        assert self.whole
-        keys = self.question_keys | {TRAIN: digest(f"{self.question_keys[TRAIN]} rejoined")}
-        splits = {TRAIN: self.whole, **self.evaluation}
-        return replace(self, splits=splits, question_keys=keys, whole=None)
-
-    @cached_property
-    def true_objects(self) -> str:
-        """A notice, if the features are made from annotations and not from pictures."""
-        features = self.found.features if self.feature_keys and not self.asked.generated else None
-        if scene_files(features):
-            return SCENES_NOTICE
-        return coco.COCO_NOTICE if instance_files(features) else ""
-
-    @cached_property
-    def seen(self) -> Seen:
-        return Seen("model", marks_of(self.train.questions))
-
-    def twins(self) -> dict[str, dict[str, str]]:
-        """By evaluation split: the training image that has the same picture under another name."""
-        train = (self.whole or self.train).questions.image.names
-        asked = {name: split.questions.image.names for name, split in self.evaluation.items()}
-        return {name: twins_of(names, train, self.found.images) for name, names in asked.items()}
-
-    def require_sound_pictures(self) -> None:
-        """Names every picture of any split that is missing or cannot be read."""
-        sources = [split.pictures for split in self.splits.values()]
-        require_sound([source for source in sources if isinstance(source, Pictures)])
-
-    @cached_property
-    def priors(self) -> Priors:
-        return priors_of(self.true_train)
-
-    @property
-    def has_images(self) -> bool:
-        return bool(self.found.features or self.found.images or self.unpack)
-
-    @property
-    def feature_width(self) -> int:
-        return next((split.store.width for split in self.splits.values() if split.store), 0)
-
-    def grid_side(self) -> int:
-        """The number of cells along a side of the feature maps."""
-        stores = [split.store for split in self.splits.values() if split.store]
-        cells = {int(count) for store in stores for count in np.unique(store.counts)}
-        side = math.isqrt(max(cells, default=0))
-        features = self.found.features
-        from_maps = not (features or self.found.detector)
-        gridded = from_maps or scene_files(features) or clevr_grids(self.found)
-        if gridded and cells == {side**2} and side > 1:
-            return side
-        raise UserError(
-            "The execution engine needs square feature maps of one size, at least 2 x 2: from "
-            "pictures (dataset.images), or from CLEVR's scene files or, with dataset=clevr, "
-            "clevr-iep's HDF5 files (dataset.features)."
-        )
-
-    @cached_property
-    def labels(self) -> DetectorLabels:
-        first = next(iter(self.splits.values()))
-        return find_labels(first.store, first.has_labels, self.found.labels, self.found.features)
-
-    def for_checkpoint(self) -> dict[str, Any]:
-        """The settings, with the name of the training split, so that `eval` leaves it out."""
-        source, plain = self.stored[TRAIN][0], self.asked.to_plain()
-        del plain["by"]  # It is asked of one command, and no part of the model.
-        is_other = self.asked.layout == "custom" and source not in (TRAIN, "all")
-        return plain | {"train_split": source} if is_other else plain
-
-    def describe(self) -> dict[str, object]:
-        keys = {"questions": self.question_keys, "features": self.feature_keys}
-        return {"generated": self.asked.generated, **keys}
 
 
 def prepare(
@@ -232,7 +110,7 @@ def prepare_questions(
         keys = {name: digest(f"{source} {settings.shift_seed} {name}") for name in wanted}
     scored = [table for name, table in questions.items() if not (with_train and name == TRAIN)]
     require_columns(scored or [*questions.values()], settings.by)
-    settings = _with_pictures_unpacked(settings, cache)
+    settings = with_pictures_unpacked(settings, cache)
     whole_train = questions.get(TRAIN)
     _cut_down(questions, keys, settings, with_train)
     # Splits that are cut from one source share the store of its images.
@@ -347,27 +225,6 @@ def _sample(table: Questions, most: int, seed: int) -> Questions:
         return random_subset(table, most, seed)
     chosen = np.random.default_rng(seed).permutation(originals(table))[:most]
     return table.select(np.flatnonzero(with_copies(table, np.isin(np.arange(len(table)), chosen))))
-
-
-def _with_pictures_unpacked(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
-    """`dataset.images` may hold Parquet files of ids and pictures, as GQA's on the Hub does."""
-    paths = sorted(settings.images.glob("*.parquet")) if settings.images else []
-    tables = [table for table in map(Parquet, paths) if {*table.names} == {"id", "image"}]
-    if not tables:
-        return settings
-
-    def build(folder: Path) -> None:
-        console.say(f"Unpacking the pictures of {settings.images}")
-        numbers: dict[str, int] = {}
-        for table in tables:
-            cells = zip(table.cells("id"), table.cells("image"), strict=True)
-            for row, (name, cell) in enumerate(cells):
-                number = numbers.setdefault(image_key(str(name)), len(numbers))
-                (folder / f"{number}.picture").write_bytes(picture_bytes(cell, table.place(row)))
-        (folder / INDEX_FILE).write_text(json.dumps([*numbers]), encoding="utf-8")
-
-    inputs = {"picture_tables": cache.fingerprint([table.path for table in tables])}
-    return replace(settings, images=cache.entry("pictures", inputs, build).path)
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:

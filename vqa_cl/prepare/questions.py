@@ -1,6 +1,5 @@
 """Each split's questions: from files through the cache, or from a reader of the user's."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,22 +8,19 @@ from typing import NamedTuple
 
 from vqa_cl import console
 from vqa_cl.data.conventions import Conventions, metric_for
-from vqa_cl.data.image_keys import image_key
 from vqa_cl.data.questions import Questions
 from vqa_cl.errors import UserError, require_choice, some
 from vqa_cl.files import digest
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.benchmarks.layouts import Layout, SplitFiles, layout_for
 from vqa_cl.formats.own import Reader, checked_records, records_key
-from vqa_cl.formats.pictures import INDEX_FILE
-from vqa_cl.formats.tables.fields import NONE, Fields, describe
+from vqa_cl.formats.tables.fields import NONE, describe
 from vqa_cl.formats.tables.finding import (
     TRAIN,
     evaluation_splits,
     require_all_shards,
     training_split,
     unread_tables,
-    without_annotations,
 )
 from vqa_cl.formats.tables.images import held_pictures
 from vqa_cl.formats.tables.opening import kind_of
@@ -251,7 +247,7 @@ def cached_reading(
         (folder / NOTES_FILE).write_text(json.dumps(asdict(notes)), encoding="utf-8")
 
     require_all_shards(files.paths)
-    how = _how_read(files) | {"whole": wanted.whole, "first_turns": wanted.first_turns}
+    how = how_read(files) | {"whole": wanted.whole, "first_turns": wanted.first_turns}
     with collecting_after(SELDOM):  # Reading makes millions of objects, and no cycles.
         entry = cache.entry("questions", {**inputs, **how}, build)
     notes = Notes(**json.loads((entry.path / NOTES_FILE).read_bytes()))
@@ -263,31 +259,7 @@ def cached_reading(
     return entry, key, notes
 
 
-def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
-    """A folder that `find_pictures` reads. Its files are numbered, whatever the images' names."""
-    tables = list({files.paths: files for files in splits}.values())
-
-    def build(folder: Path) -> None:
-        hashes: dict[str, bytes] = {}
-        for files in tables:
-            fields = Fields(without_annotations(files.paths), "questions", files.naming)
-            console.say(f"Unpacking the pictures of {files.paths[0].name}")
-            for name, content, where in held_pictures(fields):
-                key, found = image_key(name), hashlib.sha256(content).digest()
-                if key not in hashes:
-                    (folder / f"{len(hashes)}.picture").write_bytes(content)
-                if hashes.setdefault(key, found) != found:
-                    raise UserError(
-                        f"{where} has another picture for image {name} than an earlier row. To go "
-                        f"by pictures alone, set dataset.columns.image={fields.pictures}."
-                    )
-        (folder / INDEX_FILE).write_text(json.dumps(list(hashes)), encoding="utf-8")
-
-    inputs = [{"files": cache.fingerprint(files.paths), **_how_read(files)} for files in tables]
-    return cache.entry("pictures", {"tables": inputs}, build).path
-
-
-def _how_read(files: SplitFiles) -> dict[str, object]:
+def how_read(files: SplitFiles) -> dict[str, object]:
     naming = asdict(replace(files.naming or Naming(), train_split=None))
     return {
         "reading": READING_VERSION,

@@ -13,7 +13,7 @@ from vqa_cl.errors import UserError
 from vqa_cl.formats import glove
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import Network
-from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.storage.cache import StageCache
 
 GLOVE_VERSION = 1

@@ -40,7 +40,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.formats.pictures import find_pictures
 from vqa_cl.formats.tables.finding import TRAIN
-from vqa_cl.prepare.dataset import Prepared
+from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.cache import Entry
 from vqa_cl.storage.workspace import Workspace

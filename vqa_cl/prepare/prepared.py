@@ -1,0 +1,139 @@
+"""A data set as the later stages of a run see it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vqa_cl.data.questions import Questions
+from vqa_cl.data.samples import Split
+from vqa_cl.errors import UserError
+from vqa_cl.evaluation.baselines import Priors, priors_of
+from vqa_cl.evaluation.leaks import Seen, marks_of
+from vqa_cl.files import digest
+from vqa_cl.formats.features import coco
+from vqa_cl.formats.features.clevr import SCENES_NOTICE, scene_files
+from vqa_cl.formats.features.coco import instance_files
+from vqa_cl.formats.features.labels import DetectorLabels, find_labels
+from vqa_cl.formats.tables.finding import TRAIN
+from vqa_cl.prepare.features import clevr_grids
+from vqa_cl.prepare.pictures import Pictures, require_sound, twins_of
+from vqa_cl.prepare.settings import DatasetSettings
+
+HOLDOUT = "holdout"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A data set's splits, with hashes of their contents for the cache keys of later stages."""
+
+    splits: dict[str, Split]
+    asked: DatasetSettings  # As the user gave them.
+    found: DatasetSettings  # With the default folders filled in.
+    question_keys: dict[str, str]
+    cached: bool
+    stored: dict[str, tuple[str, list[str]]]  # By split: the name of its store, and all its images.
+    whole: Split | None  # With a hold-out: the training set before it was set aside.
+    feature_keys: dict[str, str] = field(default_factory=dict)
+    picture_keys: dict[str, str] = field(default_factory=dict)  # Filled once pixels are asked for.
+    # By store: the images of the whole split, so that all of its shares read one store.
+    wider: dict[str, list[str]] = field(default_factory=dict)
+    unpack: Callable[[], Path] | None = None  # Gives a folder of the pictures that tables hold.
+    before_noise: Questions | None = None
+    train_files: list[Path] = field(default_factory=list)
+
+    @property
+    def train(self) -> Split:
+        return self.splits[TRAIN]
+
+    @property
+    def true_train(self) -> Questions:
+        """With their right answers. Baselines and shifts are measured from these."""
+        return self.before_noise or self.train.questions
+
+    @property
+    def evaluation(self) -> dict[str, Split]:
+        apart = (TRAIN, HOLDOUT) if self.whole else (TRAIN,)
+        return {name: split for name, split in self.splits.items() if name not in apart}
+
+    @property
+    def holdout(self) -> Split | None:
+        return self.splits[HOLDOUT] if self.whole else None
+
+    def rejoined(self) -> "Prepared":
+        """With the hold-out back in the training set."""
+        assert self.whole
+        keys = self.question_keys | {TRAIN: digest(f"{self.question_keys[TRAIN]} rejoined")}
+        splits = {TRAIN: self.whole, **self.evaluation}
+        return replace(self, splits=splits, question_keys=keys, whole=None)
+
+    @cached_property
+    def true_objects(self) -> str:
+        """A notice, if the features are made from annotations and not from pictures."""
+        features = self.found.features if self.feature_keys and not self.asked.generated else None
+        if scene_files(features):
+            return SCENES_NOTICE
+        return coco.COCO_NOTICE if instance_files(features) else ""
+
+    @cached_property
+    def seen(self) -> Seen:
+        return Seen("model", marks_of(self.train.questions))
+
+    def twins(self) -> dict[str, dict[str, str]]:
+        """By evaluation split: the training image that has the same picture under another name."""
+        train = (self.whole or self.train).questions.image.names
+        asked = {name: split.questions.image.names for name, split in self.evaluation.items()}
+        return {name: twins_of(names, train, self.found.images) for name, names in asked.items()}
+
+    def require_sound_pictures(self) -> None:
+        """Names every picture of any split that is missing or cannot be read."""
+        sources = [split.pictures for split in self.splits.values()]
+        require_sound([source for source in sources if isinstance(source, Pictures)])
+
+    @cached_property
+    def priors(self) -> Priors:
+        return priors_of(self.true_train)
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self.found.features or self.found.images or self.unpack)
+
+    @property
+    def feature_width(self) -> int:
+        return next((split.store.width for split in self.splits.values() if split.store), 0)
+
+    def grid_side(self) -> int:
+        """The number of cells along a side of the feature maps."""
+        stores = [split.store for split in self.splits.values() if split.store]
+        cells = {int(count) for store in stores for count in np.unique(store.counts)}
+        side = math.isqrt(max(cells, default=0))
+        features = self.found.features
+        from_maps = not (features or self.found.detector)
+        gridded = from_maps or scene_files(features) or clevr_grids(self.found)
+        if gridded and cells == {side**2} and side > 1:
+            return side
+        raise UserError(
+            "The execution engine needs square feature maps of one size, at least 2 x 2: from "
+            "pictures (dataset.images), or from CLEVR's scene files or, with dataset=clevr, "
+            "clevr-iep's HDF5 files (dataset.features)."
+        )
+
+    @cached_property
+    def labels(self) -> DetectorLabels:
+        first = next(iter(self.splits.values()))
+        return find_labels(first.store, first.has_labels, self.found.labels, self.found.features)
+
+    def for_checkpoint(self) -> dict[str, Any]:
+        """The settings, with the name of the training split, so that `eval` leaves it out."""
+        source, plain = self.stored[TRAIN][0], self.asked.to_plain()
+        del plain["by"]  # It is asked of one command, and no part of the model.
+        is_other = self.asked.layout == "custom" and source not in (TRAIN, "all")
+        return plain | {"train_split": source} if is_other else plain
+
+    def describe(self) -> dict[str, object]:
+        keys = {"questions": self.question_keys, "features": self.feature_keys}
+        return {"generated": self.asked.generated, **keys}
