@@ -35,7 +35,7 @@ hydra:
         metric=auto|vqa|vqa_normalised|aokvqa|exact|accepted|anls|relaxed|choice|mmmu|pope
         benchmark=auto|none|NAME|FILE.yaml (see docs/benchmarks.md)
         dataset.by=[COLUMN,COLUMN] gives the scores for each value of those columns
-        select=auto|last|accuracy|balanced chooses an epoch on holdout=auto|SHARE of the training set
+        select=auto|last|accuracy|balanced|robust chooses a model on holdout=auto|SHARE of the training set
         preset=NAME takes the model size, teacher and schedule of another data set
         preset=objects is for COCO's instances_*.json as dataset.features
         experiment=NAME sweeps a table or figure, such as regimes (see conf/experiment)

@@ -1,5 +1,7 @@
 """Loading pretrained models."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from vqa_cl.errors import UserError, import_extra, some
@@ -39,3 +41,14 @@ def load_pretrained(loader: str, name: str, key: str, to_go_without: str, **opti
             "into that folder too."
         )
     return found
+
+
+def downloaded_commit(name: str, revision: str | None) -> str | None:
+    """The commit at which a model on the Hub was last loaded. None for a folder."""
+    with suppress(ImportError, ValueError):  # The second is for a name that the Hub cannot have.
+        from huggingface_hub import try_to_load_from_cache
+
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        if isinstance(config, str) and not Path(name).is_dir():
+            return Path(config).parent.name
+    return None

@@ -1,4 +1,5 @@
 # Schwenk et al., 2022: multiple choice.
 name: A-OKVQA (multiple choice)
+several_layouts: true
 fields: {answer: correct_choice_idx, prediction: multiple_choice}
 metric: choice

@@ -1,5 +1,6 @@
 # Lu et al., 2024.
 name: MathVista
+several_layouts: true
 known_by: [[pid, choices, precision]]
 fields:
   question_id: pid

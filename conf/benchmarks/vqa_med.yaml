@@ -1,5 +1,6 @@
 # Ben Abacha et al., 2019. Its files have no header.
 name: VQA-Med
+several_layouts: true
 headers:
   - [image, question]
   - [image, question, answer]

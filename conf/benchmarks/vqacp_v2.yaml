@@ -1,5 +1,6 @@
 # Agrawal et al., 2018.
 name: VQA-CP v2
+several_layouts: true
 fields: {answer: answers}
 official: true
 splits:

@@ -1,2 +1,4 @@
 # @package _global_
-# The papers' method: nothing changes.
+# The papers' method, which trains on all of the training split.
+dataset:
+  leaks: keep

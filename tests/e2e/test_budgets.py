@@ -197,7 +197,7 @@ def test_runs_evaluations_and_outside_predictions_share_a_table(cli, own, tmp_pa
     assert rows(out, "Methods by splits")[2]["test, difference"] == "baseline"
 
 
-def test_the_gallery_has_the_pictures(cli, own, tmp_path):
+def test_the_gallery_has_the_pictures_on_request(cli, own, tmp_path):
     from PIL import Image
 
     (pictures := tmp_path / "pictures").mkdir()
@@ -209,7 +209,9 @@ def test_the_gallery_has_the_pictures(cli, own, tmp_path):
         cards = json.loads((run.out / "history.json").read_text())["gallery"][name]
         picture = Image.open(io.BytesIO(base64.b64decode(cards[0]["picture"])))
         assert (picture.getpixel((0, 0))[2] > 200) == blue == (int(cards[0]["image"]) < 300)
-    assert (reported(run.out) / "report.html").read_text().count("data:image/jpeg") == 12
+    for flags, shown in (((), 0), (["--pictures"], 12)):
+        page = reported(run.out, *flags) / "report.html"
+        assert page.read_text().count("data:image/jpeg") == shown
 
 
 def test_wandb_and_mlflow_get_the_curves_offline(cli, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from vqa_cl.cli import main
 from vqa_cl.reporting.comparisons import compare
 from vqa_cl.reporting.groups import group_runs
 from vqa_cl.reporting.runs import find_runs
+from vqa_cl.training.selection import Holdout
 
 LEARNT = (*TINY_AUTO, "model.hidden=32", "train.batch_size=32", "train.epochs=8")
 ONLY_NO = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=['1']")
@@ -68,6 +69,23 @@ def test_harm_is_not_saved_and_not_hidden_either(cli):
     assert "before fine-tuning (saved)" in run.stdout
     last = cli("eval", f"checkpoint={run.out / 'last_epoch.pt'}").results
     assert last["metrics"] == results["last_epoch"]
+
+
+@pytest.mark.parametrize("holdout", ["auto", 0.2])
+def test_the_blend_that_the_hold_out_chooses_is_saved(cli, monkeypatch, holdout):
+    monkeypatch.setattr(
+        Holdout, "choose", lambda _, best, last, start, blends: (blends or [last])[0]
+    )
+    still = "augment=originals", "curriculum=none", f"holdout={holdout}"
+    run = cli("train", *TINY_AUTO, *still)
+    assert (run.results["selected"]["blend"], "a blend of epoch 2" in run.stdout) == (0.85, True)
+    judged = "before_refit.pt" if holdout == "auto" else "model.pt"
+    first, last, kept = (
+        torch.load(run.out / name)["weights"]
+        for name in ("before_finetune.pt", "last_epoch.pt", judged)
+    )
+    torch.testing.assert_close(kept, {k: 0.15 * first[k] + 0.85 * last[k] for k in first})
+    assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
 
 
 def test_a_refitted_checkpoint_comes_back_if_fine_tuning_does_not_improve_it(cli):

@@ -75,7 +75,7 @@ def picture(colour):
 def splits_in(root, **settings):
     """The questions of each split."""
     cache = StageCache(root.parent / "cache")
-    data = prepare_questions(DatasetSettings(root=root, **settings), cache)
+    data = prepare_questions(DatasetSettings(root=root, leaks="keep", **settings), cache)
     return {name: split.questions for name, split in data.splits.items()}
 
 

@@ -87,6 +87,7 @@ def _baseline_curve(student: Pretraining, official: TrainSettings) -> Curve:
                 for batch in feed.batches(rng.permutation(size), official.batch_size):
                     trainer.step(batch)
                     advance(len(batch.tokens))
-            accuracy = holdout.scores(model, runtime)["accuracy"]
+            (found,) = model.predict({"hold-out": holdout.split}, runtime).values()
+            accuracy = holdout.scores(found)["accuracy"]
             curve.append((time.perf_counter() - started, accuracy))
     return curve

@@ -154,4 +154,5 @@ def _report_parser() -> argparse.ArgumentParser:
     add("--out", dest="into", metavar="DIR", type=path, help="write there instead")
     add("--against", metavar="DIR", type=path, help="the baseline's run folder")
     add("--all-plots", dest="every_plot", action="store_true", help="however many groups there are")
+    add("--pictures", action="store_true", help="put some training pictures into report.html")
     return parser

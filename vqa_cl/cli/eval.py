@@ -72,7 +72,9 @@ def work(job: Job[EvalConfig]) -> None:
                 "makes vqa-cl import code. If you trust that class, add "
                 f"dataset.reader._target_={dataset.reader.get(TARGET)}."
             )
-        results = evaluate_checkpoint(checkpoint, dataset, config, splits)
+        typed = config.dataset.naming.columns
+        inherited = [field for field in dataset.naming.columns if field not in typed]
+        results = evaluate_checkpoint(checkpoint, dataset, config, splits, inherited)
     elif config.predictions and not (config.checkpoint or isinstance(config.model.network, str)):
         how = config.dataset.naming, config.dataset.metric, config.split, config.subset
         results = evaluate_file(config.predictions, config.annotations, *how, config.dataset.by)

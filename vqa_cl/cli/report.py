@@ -34,6 +34,7 @@ def report(
     into: Path | None = None,
     against: Path | None = None,
     every_plot: bool = False,
+    pictures: bool = False,
 ) -> Path:
     runs, evaluations, left_out = find_runs(folders)
     out = RunFolder(into or folders[0], "report", final_file=None)
@@ -62,7 +63,7 @@ def report(
             *selection_plots(detailed, keys),
             *data_maps(detailed, keys),
         ],
-        galleries=[*galleries(detailed, keys)],
+        galleries=[*galleries(detailed, keys, pictures)],
     )
     out.take_back(plots)
     for number, plot in enumerate(found.plots):

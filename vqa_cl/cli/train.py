@@ -18,7 +18,7 @@ from vqa_cl.errors import UserError, some
 from vqa_cl.evaluation.results import (
     RESULTS_FORMAT,
     control_settings,
-    curriculum_code,
+    curriculum_inputs,
     last_stage,
     needs_control,
 )
@@ -32,6 +32,7 @@ from vqa_cl.runtime.device import Runtime
 from vqa_cl.runtime.process import is_out_of_memory, stop_at_once
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import MODEL_FILES
+from vqa_cl.storage.migrations import upgrade_record
 from vqa_cl.storage.run_folder import (
     CONFIG_FILE,
     FINDINGS,
@@ -175,6 +176,7 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
 
 def _require_same_inputs(job: Job[TrainConfig]) -> None:
     stored = read_versioned(job.out / RESULTS_FILE, RESULTS_FORMAT)["data"]
+    upgrade_record(stored)
     try:
         changed = changed_inputs(job.settings, stored)
     except UserError as error:
@@ -203,7 +205,7 @@ def _train_control(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -
         record,
         settings=job.plain | changes,
         choices=record.choices | {"curriculum": "random"},
-        control_of=control_of | curriculum_code(document),
+        control_of=control_of | curriculum_inputs(document),
     )
     settings = replace(job.settings, curriculum=curriculum)
     _train(replace(job, settings=settings, out=job.out / CONTROL), record, runtime)

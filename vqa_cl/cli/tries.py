@@ -42,9 +42,9 @@ def _best(job: Job[Any], tries: list[str] | None, run: Callable[[Job[Any]], None
     merits = {}
     for one in tries or ():
         trial = _with(job, f"{one} {job.settings.tries_with} control=false")
-        if not (path := trial.out / RESULTS_FILE).is_file():
-            run(trial)
-        if (merit := holdout_merit(read_versioned(path, RESULTS_FORMAT))) is None:
+        run(trial)  # If it is finished, this checks that it read the same inputs.
+        merit = holdout_merit(read_versioned(trial.out / RESULTS_FILE, RESULTS_FORMAT))
+        if merit is None:
             raise UserError(f"{trial.out} has no hold-out score to choose by. Add holdout=0.1.")
         merits[one] = merit
     if not merits:

@@ -60,6 +60,7 @@ class Conventions:
     prompts: dict[str, str] = field(default_factory=dict)  # The fields of `Asking` that it sets.
     # How an answer is taken from a reply, under the metric that the benchmark's rules are for.
     extract: dict[str, list[str]] = field(default_factory=dict)
+    sentences: bool = False  # Whether a reply that is a sentence counts by the answer it names.
     circular: bool = False  # Whether a question counts only if all its turned copies are right.
     categories: dict[str, dict[str, Any]] = field(default_factory=dict)  # See `Benchmark`.
 

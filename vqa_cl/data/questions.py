@@ -78,6 +78,7 @@ class Questions:
     scores: NDArray[np.float64] | None = None  # Beside `answers.codes`, if they are not votes.
     conventions: Conventions = field(default_factory=Conventions)
     corrupted: NDArray[np.bool_] | None = None  # Where `dataset.label_noise` changed the answers.
+    picture_hashes: Mapping[str, str] | None = None  # By image, if its picture is at hand.
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -70,7 +70,7 @@ class Samples:
         replies = Column(self.targets.top + 1, ["", *answers])  # NO_ANSWER gives the empty one.
         return Written.of_questions(questions, self.pixels.keys(self.image), replies)
 
-    def joined(self, other: "Samples", answers: Sequence[str]) -> "Samples":
+    def joined(self, other: "Samples", vocabulary: Vocabulary) -> "Samples":
         """These and then `other`, which must be about images of the same split."""
         assert self.text and other.text and self.kind and other.kind
         slots = max(self.targets.answers.shape[1], other.targets.answers.shape[1])
@@ -78,6 +78,14 @@ class Samples:
         def stacked(*parts: NDArray[Any]) -> NDArray[Any]:
             return np.concatenate([np.pad(p, ((0, 0), (0, slots - p.shape[1]))) for p in parts])
 
+        width, answers = (
+            max(self.tokens.shape[1], other.tokens.shape[1]),
+            vocabulary.spelled_answers,
+        )
+        tokens = [
+            np.pad(part, ((0, 0), (width - part.shape[1], 0)), constant_values=vocabulary.padding)
+            for part in (self.tokens, other.tokens)
+        ]
         ours, theirs = (Column(s.question_type, list(s.type_names)) for s in (self, other))
         types = ours.joined(theirs)
         rows = self.rows(answers).joined(other.as_written) if other.as_written else None
@@ -90,7 +98,7 @@ class Samples:
                 stacked(self.targets.answers, other.targets.answers),
                 stacked(self.targets.scores, other.targets.scores),
             ),
-            tokens=np.concatenate([self.tokens, other.tokens]),
+            tokens=np.concatenate(tokens),
             text=self.text.joined(other.text),
             program=None,
             kind=self.kind.joined(other.kind),

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -20,7 +20,7 @@ from vqa_cl.data.text import UNSPACED, question_characters, question_words
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import digest
 
-QUESTION_LENGTH = 14
+QUESTION_LENGTH, MOST_WORDS = 14, 256  # The papers' limit, and ours.
 MOST_INPUTS, MOST_MODULES = 2, 1000
 MANY_CUT_SHORT, MANY_UNSPACED = 0.05, 0.01
 BY_CHARACTERS = "<by characters>"  # Among the words, it says that some scripts are read so.
@@ -33,6 +33,8 @@ class Vocabulary:
     words: list[str]
     answers: list[str]
     spellings: dict[str, str] = field(default_factory=dict)  # See `usual_spellings`.
+    # The words in the longest question of its data. None cuts each question, as the papers do.
+    longest: int | None = field(default=None, kw_only=True)
     unit: ClassVar[str] = "words"  # What the terminal calls its tokens.
     # False takes a question about one picture. True takes chats, and any number of pictures.
     reads_whole_rows: ClassVar[bool] = False
@@ -49,8 +51,13 @@ class Vocabulary:
         return self
 
     def to_plain(self) -> dict[str, Any]:
-        """Any fields besides the three above, for a checkpoint."""
-        return {}
+        """Its fields after the first three, for a checkpoint."""
+        return {} if self.longest is None else {"longest": self.longest}
+
+    def reading_whole(self, splits: Iterable[Questions]) -> "Vocabulary":
+        """One that does not cut questions, and pads them to the longest of these splits."""
+        lengths = (len(self.words_of(text)) for split in splits for text in split.text.names)
+        return replace(self, longest=min(max(lengths), MOST_WORDS))
 
     def describe(self) -> str:
         return f"{len(self.words):,} {self.unit}, {len(self.answers):,} answers"
@@ -66,6 +73,16 @@ class Vocabulary:
 
     @property
     def length(self) -> int:
+        """What a question is padded to."""
+        return max(self._papers_length, self.longest or 0)
+
+    @property
+    def limit(self) -> int:
+        """Where a question is cut."""
+        return self._papers_length if self.longest is None else MOST_WORDS
+
+    @property
+    def _papers_length(self) -> int:
         return CHARACTERS_LENGTH if BY_CHARACTERS in self.word_index else QUESTION_LENGTH
 
     def words_of(self, question: str) -> list[str]:
@@ -81,7 +98,9 @@ class Vocabulary:
 
     @cached_property
     def words_key(self) -> str:
-        return digest(json.dumps(self.words))
+        """Stands for all that decides the tokens of its data's questions."""
+        padded = "" if self.length == self._papers_length else f" {self.length}"
+        return digest(json.dumps(self.words) + padded)
 
     @cached_property
     def answers_key(self) -> str:
@@ -141,19 +160,18 @@ class Vocabulary:
 
     def warn_of_unread(self, question: str) -> None:
         words = self.words_of(question)
-        if len(words) > self.length:
-            console.warn(f"The model reads only the first {self.length} words.")
+        if len(words) > self.limit:
+            console.warn(f"The model reads only the first {self.limit} words.")
         if unknown := [word for word in words if word not in self.word_index]:
             console.warn(f"The model does not know: {some(unknown)}.")
 
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
-        """(questions, length): the first words, padded in front."""
-        tokens = np.full((len(questions), self.length), self.padding, dtype=np.int32)
-        for row, question in zip(tokens, questions, strict=True):
-            words = self.words_of(question)[: self.length]
-            row[self.length - len(words) :] = [
-                self.word_index.get(word, self.padding) for word in words
-            ]
+        """(questions, length), padded in front. It is wider if it reads a longer question whole."""
+        every = [self.words_of(question)[: self.limit] for question in questions]
+        width = max([self.length, *map(len, every)])
+        tokens = np.full((len(questions), width), self.padding, dtype=np.int32)
+        for row, words in zip(tokens, every, strict=True):
+            row[width - len(words) :] = [self.word_index.get(word, self.padding) for word in words]
         return tokens
 
 
@@ -303,10 +321,12 @@ def usual_spellings(train: Questions, answers: Sequence[str]) -> dict[str, str]:
     return {answer: usual[answer] for answer in answers if usual.get(answer, answer) != answer}
 
 
-def warn_of_long_questions(train: Questions, vocabulary: Vocabulary) -> None:
-    too_long = np.array([len(vocabulary.words_of(t)) > vocabulary.length for t in train.text.names])
-    if (share := too_long[train.text.codes].mean()) > MANY_CUT_SHORT:
-        console.warn(
-            f"This model reads a question's first {vocabulary.length} words, and {share:.0%} of "
-            "the training questions have more."
-        )
+def warn_of_long_questions(splits: Mapping[str, Questions], vocabulary: Vocabulary) -> None:
+    for name, questions in splits.items():
+        lengths = np.array([len(vocabulary.words_of(text)) for text in questions.text.names])
+        share = (lengths[questions.text.codes] > vocabulary.limit).mean()
+        if share > (MANY_CUT_SHORT if vocabulary.longest is None else 0):
+            console.warn(
+                f"This model reads a question's first {vocabulary.limit} words, and {share:.0%} "
+                f"of the questions of {name} have more."
+            )

@@ -16,6 +16,7 @@ from vqa_cl.evaluation.metric import mean_accuracy, question_accuracy, without_r
 ANY_TYPE = ""
 # A split counts as shifted from this distance, if another split has at most half of it.
 LEAST_SHIFT = 0.12
+RARE_SHARE = 0.05  # Rarer answers weigh about alike, or a few of them would decide a score.
 Priors = dict[str, list[str]]  # By question type: its two commonest training answers.
 
 
@@ -83,21 +84,17 @@ def harmonic(metrics: Mapping[str, Mapping[str, Any]], pair: Sequence[str]) -> f
     return float(harmonic_mean([metrics[split]["all"] for split in pair]))
 
 
-def holdout_scores(
-    questions: Questions, answers: Sequence[str], priors: Priors
-) -> dict[str, float]:
-    """`balanced` is the harmonic mean of the accuracy, and of that under swapped priors.
+def even_weights(train: Questions, asked: Questions) -> NDArray[np.float64]:
+    """A weight for each of `asked`, under which no answer gains from being common in `train`.
 
-    For the second, each question type's two commonest training answers trade their shares. Leaning
-    on the prior then costs as much as leaning against it.
+    It is the inverse of the answer's share of its question type, and each type keeps its weight.
     """
-    percent, types = 100 * question_accuracy(questions, answers), questions.question_type.codes
-    first, second = _is_guess(questions, priors)
-    firsts, seconds = (np.bincount(types, side)[types] for side in (first, second))
-    ratio = np.where(firsts * seconds > 0, firsts / seconds.clip(min=1), 1)
-    swapped = np.average(percent, weights=np.where(first, 1 / ratio, np.where(second, ratio, 1)))
-    plain = float(percent.mean())
-    return {"accuracy": plain, "balanced": float(harmonic_mean([plain, float(swapped)]))}
+    of_type = Counter(train.question_type[:])
+    of_answer = Counter(zip(train.question_type[:], train.majority[:], strict=True))
+    pairs = zip(asked.question_type[:], asked.majority[:], strict=True)
+    shares = np.array([of_answer[kind, answer] / max(of_type[kind], 1) for kind, answer in pairs])
+    weights, types = 1 / (shares + RARE_SHARE), asked.question_type.codes
+    return weights / (np.bincount(types, weights) / np.bincount(types))[types]
 
 
 def _is_guess(questions: Questions, priors: Priors) -> list[NDArray[np.bool_]]:

@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from vqa_cl import console
 from vqa_cl.data.conventions import BY_OPTION, NO_PREDICTION
 from vqa_cl.data.questions import Questions
-from vqa_cl.evaluation.metric import NOTABLE_POINTS, mean_accuracy, without_reply_rules
+from vqa_cl.evaluation.metric import (
+    NOTABLE_POINTS,
+    mean_accuracy,
+    reads_sentences,
+    without_reply_rules,
+)
 from vqa_cl.evaluation.options import (
     LETTERS,
     NO_OPTION,
@@ -15,6 +20,7 @@ from vqa_cl.evaluation.options import (
     has_letter_rules,
 )
 from vqa_cl.evaluation.replies import final_answer
+from vqa_cl.evaluation.sentences import short_answers
 from vqa_cl.evaluation.yes_no import true_and_heard
 
 # A model is one-sided from this share, if the truth's share is lower by at least the gap.
@@ -27,6 +33,7 @@ def warn_of_habits(questions: Questions, predictions: Sequence[str], source: str
     _warn_of_endless_thinking(predictions, replies, source)
     _warn_of_unread_options(questions, replies, source)
     _warn_of_full_stops(questions, replies, source)
+    _tell_of_sentences(questions, replies, source)
 
 
 def _true_and_given(questions: Questions, replies: Sequence[str]) -> list[tuple[str, str]]:
@@ -105,5 +112,30 @@ def _warn_of_full_stops(questions: Questions, replies: Sequence[str], source: st
         console.warn(
             f"A final full stop alone costs {source} {lenient - strict:.2f} points: {strict:.2f} "
             f"under metric={metric} would be {lenient:.2f}.",
+            "answer_form",
+        )
+
+
+def _tell_of_sentences(questions: Questions, replies: Sequence[str], source: str) -> None:
+    metric = questions.conventions.metric
+    if metric in (*BY_OPTION, "pope"):
+        return
+    short = short_answers(questions, replies)
+    count = sum(one != reply for one, reply in zip(short, replies, strict=True))
+    if not count:
+        return
+    sentences = f"{count:,} replies of {source} are sentences"
+    if reads_sentences(questions):
+        whole = mean_accuracy(without_reply_rules(questions), replies)
+        console.say(
+            f"{sentences}, and count by the answer that each names. Taken whole, they would give "
+            f"{whole:.2f}."
+        )
+        return
+    strict, lenient = mean_accuracy(questions, replies), mean_accuracy(questions, short)
+    if lenient - strict >= NOTABLE_POINTS:
+        console.warn(
+            f"{sentences}, and are compared whole. If each counted by the answer that it names, "
+            f"{strict:.2f} would be {lenient:.2f}. Ask the model for a single word or phrase.",
             "answer_form",
         )

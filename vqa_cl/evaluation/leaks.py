@@ -7,7 +7,7 @@ the questions of VQA v2 anew, so training on either leaks into the other.
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,10 @@ from vqa_cl.data.questions import Questions
 from vqa_cl.data.text import question_words
 from vqa_cl.data.written import USER, messages_of, words_of
 
-# (any, 2): a hash of image and text, and SHORTENED if the image's name lacks some of its folders.
+# (any, 2): a hash of a question's text and image, and what stands for the image in it.
 Marks = NDArray[np.int64]
-SHORTENED = 1
+WHOLE_NAME, SHORTENED, FILE_NAME, CONTENT = range(4)  # SHORTENED lacks some leading folders.
+_SPLIT_WORD = re.compile(r"train|val|test|dev")
 _COCO_FOLDERS = re.compile(r".*(?:train|val|test)20\d\d/")  # An id means one image in all.
 
 
@@ -32,32 +33,47 @@ class Seen(NamedTuple):
     marks: Marks | None  # None if it is unknown.
 
 
+@dataclass
+class Leaks:
+    """By split: the evaluation questions that the data of a model or teacher holds too."""
+
+    counts: dict[str, dict[str, int | None]] = field(default_factory=dict)  # None is unknown.
+    left_out: dict[str, int] = field(default_factory=dict)  # Of training, or of the score.
+    scored: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # The rows that still leak.
+
+
 def marks_of(questions: Questions) -> Marks:
-    whole, *shortened = _contents(*_with_later_turns(questions))
-    parts = [whole, *(np.setdiff1d(hashes, whole) for hashes in shortened)]
-    flags = np.repeat([0, SHORTENED], [len(whole), sum(map(len, parts[1:]))])
-    return np.stack([np.concatenate(parts), flags], axis=1)
+    return _marks(_with_later_turns(questions)[1])
 
 
 def is_leaked(asked: Questions, trained: Marks) -> NDArray[np.bool_]:
-    """Either side may name more of an image's leading folders than the other."""
-    (whole, *shortened), known = (
-        _contents(asked.image, asked.text),
-        trained[trained[:, 1] != SHORTENED, 0],
-    )
-    return np.any([_among(whole, trained[:, 0]), *(_among(s, known) for s in shortened)], axis=0)
+    return np.any([_is_marked(form, trained) for form in _forms(asked)], axis=0)
+
+
+def leaked_to(seen: Sequence[Seen], asked: Questions) -> NDArray[np.bool_]:
+    """The questions that are known to be in any of those training sets."""
+    found = np.zeros(len(asked), bool)
+    for _, marks in seen:
+        if marks is not None:
+            found |= is_leaked(asked, marks)
+    return found
+
+
+def leaking_rows(train: Questions, asked: Questions) -> NDArray[np.bool_]:
+    """The training rows that give away any of `asked`. A chat counts as a whole."""
+    rows, turns = _with_later_turns(train)
+    marks = np.concatenate([_marks(form) for form in _forms(asked)])
+    chats = train.first_of_chat[rows[_is_marked(turns, marks)]]
+    return np.isin(train.first_of_chat, chats)
 
 
 def check_leaks(
-    splits: Mapping[str, Questions],
+    read: Mapping[str, Questions],
+    scored: Mapping[str, Questions],
     seen: Sequence[Seen],
-    twins: Mapping[str, Mapping[str, str]] | None = None,
-) -> tuple[dict[str, dict[str, int | None]], dict[str, NDArray[np.bool_]]]:
-    """For each split, how many questions leak to each role (None if unknown), and which do.
-
-    `twins` gives, by split, the training image that has the same picture as one of its own.
-    """
-    roles = sorted({role for role, _ in seen})
+    left_out: Marks | None = None,
+) -> Leaks:
+    """`scored` is what remains of the splits that were `read`. `left_out` was not trained on."""
     unknown = {role for role, marks in seen if marks is None}
     if unknown:
         console.warn(
@@ -66,22 +82,23 @@ def check_leaks(
             "VQA-CP's test questions, as has one made on VQA-CP those of VQA v2 val. Set "
             "official.train_questions to check."
         )
-    counts: dict[str, dict[str, int | None]] = {name: {} for name in splits}
-    leaked = {name: np.zeros(len(questions), bool) for name, questions in splits.items()}
-    for name, questions in splits.items():
-        twin, image = (twins or {}).get(name, {}), questions.image
-        asked = replace(questions, image=Column(image.codes, [twin.get(n, n) for n in image.names]))
-        for role in roles:
-            found = [is_leaked(asked, m) for other, m in seen if other == role and m is not None]
-            count = int(np.any(found, axis=0).sum())
-            leaked[name] |= np.any(found, axis=0)
-            counts[name][role] = None if role in unknown and not count else count
-            if count:
+    leaks, in_data = Leaks(), [*seen, Seen("model", left_out)]
+    for name, questions in scored.items():
+        leaks.counts[name] = {}
+        for role in sorted({role for role, _ in seen}):
+            count = int(leaked_to([s for s in in_data if s.role == role], read[name]).sum())
+            leaks.counts[name][role] = None if role in unknown and not count else count
+            learnt = leaked_to([s for s in seen if s.role == role], questions).sum() if count else 0
+            if learnt:
                 console.warn(
-                    f"LEAK: the {role} was trained on {count:,} of the {len(questions):,} "
+                    f"LEAK: the {role} was trained on {learnt:,} of the {len(questions):,} "
                     f"questions of split {name}, so this is not an accuracy on unseen questions."
                 )
-    return counts, leaked
+        if any(leaks.counts[name].values()):
+            leaks.scored[name] = leaked_to(seen, questions)
+            found = leaked_to(in_data, read[name]).sum()
+            leaks.left_out[name] = int(found - leaks.scored[name].sum())
+    return leaks
 
 
 def warn_of_pretraining(known: Mapping[str, str], splits: Iterable[Questions]) -> None:
@@ -98,39 +115,107 @@ def may_have_seen(held: Questions, seen: Sequence[Seen]) -> bool:
     return any(marks is None or is_leaked(held, marks).any() for _, marks in seen)
 
 
-def warn_of_seen_holdout(held: Questions, seen: Sequence[Seen]) -> None:
-    """A given model or teacher may have been trained on the whole training set."""
-    if may_have_seen(held, seen):
-        console.warn(
-            "A given checkpoint, or its teacher, was or may have been trained on the hold-out, "
-            "which then flatters it. Train it with the same holdout, or set select=last to save "
-            "the fine-tuned model whatever the hold-out says.",
-            "holdout_seen",
-        )
+class _Asked(NamedTuple):
+    image: Column
+    text: Column
+    picture_hashes: Mapping[str, str] | None
 
 
-def _with_later_turns(questions: Questions) -> tuple[Column, Column]:
-    """Images and texts. One question may stand for a chat, and all of the chat is trained on."""
-    image, written = questions.image, questions.as_written
+def _forms(questions: Questions) -> list[_Asked]:
+    """Its words alone and, if it has more, the words with its options, context and other pictures.
+
+    Training rows go by the last form, so the same words with other options are another question.
+    """
+    bare = _Asked(questions.image, questions.text, questions.picture_hashes)
+    written = questions.as_written
+    if written is None:
+        return [bare]
+    has_further_pictures = any('","' in names for names in written.pictures.names)
+    if not (any(written.options.names) or any(written.context.names) or has_further_pictures):
+        return [bare]
+    texts = []
+    for row, words in enumerate(questions.text[:]):
+        more = [*sorted(written.options_of(row)), written.context[row]]
+        more += [name.rpartition("/")[2] for name in written.pictures_of(row)[1:]]
+        texts.append(" ".join([words, *question_words(" ".join(more))]))
+    return [bare, bare._replace(text=Column.of(texts))]
+
+
+def _with_later_turns(questions: Questions) -> tuple[NDArray[np.int64], _Asked]:
+    """Every question that is trained on, and its row. One row may stand for a whole chat."""
+    asked, written = _forms(questions)[-1], questions.as_written
     if written is None or not any(written.chat.names):
-        return image, questions.text
-    rows, texts = [*range(len(questions))], [*questions.text[:]]
+        return np.arange(len(questions)), asked
+    rows, texts = [*range(len(questions))], [*asked.text[:]]
     for row in questions.training_rows.tolist():
         for message in messages_of(written.chat[row] or "[]"):
             if message.role == USER:
                 rows.append(row)
                 texts.append(" ".join(question_words(words_of(message))))
-    return Column(image.codes[rows], image.names), Column.of(texts)
+    image = Column(asked.image.codes[rows], asked.image.names)
+    return np.array(rows), asked._replace(image=image, text=Column.of(texts))
 
 
-def _contents(image: Column, text: Column) -> list[NDArray[np.int64]]:
+def _marks(asked: _Asked) -> Marks:
+    whole, *shortened = _by_names(asked)
+    parts = [(WHOLE_NAME, whole), *((SHORTENED, np.setdiff1d(part, whole)) for part in shortened)]
+    parts += [(kind, part[part != 0]) for kind, part in _by_aliases(asked).items()]
+    return np.concatenate([np.stack([part, np.full_like(part, kind)], 1) for kind, part in parts])
+
+
+def _is_marked(asked: _Asked, marks: Marks) -> NDArray[np.bool_]:
+    """Either side may name more of an image's leading folders than the other.
+
+    Under other names, two images are one if their bytes are. If a side lacks those, its file names
+    stand in.
+    """
+    hashes, kinds = marks.T
+    whole, *shortened = _by_names(asked)
+    found = _among(whole, hashes[kinds <= SHORTENED])
+    for part in shortened:
+        found |= _among(part, hashes[kinds == WHOLE_NAME])
+    aliases = _by_aliases(asked)
+    kind = CONTENT if CONTENT in aliases and CONTENT in kinds else FILE_NAME
+    if kind in aliases:
+        found |= _among(aliases[kind], hashes[kinds == kind])
+    return found
+
+
+def _by_names(asked: _Asked) -> list[NDArray[np.int64]]:
     """A hash for each question: with its image's whole name, then one folder less, and so on."""
+    image, text, _ = asked
     paths = [_COCO_FOLDERS.sub("", name).split("/") for name in image.names]
     texts = _hashes(text.names)[text.codes]
     return [
         texts ^ _hashes(f"image {'/'.join(p[cut:] or p)}" for p in paths)[image.codes]
         for cut in range(max(map(len, paths)))
     ]
+
+
+def _by_aliases(asked: _Asked) -> dict[int, NDArray[np.int64]]:
+    """For FILE_NAME and CONTENT, a hash for each question. It is 0 where the image has no such."""
+    image, text, contents = asked
+    aliases = {FILE_NAME: _file_names(image.names), CONTENT: contents}
+    found = {}
+    for kind, alias in aliases.items():
+        if alias:
+            images = _hashes(f"{kind} {alias.get(name)}" for name in image.names)
+            known = np.array([name in alias for name in image.names])
+            both = _hashes(text.names)[text.codes] ^ images[image.codes]
+            found[kind] = np.where(known[image.codes], both, 0)
+    return found
+
+
+def _file_names(images: Sequence[str]) -> dict[str, str]:
+    """Empty unless they tell the images apart. Each split's folder may count its files anew."""
+    paths = {name: name.rpartition("/") for name in images}
+    if len({file for _, _, file in paths.values()}) < max(len(images), 2):
+        return {}
+    return {
+        name: f"{_SPLIT_WORD.findall(folders)} {file}"
+        for name, (folders, _, file) in paths.items()
+        if folders
+    }
 
 
 def _among(hashes: NDArray[np.int64], known: NDArray[np.int64]) -> NDArray[np.bool_]:

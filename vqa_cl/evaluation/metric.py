@@ -23,6 +23,7 @@ from vqa_cl.evaluation import scorers
 from vqa_cl.evaluation.circular import has_copies, originals, worst_of_copies
 from vqa_cl.evaluation.options import choices
 from vqa_cl.evaluation.replies import final_answer, has_form, in_form
+from vqa_cl.evaluation.sentences import short_answers
 from vqa_cl.evaluation.yes_no import true_and_heard, yes_figures
 
 Metrics = dict[str, float | None]
@@ -58,6 +59,8 @@ def question_accuracy(
     """
     metric = questions.conventions.metric
     questions, predictions = _with_final_answers(questions), [*map(final_answer, predictions)]
+    if reads_sentences(questions):
+        predictions = short_answers(questions, predictions)
     if metric in SCORERS:
         return _best(questions, predictions, SCORERS[metric])
     if metric in BY_OPTION:
@@ -75,6 +78,12 @@ def question_accuracy(
     return np.where(people == 1, matches, leave_one_out)
 
 
+def reads_sentences(questions: Questions) -> bool:
+    """The metrics that normalise also take the answer out of a sentence, unless it is official."""
+    rules = questions.conventions
+    return rules.sentences and rules.metric in ("vqa", "vqa_normalised", "accepted")
+
+
 def mean_accuracy(questions: Questions, predictions: Sequence[str]) -> float:
     """In percent, of the questions that count."""
     return 100 * float(worst_of_copies(questions, question_accuracy(questions, predictions)).mean())
@@ -84,7 +93,7 @@ def without_reply_rules(questions: Questions) -> Questions:
     """For answers that were picked from a list, and not written as replies."""
     conventions = questions.conventions
     extract: dict[str, list[str]] = {metric: [] for metric in conventions.extract}
-    return replace(questions, conventions=replace(conventions, extract=extract))
+    return replace(questions, conventions=replace(conventions, extract=extract, sentences=False))
 
 
 def _with_final_answers(questions: Questions) -> Questions:

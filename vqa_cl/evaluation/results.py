@@ -18,6 +18,7 @@ from vqa_cl.evaluation.baselines import harmonic, shifted_pair
 from vqa_cl.evaluation.breakdown import labels_by_name, rows_by_label
 from vqa_cl.evaluation.circular import has_copies, originals, warn_of_missing_copies, with_copies
 from vqa_cl.evaluation.habits import warn_of_habits
+from vqa_cl.evaluation.leaks import Leaks
 from vqa_cl.evaluation.metric import Accuracy, Metrics, accuracy, warn_of_form
 from vqa_cl.evaluation.yes_no import true_and_heard, yes_figures
 from vqa_cl.files import digest
@@ -97,14 +98,22 @@ def selected_epoch(epochs: list[dict[str, Any]], by: str) -> dict[str, Any]:
     """The last stage's epoch that the hold-out chose. Epoch 0 is the model before fine-tuning."""
     if by == "last" or not (final := last_stage(epochs)):
         return {}
-    number = next((epoch["epoch"] for epoch in final if epoch["selected"]), 0)
-    return {"by": by, "stage": final[0]["stage"], "epoch": number}
+    kept = next((epoch for epoch in final if epoch["selected"]), {"epoch": 0})
+    selected = {"by": by, "stage": final[0]["stage"], "epoch": kept["epoch"]}
+    if "blend" in kept:
+        selected["blend"] = kept["blend"]
+    return selected
 
 
-def curriculum_code(document: dict[str, Any]) -> dict[str, str]:
-    """For `control_of`: the hash of a run's curriculum, if that is the user's."""
-    key = document["data"].get("code", {}).get("curriculum")
-    return {"code": key} if key else {}
+def curriculum_inputs(document: dict[str, Any]) -> dict[str, str]:
+    """Hashes of the user's class and files that a run's curriculum read."""
+    data, found = document["data"], {}
+    if data.get("code", {}).get("curriculum"):
+        found["code"] = data["code"]["curriculum"]
+    for key, contents in data.get("files", {}).items():
+        if key.startswith("curriculum."):
+            found[f"{key.removeprefix('curriculum.')}.contents"] = contents
+    return found
 
 
 def needs_control(epochs: list[dict[str, Any]]) -> bool:
@@ -127,9 +136,14 @@ def control_settings(epochs: list[dict[str, Any]]) -> dict[str, Any]:
     return {"counts": [*map(admitted, epochs)], "lr_factors": rates if varies else None}
 
 
+def measure_of(select: str) -> str:
+    """The hold-out's score that counts under that value of `select`."""
+    return select if select in ("accuracy", "robust") else "balanced"
+
+
 def holdout_merit(document: dict[str, Any]) -> float | None:
     """The hold-out's score of a run's last epoch, by the measure that its `select` names."""
-    measure = "accuracy" if document["settings"].get("select") == "accuracy" else "balanced"
+    measure = measure_of(document["settings"].get("select"))
     return document["epochs"][-1].get("holdout", {}).get(measure) if document["epochs"] else None
 
 
@@ -153,8 +167,7 @@ class Results:
     augment: dict[str, Any] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)
     runtime: dict[str, Any] = field(default_factory=dict)
-    leaks: dict[str, dict[str, int | None]] = field(default_factory=dict)
-    leaked: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # By split and question.
+    leaks: Leaks = field(default_factory=Leaks)
     missing: dict[str, int] = field(default_factory=dict)  # Predictions that a file lacks.
     warnings: list[str] = field(default_factory=list)
     predictions_before: dict[str, Predictions] = field(default_factory=dict)  # Of fine-tuning.
@@ -188,7 +201,7 @@ class Results:
     def unseen(self) -> dict[str, Metrics]:
         """The same without the questions that leak, for each split in which some do."""
         rest = {}
-        for name, rows in self.leaked.items():
+        for name, rows in self.leaks.scored.items():
             if rows.any() and not with_copies(self.predictions[name].questions, rows).all():
                 rest[name] = self.predictions[name].without(rows)
         return metrics_of(rest)
@@ -223,7 +236,8 @@ class Results:
             "augment": self.augment,
             "data": self.data,
             "runtime": self.runtime,
-            "leaks": self.leaks,
+            "leaks": self.leaks.counts,
+            "leaks_left_out": self.leaks.left_out,
             "unseen": self.unseen,
             "missing": self.missing,
             "baselines": self.baselines,

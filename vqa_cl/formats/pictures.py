@@ -36,7 +36,7 @@ def find_pictures(folder: Path, keys: Sequence[str]) -> list[Path]:
 
 
 def open_picture(path: Path) -> Any:
-    """The picture as an upright RGB image of Pillow's."""
+    """The picture as an upright RGB image of Pillow's, on white where it is transparent."""
     image = import_extra("PIL.Image", "images", "Reading pictures")
     operations = import_extra("PIL.ImageOps", "images", "Reading pictures")
     try:
@@ -44,6 +44,9 @@ def open_picture(path: Path) -> Any:
             picture = operations.exif_transpose(stored)
             if picture.mode.startswith(_DEEP_MODES):
                 picture = image.fromarray(_in_8_bits(np.asarray(picture)))
+            if picture.has_transparency_data:
+                white = image.new("RGBA", picture.size, "white")
+                picture = image.alpha_composite(white, picture.convert("RGBA"))
             return picture.convert("RGB")
     except (OSError, SyntaxError, ValueError, image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the picture {path}: {error}. Replace it.") from error
@@ -53,6 +56,14 @@ def is_deep(path: Path) -> bool:
     """Whether it has over 8 bits a pixel."""
     with suppress(Exception), import_extra("PIL.Image", "images", "").open(path) as stored:
         return stored.mode.startswith(_DEEP_MODES)
+    return False
+
+
+def is_transparent(path: Path) -> bool:
+    """Whether any pixel is, if only in part."""
+    with suppress(Exception), import_extra("PIL.Image", "images", "").open(path) as stored:
+        if stored.has_transparency_data:
+            return stored.convert("RGBA").getchannel("A").getextrema()[0] < 255
     return False
 
 

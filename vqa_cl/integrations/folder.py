@@ -20,7 +20,7 @@ from vqa_cl.evaluation.results import (
     Results,
     best_epochs,
     control_settings,
-    curriculum_code,
+    curriculum_inputs,
     last_stage,
 )
 from vqa_cl.files import read_versioned
@@ -43,7 +43,7 @@ class Control(RandomSubset):
         self.given = control_settings(last_stage(results["epochs"]))
         super().__init__(0, **self.given)
         choice, settings = results["choices"]["curriculum"], results["settings"]["curriculum"]
-        self.copied = {"choice": choice, "settings": settings, **curriculum_code(results)}
+        self.copied = {"choice": choice, "settings": settings, **curriculum_inputs(results)}
 
 
 def describe_curriculum(curriculum: Curriculum) -> Plugin:

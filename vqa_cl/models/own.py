@@ -36,7 +36,7 @@ class Inputs:
     """
 
     def __init__(self, tokens: Tensor, regions: Regions | None, extras: Extras, side: int) -> None:
-        self.tokens = tokens  # (batch, 14): positions in `task.words`, padded in front.
+        self.tokens = tokens  # (batch, 14 or more): positions in `task.words`, padded in front.
         self._given, self._extras, self._side = regions, extras, side
 
     @cached_property

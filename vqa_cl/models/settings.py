@@ -60,7 +60,7 @@ class TransformerSettings:
     encoder_lr: float = 5e-5  # The encoder learns at the stage's rate, but at no more than this.
     layers: int = 2
     heads: int = 8
-    max_tokens: int = 64
+    max_tokens: int = 512
 
     def __post_init__(self) -> None:
         require_sizes(self)

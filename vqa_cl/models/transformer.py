@@ -48,7 +48,9 @@ class TextEncoder(nn.Module):
         self._stored = {"config": self.network.config.to_json_string(False), "tokenizer": described}
         self.width: int = self.network.config.hidden_size
         self.tokenizer = import_module("tokenizers").Tokenizer.from_str(described)
-        self.tokenizer.enable_truncation(max_tokens)
+        # RoBERTa and its relatives keep two positions for themselves.
+        positions = getattr(self.network.config, "max_position_embeddings", max_tokens + 2)
+        self.tokenizer.enable_truncation(min(max_tokens, positions - 2))
         self.tokenizer.enable_padding(pad_id=getattr(self.network.config, "pad_token_id", 0) or 0)
 
     def to_plain(self) -> dict[str, str]:

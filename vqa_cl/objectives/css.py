@@ -149,12 +149,13 @@ class CSSPlus(CSS):
 
 def candidate_words(questions: Questions, vocabulary: Vocabulary) -> NDArray[np.bool_]:
     """(samples, length): the tokens that are neither padding nor question-type words."""
+    width = vocabulary.tokenise(questions.text.names).shape[1]
     starts = [
-        max(vocabulary.length - len(vocabulary.words_of(questions.text[row])), 0)
+        max(width - len(vocabulary.words_of(questions.text[row])), 0)
         + opening_length(questions.text[row], questions.question_type[row])
         for row in range(len(questions))
     ]
-    return np.arange(vocabulary.length) >= np.array(starts)[:, None]
+    return np.arange(width) >= np.array(starts)[:, None]
 
 
 def candidate_regions(

@@ -1,13 +1,14 @@
 """Evaluation on its own: of a checkpoint, or of a file of predictions."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from vqa_cl import console
 from vqa_cl.data.conventions import AUTO, NO_PREDICTION
+from vqa_cl.data.vocabulary import warn_of_long_questions
 from vqa_cl.errors import UserError, some
 from vqa_cl.evaluation.baselines import baselines
 from vqa_cl.evaluation.breakdown import require_columns
@@ -17,6 +18,7 @@ from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_
 from vqa_cl.evaluation.results import Predictions, Results, warn_of_answer_order, warn_of_forms
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.tables.fields import describe, question_ids
+from vqa_cl.formats.tables.own_scores import agreeing_with_file
 from vqa_cl.formats.tables.predictions import (
     check_prediction_field,
     paired_tables,
@@ -40,15 +42,27 @@ def evaluate_checkpoint(
     dataset: DatasetSettings,
     environment: Environment,
     splits: Sequence[str] | None = None,
+    inherited: Collection[str] = (),
 ) -> Results:
-    """The checkpoint's own vocabulary is applied to the data, whatever it was trained on."""
+    """The checkpoint's own vocabulary is applied to the data, whatever it was trained on.
+
+    `inherited` are the fields whose columns the checkpoint names, and the user did not.
+    """
     started = time.perf_counter()
     runtime = Runtime.for_evaluation(environment.device, environment.precision)
     network, cache = checkpoint.network, StageCache(environment.cache)
     with console.collected_warnings() as warnings:
         warn_of_idle_gpu(environment.device)
         traits = network.traits
-        data = prepare_questions(dataset, cache, splits, with_train=False, reader=traits.vocabulary)
+        data = prepare_questions(
+            dataset,
+            cache,
+            splits,
+            with_train=False,
+            reader=traits.vocabulary,
+            inherited=inherited,
+            seen=checkpoint.seen,
+        )
         for split in data.splits.values():
             checkpoint.vocabulary.inputs(split.questions)  # Refuses what the network cannot read.
         if traits.pictures:
@@ -63,9 +77,10 @@ def evaluate_checkpoint(
         network.to(runtime.device)
         if data.true_objects:
             console.warn(data.true_objects, "true_objects")
-        leaks, leaked = check_leaks(
-            {name: s.questions for name, s in data.splits.items()}, checkpoint.seen
-        )
+        asked = {name: split.questions for name, split in data.splits.items()}
+        leaks = check_leaks(data.with_leaks, asked, checkpoint.seen, checkpoint.left_out)
+        if not (traits.written or checkpoint.vocabulary.reads_programs):
+            warn_of_long_questions(asked, checkpoint.vocabulary)
         if dataset.layout == "vqa_v2" and "test-dev" in data.splits:
             console.warn("The evaluation server wants every test question: submit split=test.")
     stages = {"prepare": {"seconds": time.perf_counter() - started, "cached": data.cached}}
@@ -90,7 +105,6 @@ def evaluate_checkpoint(
         data=data.describe(),
         runtime=runtime.describe(),
         leaks=leaks,
-        leaked=leaked,
         warnings=warnings + later,
         by=dataset.by,
     )
@@ -124,6 +138,8 @@ def evaluate_file(
         require_columns([questions], by)
         found = Predictions(questions, [NO_PREDICTION if at is None else said[at] for at in order])
         check_prediction_field(ours, found, order, alone=ours is theirs)
+        is_open = metric == AUTO and theirs.benchmark.metric == AUTO
+        found = agreeing_with_file(found, ours, order, may_choose=is_open)
         for fields in dict.fromkeys((ours, theirs)):
             console.say(describe(fields.table.path, fields.benchmark.name, fields.taken))
         if extra := len(said) - len(pairs):

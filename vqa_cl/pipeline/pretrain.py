@@ -1,8 +1,7 @@
 """A new network on the original training set: the `train` stage, and a teacher's."""
 
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,16 +26,19 @@ from vqa_cl.plugins import plugin_of
 from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.prepare.word_vectors import Glove, start_from_encoder
 from vqa_cl.runtime.device import reseed
-from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.cache import Entry
 from vqa_cl.storage.checkpoint import MODEL_FILE, Checkpoint
 from vqa_cl.storage.migrations import former_inputs
 from vqa_cl.storage.progress import EpochRecord
+from vqa_cl.storage.record import named_inputs
 from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.rounds import Reference
 from vqa_cl.training.stage import Stage, Trained
 
 VERSION = 2
+SCORES_VERSION = 2  # Of the hold-out's scores, which a cache entry holds.
 EPOCHS_FILE = "epochs.json"
+OTHER_STAGES = ("augment.", "finetune.", "curriculum.", "official.")  # Their settings start so.
 
 
 @dataclass(frozen=True)
@@ -150,10 +152,8 @@ class Pretraining:
 
     def cache_inputs(self) -> dict[str, Any]:
         stage, inputs = self.stage, self._inputs()
-        inputs["curriculum"] = [
-            stage.curriculum,
-            _named_files(stage.curriculum, self.workspace.cache),
-        ]
+        inputs |= {"curriculum": stage.curriculum, "named": self._named_inputs()}
+        inputs["scores"] = SCORES_VERSION
         if self.workspace.runtime.may_score_in_int8 and stage.curriculum != plugin_of(Everything):
             inputs["int8"] = True  # It may change what the curriculum chooses.
         if stage.settings.epochs == 1 and stage.curriculum != plugin_of(Everything):
@@ -164,6 +164,25 @@ class Pretraining:
             )
             inputs["once"] = uuid4().hex
         return inputs
+
+    def _named_inputs(self) -> dict[str, str]:
+        """The files and models that the settings name, but for those of other stages."""
+        own = [self.stage.objective_key]
+        if self.stage.curriculum != plugin_of(Everything):
+            own.append(self.stage.curriculum_key)
+        return {
+            key: found
+            for key, found in named_inputs(self.workspace.read).items()
+            if key.startswith(tuple(own)) or not key.startswith(OTHER_STAGES)
+        }
+
+    def _network_files(self) -> dict[str, str]:
+        section, files = "model.network." if self.model.plugin else "model.", {}
+        for key, found in self.workspace.read.get("files", {}).items():
+            name = key.removeprefix(section)
+            if name.partition(".")[0] in (self.model.plugin or self.model.own) and name != key:
+                files[name] = found
+        return files
 
     def _inputs(self) -> dict[str, Any]:
         """All that decides the trained network, but for the curriculum."""
@@ -181,7 +200,7 @@ class Pretraining:
             "word_vectors": model.word_vectors and cache.model_key(model.word_vectors),
             "network": model.own | {"network": model.network},
             "task": sizes | {"feature_width": task.feature_width},
-            "files": _named_files(model.plugin or model.own, cache),
+            "files": self._network_files(),
             "objective": stage.objective,
             "code": stage.code().key,
             "settings": asdict(replace(stage.settings, objective={}, curriculum={})),
@@ -191,21 +210,6 @@ class Pretraining:
             "evaluated": self.evaluated,
             **({"column": digest(str(self.column.values.tolist()))} if self.column else {}),
         }
-
-
-def _named_files(settings: Mapping[str, object], cache: StageCache) -> dict[str, str]:
-    """Settings that name a file or a model's folder count by what is in it."""
-    found: dict[str, str] = {}
-    for key, value in settings.items():
-        if isinstance(value, list | dict):
-            inner = value if isinstance(value, dict) else dict(enumerate(value))
-            found |= _named_files({f"{key}.{name}": v for name, v in inner.items()}, cache)
-        with suppress(OSError):  # Such as a text that is too long to be a name.
-            if isinstance(value, str) and Path(value).is_file():
-                found[key] = cache.fingerprint([Path(value)])
-            elif isinstance(value, str) and Path(value, "config.json").is_file():
-                found[key] = cache.model_key(value)
-    return found
 
 
 def epochs_of(entry: Entry) -> list[EpochRecord]:

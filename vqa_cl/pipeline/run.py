@@ -1,8 +1,8 @@
 """A whole run: prepare, train, augment, fine-tune, refit and evaluate."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from vqa_cl import console
@@ -11,12 +11,13 @@ from vqa_cl.augment.kddaug.labelling import KDDAug
 from vqa_cl.augment.kddaug.search import PairSearch
 from vqa_cl.augment.official import OfficialAugmentation
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, some
 from vqa_cl.evaluation.baselines import baselines, prior_shift
-from vqa_cl.evaluation.leaks import check_leaks, may_have_seen, warn_of_seen_holdout
+from vqa_cl.evaluation.leaks import check_leaks, may_have_seen
 from vqa_cl.evaluation.results import Results, warn_of_findings
-from vqa_cl.files import digest
-from vqa_cl.pipeline.parts import is_refitted, plugins_of, runtime_of, stages_of
+from vqa_cl.files import parse_json, read_text
+from vqa_cl.pipeline.inputs import record_of
+from vqa_cl.pipeline.parts import is_refitted, runtime_of, stages_of
 from vqa_cl.pipeline.pretrain import Pretraining
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.pipeline.setup import Given, prepare_run
@@ -27,7 +28,7 @@ from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.runtime.device import deterministic_algorithms, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import MODEL_FILE, Checkpoint
-from vqa_cl.storage.code import code_of
+from vqa_cl.storage.record import RECORD_FILE, changes
 from vqa_cl.storage.workspace import Workspace
 
 
@@ -55,25 +56,26 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
             student, given = prepare_run(settings, workspace)
         data, vocabulary, start = student.data, student.vocabulary, given.start
         with runtime.ranks.first_goes_ahead():
-            source = _pool_source(settings, student, given)
-            sources = _source_keys(student, given, settings.augment.file)
+            choice = _teacher_choice(settings, student, given)
+            workspace.read.update(record_of(settings, student, given))
+            _require_same_as_when_stopped(workspace)
+            source = _pool_source(settings, student, given, choice)
+        read = deepcopy(workspace.read)
         if source and "key" in source.summary:
-            sources["pool"] = source.summary["key"]
+            read["sources"]["pool"] = source.summary["key"]
         seen = [*(start.seen if start else []), data.seen, *(source.seen if source else [])]
         results = Results(
             stages=workspace.stages,
             augment=source.summary if source else {},
-            data={**data.describe(), "sources": sources, **_own_inputs(settings, data)},
+            data=data.describe() | read,
             runtime=runtime.describe(),
             warnings=warnings,
             by=settings.dataset.by,
         )
-        if data.holdout:
-            warn_of_seen_holdout(data.holdout.questions, seen)
         refits = is_refitted(settings, data)
         ever_seen = [*seen, data.rejoined().seen] if refits or given.refitted else seen
         asked = {name: split.questions for name, split in data.evaluation.items()}
-        results.leaks, results.leaked = check_leaks(asked, ever_seen, data.twins())
+        results.leaks = check_leaks(data.with_leaks, asked, ever_seen, data.left_out)
         _measure_data(results, data, vocabulary)
         training, last = Training(student, results, refits), stages_of(settings)[-1]
         models = (
@@ -85,37 +87,33 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[dict[str, Checkpoi
         results.files |= saved.network.exports()
         warn_of_findings(results)
     shifts = {data.question_keys[name]: shift for name, shift in results.prior_shift.items()}
-    return {name: replace(kept, shifts=shifts) for name, kept in models.items()}, results
+    for name, kept in models.items():
+        models[name] = replace(kept, shifts=shifts, left_out=data.left_out)
+    return models, results
 
 
 def changed_inputs(settings: RunSettings, stored: Mapping[str, Any]) -> list[str]:
     """What a run would now read differently. `stored` is the `data` of its results."""
     workspace = Workspace(StageCache(settings.cache), runtime_of(settings))
     student, given = prepare_run(settings, workspace)
-    sources = _source_keys(student, given, settings.augment.file)
-    if not settings.augment.file:
-        del sources["pool"]  # A class of the user's makes it, later in the run.
-    for name in stored.get("pictures", ()):  # A teacher or a refit may have read them later.
-        if (split := student.data.splits.get(name, student.data.whole)) and split.pictures:
-            _ = split.pictures.files
-    now: dict[str, Any] = student.data.describe() | _own_inputs(settings, student.data)
-    changed = [
-        f"the {part} of {split}"
-        for part in ("questions", "features", "pictures", "code")
-        if part in stored
-        for split in dict.fromkeys([*stored[part], *now[part]])
-        if stored[part].get(split) != now[part].get(split)
-    ]
-    then = stored["sources"]
-    return changed + [f"its {name}" for name, key in sources.items() if then.get(name, key) != key]
+    _teacher_choice(settings, student, given)  # A teacher may ask for the pictures.
+    now = record_of(settings, student, given)
+    if not settings.augment.file:  # A class of the user's makes the pool, later in the run.
+        now["sources"]["pool"] = stored["sources"].get("pool")
+    return changes(stored, now)
 
 
-def _own_inputs(settings: RunSettings, data: Prepared) -> dict[str, object]:
-    """Hashes of the user's classes, by their settings' keys, and of the pictures that they read."""
-    keys = {
-        name: code_of([find_class(name, p, object)]).key for name, p in plugins_of(settings).items()
-    }
-    return {"code": {name: key for name, key in keys.items() if key}, "pictures": data.picture_keys}
+def _require_same_as_when_stopped(workspace: Workspace) -> None:
+    folder = workspace.progress
+    if not (folder and (folder / RECORD_FILE).is_file() and any(folder.glob("*.pt"))):
+        return
+    path = folder / RECORD_FILE
+    changed = changes(parse_json(read_text(path), str(path)), workspace.read)
+    if changed:
+        raise UserError(
+            f"The run's input files or classes have changed since it stopped: {some(changed)}. "
+            f"Put them back as they were, or delete {folder} to start again."
+        )
 
 
 def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> None:
@@ -127,30 +125,31 @@ def _measure_data(results: Results, data: Prepared, vocabulary: Vocabulary) -> N
         console.say(f"The answer priors differ from those of train by {moved}")
 
 
-def _pool_source(settings: RunSettings, student: Pretraining, given: Given) -> PoolSource | None:
+def _teacher_choice(
+    settings: RunSettings, student: Pretraining, given: Given
+) -> TeacherChoice | None:
+    """Its teachers are tried on the data, and not yet trained."""
+    if settings.augment.method != "kddaug":
+        return None
+    choice = TeacherChoice(settings.augment.teacher, given.teachers, student)
+    for teacher in given.teachers:
+        teacher.network.check(student.data.train.samples(teacher.vocabulary))
+    return choice
+
+
+def _pool_source(
+    settings: RunSettings, student: Pretraining, given: Given, choice: TeacherChoice | None
+) -> PoolSource | None:
     augment, data, vocabulary = settings.augment, student.data, student.vocabulary
     workspace = student.workspace
-    if augment.method == "none":
-        return None
     if isinstance(augment.method, dict):
         return OwnAugmentation(augment.method, data.train, vocabulary, settings.seed, workspace)
     if augment.method == "official":
         return OfficialAugmentation(augment, settings.official, data, vocabulary, workspace)
+    if not choice:
+        return None
     search = PairSearch(augment, data, vocabulary, settings.seed, workspace)
-    choice = TeacherChoice(augment.teacher, given.teachers, student)
     judge = student.stage.holdout if settings.amended else None
-    if judge and given.start and may_have_seen(judge.split.questions, given.start.seen):
-        judge = None  # No teacher could beat a student that knows the answers.
+    if judge and any(may_have_seen(judge.split.questions, one.seen) for one in given.every):
+        judge = None  # Whichever knows the answers would win by that.
     return KDDAug(search, choice.teacher, choice.seen, judge)
-
-
-def _source_keys(student: Pretraining, given: Given, pool: Path | None) -> dict[str, object]:
-    """Hashes of the inputs besides questions and features."""
-    labels, teachers = student.data.labels, [teacher.digest() for teacher in given.teachers]
-    return {
-        "glove": student.glove.key,
-        "labels": labels.key if labels.names else None,
-        "start": given.start.digest() if given.start else None,
-        "teacher": digest(" ".join(teachers)) if len(teachers) > 1 else next(iter(teachers), None),
-        "pool": student.workspace.cache.fingerprint([pool]) if pool else None,
-    }

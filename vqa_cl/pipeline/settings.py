@@ -32,7 +32,7 @@ class RunSettings(Acceleration):
     amended: bool = False  # With our amendments to the papers' methods. The recipe sets it.
     holdout: Any = 0.0  # The share of the training set that is set aside, or `auto`.
     holdout_by: str = "auto"  # Whole `images`, or `questions`.
-    select: str = "last"  # Or the hold-out's choice: `auto`, best `accuracy` or best `balanced`.
+    select: str = "last"  # Or the hold-out's choice: `auto`, `accuracy`, `balanced` or `robust`.
     seed: int = 0
     resident_share: float = RESIDENT_SHARE
     deterministic: bool = False  # On a GPU, only algorithms that repeat exactly.
@@ -46,7 +46,7 @@ class RunSettings(Acceleration):
             require_number("holdout", self.holdout, 0, 0.9)
         require_choice("holdout_by", self.holdout_by, ("auto", "images", "questions"))
         require_choice("select", self.select, SELECTIONS)
-        if self.select in ("accuracy", "balanced") and not self.holdout:
+        if self.select not in ("auto", "last") and not self.holdout:
             raise UserError(
                 f"select={self.select} never looks at a test split, so it needs training questions "
                 "to judge by. Add holdout=auto, or set select=last."

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from vqa_cl import console
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.vocabulary import (
@@ -14,8 +16,10 @@ from vqa_cl.data.vocabulary import (
     warn_of_long_questions,
 )
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.leaks import is_leaked, marks_of, may_have_seen
+from vqa_cl.evaluation.baselines import even_weights
+from vqa_cl.evaluation.leaks import is_leaked, leaked_to, marks_of, may_have_seen
 from vqa_cl.formats.glove import EXPECTED_GLOVE
+from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.fitting import require_features, require_labels
@@ -66,12 +70,13 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
         holdout=settings.holdout_share,
         holdout_by=settings.holdout_by,
         augmented=settings.augment.method != "none",
+        seen=[seen for checkpoint in given.every for seen in checkpoint.seen],
     )
     if traits.pictures:
         data.require_sound_pictures()
     given = before_refits(given, settings, data.holdout.questions) if data.holdout else given
     start = given.start
-    if settings.amended:
+    if settings.amended or settings.dataset.drops_leaks:
         refuse_leaked_teachers(given.teachers, data)
     glove.load(data, cache)
     uses_glove = not (start or traits.written) or (kddaug and not given.teachers)
@@ -88,18 +93,20 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
         known = traits.vocabulary.tokens_beyond_training(train, others, glove.vectors)
         return traits.vocabulary.of(train, answers, known).for_scripts_of(train)
 
+    vocabulary = start.vocabulary.continued(new_vocabulary) if start else new_vocabulary()
+    if type(vocabulary) is Vocabulary:
+        if settings.amended:
+            vocabulary = vocabulary.reading_whole(data.with_leaks.values())
+        if not traits.written:
+            warn_of_long_questions(data.with_leaks, vocabulary)
     if start:
-        vocabulary = start.vocabulary.continued(new_vocabulary)
         start.network.task = replace(
             start.network.task, answers=vocabulary.answers, spellings=vocabulary.spellings
         )
         start = replace(start, vocabulary=vocabulary)
         given, sees_images = given._replace(start=start), start.network.traits.features
     else:
-        vocabulary = new_vocabulary()
         sees_images = asks_for_features(model, data, vocabulary)
-        if not (traits.written or vocabulary.reads_programs):
-            warn_of_long_questions(data.train.questions, vocabulary)
     if sees_images or kddaug:
         data = add_features(data, cache, runtime.device)
     for checkpoint in given.every:
@@ -110,7 +117,7 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
     )
     if data.true_objects:
         console.warn(data.true_objects, "true_objects")
-    holdout = Holdout(data.holdout, data.priors, settings.select) if data.holdout else None
+    holdout = holdout_for(settings, data, given)
     stage = replace(stages[0], holdout=holdout)
     student = Pretraining(stage, model, data, vocabulary, glove, workspace, sees_images)
     network = start.network if start else student.new_network()
@@ -121,6 +128,27 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
     student.check(network, stages[1:] if start else stages)
     workspace.record("prepare", started, cached=data.cached)
     return student, given
+
+
+def holdout_for(settings: RunSettings, data: Prepared, given: Given) -> Holdout | None:
+    """A checkpoint that knows the hold-out's answers would win by that, so it is never judged."""
+    if not data.holdout:
+        return None
+    held, select = data.holdout.questions, settings.select
+    if given.start and may_have_seen(held, given.start.seen):
+        select = "last"
+        console.warn(
+            "model.checkpoint was or may have been trained on the hold-out, which therefore cannot "
+            "judge it. The last epoch of fine-tuning is saved.",
+            "holdout_seen",
+        )
+    if any(may_have_seen(held, teacher.seen) for teacher in given.teachers):
+        console.warn(
+            "augment.teacher.checkpoint was or may have been trained on the hold-out, which "
+            "therefore cannot judge it. It labels the pool unchecked.",
+            "holdout_seen",
+        )
+    return Holdout(data.holdout, even_weights(data.true_train, held), select)
 
 
 def asks_for_features(model: ModelSettings, data: Prepared, vocabulary: Vocabulary) -> bool:
@@ -159,12 +187,13 @@ def before_refits(given: Given, settings: RunSettings, held: Questions) -> Given
 
 
 def refuse_leaked_teachers(teachers: list[Checkpoint], data: Prepared) -> None:
-    """Questions that the training set has too are the data's leak, and get a warning elsewhere."""
-    known = [marks for teacher in teachers for _, marks in teacher.seen if marks is not None]
-    for name, split in data.evaluation.items() if known else ():
-        asked = split.questions
-        unseen = ~is_leaked(asked, marks_of((data.whole or data.train).questions))
-        if count := max(int((is_leaked(asked, marks) & unseen).sum()) for marks in known):
+    """Questions that the training set has too are the data's leak, and are dealt with as such."""
+    seen = [seen for teacher in teachers for seen in teacher.seen]
+    for name in data.evaluation if seen else ():
+        asked = data.with_leaks[name]
+        in_data = is_leaked(asked, marks_of(data.with_leaks[TRAIN]))
+        count = np.count_nonzero(leaked_to(seen, asked) & ~in_data)
+        if count:
             raise UserError(
                 f"augment.teacher.checkpoint was trained on {count:,} of the {len(asked):,} "
                 f"questions of split {name}, and would pass their answers on. Use a teacher that "

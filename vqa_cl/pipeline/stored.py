@@ -6,6 +6,7 @@ from typing import Any
 from vqa_cl.models.registry import NETWORKS
 from vqa_cl.models.settings import NETWORK_KEYS
 from vqa_cl.pipeline.settings import RunSettings
+from vqa_cl.prepare.settings import drops_leaks
 from vqa_cl.storage.migrations import upgraded_settings
 
 
@@ -19,6 +20,10 @@ def completed(stored: dict[str, Any]) -> dict[str, Any]:
         return settings
     settings = _filled(settings, asdict(RunSettings()))
     del settings["dataset"]["by"]  # It changes what is shown, and not the run.
+    dataset = settings["dataset"]
+    dataset["leaks"] = (
+        "drop" if drops_leaks(dataset["leaks"], dataset["layout"], dataset["shift"]) else "keep"
+    )
     for key in unread_model_keys(settings):
         del settings["model"][key]
     if not settings["holdout"]:

@@ -8,6 +8,7 @@ from vqa_cl.augment.settings import TeacherSettings
 from vqa_cl.augment.teachers.base import SELF, Teacher, own_teacher
 from vqa_cl.augment.teachers.two_branch import TwoBranch
 from vqa_cl.curricula.none import Everything
+from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.models.registry import NETWORKS
@@ -94,6 +95,8 @@ class TeacherChoice:
         kind, questions = model.kind.traits.vocabulary, student.data.train.questions
         if type(student.vocabulary) is not kind:  # It reads otherwise, and has the same answers.
             vocabulary = kind.of(questions, student.vocabulary.answers).for_scripts_of(questions)
+            if kind is Vocabulary:
+                vocabulary = vocabulary.reading_whole([questions])
             member = replace(member, vocabulary=vocabulary)
         if settings.epochs == 0 and not model.kind.traits.pretrained:
             require_number("augment.teacher.epochs", settings.epochs, 1)

@@ -29,6 +29,7 @@ from vqa_cl.storage.checkpoint import (
 from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.training.export import About, history_files
 from vqa_cl.training.rounds import Replay
+from vqa_cl.training.selection import blended_state
 from vqa_cl.training.settings import FinetuneSettings
 from vqa_cl.training.stage import Stage, Trained
 
@@ -66,12 +67,17 @@ class Training:
             trained = self._finetune(stage, before, pool, self.student)
             self._note(trained, pool)
             epochs = _until_kept(trained.epochs)
-            if len(epochs) < len(trained.epochs):
+            blend = self.results.selected.get("blend")
+            if blend or len(epochs) < len(trained.epochs):
                 models[LAST_EPOCH] = trained.last_checkpoint
             if epochs and self.refits:
                 student, held = self._with_holdout(epochs), self.student.data.holdout
                 start = replace(before, seen=[*seen, student.data.seen])
                 again = self._finetune(_as_refit(stage, epochs), start, pool, student, held)
+                if blend:
+                    network = again.checkpoint.network
+                    states = before.network.state_dict(), network.state_dict()
+                    network.load_state_dict(blended_state(*states, blend))
                 return models | self._refitted(trained.checkpoint, again.checkpoint)
             if epochs:
                 return models | {MODEL_FILE: trained.checkpoint}
@@ -111,7 +117,7 @@ class Training:
                 ids = set(held.questions.ids)
                 originals = originals[np.array([key in ids for key in data.train.training_ids])]
                 share = HELD_REPEATS
-            samples = pool.joined(originals, start.vocabulary.spelled_answers)
+            samples = pool.joined(originals, start.vocabulary)
             samples = replace(samples, pixels=originals.pixels)
             replay = Replay(
                 start.network.feed(pool, workspace.runtime), len(originals), share, stage.seed

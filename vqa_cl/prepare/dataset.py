@@ -1,7 +1,7 @@
 """The `prepare` stage: from users' files to question tables and feature stores."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache as once
 from functools import partial
@@ -20,10 +20,12 @@ from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError, require_choice
 from vqa_cl.evaluation.breakdown import require_columns
 from vqa_cl.evaluation.circular import has_copies, originals, with_copies
+from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_answers
 from vqa_cl.files import digest
 from vqa_cl.formats.features.clevr import scene_files
 from vqa_cl.formats.tables.finding import TRAIN
+from vqa_cl.prepare.apart import drop_from_scores, drop_from_training, with_picture_hashes
 from vqa_cl.prepare.extraction import STORE_FILE
 from vqa_cl.prepare.features import feature_stores, keys_in_store, with_default_folders
 from vqa_cl.prepare.noise import with_noise
@@ -79,10 +81,13 @@ def prepare_questions(
     holdout: float | str = 0,
     holdout_by: str = AUTO,
     augmented: bool = False,
+    inherited: Collection[str] = (),
+    seen: Sequence[Seen] = (),
 ) -> Prepared:
     """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
 
     `reader` is the kind of vocabulary that the model has, which says what it takes of a row.
+    `seen` is what given checkpoints were trained on.
     """
     settings = with_default_folders(asked, cache)
     shifted = settings.shift == "priors"
@@ -97,6 +102,7 @@ def prepare_questions(
         whole=reader.reads_whole_rows,
         first_turns=reader.reads_whole_rows and not by_turn,
         generated=asked.generated,
+        inherited=inherited,
     )
     questions = {name: table.questions for name, table in tables.items()}
     keys = {name: table.key for name, table in tables.items()}
@@ -111,7 +117,8 @@ def prepare_questions(
     scored = [table for name, table in questions.items() if not (with_train and name == TRAIN)]
     require_columns(scored or [*questions.values()], settings.by)
     settings = with_pictures_unpacked(settings, cache)
-    whole_train = questions.get(TRAIN)
+    questions = {n: with_picture_hashes(q, settings.images, cache) for n, q in questions.items()}
+    whole_train, uncut = questions.get(TRAIN), {n: q for n, q in questions.items() if n != TRAIN}
     _cut_down(questions, keys, settings, with_train)
     # Splits that are cut from one source share the store of its images.
     stored = {
@@ -125,6 +132,10 @@ def prepare_questions(
     if shifted:
         every = sorted({image for table in whole.values() for image in table.image.names})
         stored = dict.fromkeys(questions, ("all", every))
+    with_leaks, left_out = dict(questions), None
+    if settings.drops_leaks:
+        left_out = drop_from_training(questions, keys, uncut) if with_train else None
+        drop_from_scores(questions, keys, seen, with_train)
     picture_keys = dict[str, str]()
     holding = [t.files for t in tables.values() if t.files and t.notes and t.notes.has_pictures]
     unpack = once(partial(unpacked_pictures, holding, cache)) if holding else None
@@ -170,6 +181,8 @@ def prepare_questions(
         undivided,
         picture_keys=picture_keys,
         wider=wider,
+        with_leaks=with_leaks,
+        left_out=left_out,
         unpack=unpack,
         before_noise=clean if settings.label_noise else None,
         train_files=[*files.paths] if (files := TRAIN in tables and tables[TRAIN].files) else [],

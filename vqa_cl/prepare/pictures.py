@@ -1,10 +1,7 @@
-"""A split's pictures: resized once for a network that reads pixels, and compared for leaks."""
+"""A split's pictures: checked, and resized once for a network that reads pixels."""
 
 import base64
-import hashlib
 import io
-import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,15 +18,19 @@ from vqa_cl.data.image_keys import MissingImages
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError, require_number
-from vqa_cl.formats.pictures import find_pictures, is_deep, load_picture, open_picture
+from vqa_cl.formats.pictures import (
+    find_pictures,
+    is_deep,
+    is_transparent,
+    load_picture,
+    open_picture,
+)
 from vqa_cl.storage.cache import StageCache
 
 VERSION = 1
 FILE_NAME = "pixels.bin"
 BLOCK, THUMBNAIL = 64, 160
 MOST_NAMED, FAULTS_FILE = 50, "bad_pictures.txt"
-_HASHED = re.compile(r"p[0-9a-f]{20}")  # How a picture that a table holds is named.
-_SPLIT_WORD = re.compile(r"train|val|test|dev")
 Folder = Path | Callable[[], Path]  # A function makes it when it is first needed.
 
 
@@ -166,12 +167,19 @@ def thumbnails(folder: Folder, images: Sequence[str]) -> list[str]:
 
 
 def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:
-    """Their fingerprint, marked if any has over 8 bits: unmarked entries have those clipped."""
-    key = cache.fingerprint(paths)
+    """Their fingerprint, with a mark for each kind of picture among them that is converted."""
+    key = marked = cache.fingerprint(paths)
     may_be = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
-    return key + " deep" * bool(
-        may_be and cache.fact({"deep": key}, lambda: any(map(is_deep, may_be)))
-    )
+    for kind, test in (("deep", is_deep), ("transparent", is_transparent)):
+        if may_be and cache.fact({kind: key}, partial(_any_is, test, may_be)):
+            marked += f" {kind}"
+    return marked
+
+
+def _any_is(test: Callable[[Path], bool], paths: Sequence[Path]) -> bool:
+    with ThreadPoolExecutor() as threads:
+        blocks = (paths[start : start + BLOCK] for start in range(0, len(paths), BLOCK))
+        return any(any(threads.map(test, block)) for block in blocks)
 
 
 def _write(paths: Sequence[Path], side: int, folder: Path) -> None:
@@ -185,47 +193,3 @@ def _write(paths: Sequence[Path], side: int, folder: Path) -> None:
             for pixels, _ in threads.map(partial(load_picture, size=side), block):
                 file.write(pixels.tobytes())
             advance(len(block))
-
-
-def twins_of(ours: Sequence[str], theirs: Sequence[str], folder: Path | None) -> dict[str, str]:
-    """For each of our images that is one of theirs under another name, that name.
-
-    It goes by the pictures' bytes if they are in `folder`, and otherwise by what the names tell.
-    """
-    ours = sorted(name for name in {*ours} - {*theirs} if not name.startswith(NO_PICTURE))
-    theirs = [name for name in theirs if not name.startswith(NO_PICTURE)]
-    mine, other = _by_name(ours), _by_name(theirs)
-    with suppress(UserError):  # A blind model runs without its pictures.
-        if folder and ours:
-            mine, other = _by_bytes(
-                *(dict(zip(s, find_pictures(folder, s), strict=True)) for s in (ours, theirs))
-            )
-    known = {mark: name for name, mark in other.items()}
-    return {name: known[mark] for name, mark in mine.items() if mark in known}
-
-
-def _by_name(names: Sequence[str]) -> dict[str, str]:
-    """The file's name, if it tells a split's images apart. Each split's folder may count anew."""
-    files = Counter(name.rpartition("/")[2] for name in names)
-    marks = {}
-    for name in names:
-        folders, _, file = name.rpartition("/")
-        if hashed := _HASHED.match(name):
-            marks[name] = hashed[0]
-        elif len(files) == len(names) > 1:
-            marks[name] = f"{_SPLIT_WORD.findall(folders)} {file}"
-    return marks
-
-
-def _by_bytes(*sides: dict[str, Path]) -> list[dict[str, str]]:
-    """Only a file whose size the other side has too is read."""
-    sizes = [{path: path.stat().st_size for path in side.values()} for side in sides]
-    shared = {*sizes[0].values()} & {*sizes[1].values()}
-    return [
-        {
-            n: hashlib.sha256(p.read_bytes()).hexdigest()
-            for n, p in side.items()
-            if size[p] in shared
-        }
-        for side, size in zip(sides, sizes, strict=True)
-    ]

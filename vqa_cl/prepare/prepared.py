@@ -13,7 +13,7 @@ from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import Priors, priors_of
-from vqa_cl.evaluation.leaks import Seen, marks_of
+from vqa_cl.evaluation.leaks import Marks, Seen, marks_of
 from vqa_cl.files import digest
 from vqa_cl.formats.features import coco
 from vqa_cl.formats.features.clevr import SCENES_NOTICE, scene_files
@@ -21,7 +21,7 @@ from vqa_cl.formats.features.coco import instance_files
 from vqa_cl.formats.features.labels import DetectorLabels, find_labels
 from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.prepare.features import clevr_grids
-from vqa_cl.prepare.pictures import Pictures, require_sound, twins_of
+from vqa_cl.prepare.pictures import Pictures, require_sound
 from vqa_cl.prepare.settings import DatasetSettings
 
 HOLDOUT = "holdout"
@@ -45,6 +45,8 @@ class Prepared:
     unpack: Callable[[], Path] | None = None  # Gives a folder of the pictures that tables hold.
     before_noise: Questions | None = None
     train_files: list[Path] = field(default_factory=list)
+    with_leaks: dict[str, Questions] = field(default_factory=dict)  # Before any were left out.
+    left_out: Marks | None = None  # The training rows that would have leaked.
 
     @property
     def train(self) -> Split:
@@ -82,12 +84,6 @@ class Prepared:
     @cached_property
     def seen(self) -> Seen:
         return Seen("model", marks_of(self.train.questions))
-
-    def twins(self) -> dict[str, dict[str, str]]:
-        """By evaluation split: the training image that has the same picture under another name."""
-        train = (self.whole or self.train).questions.image.names
-        asked = {name: split.questions.image.names for name, split in self.evaluation.items()}
-        return {name: twins_of(names, train, self.found.images) for name, names in asked.items()}
 
     def require_sound_pictures(self) -> None:
         """Names every picture of any split that is missing or cannot be read."""

@@ -1,7 +1,7 @@
 """Each split's questions: from files through the cache, or from a reader of the user's."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,15 +14,17 @@ from vqa_cl.files import digest
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.benchmarks.layouts import Layout, SplitFiles, layout_for
 from vqa_cl.formats.own import Reader, checked_records, records_key
-from vqa_cl.formats.tables.fields import NONE, describe
+from vqa_cl.formats.tables.fields import Fields, describe
 from vqa_cl.formats.tables.finding import (
     TRAIN,
     evaluation_splits,
     require_all_shards,
     training_split,
     unread_tables,
+    without_annotations,
 )
 from vqa_cl.formats.tables.images import held_pictures
+from vqa_cl.formats.tables.named import SETTING, Absent, absent_names, in_none, not_found
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.table import squashed
 from vqa_cl.plugins import build_plugin
@@ -32,7 +34,7 @@ from vqa_cl.storage.cache import Entry, StageCache, key_of
 from vqa_cl.storage.migrations import are_as_at_first, first_to_read_alike, former_keys
 
 VERSION = 1
-READING_VERSION = 6
+READING_VERSION = 7
 NOTES_FILE = "reading.json"
 
 
@@ -45,6 +47,7 @@ class Notes:
     has_pictures: bool
     benchmark: str
     warnings: list[str]
+    absent: Absent
     read_alike: int | None  # See `former_keys`.
 
 
@@ -75,11 +78,13 @@ def read_tables(
     whole: bool = False,
     first_turns: bool = False,
     generated: bool = False,
+    inherited: Collection[str] = (),
 ) -> dict[str, QuestionTable]:
     """The training split is returned as `train`, whatever its files are called.
 
     `whole` keeps each row as it was written, for a model that can take that. With `first_turns`,
     the training split has one row for each chat, and not one for each of its questions.
+    The columns of the `inherited` fields were named for a checkpoint's data, and may be absent.
     """
     asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
     naming = settings.naming
@@ -103,7 +108,14 @@ def read_tables(
             tables[name] = _from_files(source, files[source], cache, wanted)
         if not any(found.naming for found in files.values()):
             console.say(f"Fields: {layout.fields}")
-    _check_columns(naming.columns, tables, with_train, whole)
+    read = [table.notes for table in tables.values() if table.notes]
+    if read:
+        unread = [
+            name for name in layout.names(root) if name not in map(str.lower, sources.values())
+        ]
+        _require_names(read, [*layout.split_files(root, unread).values()], inherited)
+    elif naming.columns:
+        console.warn("dataset.columns counts only for the files of dataset=custom.")
     bare = [table.source for table in tables.values() if not table.questions.has_programs]
     if programs and bare and with_train and tables[TRAIN].questions.has_programs:
         raise UserError(
@@ -126,25 +138,27 @@ def read_tables(
     return tables
 
 
-def _check_columns(
-    named: Mapping[str, str], tables: Mapping[str, QuestionTable], with_train: bool, whole: bool
+def _require_names(
+    read: Sequence[Notes], unread: Sequence[SplitFiles], inherited: Collection[str]
 ) -> None:
     """A name may be absent from some files, as the answers are from a test split, but not all."""
-    notes = [table.notes for table in tables.values() if table.notes]
-    if named and not notes:
-        console.warn("dataset.columns counts only for the files of dataset=custom.")
-    used = {(f, squashed(n)) for one in notes for taken in one.taken for f, n in taken.items()}
-    for field, name in named.items() if notes else ():
-        if (
-            (field, squashed(name)) not in used
-            and field not in ("prediction", "program", "split")
-            and (whole or field not in ("context", "system"))
-            and name.lower() != NONE
-        ):
-            message = f"No split has dataset.columns.{field}={name}. There are {notes[0].listed}."
-            if with_train:
-                raise UserError(message)
-            console.warn(message)
+    absent = in_none([notes.absent for notes in read])
+    absent = {name: field for name, field in absent.items() if field != "prediction"}
+    for files in unread:
+        # A split that this run leaves out may be the only one with a column of splits.
+        if "split" in absent.values():
+            found = absent_names(
+                Fields(without_annotations(files.paths), "questions", files.naming)
+            )
+            absent = {
+                name: field for name, field in absent.items() if field != "split" or name in found
+            }
+    for name, field in absent.items():
+        error = not_found(name, "No split", read[0].listed)
+        if field not in inherited or not name.startswith(SETTING):
+            raise error
+        if field != "split":
+            console.warn(f"No split has {name}, as the checkpoint's data had.")
 
 
 def _warn_of_odd_files(tables: Sequence[QuestionTable]) -> None:
@@ -218,7 +232,10 @@ def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> Q
     records = checked_records(reader.read(root, name), source, whole)
     metric = metric_for([record.answers for record in records])
     rules = Conventions(
-        metric, official=False, text_ids=any(isinstance(r.id, str) for r in records)
+        metric,
+        official=False,
+        text_ids=any(isinstance(r.id, str) for r in records),
+        sentences=whole,
     )
     changed = "own answers" * (not are_as_at_first(records, rules)) + metric.removeprefix("vqa")
     key = digest(records_key(records) + changed)
@@ -239,6 +256,7 @@ def cached_reading(
             has_pictures=any(held_pictures(reading.files[0])),
             benchmark=reading.conventions.benchmark,
             warnings=reading.warnings,
+            absent=reading.absent,
             read_alike=None if wanted.whole else first_to_read_alike(reading),
         )
         records, rules, scores = reading.records, reading.conventions, reading.scores

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from vqa_cl.data.conventions import AUTO, METRICS
 from vqa_cl.errors import UserError, require_choice, require_number
-from vqa_cl.formats.benchmarks.declared import Columns, Naming, benchmark_named
+from vqa_cl.formats.benchmarks.declared import SEPARATORS, Columns, Naming, benchmark_named
 from vqa_cl.formats.benchmarks.layouts import LAYOUTS
 from vqa_cl.formats.features.files import listed_sources
 from vqa_cl.plugins import Plugin
@@ -20,6 +20,7 @@ GENERATORS: dict[str, tuple[str, type]] = {
     "scenes": ("clevr_demo", SceneSettings),
     "clevr_world": ("clevr_world", ClevrWorldSettings),
 }
+PAPERS_LAYOUTS = ("vqa_v2", "vqacp_v2", "clevr")
 
 
 @dataclass
@@ -64,6 +65,8 @@ class DatasetSettings:
     train_split: str | None = None  # By default `train`, or the only split whose name starts so.
     eval_splits: list[str] | None = None  # By default the layout's.
     columns: Columns = field(default_factory=Columns)
+    answer_separator: str = AUTO  # What divides the answers in a cell, such as `semicolon`.
+    leaks: str = AUTO  # `drop` or `keep` the training rows that an evaluation split asks too.
     metric: str = AUTO  # On the command line, also just `metric`.
     benchmark: str = AUTO  # A name or a YAML file. Likewise just `benchmark`.
     label_noise: float = 0.0  # The share of the training answers that is made wrong.
@@ -73,6 +76,8 @@ class DatasetSettings:
     def __post_init__(self) -> None:
         require_choice("dataset.layout", self.layout, LAYOUTS)
         require_choice("metric", self.metric, (AUTO, *METRICS))
+        require_choice("dataset.answer_separator", self.answer_separator, (AUTO, *SEPARATORS))
+        require_choice("dataset.leaks", self.leaks, (AUTO, "drop", "keep"))
         if self.min_answer_count is not None:
             require_number("dataset.min_answer_count", self.min_answer_count, 1)
         if self.generated and (self.root or self.features or self.images or self.reader):
@@ -105,7 +110,13 @@ class DatasetSettings:
     @property
     def naming(self) -> Naming:
         named = {field: name for field, name in asdict(self.columns).items() if name}
-        return Naming(named, benchmark_named(self.benchmark), self.train_split)
+        return Naming(
+            named, benchmark_named(self.benchmark), self.train_split, self.answer_separator
+        )
+
+    @property
+    def drops_leaks(self) -> bool:
+        return drops_leaks(self.leaks, self.layout, self.shift)
 
     @property
     def detection(self) -> DetectorSettings | None:
@@ -128,6 +139,13 @@ class DatasetSettings:
             **{key: kind(**plain[key]) for key, (_, kind) in GENERATORS.items() if plain.get(key)},
         }
         return cls(**plain | typed)
+
+
+def drops_leaks(leaks: str, layout: str, shift: str) -> bool:
+    """`auto` keeps them only in the papers' data sets, as those were published."""
+    if leaks == AUTO:
+        return layout not in PAPERS_LAYOUTS or shift != "none"
+    return leaks == "drop"
 
 
 def _absolute(source: Path) -> str:

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 from vqa_cl.curricula.registry import CURRICULA
 from vqa_cl.errors import UserError, printable, require_format, some
-from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_code, holdout_merit, last_stage
+from vqa_cl.evaluation.results import RESULTS_FORMAT, curriculum_inputs, holdout_merit, last_stage
 from vqa_cl.files import files_below, parse_json, read_text, read_versioned
 from vqa_cl.pipeline.stored import completed
 from vqa_cl.plugins import TARGET, class_name, plugin_of
 from vqa_cl.storage.migrations import upgrade_results
+from vqa_cl.storage.record import named_inputs
 from vqa_cl.storage.run_folder import (
     BY_IMAGE_FILE,
     BY_IMAGE_FORMAT,
@@ -176,6 +177,9 @@ class Run(Scored):
         setup |= {
             f"{name}.code": key[:8] for name, key in code.items() if key and name != "curriculum"
         }
+        for key, contents in named_inputs(self.results["data"]).items():
+            if not key.startswith("curriculum."):
+                setup[f"{key}.contents"] = contents[:8]
         setup["recipe"] = self.results["choices"].get(
             "recipe", "paper" if "model" in settings else NONE
         )
@@ -199,10 +203,11 @@ class Run(Scored):
         if choice in CURRICULA:  # Overrides may have made it another than the file says.
             name = _NAMES.get(target, target.rpartition(".")[2])
             name = "cl" if name == "ecl" and not settings.get("q", 1) else name
-        if code := (copied or curriculum_code(self.results)).get("code"):
-            settings["code"] = code[:8]
-        elif not target.startswith("vqa_cl."):
+        if not target.startswith("vqa_cl."):
             settings["code"] = UNKNOWN
+        for key, contents in (copied or curriculum_inputs(self.results)).items():
+            if key not in own:
+                settings[key] = contents[:8]
         if self.budget:
             settings["rounds"] = len(self.epochs)
         return {

@@ -16,7 +16,7 @@ MEANINGS = {"dropped": "Chosen least often", "kept": "Chosen most often"}
 
 class Card(NamedTuple):
     lines: list[str]
-    jpeg: bytes  # Empty if the run had no pictures.
+    jpeg: bytes  # May be empty.
 
 
 class Gallery(NamedTuple):
@@ -24,18 +24,21 @@ class Gallery(NamedTuple):
     cards: list[Card]
 
 
-def galleries(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Gallery]:
+def galleries(groups: Sequence[Group], keys: Sequence[str], pictures: bool) -> Iterator[Gallery]:
+    """A report gets passed on, so the user's `pictures` go into it only on request."""
     for group in (group for group in groups if not group.first.is_plain):
         for name, cards in group.first.history.get("gallery", {}).items():
-            yield Gallery(titled(MEANINGS[name], group, keys), [*map(_card, cards)])
+            yield Gallery(
+                titled(MEANINGS[name], group, keys), [_card(card, pictures) for card in cards]
+            )
 
 
-def _card(found: dict[str, Any]) -> Card:
+def _card(found: dict[str, Any], with_picture: bool) -> Card:
     answer = found.get("answer", "") + " (corrupted)" * found.get("corrupted", False)
     times = f"chosen {found['visits']:,} time{'s' * (found['visits'] != 1)}"
     lines, jpeg = [found.get("question"), answer, found.get("image"), times], b""
     with suppress(ValueError):
-        jpeg = base64.b64decode(found.get("picture", ""))
+        jpeg = base64.b64decode(found.get("picture", "") if with_picture else "")
     return Card([str(text) for text in lines if text], jpeg)
 
 

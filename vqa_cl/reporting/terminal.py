@@ -170,6 +170,8 @@ def _states(results: Results) -> dict[str, BySplit]:
         if last in states and epoch in (None, final.get("epoch"))
         else f"{_unit(results)} {epoch}"
     )
+    if "blend" in results.selected:
+        saved = "blend of the two"
     saved = "refit" if results.refitted else saved if epoch or saved == last else before
     states = {title + SAVED * (title == saved): found for title, found in states.items()}
     return states | {saved + SAVED: results.metrics}
@@ -188,5 +190,8 @@ def _saved(results: Results) -> str:
         stage = "fine-tuning" if tuned else "training"
         unit = _unit(results)
         which = f"{unit} {epoch} of {stage}" if epoch else f"the last {unit} of {stage}"
+    if "blend" in results.selected:
+        share = results.selected["blend"]
+        which = f"a blend of {which} ({share:.0%}) and the model before it"
     chosen = ", chosen on the hold-out" * bool(results.selected)
     return which + chosen + ", and trained again with the hold-out" * results.refitted

@@ -121,11 +121,7 @@ class StageCache:
 
     def fingerprint(self, paths: Sequence[Path]) -> str:
         """A hash of the files' contents. They are read again only when one of them changes."""
-        states = []
-        for path in paths:
-            with reading(path):
-                stat = path.stat()
-            states.append((str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        states = _states(paths)
 
         def build(folder: Path) -> None:
             total = sum(size for _, size, _, _ in states)
@@ -133,6 +129,14 @@ class StageCache:
 
         entry = self.entry("fingerprint", {"files": digest(json.dumps(states))}, build)
         return (entry.path / "sha256").read_text(encoding="ascii")
+
+    def hashes(self, paths: Sequence[Path]) -> list[str]:
+        """A short hash of each file's contents."""
+
+        def find() -> list[str]:
+            return [hashlib.sha256(path.read_bytes()).hexdigest()[:20] for path in paths]
+
+        return self.fact({"hashes": digest(json.dumps(_states(paths)))}, find)
 
     def fact(self, inputs: Mapping[str, object], find: Callable[[], object]) -> Any:
         """A small value that takes a while to find, as JSON holds it."""
@@ -166,6 +170,16 @@ class StageCache:
             raise UserError(
                 f"Cannot write to cache={self.root}: {error.strerror}. Name another folder."
             ) from error
+
+
+def _states(paths: Sequence[Path]) -> list[tuple[str, int, int, int]]:
+    """What changes whenever a file does."""
+    states = []
+    for path in paths:
+        with reading(path):
+            stat = path.stat()
+        states.append((str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return states
 
 
 def _bytes_in(folder: Path, pattern: str) -> int:

@@ -13,7 +13,7 @@ from vqa_cl.data.samples import Split
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError, require_choice, require_format
 from vqa_cl.evaluation.baselines import Priors
-from vqa_cl.evaluation.leaks import Seen
+from vqa_cl.evaluation.leaks import Marks, Seen
 from vqa_cl.evaluation.results import Predictions
 from vqa_cl.formats import official
 from vqa_cl.formats.official import EMBEDDING, import_updn
@@ -44,6 +44,7 @@ class Checkpoint:
     seen: list[Seen] = field(default_factory=list)  # For the leak guard.
     priors: Priors = field(default_factory=dict)  # For the baselines.
     shifts: dict[str, float] = field(default_factory=dict)  # `prior_shift`, by a split's hash.
+    left_out: Marks | None = None  # The rows of its data that would have leaked.
 
     def predict(
         self, splits: Mapping[str, Split], runtime: Runtime, precision: str = "fp32"
@@ -86,13 +87,16 @@ class Checkpoint:
             "shifts": self.shifts,
             "objective": _on_cpu(self.objective),
             "seen": [[role, None if m is None else torch.tensor(m)] for role, m in self.seen],
+            "left_out": None if self.left_out is None else torch.tensor(self.left_out),
         }
 
     def digest(self) -> str:
         """A hash of all that decides its outputs."""
         values = *self.network.state_dict().values(), *self.objective.values()
         tensors = (value for value in values if isinstance(value, Tensor))
-        return hash_of(tensors, json.dumps(asdict(self.vocabulary)).encode())
+        words = self.vocabulary
+        lists = {"words": words.words, "answers": words.answers, "spellings": words.spellings}
+        return hash_of(tensors, json.dumps(lists | words.to_plain()).encode())
 
     @classmethod
     def load(cls, source: Path, named: Plugin | None = None) -> "Checkpoint":
@@ -114,7 +118,9 @@ class Checkpoint:
             vocabulary = kind(*lists, **document.get("vocabulary", {}))
             seen = [Seen(role, None if m is None else m.numpy()) for role, m in document["seen"]]
             stored = document["dataset"], document["objective"], seen, document.get("priors", {})
-            return cls(network.eval(), vocabulary, *stored, document.get("shifts", {}))
+            left_out = document.get("left_out")
+            marks = None if left_out is None else left_out.numpy()
+            return cls(network.eval(), vocabulary, *stored, document.get("shifts", {}), marks)
         except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
             if named and TARGET in named:
                 raise UserError(f"{path} does not fit {named.get(TARGET)}: {error}") from error

@@ -19,6 +19,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.formats.benchmarks.layouts import SplitFiles
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.questions import Reading
+from vqa_cl.formats.tables.several_answers import MORE_ANSWERS
 from vqa_cl.formats.tables.table import squashed
 from vqa_cl.plugins import TARGET, Plugin, plugin_of
 from vqa_cl.storage.cache import key_of
@@ -46,6 +47,7 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
     if "model" not in settings:
         return settings
     augment = settings["augment"]
+    settings["dataset"].setdefault("leaks", AUTO if settings.get("amended") else "keep")
     options = _former_options(augment)
     for name in ("as_stored", *_POOL_OPTIONS):
         augment.pop(name, None)
@@ -170,10 +172,17 @@ def upgrade_results(document: dict[str, Any]) -> None:
         add_costs(records, size, 2 if objective.get(TARGET, "").startswith(_CSS) else 1)
     data = document["data"]
     data["code"] = {"model.network": data["sources"].get("network")} | data.get("code", {})
+    upgrade_record(data)
     if copied := document.get("control_of"):
         copied["settings"] = _upgraded_curriculum(
             copied["settings"], document["settings"]["augment"]
         )
+
+
+def upgrade_record(data: dict[str, Any]) -> None:
+    """In place. A refit of f427cb7 recorded its pictures again, and c201947 hashed bytecode."""
+    data.get("pictures", {}).pop("rejoined", None)
+    data["sources"].pop("network", None)
 
 
 def add_costs(
@@ -211,6 +220,12 @@ def former_inputs(inputs: dict[str, Any], model: Mapping[str, Any]) -> dict[str,
     }
 
 
+def upgrade_progress(state: dict[str, Any]) -> None:
+    """Their hold-out had another `balanced` score, which today's cannot be compared with."""
+    best = state.get("best")
+    state["best"] = best if best and "robust" in best["scores"] else None
+
+
 def cannot_be_checked(document: dict[str, Any], code: str | None, vocabulary: Vocabulary) -> bool:
     """Whether a progress file hashed the user's classes by bytecode, and fits in all else."""
     fits = (document["words"], document["answers"]) == (vocabulary.words, vocabulary.answers)
@@ -242,8 +257,10 @@ def former_keys(files: SplitFiles, inputs: Mapping[str, object]) -> list[str]:
     return [key_of(first), key_of(second), key_of(third)]
 
 
-def first_to_read_alike(reading: Reading) -> int:
+def first_to_read_alike(reading: Reading) -> int | None:
     """A place in `former_keys`: that of the first release to make these questions of the files."""
+    if any(MORE_ANSWERS in file.taken for file in reading.files):
+        return None
     fields, records = reading.files[0], reading.records
     if not records:
         return 2

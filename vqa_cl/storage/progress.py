@@ -1,6 +1,7 @@
 """How far a training stage has come, and the file from which it can go on."""
 
 import io
+import json
 import pickle
 import time
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,8 @@ from vqa_cl import console
 from vqa_cl.curricula.base import Curriculum, Plan
 from vqa_cl.errors import UserError, require_format
 from vqa_cl.storage.checkpoint import Checkpoint, read_plain, write_plain
-from vqa_cl.storage.migrations import cannot_be_checked
+from vqa_cl.storage.migrations import cannot_be_checked, upgrade_progress
+from vqa_cl.storage.record import RECORD_FILE, Record
 from vqa_cl.storage.writing import whole_file
 
 FORMAT = 1
@@ -73,6 +75,7 @@ class Progress:
     seconds: float  # Between saves within an epoch.
     checkpoint: Checkpoint  # Of the network that is being trained.
     code: str | None = None  # A hash of the user's classes that the stage runs.
+    read: Record = field(default_factory=dict)  # What the whole run reads.
     records: list[EpochRecord] = field(default_factory=list)
     epoch: OpenEpoch | None = None
     best: dict[str, Any] | None = None  # The best epoch on the hold-out so far, with its weights.
@@ -102,6 +105,8 @@ class Progress:
                 "best": self.best,
                 "epoch": self.epoch.to_plain(),
             }
+            with whole_file(self.path.with_name(RECORD_FILE)) as partial:
+                partial.write_text(json.dumps(self.read), encoding="utf-8")
             with whole_file(self.path) as partial:
                 write_plain(document, partial)
         self.saved_at = time.monotonic()
@@ -146,7 +151,8 @@ class Progress:
         curriculum.load_state_dict(state["curriculum"])
         if "history" in state:
             history.load_state_dict(state["history"])
-        self.records, self.best = state["records"], state.get("best")
+        upgrade_progress(state)
+        self.records, self.best = state["records"], state["best"]
         self.epoch = OpenEpoch.from_plain(state["epoch"])
         console.say(
             f"Resuming {label} in epoch {len(self.records) + 1}, after "

@@ -14,6 +14,7 @@ import yaml
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.results import Predictions, Results
 from vqa_cl.files import parse_json, read_text, read_versioned
+from vqa_cl.storage.record import RECORD_FILE
 from vqa_cl.storage.writing import announced_lock, partial_of, whole_file
 
 RESULTS_FILE, BY_IMAGE_FILE, RUN_FILE = "results.json", "by_image.json", "run.json"
@@ -175,6 +176,7 @@ def clear_progress(folder: Path, stages: Iterable[str]) -> None:
     for stage in stages:
         (folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)
         partial_of(folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)
+    (folder / PROGRESS / RECORD_FILE).unlink(missing_ok=True)
     with suppress(OSError):  # It holds something else.
         (folder / PROGRESS).rmdir()
 

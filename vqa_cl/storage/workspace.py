@@ -10,6 +10,7 @@ from vqa_cl import console
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.runtime.settings import SAVE_MINUTES
 from vqa_cl.storage.cache import Entry, StageCache
+from vqa_cl.storage.record import Record
 from vqa_cl.storage.trackers import Trackers
 
 
@@ -23,6 +24,7 @@ class Workspace:
     save_seconds: float = 60 * SAVE_MINUTES  # Between saves within an epoch.
     trackers: Trackers = field(default_factory=Trackers)
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)  # As in results.json.
+    read: Record = field(default_factory=dict)  # Filled once the inputs have been opened.
 
     def record(self, stage: str, started: float, *, cached: bool = False) -> None:
         self.stages[stage] = {"seconds": time.perf_counter() - started, "cached": cached}

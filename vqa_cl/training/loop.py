@@ -28,7 +28,7 @@ from vqa_cl.training.budget import Budget, is_marked
 from vqa_cl.training.history import History
 from vqa_cl.training.optimiser import lr_factor
 from vqa_cl.training.rounds import Reference, Replay, plan_epoch, side_by_side
-from vqa_cl.training.selection import Candidate, candidate
+from vqa_cl.training.selection import BLENDS, Candidate, Holdout, blended, candidate
 from vqa_cl.training.steps import Trainer
 
 if TYPE_CHECKING:
@@ -117,30 +117,50 @@ class Loop:
     def _judge(self, epoch: int) -> dict[str, float]:
         if not (holdout := self.stage.holdout):
             return {}
-        runtime, progress = self.trainer.feed.runtime, self.progress
-        scores = holdout.scores(progress.checkpoint, runtime)
+        progress, scores = self.progress, self._holdout_scores(holdout)
         if holdout.select != "last" and holdout.beats(scores, progress.best):
             progress.best = candidate(epoch, scores, *self._parts)
         return scores
 
+    def _holdout_scores(self, holdout: Holdout) -> dict[str, float]:
+        """Of the network as it is now."""
+        asked, runtime = {"hold-out": holdout.split}, self.trainer.feed.runtime
+        return holdout.scores(self.progress.checkpoint.predict(asked, runtime)["hold-out"])
+
+    def _blends(self, holdout: Holdout, start: Candidate, last: Candidate) -> list[Candidate]:
+        """Their scores. Only the one that is kept needs its weights, so none has them here."""
+        blends = []
+        for share in BLENDS:
+            self._load(blended(start, last, share))
+            scores = self._holdout_scores(holdout)
+            console.log(f"{self.stage.label}, blend {share}  {_describe_holdout(scores)}")
+            blends.append({"epoch": last["epoch"], "blend": share, "scores": scores})
+        return blends
+
+    def _load(self, states: list[Any]) -> None:
+        for part, state in zip(self._parts, states, strict=True):
+            part.load_state_dict(state)
+
     def _select(self, start: Candidate | None) -> list[str]:
-        """Goes back to the epoch that the hold-out chooses, and describes it."""
-        records, best = self.progress.records, self.progress.best
-        if not (self.stage.holdout and best and records):
+        """Loads the model that the hold-out chooses, and describes it."""
+        holdout, records, best = self.stage.holdout, self.progress.records, self.progress.best
+        if not (holdout and best and records):
             return _scores(records[-1]) if records else []
         last = candidate(len(records), records[-1]["holdout"], *self._parts)
-        kept = self.stage.holdout.choose(best, last, start)
-        self.passed_over = last["states"] if kept["epoch"] != last["epoch"] else None
-        for part, state in zip(self._parts, kept["states"], strict=True):
-            part.load_state_dict(state)
+        blends = self._blends(holdout, start, last) if start else []
+        kept = holdout.choose(best, last, start, blends)
         for record in records:
             record["selected"] = record["epoch"] == kept["epoch"]
         unit = "round" if self.budget else "epoch"
         which = f"{unit} {kept['epoch']}" if kept["epoch"] else "the model that it started from"
-        return [
-            f"keeps {which}",
-            f"hold-out {self.stage.holdout.measure} {self.stage.holdout.merit(kept['scores']):.2f}",
-        ]
+        if start and "blend" in kept:
+            kept["states"] = blended(start, last, kept["blend"])
+            records[-1]["blend"] = kept["blend"]
+            which = f"{kept['blend']:.0%} of the way to {which}"
+        if kept["epoch"] != last["epoch"] or "blend" in kept:
+            self.passed_over = last["states"]
+        self._load(kept["states"])
+        return [f"keeps {which}", _describe_holdout(kept["scores"])]
 
     def _plan(self, number: int) -> OpenEpoch:
         network, feed, reference = self.trainer.network, self._pool, self.reference
@@ -266,8 +286,12 @@ def _describe(record: EpochRecord) -> str:
         parts.append(f"{record['steps']:,} steps")
     parts += _scores(record)
     if scores := record.get("holdout"):
-        parts.append(f"hold-out {scores['accuracy']:.2f} (balanced {scores['balanced']:.2f})")
+        parts.append(_describe_holdout(scores))
     return "  ".join([*parts, f"{record['planning_seconds'] + record['training_seconds']:.1f} s"])
+
+
+def _describe_holdout(scores: dict[str, float]) -> str:
+    return f"hold-out {scores['accuracy']:.2f} (balanced {scores['balanced']:.2f})"
 
 
 def _shown(note: object) -> str:

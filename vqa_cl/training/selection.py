@@ -1,4 +1,4 @@
-"""What the hold-out decides: how long a stage trains, and which of its epochs is kept.
+"""What the hold-out decides: how long a stage trains, and which of its models is kept.
 
 Under `epochs=auto`, a stage trains at its full rate for as long as the hold-out's score rises. That
 is three quarters of it. In the last quarter, `decay=late` lowers the rate to 0.
@@ -8,16 +8,25 @@ import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from statistics import harmonic_mean
 from typing import Any
 
-from torch import nn
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from vqa_cl.data.samples import Split
-from vqa_cl.evaluation.baselines import Priors, holdout_scores
-from vqa_cl.runtime.device import Runtime
-from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.evaluation.metric import question_accuracy
+from vqa_cl.evaluation.results import Predictions, measure_of
 
-Candidate = dict[str, Any]  # An `epoch`, its `scores`, and the `states` of its weights.
+Scores = dict[str, float]
+State = dict[str, Any]
+# An `epoch`, its `scores`, and the `states` of its weights. A blend has its share as `blend`.
+Candidate = dict[str, Any]
+# How far a blend lies from the model before fine-tuning towards the last epoch. Such a model is
+# often better than both (Wortsman et al., 2022).
+BLENDS = (0.85, 0.7, 0.55, 0.4, 0.25)
 LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 500, 7, 90  # At the full rate.
 TINY_SET_EPOCHS = 24  # A set of a few batches does not need LEAST_STEPS.
 LEAST_RISE = 0.5  # In points.
@@ -28,22 +37,42 @@ def candidate(epoch: int, scores: Mapping[str, float], *parts: nn.Module) -> Can
     return {"epoch": epoch, "scores": dict(scores), "states": states}
 
 
+def blended(start: Candidate, end: Candidate, share: float) -> list[State]:
+    """The states that lie that `share` of the way from the network of `start` to that of `end`."""
+    network, *others = end["states"]
+    return [blended_state(start["states"][0], network, share), *others]
+
+
+def blended_state(start: State, end: State, share: float) -> State:
+    state = dict(end)
+    for name, value in end.items():
+        if isinstance(value, Tensor) and value.is_floating_point():
+            state[name] = torch.lerp(start[name].to(value), value, share)
+    return state
+
+
 @dataclass
 class Holdout:
     """Training questions that were set aside, to judge epochs and teachers by."""
 
     split: Split
-    priors: Priors
+    weights: NDArray[np.float64]  # See `even_weights`.
     select: str
 
-    def scores(self, model: Checkpoint, runtime: Runtime) -> dict[str, float]:
-        (found,) = model.predict({"hold-out": self.split}, runtime).values()
-        return holdout_scores(found.questions, found.answers, self.priors)
+    def scores(self, found: Predictions) -> Scores:
+        """The plain `accuracy`, the `robust` one under even priors, and their harmonic mean."""
+        percent = 100 * question_accuracy(found.questions, found.answers)
+        plain, robust = float(percent.mean()), float(np.average(percent, weights=self.weights))
+        return {
+            "accuracy": plain,
+            "robust": robust,
+            "balanced": float(harmonic_mean([plain, robust])),
+        }
 
     @property
     def measure(self) -> str:
         """The score that counts."""
-        return "accuracy" if self.select == "accuracy" else "balanced"
+        return measure_of(self.select)
 
     def merit(self, scores: Mapping[str, float]) -> float:
         return scores[self.measure]
@@ -51,18 +80,37 @@ class Holdout:
     def beats(self, scores: Mapping[str, float], other: Candidate | None, by: float = 0) -> bool:
         return other is None or self.merit(scores) > self.merit(other["scores"]) + by
 
-    def choose(self, best: Candidate, last: Candidate, start: Candidate | None) -> Candidate:
+    def choose(
+        self,
+        best: Candidate,
+        last: Candidate,
+        start: Candidate | None = None,
+        blends: Sequence[Candidate] = (),
+    ) -> Candidate:
         """`start` is the model before fine-tuning, and is among those that `best` is the best of.
 
-        The best of many epochs is partly luck. So `auto` takes the last epoch, or `start` if that
-        is as good, unless `best` is ahead by more than the standard error of a score.
+        `auto` gives up no plain accuracy. The best of many models is partly luck, so a blend or an
+        earlier epoch must also be ahead by more than the standard error of a score.
         """
         if self.select != "auto":
-            return best
-        plain = start if start and not self.beats(last["scores"], start) else last
-        percent = self.merit(plain["scores"])
-        error = math.sqrt(percent * max(100 - percent, 0) / len(self.split.questions))
-        return best if self.beats(best["scores"], plain, by=error) else plain
+            return self._best_of([best, *blends])
+        base = start or last
+        kept = last if self._improves(last, base) else base
+        clear = [one for one in blends if self._improves(one, base, self._error(base))]
+        kept = self._best_of([kept, *clear])
+        is_ahead = self.beats(best["scores"], kept, self._error(kept))
+        return best if is_ahead and self._improves(best, base) else kept
+
+    def _best_of(self, candidates: Sequence[Candidate]) -> Candidate:
+        return max(candidates, key=lambda one: self.merit(one["scores"]))
+
+    def _improves(self, one: Candidate, base: Candidate, by: float = 0) -> bool:
+        is_as_accurate = one["scores"]["accuracy"] >= base["scores"]["accuracy"]
+        return is_as_accurate and self.beats(one["scores"], base, by)
+
+    def _error(self, one: Candidate) -> float:
+        percent = self.merit(one["scores"])
+        return math.sqrt(percent * max(100 - percent, 0) / len(self.split.questions))
 
 
 def least_epochs(samples: int, batch_size: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.plugins import Plugin
 
-SELECTIONS = ("auto", "last", "accuracy", "balanced")
+SELECTIONS = ("auto", "last", "accuracy", "balanced", "robust")
 MOST_STEPS = 10**9
 MAX_LR = 1e30  # A step at a rate much above it overflows float32.
 DECAYS: dict[str, Callable[[float], float]] = {

@@ -189,7 +189,9 @@ class Stage:
             add_dropout(start.network, regularizer.dropout)
         path = workspace.progress and workspace.progress / f"{self.label}.pt"
         keys = [digest(json.dumps(one, sort_keys=True)) for one in inputs]
-        progress = Progress(path, keys, workspace.save_seconds, start, self.code().key)
+        progress = Progress(
+            path, keys, workspace.save_seconds, start, self.code().key, workspace.read
+        )
         history = History((replay.pool if replay else feed).least_loss())
         if curriculum.reference_source and not reference:  # The teacher that labelled the pool.
             reference = Reference(history.least_loss)

@@ -6,7 +6,7 @@ from helpers import questions_of
 
 from vqa_cl.data.text import QUESTION_TYPES
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.evaluation.baselines import baselines, holdout_scores, prior_shift, priors_of
+from vqa_cl.evaluation.baselines import baselines, even_weights, prior_shift, priors_of
 from vqa_cl.prepare.splits import held_out
 
 TRAIN = questions_of(
@@ -47,16 +47,13 @@ def test_a_shift_is_the_share_of_answers_that_moved_beyond_chance():
     assert prior_shift(train, drawn(8000, 0.2), priors_of(train)) == pytest.approx(0.5, abs=0.06)
 
 
-def test_the_balanced_score_rewards_neither_the_prior_nor_its_inverse():
-    held = questions_of(*((0, "Is it?", "yes" if row < 8 else "no") for row in range(10)))
-    prior, inverse, looking = (
-        holdout_scores(held, list(answers), priors_of(TRAIN))
-        for answers in (["yes"] * 10, ["no"] * 10, ["no"] * 2 + ["yes"] * 7 + ["no"])
-    )
-    assert prior == pytest.approx({"accuracy": 80, "balanced": 32})
-    assert inverse == pytest.approx({"accuracy": 20, "balanced": 32})
-    # It gets 6 of 8 "yes" and 1 of 2 "no". With their shares swapped, that is 55%.
-    assert looking == pytest.approx({"accuracy": 70, "balanced": 2 * 70 * 55 / 125})
+def test_under_even_weights_a_common_answer_gains_nothing():
+    rows = [(0, "Is it?", "yes")] * 15 + [(0, "Is it?", "no")] * 5 + [(0, "Why?", "x")] * 4
+    questions = questions_of(*rows)
+    weights = even_weights(questions, questions)
+    # Yes has a share of 0.75, and no of 0.25. With 0.05 added, their weights are as 3 to 8.
+    assert weights[0] / weights[15] == pytest.approx(3 / 8)
+    assert (weights[:20].sum(), weights[20:].sum()) == pytest.approx((20, 4))
 
 
 def test_a_hold_out_shares_no_image_with_the_rest():

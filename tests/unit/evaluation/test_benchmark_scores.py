@@ -16,6 +16,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.data.written import PICTURE
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import baselines
+from vqa_cl.evaluation.leaks import Leaks
 from vqa_cl.evaluation.metric import mean_accuracy
 from vqa_cl.evaluation.results import Predictions, Results
 from vqa_cl.formats.benchmarks.declared import benchmark_named
@@ -224,9 +225,9 @@ def test_unseen_questions_and_baselines_follow_the_circular_rule(tmp_path):
     questions = read(tmp_path, turned(3))
     replies = [*"AAACCCBBA"]  # The last copy of the last question is wrong.
     leaked = np.array(questions.ids) == 1_000_000
-    results = Results({"dev": Predictions(questions, replies)}, leaked={"dev": leaked})
+    results = Results({"dev": Predictions(questions, replies)}, leaks=Leaks(scored={"dev": leaked}))
     assert (results.unseen["dev"]["all"], results.unseen["dev"]["questions"]) == (50, 2)
-    results.leaked["dev"] = np.array(questions.ids) < 3
+    results.leaks.scored["dev"] = np.array(questions.ids) < 3
     assert results.unseen == {}
     found = baselines(questions, {"": ["A", "owl"]}, Vocabulary([], ["owl"]))
     assert found == {"prior": 0, "inverted_prior": 100, "vocabulary_ceiling": 100}

@@ -1,10 +1,11 @@
 """Leaks go by what was asked of which picture."""
 
+from dataclasses import replace
+
 import pytest
 from helpers import questions_of
 
 from vqa_cl.evaluation.leaks import is_leaked, marks_of
-from vqa_cl.prepare.pictures import twins_of
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,17 @@ def test_an_image_may_be_named_with_more_or_fewer_folders(trained, asked, expect
     [("/home/a/images", "data/images", 2), ("test/images", "train/images", 0)],
 )
 def test_without_pictures_a_files_name_tells_unless_each_split_has_a_folder(ours, theirs, expected):
-    assert (
-        len(twins_of([f"{ours}/a", f"{ours}/b"], [f"{theirs}/a", f"{theirs}/b"], None)) == expected
-    )
+    def asked_in(folder):
+        return questions_of((f"{folder}/a", "Why?", "x"), (f"{folder}/b", "Why?", "x"))
+
+    assert is_leaked(asked_in(ours), marks_of(asked_in(theirs))).sum() == expected
+
+
+def test_with_pictures_their_bytes_tell_and_not_their_file_names():
+    def asked_in(folder, *contents):
+        questions = questions_of((f"{folder}/a", "Why?", "x"), (f"{folder}/b", "Why?", "x"))
+        hashes = dict(zip(questions.image.names, contents, strict=True))
+        return replace(questions, picture_hashes=hashes)
+
+    found = is_leaked(asked_in("ours", "1", "2"), marks_of(asked_in("theirs", "3", "1")))
+    assert found.tolist() == [True, False]

@@ -170,8 +170,8 @@ def test_a_training_table_is_divided_by_its_column_of_splits(tmp_path, kind):
     assert len(splits_in(tmp_path / "b", train_split="data")["train"]) == 3
     save(tmp_path / f"a/val.{kind}", BARE[:2])
     assert sizes() == {"train": 3, "val": 2, "train_val": 1, "test": 1}
-    save(tmp_path / f"a/val.{kind}", marked[2:])  # Both were cut anew from data with these marks.
-    assert sizes() == {"train": 5, "val": 3}
+    save(tmp_path / f"a/val.{kind}", marked[2:])
+    assert sizes() == {"train": 3, "val": 3, "train_val": 1, "test": 1}
     (tmp_path / f"a/val.{kind}").unlink()
     save(tmp_path / f"a/train.{kind}", marked[3:])
     with pytest.raises(UserError, match=r"lacks the files of split train.*split=none"):
@@ -287,8 +287,7 @@ def test_a_chats_reply_hides_no_column(score):
     turns = chat("role", "content", [("Which?", "red")])
     assert score([{"messages": turns, "answer": "blue"}], None, prediction="answer") == 0
     table = [{"messages": turns, "response": "red", "labels": "blue"}]
-    with pytest.raises(UserError, match="labels and assistant could each be the answer"):
-        score(table, None, prediction="response")
+    assert score(table, None, prediction="response") == 0
 
 
 @pytest.mark.parametrize("line", ["red|why so?|p1", "p1|why so?|red|checked"])

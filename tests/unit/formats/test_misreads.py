@@ -83,7 +83,8 @@ def test_peoples_answers_in_one_text_are_several(score, kind, joined):
         ("(2, 2, 3)", ["2", "2", "3"]),
         ("(1, 2)", ["(1, 2)"]),
         ("a|b", ["a", "b"]),
-        ("a, b, c", ["a, b, c"]),
+        ("a; b", ["a", "b"]),
+        ("1,200", ["1,200"]),
     ],
 )
 def test_a_text_under_a_plural_name(tmp_path, cell, answers):
@@ -116,24 +117,21 @@ def test_parquets_class_numbers_and_short_floats(tmp_path):
         (True, "General", "True"),
         (1200, "#,##0", "1200"),
         ("50%", "@", "50%"),
-        (0.5, "0%", None),
-        (2.5, '"$"#,##0.00', None),
-        (7, "000", None),
-        (datetime.time(15, 30), "h:mm AM/PM", None),
-        (datetime.date(2020, 1, 5), "d/m", None),
+        (0.5, "0%", "0.5"),
+        (2.5, '"$"#,##0.00', "2.5"),
+        (7, "000", "7"),
+        (datetime.time(15, 30), "h:mm AM/PM", "15:30:00"),
+        (datetime.date(2020, 1, 5), "d/m", "2020-01-05"),
+        (datetime.datetime(2020, 1, 5, 8, 15), "d/m/yy h:mm", "2020-01-05 08:15:00"),
     ],
 )
-def test_a_spreadsheets_cell_is_read_unless_its_format_changes_it(tmp_path, value, form, read):
+def test_a_spreadsheets_cell_is_read_by_its_value(tmp_path, value, form, read):
     book = openpyxl.Workbook()
     book.active.append(["image", "question", "answer", "edited"])
     book.active.append([1, "What does it say?", value, datetime.date(2020, 1, 5)])
     book.active["C2"].number_format = form
     book.save(tmp_path / "a.xlsx")
-    if read:
-        assert answers_in(tmp_path / "a.xlsx") == [[read]]
-    else:
-        with pytest.raises(UserError, match=r"cell C2.*Save the sheet as CSV"):
-            answers_in(tmp_path / "a.xlsx")
+    assert answers_in(tmp_path / "a.xlsx") == [[read]]
 
 
 def test_pandas_split_form_and_a_key_that_repeats(score):

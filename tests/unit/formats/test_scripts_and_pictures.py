@@ -10,6 +10,7 @@ from vqa_cl.data.text import question_characters
 from vqa_cl.formats.pictures import open_picture
 from vqa_cl.prepare.dataset import prepare
 from vqa_cl.prepare.extraction import feature_level
+from vqa_cl.prepare.pictures import pictures_key
 from vqa_cl.prepare.settings import DatasetSettings, ExtractorSettings
 from vqa_cl.storage.cache import StageCache
 
@@ -31,6 +32,18 @@ def test_the_characters_of_scripts_without_spaces():
 def test_a_picture_of_over_8_bits_keeps_its_range(tmp_path, values, suffix):
     Image.fromarray(values[None]).save(tmp_path / f"a.{suffix}")
     assert np.asarray(open_picture(tmp_path / f"a.{suffix}"))[0, :, 1].tolist() == [0, 128, 255]
+
+
+@pytest.mark.parametrize(("mode", "suffix"), [("RGBA", "png"), ("LA", "png"), ("P", "gif")])
+def test_a_transparent_picture_is_laid_on_white(tmp_path, mode, suffix):
+    clear, solid = tmp_path / f"clear.{suffix}", tmp_path / f"solid.{suffix}"
+    Image.fromarray(np.uint8([[[0, 0, 0, 0], [0, 0, 0, 255]]])).convert(mode).save(clear)
+    Image.new("RGBA", (2, 1), "black").convert(mode).save(solid)
+    assert np.asarray(open_picture(clear))[0].tolist() == [[255] * 3, [0] * 3]
+    # Features that were made from it in another way must not be taken from the cache.
+    cache = StageCache(tmp_path / "cache")
+    assert pictures_key([clear], cache) != cache.fingerprint([clear])
+    assert pictures_key([solid], cache) == cache.fingerprint([solid])
 
 
 @pytest.mark.parametrize(

@@ -258,8 +258,7 @@ def test_splits_are_found_under_their_usual_names(tmp_path, files, splits):
         save(root / name, ROWS)
     save(root / "val2014_obj36.tsv", "9\t640\t480\t1\tAAAA\tAAAA\n")
     save(root / "trainval_ans2label.json", {"question": 0, "image": 1})
-    data = prepare_questions(DatasetSettings(root=root), StageCache(tmp_path / "cache"))
-    assert {name: len(split.questions) for name, split in data.splits.items()} == dict.fromkeys(
+    assert {name: len(q) for name, q in splits_in(root).items()} == dict.fromkeys(
         ["train", *splits], 3
     )
 

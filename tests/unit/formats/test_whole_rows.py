@@ -30,7 +30,8 @@ def read(tmp_path):
                 parquet.write_table(rows, tmp_path / f"{name}.parquet")
             else:
                 (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        dataset, cache = DatasetSettings(root=tmp_path, **settings), StageCache(tmp_path / ".cache")
+        dataset = DatasetSettings(root=tmp_path, **{"leaks": "keep"} | settings)
+        cache = StageCache(tmp_path / ".cache")
         how = {"reader": reader, "holdout": holdout, "holdout_by": "questions"}
         return prepare_questions(dataset, cache, **how)
 
@@ -241,6 +242,27 @@ def test_noise_changes_the_replies_within_a_chat(read):
 def test_a_later_turn_of_a_training_chat_leaks(read):
     data = read(CHATS[:1], [llava("C?", "c", "D?", "d", image="0.png")])
     assert is_leaked(data.splits["val"].questions, data.seen.marks).tolist() == [True, False]
+    other = llava("E?", "e", image="0.png")
+    data = read([CHATS[0], other], [llava("C?", "c", image="0.png")], leaks="auto")
+    assert lessons(data.train) == [["user: [0]E?", "assistant: e"]]
+
+
+@pytest.mark.parametrize(
+    ("field", "asked", "another"),
+    [
+        ("options", ["cat", "dog"], ["cat", "owl"]),
+        ("context", "It purrs.", "It hoots."),
+        ("image", ["a.png", "b.png"], ["a.png", "c.png"]),
+    ],
+)
+def test_the_same_words_with_other_options_context_or_pictures_are_no_leak(
+    read, field, asked, another
+):
+    row = {"image": "a.png", "question": "Which?", "answer": "cat"}
+    data = read(
+        [row | {field: asked}, row | {field: another}], [row | {field: asked}], leaks="auto"
+    )
+    assert data.train.questions.ids == [1]
 
 
 def test_other_columns_follow_their_rows(read):

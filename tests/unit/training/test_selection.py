@@ -1,10 +1,13 @@
 """recipe=auto: what it changes, where, and that it never saves a worse model."""
 
 import numpy as np
+import pytest
+import torch
 from helpers import questions_of, split_of
 
+from vqa_cl.evaluation.results import Predictions
 from vqa_cl.prepare.splits import held_out, unit_to_hold_out
-from vqa_cl.training.selection import Holdout, least_epochs, planned_epochs
+from vqa_cl.training.selection import Holdout, blended_state, least_epochs, planned_epochs
 
 
 def test_training_lasts_while_the_curve_rises():
@@ -15,17 +18,48 @@ def test_training_lasts_while_the_curve_rises():
     assert planned_epochs(range(500), 6) == 120
 
 
+def holdout_of(select):
+    """Of 100 questions, a score of 50 has a standard error of 5."""
+    return Holdout(split_of(*[(0, "Is it?", "no")] * 100), np.ones(100), select)
+
+
+def model(name, balanced, accuracy=50, robust=0):
+    return {"epoch": name, "scores": {"balanced": balanced, "accuracy": accuracy, "robust": robust}}
+
+
 def test_an_epoch_is_chosen_only_for_more_than_noise():
-    holdout = Holdout(split_of(*[(0, "Is it?", "no")] * 100), {}, "auto")
-
     def kept(best, last, start=None):
-        named = {"best": best, "last": last, "start": start}
-        found = [s and {"epoch": name, "scores": {"balanced": s}} for name, s in named.items()]
-        return holdout.choose(*found)["epoch"]
+        found = model("best", best), model("last", last), start and model("start", start)
+        return holdout_of("auto").choose(*found)["epoch"]
 
-    # Of 100 questions, a score of 50 has a standard error of 5.
     assert [kept(54, 50), kept(56, 50)] == ["last", "best"]
     assert [kept(54, 49, 50), kept(54, 50, 50), kept(54, 51, 50)] == ["start", "start", "last"]
+
+
+def test_the_default_gives_up_no_plain_accuracy_and_select_robust_does():
+    start, last = model("start", 40, 50, 33), model("last", 48, 46, 50)
+    blends = [model("far", 49, 49, 49), model("half", 47, 50, 44), model("near", 46, 52, 41)]
+    kept = {
+        select: holdout_of(select).choose(last, last, start, blends)["epoch"]
+        for select in ("auto", "balanced", "robust")
+    }
+    assert kept == {"auto": "half", "balanced": "far", "robust": "last"}
+    lucky = [model("lucky", 44, 51)]
+    assert holdout_of("auto").choose(last, last, start, lucky)["epoch"] == "start"
+
+
+def test_the_scores_of_a_hold_out():
+    split = split_of(*[(0, "Is it?", "yes")] * 3, (0, "Is it?", "no"))
+    holdout = Holdout(split, np.array([1, 1, 1, 3]), "auto")
+    scores = holdout.scores(Predictions(split.questions, ["yes"] * 4))
+    assert scores == pytest.approx({"accuracy": 75, "robust": 50, "balanced": 60})
+
+
+def test_a_blend_mixes_weights_and_keeps_the_last_of_anything_else():
+    start = {"weight": torch.tensor([0.0, 4.0]), "count": torch.tensor(1)}
+    end = {"weight": torch.tensor([4.0, 0.0]), "count": torch.tensor(9)}
+    state = blended_state(start, end, 0.75)
+    assert (state["weight"].tolist(), state["count"].item()) == ([3, 1], 9)
 
 
 def test_the_hold_out_resembles_the_evaluation_split():

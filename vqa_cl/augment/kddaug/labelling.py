@@ -15,7 +15,6 @@ from vqa_cl.augment.teachers.base import SELF, Labelled, Teacher, own_teacher
 from vqa_cl.data.columns import NO_ANSWER
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.targets import soft_targets
-from vqa_cl.evaluation.baselines import holdout_scores
 from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.evaluation.metric import Metrics
 from vqa_cl.evaluation.results import metrics_of, warn_of_answer_order
@@ -80,13 +79,9 @@ class KDDAug:
     def _checked(self, teacher: Teacher, student: Checkpoint) -> Teacher:
         if not (judge := self._judge) or teacher.name == SELF:
             return teacher
-
-        def merit(one: Teacher) -> float:
-            found = one.predict(judge.split)
-            return judge.merit(holdout_scores(found.questions, found.answers, judge.priors))
-
         own = own_teacher(student, self._workspace.runtime)
-        theirs, ours = merit(teacher), merit(own)
+        theirs = judge.merit(judge.scores(teacher.predict(judge.split)))
+        ours = judge.merit(judge.scores(own.predict(judge.split)))
         self.summary["holdout"] = {"teacher": theirs, "student": ours}
         scores = (
             f"Hold-out {judge.measure}: teacher ({teacher.name}) {theirs:.2f}, student {ours:.2f}"

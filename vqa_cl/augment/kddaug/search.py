@@ -40,6 +40,7 @@ from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError
 from vqa_cl.formats.pictures import find_pictures
 from vqa_cl.formats.tables.finding import TRAIN
+from vqa_cl.prepare.pictures import pictures_key
 from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.runtime.device import reseed
 from vqa_cl.storage.cache import Entry
@@ -185,7 +186,7 @@ class PairSearch:
         settings, train = self.settings, self.data.train
         seen_by = {
             "version": CLIP_VERSION,
-            "pictures": self.workspace.cache.fingerprint(paths),
+            "pictures": pictures_key(paths, self.workspace.cache),
             "model": self.workspace.cache.model_key(settings.clip.model),
             "device": self.workspace.runtime.device.type,
         }

@@ -21,11 +21,13 @@ from vqa_cl.formats.tables.table import Table, squashed
 
 # What each kind of prompt must have a place for.
 _PLACES = {"prompt": QUESTION, "choice_prompt": QUESTION, "context_prompt": CONTEXT}
+# The choices of `dataset.answer_separator`.
+SEPARATORS = {"semicolon": ";", "bar": "|", "comma": ",", "slash": "/", "newline": "\n", "none": ""}
 
 
 @dataclass
 class Columns:
-    """The files' own name for each field. A dot reaches into a nested one."""
+    """The files' own name for each field. It may be a path into nested records."""
 
     image: str | None = None
     question: str | None = None
@@ -47,6 +49,7 @@ class Benchmark:
 
     name: str = ""
     known_by: list[list[str]] = field(default_factory=list)
+    several_layouts: bool = False  # Whether a file may lack the names that follow.
     fields: dict[str, list[str]] = field(default_factory=dict)
     headers: list[list[str]] = field(default_factory=list)
     splits: dict[str, list[str]] = field(default_factory=dict)
@@ -81,6 +84,7 @@ class Naming:
     columns: Mapping[str, str] = field(default_factory=dict)
     benchmark: Benchmark | None = None  # None goes by each file's fields.
     train_split: str | None = None
+    separator: str = AUTO  # Between the answers in a cell: one of SEPARATORS.
 
 
 @cache
@@ -100,10 +104,14 @@ def benchmark_named(name: str) -> Benchmark | None:
 
 
 def recognised(names: Iterable[str]) -> Benchmark:
-    """The first whose fields are among `names`, spelled just so."""
+    """The one that has the largest set of fields among `names`, spelled just so."""
     have = {name.rpartition(".")[2] for name in names}
-    fitting = (b for b in shipped().values() for s in b.known_by if have >= {*s})
-    return next(fitting, Benchmark())
+    best, most = Benchmark(), 0
+    for benchmark in shipped().values():
+        for columns in benchmark.known_by:
+            if have.issuperset(columns) and len(columns) > most:
+                best, most = benchmark, len(columns)
+    return best
 
 
 def recognised_by_values(table: Table) -> Benchmark:

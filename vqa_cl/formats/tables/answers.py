@@ -9,6 +9,7 @@ from vqa_cl.data.questions import VQA_PEOPLE
 from vqa_cl.errors import UserError
 from vqa_cl.formats import values
 from vqa_cl.formats.tables.fields import Fields
+from vqa_cl.formats.tables.several_answers import require_one_column, separator_of
 from vqa_cl.formats.tables.table import is_filled, squashed
 
 _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -34,8 +35,9 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
     name = fields.find("answer") or ""
     if squashed(name) in _REPLIES or name in fields.spread.chats.columns:
         return [_reply(cell) for cell in fields.cells("answer")]
+    require_one_column(fields, name)
     plural = squashed(name).endswith("answers")
-    separator = fields.benchmark.separator or (name and _separator(fields, name, plural))
+    separator = separator_of(fields, name) if name else ""
     may_be_json = whole and not plural and squashed(name) != "label"  # That is LXMERT's.
     found = []
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
@@ -47,7 +49,7 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
         if not (isinstance(cell, str) and is_one):
             cell = listed_cell
         if separator and isinstance(cell, str) and separator in cell:
-            cell = [part.strip() for part in cell.split(separator)]
+            cell = [part.strip() for part in cell.removesuffix(";").split(separator)]
         found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)
     # How test splits hide their answers. The last is Hugging Face's way.
     hidden = ["nan", "[None]", "{}", "?", *["-1"] * (squashed(name) == "label")]
@@ -140,17 +142,6 @@ def options_of(fields: Fields) -> list[list[str]]:
         )
         found.append(tidy_options([*texts]))
     return found
-
-
-def _separator(fields: Fields, name: str, plural: bool) -> str:
-    """The mark between answers, as in `red|red|blue`. A comma counts only if answers repeat."""
-    texts = [cell for cell in fields.head(name) if isinstance(cell, str) and cell[:1] not in "[({"]
-    least = 3 if plural else VQA_PEOPLE
-    for separator in "|;,":
-        rows = [[part.strip() for part in text.split(separator)] for text in texts]
-        if 2 * sum(len(row) >= max(len({*row}) + 1, least) for row in rows) > len(rows):
-            return separator
-    return "|" if plural else ""
 
 
 def unpacked(cell: Any, where: str, typed: bool) -> Any:

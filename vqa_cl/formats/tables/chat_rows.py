@@ -11,6 +11,7 @@ from vqa_cl.formats.tables.table import Picked, Table, is_filled
 
 _CHATS = ("conversations", "conversation", "messages", "texts")
 _HISTORY = "history"  # Swift's pairs of a question and its reply, from before the row's own.
+EVERY, FIRST, LAST = "every", "first", "last"  # Which questions of a chat become rows.
 Names = Callable[[str], Sequence[str]]  # The names that a field may have.
 
 
@@ -83,11 +84,11 @@ def layout_of(table: Table, names_for: Names, beside_question: bool) -> Layout |
     return None
 
 
-def chat_rows(table: Table, layout: Layout, first_turns: bool) -> ChatRows:
+def chat_rows(table: Table, layout: Layout, wanted: str) -> ChatRows:
     """Each turn of the user's is a row, with the reply that follows it.
 
-    A record's own answer is that of its last question. With `first_turns`, one row stands for each
-    chat.
+    A record's own answer is that of its last question. Unless EVERY turn is `wanted`, one row
+    stands for each chat.
     """
     chats, records, numbers, count = Chats(layout.columns), [], [], 0
     questions, replies, answers, pictures = list[str](), list[Any](), list[Any](), list[Any]()
@@ -104,9 +105,9 @@ def chat_rows(table: Table, layout: Layout, first_turns: bool) -> ChatRows:
         if layout.question:
             holding = (one for one in every if words_of(messages[one.turn]).strip() == question)
             answered = next(holding, answered)._replace(number=record)
-        if layout.question or (is_filled(answer) and messages[-1].role == USER):
+        if wanted == LAST or layout.question or (is_filled(answer) and messages[-1].role == USER):
             kept = [answered]
-        elif first_turns:
+        elif wanted == FIRST:
             kept = [one for one in every if one.reply][:1] or every[:1]
         count += len(every)
         for one in kept:

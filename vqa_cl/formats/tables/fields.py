@@ -16,6 +16,7 @@ from vqa_cl.errors import UserError, some
 from vqa_cl.formats import values
 from vqa_cl.formats.benchmarks.declared import Naming, recognised, shipped
 from vqa_cl.formats.pictures import is_picture
+from vqa_cl.formats.tables.chat_rows import EVERY, FIRST, LAST
 from vqa_cl.formats.tables.opening import kind_of, open_table
 from vqa_cl.formats.tables.spreading import one_question_a_row
 from vqa_cl.formats.tables.table import KEY, VALUE, Picked, is_filled, squashed
@@ -76,9 +77,22 @@ _MEANINGS = {
 def meanings(names: Iterable[str], naming: Naming) -> set[str]:
     """The fields that these names could stand for."""
     declared = naming.benchmark.fields if naming.benchmark else {}
-    own = {squashed(name): field for field, given in declared.items() for name in given}
-    own |= {squashed(name): field for field, name in naming.columns.items()}
+    given = [(field, name) for field, own in declared.items() for name in own]
+    own = {}
+    for field, name in [*given, *naming.columns.items()]:
+        for column in name.split("+"):
+            own[squashed(column)] = own[_last(column)] = field
     return {own.get(key) or _MEANINGS.get(key, "") for key in map(squashed, names)} - {""}
+
+
+def names_of(field: str, naming: Naming) -> list[str]:
+    """Every name under which some table could have the field."""
+    benchmarks = [naming.benchmark] if naming.benchmark else shipped().values()
+    names = ",".join([*KNOWN[field], *VAGUE.get(field, ())]).split(",")
+    names += [name for benchmark in benchmarks for name in benchmark.fields.get(field, ())]
+    if field in naming.columns:
+        names.append(naming.columns[field])
+    return names
 
 
 def is_vague(field: str, name: str) -> bool:
@@ -107,7 +121,10 @@ class Fields:
         is_bare = bare and self.table.names in headers
         self.benchmark = naming.benchmark or (bare if bare and is_bare else recognised(self.names))
         reads_any_chat = holds == "questions" and "question" not in self.named
-        self.spread = one_question_a_row(self.table, self._names_for, first_turns, reads_any_chat)
+        turns = FIRST if first_turns else EVERY
+        if holds == RESULTS and "prediction" in meanings(self.table.names, naming):
+            turns = LAST  # A record's one prediction is the reply to its last question.
+        self.spread = one_question_a_row(self.table, self._names_for, turns, reads_any_chat)
         self.table = self.spread.table
         self.rows: Sequence[int] = range(len(self.table))  # Their numbers in the whole file.
         if not len(self.table):
@@ -159,8 +176,29 @@ class Fields:
                     n for w in wanted for n in names if _last(n) == w and self._suits(field, n)
                 ]
                 if found:
-                    return found
+                    return self._without_copies(found) if field == "answer" else found
         return []
+
+    def copies_of_prediction(self, names: Iterable[str]) -> list[str]:
+        """Those of the columns that say in every row what the predictions say."""
+        if "prediction" not in self.taken:
+            return []
+        said = [_bare(cell) for cell in self.cells("prediction")]
+        return [
+            name
+            for name in names
+            if all(
+                _bare(cell) == text for cell, text in zip(self.table.cells(name), said, strict=True)
+            )
+        ]
+
+    def _without_copies(self, truths: list[str]) -> list[str]:
+        """If all are copies, the model may be perfect. But a chat's replies are then its own."""
+        copies = self.copies_of_prediction(truths)
+        others = [name for name in truths if name not in copies]
+        if others:
+            return others
+        return [name for name in truths if name != "assistant" or not self.spread.chats.columns]
 
     def find(self, field: str, *, vague: bool = True) -> str | None:
         """Columns that say the same are one, and an empty one gives way to a filled one."""
@@ -179,8 +217,15 @@ class Fields:
 
     def lacks(self, field: str) -> UserError:
         wanted = f"called {self.named[field]}" if field in self.named else f"for the {field}"
+        has = f"It has {self.listed}"
+        copies = self.copies_of_prediction(self.names) if field == "answer" else []
+        if copies:
+            others = [
+                name for name in self.names if name not in (*copies, *self.spread.chats.columns)
+            ]
+            has = f"Besides the predictions, it has {_listed(others) or 'nothing'}"
         return UserError(
-            f"{self.table.path} has no field {wanted}. It has {self.listed}. "
+            f"{self.table.path} has no field {wanted}. {has}. "
             f"Name the right one with dataset.columns.{field}=NAME."
         )
 
@@ -194,7 +239,7 @@ class Fields:
 
     @property
     def listed(self) -> str:
-        return some([f"{name:.40}" for name in self.names], 30)
+        return _listed(self.names)
 
     def cells(self, field: str) -> Iterator[Any]:
         """Those of a field that was found, and None for each row of one that was not."""
@@ -241,6 +286,17 @@ class Fields:
 def describe(path: Path, benchmark: str, taken: Mapping[str, str]) -> str:
     found = ", ".join(f"{field} from {name}" for field, name in taken.items())
     return f"{path.name}{f' ({benchmark})' * bool(benchmark)}: {found}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return some([f"{name:.40}" for name in names], 30)
+
+
+def _bare(cell: Any) -> str:
+    """A cell's text, without the lists that some tools put around it."""
+    while isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
+    return str(cell).strip() if is_filled(cell) else ""
 
 
 def _last(name: str) -> str:

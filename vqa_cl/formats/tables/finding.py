@@ -10,10 +10,12 @@ from vqa_cl import console
 from vqa_cl.errors import UserError
 from vqa_cl.files import files_by_name, reading
 from vqa_cl.formats.benchmarks.declared import Benchmark, Naming, shipped
-from vqa_cl.formats.tables.fields import Fields, is_vague, meanings, parts_of
-from vqa_cl.formats.tables.opening import KINDS, kind_of
+from vqa_cl.formats.tables.fields import Fields, is_vague, meanings, names_of, parts_of
+from vqa_cl.formats.tables.opening import JSON_KINDS, KINDS, kind_of
+from vqa_cl.formats.tables.table import squashed
 
-HEAD_BYTES = 2**16
+HEAD_BYTES, BLOCK_BYTES = 2**16, 2**22
+LEAST_TO_COMPARE, SAME_SHARE = 200, 0.05  # See `_is_split_anew`.
 _PLAIN = re.compile(r".*(_questions\.json|\.csv|\.jsonl)(\.gz)?", re.IGNORECASE)
 _SHARD = re.compile(r"-\d+-of-(\d+)(?:-[0-9a-f]+)?$")
 _USUAL = re.compile(
@@ -35,6 +37,8 @@ class Source(NamedTuple):
 
 def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[str, Source]:
     """Those that a benchmark declares, or else by the files' names. Any file is one if `asked`."""
+    if naming.benchmark and not naming.benchmark.several_layouts:
+        _require_declared_files(root, naming.benchmark)
     for folder in (root, root / "data"):
         tables = [table for table in _tables(folder) if not _NOT_QUESTIONS.search(table[0])]
         splits = _by_name(tables, naming)
@@ -54,14 +58,28 @@ def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[s
 
 def declared_splits(root: Path, benchmark: Benchmark) -> dict[str, tuple[Path, ...]]:
     """Those whose files are all in `root`, or in folders just below it."""
+    splits = {}
+    for split, names in benchmark.splits.items():
+        paths = tuple(filter(None, (_declared_file(root, name) for name in names)))
+        if len(paths) == len(names):
+            splits[split.lower()] = paths
+    return splits
 
-    def find(name: str) -> Path | None:
-        below = (at / name for at in (root, *sorted(root.iterdir())) if (at / name).is_file())
-        return files.get(name.lower()) or files.get(f"{name.lower()}.gz") or next(below, None)
 
-    files, splits = files_by_name(root), benchmark.splits.items()
-    found = {split: tuple(filter(None, map(find, names))) for split, names in splits}
-    return {split.lower(): found[split] for split, n in splits if len(found[split]) == len(n)}
+def _declared_file(root: Path, name: str) -> Path | None:
+    files = files_by_name(root)
+    below = (at / name for at in (root, *sorted(root.iterdir())) if (at / name).is_file())
+    return files.get(name.lower()) or files.get(f"{name.lower()}.gz") or next(below, None)
+
+
+def _require_declared_files(root: Path, benchmark: Benchmark) -> None:
+    for split, names in benchmark.splits.items():
+        for name in names:
+            if not _declared_file(root, name):
+                raise UserError(
+                    f"{benchmark.name} names {name} for split {split}, and that file is not in "
+                    f"{root} or a folder just below it. Mend that name."
+                )
 
 
 def unread_tables(root: Path, naming: Naming, read: Collection[Path]) -> list[str]:
@@ -119,15 +137,18 @@ def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[
     for paths in others if name not in splits else [splits[name].paths]:
         parts, stem = _parts_in(paths, naming), _stem(paths[0])
         rest = {other: source for other, source in splits.items() if _stem(source.paths[0]) != stem}
-        has_training = (own := training_split(parts)) in parts
+        own = training_split([*parts])
+        has_training = own in parts
         if name not in splits:
             divides = has_training or (len(parts) > 1 and not _usual_name(stem))
         else:
             divides = len(parts) > 1 or (any(map(_usual_name, parts)) and not has_training)
-        theirs = (_parts_in(source.paths, naming) for source in rest.values())
-        if divides and name in splits and any(training_split(names) in names for names in theirs):
-            console.say("Several files mark rows for training, so that column is ignored")
-            break  # The data was split anew since it was marked.
+        if divides and name in splits and _is_split_anew(parts, rest, naming):
+            console.say(
+                "Each split's file has the same mix of marks in its column of splits. So the data "
+                "was split anew since it was marked, and the files' names count."
+            )
+            break
         if divides:
             names = {p: f"{stem}_{p}" if p in rest else p for p in parts}
             names |= {own: name} if name in splits and has_training else {}
@@ -135,11 +156,50 @@ def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[
     return splits
 
 
-def _parts_in(paths: Sequence[Path], naming: Naming) -> list[str]:
-    has_column = {"question", "split"} <= _fields(paths[0], naming, doubt=False)
-    return (
-        [*parts_of(Fields(without_annotations(paths), "questions", naming))] if has_column else []
-    )
+def _is_split_anew(parts: dict[str, int], others: dict[str, Source], naming: Naming) -> bool:
+    """Whether every evaluation file has the training file's marks, in the same shares."""
+    for name, source in others.items():
+        theirs = _parts_in(source.paths, naming)
+        size = sum(theirs.values())
+        if not _usual_name(name) or theirs.keys() != parts.keys() or size < LEAST_TO_COMPARE:
+            return False
+        for part, rows in parts.items():
+            if abs(rows / sum(parts.values()) - theirs[part] / size) > SAME_SHARE:
+                return False
+    return bool(others)
+
+
+def _parts_in(paths: Sequence[Path], naming: Naming) -> dict[str, int]:
+    """How many rows of the whole table are marked for each split."""
+    paths = without_annotations(paths)
+    if "question" not in _fields(paths[0], naming, doubt=False):
+        return {}
+    if not any(_may_have("split", path, naming) for path in paths):
+        return {}
+    parts = parts_of(Fields(paths, "questions", naming))
+    return {name: len(part.rows) for name, part in parts.items()}
+
+
+def _may_have(field: str, path: Path, naming: Naming) -> bool:
+    """False only if the file is sure to lack the field. A large one is searched, and not parsed."""
+    if kind_of(path) not in JSON_KINDS:
+        return field in _fields(path, naming, doubt=False)
+    names = [squashed(re.split(r"[.\[]", name)[0]) for name in names_of(field, naming)]
+    if not all(name.isascii() for name in names):  # JSON may write these as escapes.
+        return True
+    pattern = re.compile(b'"(?:%s)["./]' % "|".join(map(re.escape, names)).encode())
+    with reading(path), _opened(path, "rb") as file:
+        text = b""
+        for block in iter(lambda: file.read(BLOCK_BYTES), b""):
+            text = text[-100:] + block.lower().translate(None, b" _-")
+            if pattern.search(text):
+                return True
+    return False
+
+
+def _opened(path: Path, mode: str, **options: str) -> Any:
+    opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **options)
 
 
 def _tables(root: Path) -> Tables:
@@ -167,22 +227,32 @@ def _usual_name(stem: str) -> str:
 
 
 def _fields(path: Path, naming: Naming, doubt: bool = True) -> set[str]:
-    """The fields that a file seems to have. Of a TSV or JSON file only the start is read.
+    """The fields that a file seems to have.
 
     With `doubt`, a table that cannot be read counts as one of questions.
     """
-    if kind_of(path) in ("csv", "parquet", "xlsx", "txt"):
+    names = _names_at_start(path, naming)
+    if names is None:
         try:
             names = {*Fields([path], "questions", naming).names}
         except UserError:
             return _ASKED if doubt and kind_of(path) != "txt" else set()
-    else:
-        opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
-        with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
+        names |= {name.rpartition(".")[2] for name in names}
     if "answer" not in meanings(names, naming):  # The `text` of a file of captions is no question.
         names = {n for n in names if n in naming.columns.values() or not is_vague("question", n)}
     return meanings(names, naming).union(*(_MARKS[name] for name in names & _MARKS.keys()))
+
+
+def _names_at_start(path: Path, naming: Naming) -> set[str] | None:
+    """For the kinds of file that may be huge. None if the whole table must be opened to tell."""
+    if kind_of(path) not in ("tsv", *JSON_KINDS):
+        return None
+    with reading(path), _opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        names = {"".join(groups) for groups in _NAME.findall(file.read(HEAD_BYTES))}
+    is_asked = "question" in meanings(names, naming) or names & _MARKS.keys()
+    if kind_of(path) == "tsv" or is_asked:
+        return names
+    return None if _may_have("question", path, naming) else names
 
 
 def training_split(names: Sequence[str]) -> str:

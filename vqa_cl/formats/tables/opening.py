@@ -18,7 +18,8 @@ from vqa_cl.formats.tables.chats import as_message, turns_in
 from vqa_cl.formats.tables.sheets import read_delimited, read_workbook
 from vqa_cl.formats.tables.table import KEY, VALUE, Joined, Recognise, Rows, Table, squashed
 
-KINDS = ("json", "jsonl", "ndjson", "csv", "tsv", "parquet", "xlsx", "txt")
+JSON_KINDS = ("json", "jsonl", "ndjson")
+KINDS = (*JSON_KINDS, "csv", "tsv", "parquet", "xlsx", "txt")
 _OTHER_KINDS = ("xls", "ods", "numbers", "arrow", "feather", "pkl", "pickle", "zip", "xml", "h5")
 _HUMAN_ANSWER = frozenset({"answer", "answer_id", "answer_confidence", "raw_answer"})
 _USUAL_KEYS = ("annotations", "questions", "data", "logs", "rows", "samples")

@@ -22,7 +22,7 @@ class Parquet(Table):
         self.path, self._features = path, {}
         with _opened(path) as file:
             self._size, schema = file.metadata.num_rows, file.schema_arrow
-        self.names = schema.names
+        self.names, self._schema = schema.names, schema
         with suppress(KeyError, TypeError, ValueError):
             self._features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
 
@@ -33,6 +33,12 @@ class Parquet(Table):
         with _opened(self.path) as file:
             for batch in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
                 yield from (_named(v, self._features.get(name)) for v in _values(batch.column(0)))
+
+    def keys_in(self, name: str) -> list[str]:
+        kind = self._schema.types[self.names.index(name)]
+        if pyarrow.types.is_struct(kind):
+            return [inner.name for inner in kind]
+        return super().keys_in(name) if pyarrow.types.is_map(kind) else []
 
     def place(self, row: int) -> str:
         return f"{self.path}, row {row + 1}"

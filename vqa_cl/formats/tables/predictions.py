@@ -20,6 +20,7 @@ from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.tables import answers
 from vqa_cl.formats.tables.fields import NONE, RESULTS, Fields, is_vague, meanings, parts_of
 from vqa_cl.formats.tables.finding import TRAIN
+from vqa_cl.formats.tables.named import absent_names, in_none, not_found
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.pairing import pair_rows, pair_with_split
 from vqa_cl.formats.tables.questions import read_truth, settle_benchmark
@@ -30,7 +31,7 @@ _PRINTED = re.compile(r"""\[+(["'].*["'])\]+|\((["'].*["']),\)""", re.DOTALL)  #
 # Names whose last word is one of these describe a question or a guess, and are not one.
 _ABOUT = re.compile(
     r"(?!pred|guess)(.*[\W_])?(id|type|category|subject|topic|difficulty|level|source|lang|language"
-    r"|hint|confidence|conf|scores?|probs?|probability|logits|time|seconds|latency|seed|epoch|error"
+    r"|hint|confidence|conf|scores?|probs?|probability|logprobs|logits|time|seconds|latency|seed|epoch|error"
     r"|correct|accuracy|acc|hit|meta|metadata|dataset|url|path)|model(_name)?|[a-j]",
     re.IGNORECASE,
 )
@@ -61,7 +62,7 @@ def find_prediction(fields: Fields, alone: bool) -> str:
         if name not in found
         and (not meanings([name], fields.naming) or (is_vague("answer", name) and not alone))
         and not _ABOUT.fullmatch(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))
-        and name not in fields.candidates("question_id")
+        and name not in (*fields.candidates("question_id"), *fields.spread.chats.columns)
     ]
     if len(found) + len(others) > 1:
         raise fields.tie("prediction", found + others)
@@ -132,11 +133,17 @@ def paired_tables(
 
 
 def _require_named(files: list[Fields]) -> None:
-    for fields in files:
-        for field, name in fields.named.items():
-            having = [fields] if field == "answer" else files
-            if name.lower() != NONE and not any(other.table.spelled(name) for other in having):
+    """The first of the files holds the truth. Any other name may be in either."""
+    every = [absent_names(fields) for fields in files]
+    missing = {name: field for name, field in every[0].items() if field == "answer"}
+    for fields, absent in zip(files, every, strict=True):
+        for field in absent.values():
+            if field in fields.named and not any(
+                other.table.spelled(fields.named[field]) for other in files if field != "answer"
+            ):
                 raise fields.lacks(field)
+    for name in missing | in_none(every):
+        raise not_found(name, "None of the files", files[0].listed)
 
 
 def _part(fields: Fields, split: str) -> Fields:
@@ -180,6 +187,11 @@ def check_prediction_field(
     advice = f"It has {ours.listed}. Name the guess with dataset.columns.prediction=NAME."
     if len(found.missing) == len(questions):
         raise UserError(f"Every prediction in {name} of {ours.table.path} is empty. {advice}")
+    if alone and len(questions) >= MANY and ours.copies_of_prediction([ours.taken["answer"]]):
+        console.warn(
+            f"{name} and {ours.taken['answer']} of {ours.table.path} are the same in every row. "
+            "If both hold the predictions, add annotations=FILE."
+        )
     if "prediction" in ours.named:
         return
     if questions.conventions.metric not in ("choice", "mmmu"):

@@ -31,6 +31,7 @@ from vqa_cl.formats import values
 from vqa_cl.formats.benchmarks.declared import Naming, recognised_by_values
 from vqa_cl.formats.tables import answers
 from vqa_cl.formats.tables.fields import Fields, parts_of, question_ids
+from vqa_cl.formats.tables.named import Absent, absent_names, in_none
 from vqa_cl.formats.tables.pairing import require_agreement
 from vqa_cl.formats.tables.rows import other_columns, single_questions, whole_rows
 from vqa_cl.formats.tables.table import squashed
@@ -49,6 +50,7 @@ class Reading:
     conventions: Conventions
     scores: dict[QuestionId, dict[str, float]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    absent: Absent = field(default_factory=dict)  # The user's names that its files lack.
 
     @cached_property
     def questions(self) -> Questions:
@@ -73,6 +75,7 @@ def read_questions(
     fields = Fields(paths, "questions", naming, first_turns and not annotations)
     settle_benchmark(fields)
     fields.require("question")
+    absent = [absent_names(fields)]
     fields = parts_of(fields)[part] if part else fields
     records, left_out, notes = whole_rows(fields) if whole else single_questions(fields)
     if programs and fields.find("program") and any(fields.cells("program")):
@@ -81,6 +84,7 @@ def read_questions(
     if annotations:
         truth = read_truth(Fields([annotations], "annotations", naming))
         reading = _joined(records, fields, truth, is_all=not part)
+        absent.append(absent_names(truth.files[0]))
     else:
         reading = _answered(records, fields, left_out, whole)
     if whole and answers.has_printed_lists(fields):
@@ -103,8 +107,10 @@ def read_questions(
         file_names=any(r.image.lower().endswith(PICTURE_SUFFIXES) for r in reading.records),
         prompts=prompts,
         extract=reading.conventions.extract if whole else {},  # A classifier writes no replies.
+        sentences=reading.conventions.sentences and whole,
     )
-    return replace(reading, conventions=rules, warnings=reading.warnings + notes)
+    warnings = reading.warnings + notes
+    return replace(reading, conventions=rules, warnings=warnings, absent=in_none(absent))
 
 
 def settle_benchmark(fields: Fields) -> None:
@@ -203,6 +209,7 @@ def _answered(
         from_one=from_one,
         prompts=benchmark.prompts,
         extract=extract,
+        sentences=not (official or extract),
         circular=benchmark.circular or (is_unknown and are_choices and has_turned_copies(records)),
         categories=benchmark.categories,
     )

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +18,11 @@ SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
 MAX_CELL, MAX_WORKBOOK = 2**26, 2**30  # In bytes. A cell may hold a picture.
 
-_PLAIN_NUMBER = re.compile(r"General|@|[#,]*0(\.0+)?", re.IGNORECASE)  # Formats that add nothing.
-
 # What a failed formula leaves, and how the format escapes a character such as a carriage return.
 _ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 _ESCAPE = re.compile(r"_x(00[0-9A-F]{2})_")
 
 Line = tuple[int, Sequence[Any]]  # Its number and its cells.
-
-
-@dataclass
-class Formatted:
-    """A cell such as 50%, which a workbook stores as 0.5. It is refused once its text is needed."""
-
-    what: str
-
-    def __str__(self) -> str:
-        raise UserError(
-            f"{self.what}, so its text is not known. Save the sheet as CSV, which has the cells "
-            "as they are shown."
-        )
 
 
 class Sheet(Rows):
@@ -149,7 +134,7 @@ def _worksheets(path: Path) -> dict[str, list[Line]]:
             for sheet in book:
                 sheet.reset_dimensions()  # Some writers state a wrong size.
                 found[sheet.title] = [
-                    (number, [_value_of(cell, path) for cell in cells])
+                    (number, [_value_of(cell.value) for cell in cells])
                     for number, cells in enumerate(sheet.rows, start=1)
                 ]
     except (KeyError, ValueError, SyntaxError, OSError, zipfile.BadZipFile) as error:
@@ -157,13 +142,13 @@ def _worksheets(path: Path) -> dict[str, list[Line]]:
     return found
 
 
-def _value_of(cell: Any, path: Path) -> Any:
-    value = cell.value
-    if value is None or isinstance(value, bool | str):
-        return "" if value is None else str(value)
-    if _PLAIN_NUMBER.fullmatch(cell.number_format):
-        return value
-    return Formatted(f"{path}, cell {cell.coordinate}, holds {value} as {cell.number_format}")
+def _value_of(value: Any) -> Any:
+    """What the cell stores, whatever it shows: 50% is 0.5, and a date is 2024-03-01."""
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    if isinstance(value, bool | date | time | timedelta):
+        return str(value)
+    return "" if value is None else value
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -208,7 +193,7 @@ def _cleaned(cell: Any) -> Any:
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:
-    return [c.what if isinstance(c, Formatted) else str(_cleaned(c)).strip() for c in cells]
+    return [str(_cleaned(cell)).strip() for cell in cells]
 
 
 def _starts_with(texts: list[str], header: list[str]) -> bool:

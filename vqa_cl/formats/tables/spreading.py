@@ -23,12 +23,12 @@ class Spread(NamedTuple):
 
 
 def one_question_a_row(
-    table: Table, names_for: Names, first_turns: bool, chat_beside_question: bool
+    table: Table, names_for: Names, turns: str, chat_beside_question: bool
 ) -> Spread:
     """From a chat, from a list of records inside each, or from lists of questions and answers."""
     layout = layout_of(table, names_for, chat_beside_question)
     if layout:
-        chats, records, numbers, own = chat_rows(table, layout, first_turns)
+        chats, records, numbers, own = chat_rows(table, layout, turns)
         return Spread(_with_ids(table, records, own), records, numbers, chats)
     asked = next(filter(None, map(table.spelled, names_for("question"))), None)
     if asked and isinstance(next(table.cells(asked), None), list):

@@ -4,22 +4,18 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 from vqa_cl.errors import UserError
+from vqa_cl.formats.tables.paths import Step, as_list, follow, squashed, steps_of
 
 KEY, VALUE = "(the key)", "(the value)"  # The columns of an object that is keyed by id.
 # How many fields some names stand for. It tells a header from a title or a row of values.
 Recognise = Callable[[Iterable[str]], int]
-
-
-@lru_cache(maxsize=1024)
-def squashed(name: str) -> str:
-    """`Question ID`, `questionId` and `question_id` are one name."""
-    return re.sub(r"[\s_-]", "", name.lower())
+MOST_NESTED = 1000  # A column with more keys than this is keyed by ids, and not by fields.
 
 
 def is_filled(value: object, depth: int = 3) -> bool:
@@ -49,22 +45,60 @@ class Table(ABC):
         """Where a row is, for messages."""
 
     def spelled(self, name: str) -> str | None:
-        """`name` as the table spells it, if it has it."""
+        """`name` as the table spells it, if it has it. It may be a path, or several with `+`."""
         names = self.names
-        if outer := "." in name and self.spelled(name.rpartition(".")[0]):
-            names = [*names, *self.nested_names(outer)]
-        return next((own for own in names if squashed(own) == squashed(name)), None)
+        outer = self.spelled(name.rpartition(".")[0]) if "." in name else None
+        if outer in self.names:
+            names = [*names, *self.nested_names(str(outer))]
+        for own in names:
+            if squashed(own) == squashed(name):
+                return own
+        if "+" in name:
+            parts = [self.spelled(part) for part in name.split("+")]
+            return "+".join(filter(None, parts)) if all(parts) else None
+        is_path = self._path(name) is not None
+        return name if is_path and any(cell is not None for cell in self.cells(name)) else None
 
     def cells(self, name: str) -> Iterator[Any]:
-        """Also of a nested field, such as `doc.question_id`."""
+        """Of a name that `spelled` gave. Under `a+b`, a row has the list of its values in both."""
         if name in self.names:
             return self.column(name)
-        outer, _, inner = name.rpartition(".")
-        return (cell.get(inner) if isinstance(cell, dict) else None for cell in self.cells(outer))
+        if "+" in name and all(map(self.spelled, name.split("+"))):
+            rows = zip(*map(self.cells, name.split("+")), strict=True)
+            return ([v for cell in row for v in as_list(cell) if is_filled(v)] for row in rows)
+        path = self._path(name)
+        if path is None:
+            return repeat(None, len(self))
+        column, steps = path
+        return (follow(cell, steps) for cell in self.column(column))
+
+    def _path(self, name: str) -> tuple[str, list[Step]] | None:
+        """The column that a path starts from, and its further steps."""
+        for mark in re.finditer(r"[.\[]", name):
+            start, steps = squashed(name[: mark.start()]), steps_of(name[mark.start() :])
+            for column in self.names:
+                if steps and squashed(column) == start:
+                    return column, steps
+        return None
 
     def nested_names(self, outer: str) -> list[str]:
-        first = next(self.cells(outer), None)
-        return [f"{outer}.{inner}" for inner in first] if isinstance(first, dict) else []
+        """The fields inside a column of objects, such as `doc.question_id`."""
+        if outer not in self._inner_keys:
+            self._inner_keys[outer] = self.keys_in(outer)
+        return [f"{outer}.{inner}" for inner in self._inner_keys[outer]]
+
+    @cached_property
+    def _inner_keys(self) -> dict[str, list[str]]:
+        return {}
+
+    def keys_in(self, name: str) -> list[str]:
+        keys: dict[str, Any] = {}
+        for cell in self.column(name):
+            if isinstance(cell, dict) and len(keys) < MOST_NESTED:
+                keys |= cell
+            elif cell is not None:
+                break
+        return list(keys)
 
 
 class Rows(Table):
@@ -111,6 +145,10 @@ class Joined(Table):
         for part in self._parts:
             yield from part.column(own) if (own := part.spelled(name)) else repeat(None, len(part))
 
+    def keys_in(self, name: str) -> list[str]:
+        having = [(part, part.spelled(name)) for part in self._parts]
+        return list(dict.fromkeys(key for part, own in having if own for key in part.keys_in(own)))
+
     def place(self, row: int) -> str:
         for part in self._parts:
             if row < len(part):
@@ -137,6 +175,9 @@ class Picked(Table):
             return iter(self._own[name])
         times, cells = Counter(self._rows), enumerate(self._table.column(name))
         return (cell for row, cell in cells for _ in range(times[row]))
+
+    def keys_in(self, name: str) -> list[str]:
+        return super().keys_in(name) if name in self._own else self._table.keys_in(name)
 
     def place(self, row: int) -> str:
         return self._table.place(self._rows[row])

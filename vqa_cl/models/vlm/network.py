@@ -33,7 +33,7 @@ from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, VLMSetti
 from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import ON_CPU, Runtime
 
-VERSION, ANSWERS_FILE = 2, "answers.json"
+VERSION, ANSWERS_FILE = 3, "answers.json"
 BLOCK = 128  # So many answers are cached together, so that a stopped pass goes on.
 ROOM_WITHOUT_GRADIENTS = 2  # In passes of training.
 # The default limit of a reply, in tokens: the least, that if no true reply is known, and what is

@@ -21,7 +21,7 @@ from vqa_cl.models.vlm.form import Form
 from vqa_cl.models.vlm.loading import head_of, picture_step
 from vqa_cl.runtime.process import is_out_of_memory
 
-VERSION, FILE_NAME = 2, "outputs.pt"
+VERSION, FILE_NAME = 3, "outputs.pt"
 # The disk keeps this free, and room for so many copies of the trained weights: a run saves its
 # progress twice over, with the optimiser's state, and then its models.
 SPARE_BYTES, CHECKPOINT_COPIES = 5 * 10**9, 12

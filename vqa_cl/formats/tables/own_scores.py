@@ -1,0 +1,70 @@
+"""A log in which another tool has scored each prediction."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqa_cl import console
+from vqa_cl.evaluation.metric import question_accuracy, without_reply_rules
+from vqa_cl.evaluation.results import Predictions
+from vqa_cl.formats.tables.fields import Fields
+from vqa_cl.formats.tables.table import squashed
+
+_METRIC = re.compile(r"relaxed.*|anls|exactmatch|vqa(score|acc|accuracy)")
+_VERDICT = re.compile(r"(is)?correct|hit|acc|accuracy")  # These do not say how they were judged.
+_CANDIDATES = ("vqa", "vqa_normalised", "accepted", "exact", "relaxed", "anls")
+_AS_NUMBERS = {"true": "1", "false": "0"}
+TOLERANCE = 0.01
+
+
+def agreeing_with_file(
+    found: Predictions, fields: Fields, order: Sequence[int | None], may_choose: bool
+) -> Predictions:
+    """Under the metric that gives the file's own scores, if it `may_choose` one and one does.
+
+    `order` has the file's row for each question. Scores that still differ get a warning.
+    """
+    name, theirs = _own_scores(fields, order)
+    if not name or _agrees(found, theirs):
+        return found
+    questions, plain = found.questions, without_reply_rules(found.questions)
+    ways = [one.scored_by(metric) for one in (questions, plain) for metric in _CANDIDATES]
+    fitting = [way for way in ways if _agrees(replace(found, questions=way), theirs)]
+    metric = fitting[0].conventions.metric if fitting else ""
+    if fitting and may_choose and _METRIC.fullmatch(squashed(name)):
+        console.say(f"The file's own scores, in {name}, are those of metric={metric}")
+        return replace(found, questions=fitting[0])
+    ours = question_accuracy(questions, found.answers)
+    differing = np.count_nonzero(np.abs(ours - theirs) > TOLERANCE)
+    advice = (
+        f" metric={metric} gives them." if metric not in ("", questions.conventions.metric) else ""
+    )
+    console.warn(
+        f"The file's own scores, in {name}, have a mean of {100 * np.nanmean(theirs):.2f}, and "
+        f"differ from ours in {differing:,} rows.{advice}",
+        "own_scores",
+    )
+    return found
+
+
+def _own_scores(fields: Fields, order: Sequence[int | None]) -> tuple[str, NDArray[np.float64]]:
+    """The first column of scores from 0 to 1, and each question's. NaN where it has no row."""
+    for pattern in (_METRIC, _VERDICT):
+        for name in fields.table.names:
+            if not pattern.fullmatch(squashed(name)):
+                continue
+            texts = [str(cell).lower() for cell in fields.table.cells(name)]
+            with suppress(ValueError):  # It holds something other than a number in each row.
+                scores = np.array([float(_AS_NUMBERS.get(text, text)) for text in texts])
+                if ((scores >= 0) & (scores <= 1)).all():
+                    return name, np.array([np.nan if row is None else scores[row] for row in order])
+    return "", np.zeros(0)
+
+
+def _agrees(found: Predictions, theirs: NDArray[np.float64]) -> bool:
+    ours = question_accuracy(found.questions, found.answers)
+    return not (np.abs(ours - theirs) > TOLERANCE).any()
