@@ -8,6 +8,7 @@ defaults:
   - override /augment/teacher: ensemble
   - override /curriculum: none
 
+select: robust  # It may cost accuracy under the training priors.
 model:
   word_vectors: sentence-transformers/all-MiniLM-L6-v2
 finetune:

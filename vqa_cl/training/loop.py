@@ -28,7 +28,7 @@ from vqa_cl.training.budget import Budget, is_marked
 from vqa_cl.training.history import History
 from vqa_cl.training.optimiser import lr_factor
 from vqa_cl.training.rounds import Reference, Replay, plan_epoch, side_by_side
-from vqa_cl.training.selection import BLENDS, Candidate, Holdout, blended, candidate
+from vqa_cl.training.selection import Candidate, Holdout, blended, candidate
 from vqa_cl.training.steps import Trainer
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Loop:
     def _blends(self, holdout: Holdout, start: Candidate, last: Candidate) -> list[Candidate]:
         """Their scores. Only the one that is kept needs its weights, so none has them here."""
         blends = []
-        for share in BLENDS:
+        for share in holdout.blends:
             self._load(blended(start, last, share))
             scores = self._holdout_scores(holdout)
             console.log(f"{self.stage.label}, blend {share}  {_describe_holdout(scores)}")

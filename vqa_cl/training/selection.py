@@ -89,10 +89,10 @@ class Holdout:
     ) -> Candidate:
         """`start` is the model before fine-tuning, and is among those that `best` is the best of.
 
-        `auto` gives up no plain accuracy. The best of many models is partly luck, so a blend or an
-        earlier epoch must also be ahead by more than the standard error of a score.
+        The best of many models is partly luck. So under `auto` and `robust`, a blend or an earlier
+        epoch must be ahead by more than the standard error of a score.
         """
-        if self.select != "auto":
+        if self.select in ("accuracy", "balanced"):
             return self._best_of([best, *blends])
         base = start or last
         kept = last if self._improves(last, base) else base
@@ -101,12 +101,19 @@ class Holdout:
         is_ahead = self.beats(best["scores"], kept, self._error(kept))
         return best if is_ahead and self._improves(best, base) else kept
 
+    @property
+    def blends(self) -> Sequence[float]:
+        """A blend gives back some of the gain under changed priors, which `robust` wants whole."""
+        return () if self.select == "robust" else BLENDS
+
     def _best_of(self, candidates: Sequence[Candidate]) -> Candidate:
         return max(candidates, key=lambda one: self.merit(one["scores"]))
 
     def _improves(self, one: Candidate, base: Candidate, by: float = 0) -> bool:
-        is_as_accurate = one["scores"]["accuracy"] >= base["scores"]["accuracy"]
-        return is_as_accurate and self.beats(one["scores"], base, by)
+        """`auto` gives up no plain accuracy."""
+        if self.select == "auto" and one["scores"]["accuracy"] < base["scores"]["accuracy"]:
+            return False
+        return self.beats(one["scores"], base, by)
 
     def _error(self, one: Candidate) -> float:
         percent = self.merit(one["scores"])

@@ -7,3 +7,6 @@ members: 2
 networks: [matching, matching, updn]
 optimiser: adamw
 lr: 0.002
+objective:
+  softmax: true  # Each question weighs the same in the loss.
+  strength: 1.5  # A stronger teacher gains more under changed priors, and loses plain accuracy.

@@ -1,8 +1,7 @@
-# Three matching networks and an UpDn, averaged. Each question weighs the same in their losses.
+# Three matching networks and an UpDn, averaged, which lean further from the priors.
 defaults:
   - auto
   - _self_
 members: 4
 objective:
-  softmax: true
   strength: 2.1

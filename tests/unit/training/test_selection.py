@@ -44,6 +44,7 @@ def test_the_default_gives_up_no_plain_accuracy_and_select_robust_does():
         for select in ("auto", "balanced", "robust")
     }
     assert kept == {"auto": "half", "balanced": "far", "robust": "last"}
+    assert holdout_of("robust").blends == ()
     lucky = [model("lucky", 44, 51)]
     assert holdout_of("auto").choose(last, last, start, lucky)["epoch"] == "start"
 
