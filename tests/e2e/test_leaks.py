@@ -23,7 +23,7 @@ def leaky(tmp_path):
 def test_the_leaking_rows_are_left_out_of_training(cli, leaky):
     run = cli("train", *OWN, leaky)
     assert parquet.read_table(run.out / "history.parquet")["question_id"].to_pylist() == [2]
-    assert "2 of the 3 training rows are left out" in run.stderr
+    assert "Left out of training: 2 of 3 rows" in run.stderr
     for found in (run, cli("eval", f"checkpoint={run.out}")):
         results = found.results
         assert (results["leaks"], results["leaks_left_out"]) == ({"val": {"model": 2}}, {"val": 2})
@@ -48,13 +48,17 @@ def test_what_a_given_checkpoint_has_learnt_is_left_out_of_the_score(cli, leaky)
         assert results["leaks_left_out"] == {"val": 2}
 
 
-def test_a_split_that_is_the_training_set_is_refused(cli, tmp_path):
-    for split in ("train", "val"):
-        image = {"bytes": picture("red"), "path": f"{split}.png"}
-        save(tmp_path / f"a/{split}.parquet", [row(0, image, "x")])
-    data = *OWN, f"dataset.root={tmp_path / 'a'}"
-    assert cli("train", *data).refused("Every training question", "dataset.leaks=keep")
-    assert cli("train", *data, "dataset.leaks=keep").results["leaks"]["val"]["model"] == 1
+def test_if_every_training_row_leaks_they_are_left_out_of_the_score(cli, tmp_path):
+    def table(split, *colours):
+        images = [{"bytes": picture(colour), "path": f"{split}.png"} for colour in colours]
+        save(tmp_path / f"a/{split}.parquet", [row(n, one, "x") for n, one in enumerate(images)])
+
+    table("train", "red")
+    table("val", "red", "blue")
+    table("test", "red")
+    run = cli("train", *OWN, f"dataset.root={tmp_path / 'a'}")
+    assert run.results["leaks_left_out"] == {"val": 1, "test": 0}
+    assert "LEAK: the model was trained on 1 of the 1 questions of split test" in run.stderr
 
 
 def test_eval_and_the_check_of_a_teacher_know_a_copy_of_a_picture(cli, tmp_path):

@@ -16,7 +16,7 @@ from vqa_cl.evaluation.metric import mean_accuracy, question_accuracy, without_r
 ANY_TYPE = ""
 # A split counts as shifted from this distance, if another split has at most half of it.
 LEAST_SHIFT = 0.12
-RARE_SHARE = 0.05  # Rarer answers weigh about alike, or a few of them would decide a score.
+PRIOR_WEIGHT = 0.1  # With 0, the one other answer of a lopsided type would decide its score.
 Priors = dict[str, list[str]]  # By question type: its two commonest training answers.
 
 
@@ -84,16 +84,13 @@ def harmonic(metrics: Mapping[str, Mapping[str, Any]], pair: Sequence[str]) -> f
     return float(harmonic_mean([metrics[split]["all"] for split in pair]))
 
 
-def even_weights(train: Questions, asked: Questions) -> NDArray[np.float64]:
-    """A weight for each of `asked`, under which no answer gains from being common in `train`.
+def shifted_weights(asked: Questions, priors: Priors) -> NDArray[np.float64]:
+    """A weight for each question, under which its type's commonest training answer is rare.
 
-    It is the inverse of the answer's share of its question type, and each type keeps its weight.
+    Each question type keeps its whole weight.
     """
-    of_type = Counter(train.question_type[:])
-    of_answer = Counter(zip(train.question_type[:], train.majority[:], strict=True))
-    pairs = zip(asked.question_type[:], asked.majority[:], strict=True)
-    shares = np.array([of_answer[kind, answer] / max(of_type[kind], 1) for kind, answer in pairs])
-    weights, types = 1 / (shares + RARE_SHARE), asked.question_type.codes
+    is_commonest, _ = _is_guess(asked, priors)
+    weights, types = np.where(is_commonest, PRIOR_WEIGHT, 1), asked.question_type.codes
     return weights / (np.bincount(types, weights) / np.bincount(types))[types]
 
 

@@ -36,7 +36,7 @@ from vqa_cl.training.rounds import Reference
 from vqa_cl.training.stage import Stage, Trained
 
 VERSION = 2
-SCORES_VERSION = 2  # Of the hold-out's scores, which a cache entry holds.
+SCORES_VERSION = 3  # Of the hold-out's scores, which a cache entry holds.
 EPOCHS_FILE = "epochs.json"
 OTHER_STAGES = ("augment.", "finetune.", "curriculum.", "official.")  # Their settings start so.
 

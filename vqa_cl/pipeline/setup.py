@@ -16,7 +16,7 @@ from vqa_cl.data.vocabulary import (
     warn_of_long_questions,
 )
 from vqa_cl.errors import UserError
-from vqa_cl.evaluation.baselines import even_weights
+from vqa_cl.evaluation.baselines import shifted_weights
 from vqa_cl.evaluation.leaks import is_leaked, leaked_to, marks_of, may_have_seen
 from vqa_cl.formats.glove import EXPECTED_GLOVE
 from vqa_cl.formats.tables.finding import TRAIN
@@ -148,7 +148,7 @@ def holdout_for(settings: RunSettings, data: Prepared, given: Given) -> Holdout 
             "therefore cannot judge it. It labels the pool unchecked.",
             "holdout_seen",
         )
-    return Holdout(data.holdout, even_weights(data.true_train, held), select)
+    return Holdout(data.holdout, shifted_weights(held, data.priors), select)
 
 
 def asks_for_features(model: ModelSettings, data: Prepared, vocabulary: Vocabulary) -> bool:

@@ -22,7 +22,6 @@ from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.storage.cache import StageCache
 
 _HELD = re.compile(r"p([0-9a-f]{20})")  # A picture that a table holds is named by its hash.
-_REMEDY = "or set dataset.leaks=keep to score it all the same"
 
 
 def with_picture_hashes(questions: Questions, folder: Path | None, cache: StageCache) -> Questions:
@@ -35,53 +34,49 @@ def with_picture_hashes(questions: Questions, folder: Path | None, cache: StageC
     return replace(questions, picture_hashes=hashes)
 
 
-def drop_from_training(
-    questions: dict[str, Questions], keys: dict[str, str], evaluation: dict[str, Questions]
+def drop_leaks(
+    questions: dict[str, Questions],
+    keys: dict[str, str],
+    evaluation: dict[str, Questions],
+    seen: Sequence[Seen],
 ) -> Marks | None:
-    """Removes the training rows that a scored split asks too, in place. Returns their marks."""
-    train = questions[TRAIN]
-    leaking = np.zeros(len(train), bool)
-    for name, asked in evaluation.items():
-        rows = leaking_rows(train, asked) if asked.annotated else np.zeros(len(train), bool)
-        leaking |= rows
-        if leaking.all():
-            raise UserError(
-                f"Every training question is also asked in split {name} or another, about the same "
-                f"picture. Evaluate on questions that are not trained on, {_REMEDY}."
-            )
-        if rows.any():
+    """In place: from training if they can go there, and else from the splits that are scored.
+
+    `evaluation` has the splits that a training set must not give away, and `seen` is what given
+    checkpoints have learnt. Returns the marks of the training rows that went.
+    """
+    left_out = None
+    if evaluation:
+        train = questions[TRAIN]
+        leaking = {name: leaking_rows(train, asked) for name, asked in evaluation.items()}
+        rows = np.any(list(leaking.values()), axis=0)
+        if rows.all():  # Nothing would be left to train on.
+            seen = [*seen, Seen("model", marks_of(train))]
+        elif rows.any():
+            splits = " and ".join(name for name, found in leaking.items() if found.any())
             console.warn(
-                f"Split {name} shares questions with the training set, so {rows.sum():,} of the "
-                f"{len(train):,} training rows are left out.",
+                f"Left out of training: {rows.sum():,} of {len(train):,} rows, which ask what "
+                f"{splits} asks about the same picture.",
                 "leaks_left_out",
             )
-    if not leaking.any():
-        return None
-    _drop(questions, keys, TRAIN, leaking)
-    return marks_of(train.select(np.flatnonzero(leaking)))
+            left_out = marks_of(train.select(np.flatnonzero(rows)))
+            _drop(questions, keys, TRAIN, rows)
+    _drop_from_scores(questions, keys, seen)
+    return left_out
 
 
-def drop_from_scores(
-    questions: dict[str, Questions], keys: dict[str, str], seen: Sequence[Seen], trains: bool
+def _drop_from_scores(
+    questions: dict[str, Questions], keys: dict[str, str], seen: Sequence[Seen]
 ) -> None:
-    """Removes the evaluation questions that a given checkpoint has learnt, in place.
-
-    If those are all of a split, a run that `trains` is refused. `eval` has then been asked how well
-    the model knows its training data.
-    """
+    """A split that has no other questions stays whole: it tests how well they were learnt."""
     for name, asked in questions.items():
         if name == TRAIN or not asked.annotated:
             continue
         leaked = with_copies(asked, leaked_to(seen, asked))
-        if leaked.all() and trains:
-            raise UserError(
-                f"A given checkpoint was trained on every question of split {name}. Evaluate on "
-                f"another split, {_REMEDY}."
-            )
         if leaked.any() and not leaked.all():
             console.warn(
-                f"A given checkpoint was trained on {leaked.sum():,} of the {len(asked):,} "
-                f"questions of split {name}, so those are neither answered nor scored.",
+                f"Left out of split {name}: {leaked.sum():,} of {len(asked):,} questions, which "
+                "the model or its teacher is trained on.",
                 "leaks_left_out",
             )
             _drop(questions, keys, name, leaked)

@@ -25,7 +25,7 @@ from vqa_cl.evaluation.metric import counted, require_clear_metric, warn_of_few_
 from vqa_cl.files import digest
 from vqa_cl.formats.features.clevr import scene_files
 from vqa_cl.formats.tables.finding import TRAIN
-from vqa_cl.prepare.apart import drop_from_scores, drop_from_training, with_picture_hashes
+from vqa_cl.prepare.apart import drop_leaks, with_picture_hashes
 from vqa_cl.prepare.extraction import STORE_FILE
 from vqa_cl.prepare.features import feature_stores, keys_in_store, with_default_folders
 from vqa_cl.prepare.noise import with_noise
@@ -134,8 +134,8 @@ def prepare_questions(
         stored = dict.fromkeys(questions, ("all", every))
     with_leaks, left_out = dict(questions), None
     if settings.drops_leaks:
-        left_out = drop_from_training(questions, keys, uncut) if with_train else None
-        drop_from_scores(questions, keys, seen, with_train)
+        answered = {name: table for name, table in uncut.items() if with_train and table.annotated}
+        left_out = drop_leaks(questions, keys, answered, seen)
     picture_keys = dict[str, str]()
     holding = [t.files for t in tables.values() if t.files and t.notes and t.notes.has_pictures]
     unpack = once(partial(unpacked_pictures, holding, cache)) if holding else None

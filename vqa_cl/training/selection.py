@@ -56,11 +56,11 @@ class Holdout:
     """Training questions that were set aside, to judge epochs and teachers by."""
 
     split: Split
-    weights: NDArray[np.float64]  # See `even_weights`.
+    weights: NDArray[np.float64]  # See `shifted_weights`.
     select: str
 
     def scores(self, found: Predictions) -> Scores:
-        """The plain `accuracy`, the `robust` one under even priors, and their harmonic mean."""
+        """The plain `accuracy`, the `robust` one under other priors, and their harmonic mean."""
         percent = 100 * question_accuracy(found.questions, found.answers)
         plain, robust = float(percent.mean()), float(np.average(percent, weights=self.weights))
         return {

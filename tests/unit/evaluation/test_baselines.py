@@ -6,7 +6,7 @@ from helpers import questions_of
 
 from vqa_cl.data.text import QUESTION_TYPES
 from vqa_cl.data.vocabulary import Vocabulary
-from vqa_cl.evaluation.baselines import baselines, even_weights, prior_shift, priors_of
+from vqa_cl.evaluation.baselines import baselines, prior_shift, priors_of, shifted_weights
 from vqa_cl.prepare.splits import held_out
 
 TRAIN = questions_of(
@@ -47,12 +47,11 @@ def test_a_shift_is_the_share_of_answers_that_moved_beyond_chance():
     assert prior_shift(train, drawn(8000, 0.2), priors_of(train)) == pytest.approx(0.5, abs=0.06)
 
 
-def test_under_even_weights_a_common_answer_gains_nothing():
+def test_under_shifted_weights_the_commonest_answer_is_rare():
     rows = [(0, "Is it?", "yes")] * 15 + [(0, "Is it?", "no")] * 5 + [(0, "Why?", "x")] * 4
     questions = questions_of(*rows)
-    weights = even_weights(questions, questions)
-    # Yes has a share of 0.75, and no of 0.25. With 0.05 added, their weights are as 3 to 8.
-    assert weights[0] / weights[15] == pytest.approx(3 / 8)
+    weights = shifted_weights(questions, priors_of(questions))
+    assert weights[0] / weights[15] == pytest.approx(0.1)
     assert (weights[:20].sum(), weights[20:].sum()) == pytest.approx((20, 4))
 
 
