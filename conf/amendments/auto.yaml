@@ -11,7 +11,6 @@ model:
 augment:
   pool: covering
 finetune:
-  epochs: 4
   optimiser: ${train.optimiser}
   lr: ${train.lr}
   max_grad_norm: ${train.max_grad_norm}

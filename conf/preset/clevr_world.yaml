@@ -21,6 +21,8 @@ train:
   decay: linear
   max_grad_norm: null
   optimiser: adam
+finetune:
+  epochs: ${by_recipe:5,4}
 augment:
   max_pairs: 80000
   top_k: 64  # More than there are answers.

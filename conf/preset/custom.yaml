@@ -15,6 +15,7 @@ train:
   batch_size: 128
   per_image: ${by_recipe:1,auto}
 finetune:
+  epochs: ${by_recipe:5,4}
   batch_size: 128
   per_image: ${train.per_image}
 augment:

@@ -15,6 +15,7 @@ train:
   batch_size: 256
   lr: 0.01
 finetune:
+  epochs: ${by_recipe:5,4}
   batch_size: 256
   lr: 0.001
 augment:

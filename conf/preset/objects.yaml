@@ -19,9 +19,11 @@ train:
   batch_size: 256
   lr: 0.005
 finetune:
+  epochs: ${by_recipe:5,2}
   batch_size: 256
   lr: 0.0005
 augment:
   max_pairs: ${by_recipe:120000,null}
+  images_per_question: 24  # Many pairs seen twice teach more than few seen often.
   paraphrase:
     count: 0

@@ -73,6 +73,7 @@ class AugmentSettings:
     min_confidence: float = 0.8
     min_color_count: int = 20
     max_pairs: int | None = None  # None goes by the size of the training set.
+    images_per_question: int = 8  # In the covering pool, unless `max_pairs` is set.
     top_k: Any = "auto"  # Targets kept for each pair: a number, `auto`, or None for all.
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
     paraphrase: ParaphraseSettings = field(default_factory=ParaphraseSettings)
@@ -89,6 +90,7 @@ class AugmentSettings:
         require_choice("augment.tagger", self.tagger, TAGGERS)
         require_number("augment.min_confidence", self.min_confidence, 0, 1)
         require_number("augment.min_color_count", self.min_color_count, 1)
+        require_number("augment.images_per_question", self.images_per_question, 1)
         for key, value in (("max_pairs", self.max_pairs), ("top_k", self.top_k)):
             if value is not None and (key, value) != ("top_k", "auto"):
                 require_number(f"augment.{key}", value, 1, whole=True)

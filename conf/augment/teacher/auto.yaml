@@ -9,4 +9,4 @@ optimiser: adamw
 lr: 0.002
 objective:
   softmax: true  # Each question weighs the same in the loss.
-  strength: 1.5  # A stronger teacher gains more under changed priors, and loses plain accuracy.
+  strength: 1.25  # A stronger teacher gains more under changed priors, and loses plain accuracy.

@@ -49,7 +49,6 @@ from vqa_cl.storage.workspace import Workspace
 PARAPHRASE_VERSION = CLIP_VERSION = 1
 PAIR_VERSION = 3
 UNLABELLED_PAIRS_PER_QUESTION = 10
-COVERING_PAIRS_PER_QUESTION = 8
 
 
 @dataclass(frozen=True)
@@ -122,6 +121,7 @@ class PairSearch:
             "answers": self.vocabulary.answers_key,
             "paraphrases": neighbors and neighbors.key,
             "settings": [settings.pool, settings.tagger, settings.max_pairs],
+            "images_per_question": settings.images_per_question,
             "layout": self.data.asked.layout,
             "seed": self.seed if is_drawn or not by_labels else None,
         }
@@ -147,7 +147,7 @@ class PairSearch:
             images = holdout.rows[holdout.questions.image.codes].tolist()
             for text, image in zip(holdout.questions.text[:], images, strict=True):
                 held[text].append(image)
-        limit = self.settings.max_pairs or COVERING_PAIRS_PER_QUESTION * len(train)
+        limit = self.settings.max_pairs or self.settings.images_per_question * len(train)
         mentioned, found = mentioned_objects(originals, self._tagger), self._detections()
         blocks = Covering(originals, mentioned, found, held, self.vocabulary).pairs(limit, rng)
         pairs = Pairs.from_blocks(chain(blocks, paraphrases), train.question_type.names)
