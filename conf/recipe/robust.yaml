@@ -11,5 +11,7 @@ defaults:
 select: robust  # It may cost accuracy under the training priors.
 model:
   word_vectors: sentence-transformers/all-MiniLM-L6-v2
+augment:
+  images_per_question: 8  # Four teachers take long to label a larger pool.
 finetune:
   epochs: 2

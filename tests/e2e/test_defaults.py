@@ -9,6 +9,7 @@ from own_classes import SEEN
 from stopping import killed_at
 
 from vqa_cl.cli import main
+from vqa_cl.prepare.settings import drops_leaks
 from vqa_cl.reporting.comparisons import compare
 from vqa_cl.reporting.groups import group_runs
 from vqa_cl.reporting.runs import find_runs
@@ -28,9 +29,10 @@ def composed(capsys, *settings):
 @pytest.mark.parametrize("dataset", ["vqacp_v2", "vqa_v2", "s_clevr_5"])
 def test_on_the_papers_data_auto_is_the_papers_method(capsys, dataset):
     found = composed(capsys, f"dataset={dataset}", "model=rubi", "curriculum=ecl")
-    assert found == composed(
-        capsys, f"dataset={dataset}", "model=rubi", "curriculum=ecl", "recipe=paper"
-    )
+    paper = composed(capsys, f"dataset={dataset}", "model=rubi", "curriculum=ecl", "recipe=paper")
+    for data in (found["dataset"], paper["dataset"]):
+        assert not drops_leaks(data.pop("leaks"), data["layout"], data["shift"])
+    assert found == paper
     assert (found["holdout"], found["select"], found["augment"]["pool"]) == (0, "last", "paper")
     assert (found["model"]["objective"]["loss"], found["curriculum"]["p"]) == ("sigmoid", 0.1)
 

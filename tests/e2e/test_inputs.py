@@ -61,7 +61,7 @@ def test_a_replaced_input_is_neither_resumed_over_nor_averaged(cli, tmp_path, da
     ):
         assert (again.status, named in " ".join(again.stderr.split())) == (2, True)
     assert cli("train", "-m", *settings, "seed=1", out=sweep).status == 0
-    assert [row["seeds"] for row in rows(reported(sweep), "Accuracy")] == ["1", "1"]
+    assert [row["seeds"] for row in rows(reported(sweep), "Accuracy and cost")] == ["1", "1"]
 
 
 def test_a_refit_reads_nothing_new(cli, tmp_path):

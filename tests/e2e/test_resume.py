@@ -186,6 +186,6 @@ def test_a_changed_answer_tree_and_a_state_that_could_not_be_loaded(cli, tmp_pat
     tree.write_text("[no, {name: other, opens: 2, children: [yes]}]")
     killed_at(2, cli, *command, out=tmp_path / "run")
     tree.write_text("[no, yes]")
-    assert "has changed since" in cli("train", *command, out=tmp_path / "run").stderr
+    assert "what curriculum.tree names" in cli("train", *command, out=tmp_path / "run").stderr
     monkeypatch.setattr(AnswerHierarchy, "state_dict", lambda _: {"a": np.zeros(1)})
     assert cli("train", *command).refused("plain Python values")

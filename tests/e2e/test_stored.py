@@ -32,8 +32,8 @@ JOBS = {release: jobs_in(path) for release, path in ARCHIVES.items()}
 RUNS = [(release, name) for release, (runs, _) in JOBS.items() for name in runs]
 ROUNDING = 1e-4  # Another CPU than the one that stored them rounds in another way.
 
-# Today's rules give these other samples: another pool, order, metric or vocabulary.
-CANNOT_RESUME = {"in_finetune", "robust", "ids", "lists", "options", "ties", "chinese"}
+# Today's rules give these other samples: another pool, split, order, metric or vocabulary.
+CANNOT_RESUME = {"in_finetune", "robust", "ids", "lists", "options", "ties", "parts", "chinese"}
 
 
 @pytest.fixture
@@ -161,14 +161,21 @@ def test_a_sweep_finds_its_runs(folder, release, capsys):
     assert names == ["cl", "ecl", *apart, "random as cl", "random as ecl"]
 
 
-@pytest.mark.parametrize("release", JOBS)
-def test_a_new_run_is_averaged_with_an_old_one_of_its_settings(folder, release):
-    name = {"c201947": "css", "41edcd2": "rubi", "f427cb7": "plain"}[release]
+@pytest.mark.parametrize(
+    ("release", "name", "seeds"),
+    [
+        ("c201947", "plain", [[0, 1]]),
+        ("41edcd2", "rubi", [[0, 1]]),
+        ("f427cb7", "plain", [[0, 1]]),
+        ("c201947", "css", [[0], [1]]),  # It did not record what its answer tree held.
+    ],
+)
+def test_a_new_run_is_averaged_with_an_old_one_that_read_the_same(folder, release, name, seeds):
     for seed in (0, 1):
         assert main([*command(JOBS[release][0][name][0]), f"seed={seed}", f"out=new{seed}"]) == 0
     assert_same_course(folder / "new0", folder / "whole" / name)
-    (group,), _ = group_runs(find_runs([folder / "whole" / name, folder / "new1"])[0])
-    assert sorted(group.runs) == [0, 1]
+    groups, _ = group_runs(find_runs([folder / "whole" / name, folder / "new1"])[0])
+    assert sorted(sorted(group.runs) for group in groups) == seeds
 
 
 @pytest.mark.parametrize("release", ["c201947"])

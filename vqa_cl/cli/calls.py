@@ -41,11 +41,14 @@ def evaluate(*overrides: str, out: Path | str) -> dict[str, Any]:
     return _results(Path(out).expanduser() / RESULTS_FILE)
 
 
-def report(folder: Path | str, *more: Path | str, out: Path | str | None = None) -> Path:
+def report(
+    folder: Path | str, *more: Path | str, out: Path | str | None = None, pictures: bool = False
+) -> Path:
     """Compare the runs under the folders, and return the path of the HTML page."""
     with _as_a_guest():
         folders = [Path(name).expanduser() for name in (folder, *more)]
-        return report_command.report(folders, Path(out).expanduser() if out else None)
+        into = Path(out).expanduser() if out else None
+        return report_command.report(folders, into, pictures=pictures)
 
 
 def _results(path: Path) -> dict[str, Any]:

@@ -105,10 +105,10 @@ class Progress:
                 "best": self.best,
                 "epoch": self.epoch.to_plain(),
             }
-            with whole_file(self.path.with_name(RECORD_FILE)) as partial:
-                partial.write_text(json.dumps(self.read), encoding="utf-8")
             with whole_file(self.path) as partial:
                 write_plain(document, partial)
+            with whole_file(self.path.with_name(RECORD_FILE)) as partial:
+                partial.write_text(json.dumps(self.read), encoding="utf-8")
         self.saved_at = time.monotonic()
 
     def restore(

@@ -34,10 +34,10 @@ def test_a_picture_of_over_8_bits_keeps_its_range(tmp_path, values, suffix):
     assert np.asarray(open_picture(tmp_path / f"a.{suffix}"))[0, :, 1].tolist() == [0, 128, 255]
 
 
-@pytest.mark.parametrize(("mode", "suffix"), [("RGBA", "png"), ("LA", "png"), ("P", "gif")])
+@pytest.mark.parametrize(("mode", "suffix"), [("RGBA", "png"), ("LA", "png"), ("RGBA", "gif")])
 def test_a_transparent_picture_is_laid_on_white(tmp_path, mode, suffix):
     clear, solid = tmp_path / f"clear.{suffix}", tmp_path / f"solid.{suffix}"
-    Image.fromarray(np.uint8([[[0, 0, 0, 0], [0, 0, 0, 255]]])).convert(mode).save(clear)
+    Image.fromarray(np.uint8([[[9, 9, 9, 0], [0, 0, 0, 255]]])).convert(mode).save(clear)
     Image.new("RGBA", (2, 1), "black").convert(mode).save(solid)
     assert np.asarray(open_picture(clear))[0].tolist() == [[255] * 3, [0] * 3]
     # Features that were made from it in another way must not be taken from the cache.

@@ -219,5 +219,6 @@ def test_a_run_gives_the_report_its_predictions_and_examples(tmp_path):
     said = json.loads((tmp_path / "runs/cl/predictions/test.json").read_text())
     assert {one["question_id"] for one in said if one["answer"] == "no"} == {*range(-49, -39)}
     page = api.report(tmp_path / "runs").read_text(encoding="utf-8")
-    assert "+60.00 [" in page and "Is it " in page and "data:image/jpeg" in page
+    assert "+60.00 [" in page and "Is it " in page and "data:image/jpeg" not in page
+    assert "data:image/jpeg" in api.report(tmp_path / "runs", pictures=True).read_text("utf-8")
     assert "recipe=paper" not in page
