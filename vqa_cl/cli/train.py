@@ -185,6 +185,7 @@ def _require_same_inputs(job: Job[TrainConfig]) -> None:
     if changed:
         raise UserError(
             f"{job.out} is finished, but what it read is no longer the same: {some(changed)}. "
+            "Its files have changed, or an upgrade of vqa-cl reads them in another way. "
             "Name another out, or move that folder away to run it again."
         )
 

@@ -124,18 +124,15 @@ def _tell_of_sentences(questions: Questions, replies: Sequence[str], source: str
     count = sum(one != reply for one, reply in zip(short, replies, strict=True))
     if not count:
         return
-    sentences = f"{count:,} replies of {source} are sentences"
+    sentences = f"{count:,} replies of {source} are sentences that give a true answer"
     if reads_sentences(questions):
         whole = mean_accuracy(without_reply_rules(questions), replies)
-        console.say(
-            f"{sentences}, and count by the answer that each names. Taken whole, they would give "
-            f"{whole:.2f}."
-        )
+        console.say(f"{sentences}, and count as that. Taken whole, they would give {whole:.2f}.")
         return
     strict, lenient = mean_accuracy(questions, replies), mean_accuracy(questions, short)
     if lenient - strict >= NOTABLE_POINTS:
         console.warn(
-            f"{sentences}, and are compared whole. If each counted by the answer that it names, "
+            f"{sentences}, but are compared whole. If each counted as that answer, "
             f"{strict:.2f} would be {lenient:.2f}. Ask the model for a single word or phrase.",
             "answer_form",
         )

@@ -1,81 +1,102 @@
-"""The short answer that an English sentence gives: "red" for "The cup is red."."""
+"""Whether an English sentence gives a short answer, as "The cup is red." gives "red".
+
+It must state that answer and nothing else. A sentence that cannot be judged so earns nothing.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.text import own_answer_class
 
-LONGEST_ANSWER = 5  # In words.
-_VERB = re.compile(
-    r"\b(is|are|was|were|has|have|do|does|can|shows?|depicts?|contains?|appears?|seems?|looks?"
-    r"|says?|reads?|see|count|think|answer)(n['\u2019]t)?\b|\b(it|there|that|he|she|they)['\u2019](s|re)\b",
-    re.IGNORECASE,
-)
-_YES_OR_NO = re.compile(r"\W*(yes|no)\s*[,.!;:]", re.IGNORECASE)
-_ANNOUNCED = re.compile(r".*\banswer(?: is\b|\W*:)", re.IGNORECASE | re.DOTALL)
-_CLAUSE = re.compile(r"[,;:.!?](?=\s|$)|\n|\bbut\b", re.IGNORECASE)
-_DENIED = re.compile(
-    r"\b(not|never|neither|cannot|than|instead of)\b.*|n['\u2019]t\b.*", re.IGNORECASE
-)
-_HEDGED = re.compile(r"\b(or|whether)\b", re.IGNORECASE)
+_SUBJECT = r"(?:it|there|the|this|that|these|those|they|he|she|i|we)\b"
+_COPULA = re.compile(r"\s(?:is|are|was|were)\s|\b(?:it|there|that|he|she|they)'(?:s|re)\s")
+_YES_OR_NO = re.compile(rf"\W*(yes|no)\s*([,.!;:\u2013\u2014]|-\s|\s{_SUBJECT})")
+_ANNOUNCED = re.compile(r".*\banswer(?: is\b|\W*:)", re.DOTALL)
+_CLAUSE_END = re.compile(rf"[;.!?](?=\s|$)|\n|,\s*(?=(?:not|but|which)\b|{_SUBJECT})")
+_DENIAL = re.compile(r"\b(not|never|neither|cannot)\b|n't\b")
+_ALTERNATIVES = re.compile(r"(\w+),? or (?:an? |the )?(\w+)")
+_PREPOSITIONS = {"in", "on", "at", "of", "with", "near", "by", "from", "for", "inside", "to"}
+_NEVER_IDLE = {"and", "or", "but", "no", "not", "without"}
+# Words that say nothing about the answer.
+_FRAME = """
+    it there this that these those they he she i we you his her its their but is are was were be
+    has have see shows shown depicts depicted contains appears appear seems seem looks like says
+    reads visible made image picture photo color colour colored coloured
+"""
+_IDLE = {*_FRAME.split(), *_PREPOSITIONS}
 
 
 def short_answers(questions: Questions, replies: Sequence[str]) -> list[str]:
-    """Each reply that is a sentence becomes the one answer that it names. Others stay as they are.
-
-    The answers to look for are all the true answers of the split, so a sentence that names a wrong
-    one beside the right one earns nothing.
-    """
-    rows = [row for row, reply in enumerate(replies) if _is_a_sentence(reply)]
-    if not rows:
-        return list(replies)
-    forms = [own_answer_class(answer) for answer in questions.answers.names]
-    written = dict(zip(forms, questions.answers.names, strict=True))
-    by_type: dict[str, set[str]] = defaultdict(set)
-    for kind, codes in zip(questions.question_type[:], questions.answers.codes, strict=True):
-        by_type[kind].update(forms[code] for code in codes if code >= 0)
-    found = list(replies)
-    for row in rows:
-        if own_answer_class(replies[row]) in written:
+    """Each sentence that gives a true answer of its row becomes that answer. The rest stay."""
+    found, names = list(replies), questions.answers.names
+    for row, reply in enumerate(replies):
+        text = reply.lower().replace("\u2019", "'").replace("*", "").strip()  # Stars are Markdown.
+        if not _is_a_sentence(text):
             continue
-        named = _named_in(replies[row], written)
-        # "The cup on the table is red" may name the answers of other questions too.
-        named = named - _answers_in(questions.text[row], written) or named
-        if len(named) > 1:
-            named &= by_type[questions.question_type[row]]
-        if len(named) == 1:
-            found[row] = written[named.pop()]
+        truths = [names[code] for code in questions.answers.codes[row] if code >= 0]
+        forms = {own_answer_class(truth): truth for truth in truths}
+        if own_answer_class(reply) in forms:
+            continue
+        for form, truth in forms.items():
+            if _gives(text, form, questions.text[row].lower()):
+                found[row] = truth
+                break
     return found
 
 
-def _is_a_sentence(reply: str) -> bool:
-    """Anything else, such as "dark red", is an answer of its own."""
-    return " " in reply.strip() and bool(_VERB.search(reply) or _YES_OR_NO.match(reply))
+def _is_a_sentence(text: str) -> bool:
+    """Anything else, such as "red cup", is an answer of its own."""
+    if " " not in text:
+        return False
+    starts_so = re.match(_SUBJECT, text) or _YES_OR_NO.match(text) or _ANNOUNCED.match(text)
+    return bool(starts_so or _COPULA.search(text)) or text.endswith(".")
 
 
-def _named_in(reply: str, known: Collection[str]) -> set[str]:
-    """The known answers that it states, and does not deny or offer as one of several."""
-    announced = _ANNOUNCED.match(reply)
-    text = (reply[announced.end() :] if announced else reply).replace("*", "")  # Markdown's.
+def _gives(text: str, answer: str, question: str) -> bool:
+    """The first clause that denies nothing decides."""
+    announced = _ANNOUNCED.match(text)
+    if announced:
+        text = text[announced.end() :]
     verdict = _YES_OR_NO.match(text)
-    if verdict and verdict[1].lower() in known:
-        return {verdict[1].lower()}
-    named = set()
-    for clause in _CLAUSE.split(text):
-        if not _HEDGED.search(clause):
-            named |= _answers_in(_DENIED.sub("", clause), known)
-    return named
+    if verdict:
+        return verdict[1] == answer
+    clauses = [clause for clause in _CLAUSE_END.split(text) if clause.strip()]
+    clause = next((clause for clause in clauses if not _DENIAL.search(clause)), "")
+    if question.startswith("how many"):
+        clause = re.sub(r"\bno\b", "0", clause)
+    idle, wanted = _idle_words(question), answer.split()
+    if all(word in idle for word in wanted):
+        return False  # The reply may only be repeating the question.
+    parts = [own_answer_class(part).split() for part in _COPULA.split(clause, maxsplit=1)]
+    if _holds_only(parts[-1], wanted, idle):
+        return True
+    # In "A dog is on the sofa", the answer comes first.
+    return all(word in idle for word in parts[-1]) and _holds_only(parts[0], wanted, idle)
 
 
-def _answers_in(text: str, known: Collection[str]) -> set[str]:
-    """In "dark red", that counts if it is known, and not "red"."""
-    words, found, start = own_answer_class(text).split(), set(), 0
-    while start < len(words):
-        lengths = range(min(LONGEST_ANSWER, len(words) - start), 0, -1)
-        length = next((n for n in lengths if " ".join(words[start : start + n]) in known), 0)
-        if length:
-            found.add(" ".join(words[start : start + length]))
-        start += max(length, 1)
-    return found
+def _idle_words(question: str) -> set[str]:
+    """A reply may repeat the question's words, except those that it must choose between."""
+    words = own_answer_class(question).split()
+    idle = {form for word in words for form in (word, f"{word}s", word.removesuffix("s"))}
+    offered = {word for pair in _ALTERNATIVES.findall(question) for word in pair}
+    return (idle - offered - _NEVER_IDLE) | _IDLE
+
+
+def _holds_only(words: list[str], wanted: list[str], idle: set[str]) -> bool:
+    """Whether they are `wanted` among idle words. A phrase such as "in the park" may follow."""
+    for start in range(len(words)):
+        if words[start : start + len(wanted)] == wanted:
+            return _adds_nothing(words[start + len(wanted) :], idle)
+        if words[start] not in idle:
+            return False
+    return False
+
+
+def _adds_nothing(words: list[str], idle: set[str]) -> bool:
+    for word in words:
+        if word in _PREPOSITIONS - {"of", "to"}:
+            return _NEVER_IDLE.isdisjoint(words)
+        if word not in idle:
+            return False
+    return True

@@ -148,7 +148,8 @@ def holdout_for(settings: RunSettings, data: Prepared, given: Given) -> Holdout 
             "therefore cannot judge it. It labels the pool unchecked.",
             "holdout_seen",
         )
-    return Holdout(data.holdout, shifted_weights(held, data.priors), select)
+    weights = shifted_weights(held, data.priors)
+    return Holdout(data.holdout, weights, select, is_refitted(settings, data))
 
 
 def asks_for_features(model: ModelSettings, data: Prepared, vocabulary: Vocabulary) -> bool:

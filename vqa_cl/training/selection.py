@@ -58,6 +58,7 @@ class Holdout:
     split: Split
     weights: NDArray[np.float64]  # See `shifted_weights`.
     select: str
+    refits: bool = False  # Whether the chosen model's stage will be run again with these questions.
 
     def scores(self, found: Predictions) -> Scores:
         """The plain `accuracy`, the `robust` one under other priors, and their harmonic mean."""
@@ -89,14 +90,16 @@ class Holdout:
     ) -> Candidate:
         """`start` is the model before fine-tuning, and is among those that `best` is the best of.
 
-        The best of many models is partly luck. So under `auto` and `robust`, a blend or an earlier
-        epoch must be ahead by more than the standard error of a score.
+        The best of many models is partly luck. So under `auto` and `robust`, an earlier epoch must
+        be ahead by more than the standard error of a score. So must a blend before a refit, since
+        it would learn less from the hold-out than `start` would.
         """
         if self.select in ("accuracy", "balanced"):
             return self._best_of([best, *blends])
         base = start or last
         kept = last if self._improves(last, base) else base
-        clear = [one for one in blends if self._improves(one, base, self._error(base))]
+        margin = self._error(base) if self.refits else 0
+        clear = [one for one in blends if self._improves(one, base, margin)]
         kept = self._best_of([kept, *clear])
         is_ahead = self.beats(best["scores"], kept, self._error(kept))
         return best if is_ahead and self._improves(best, base) else kept

@@ -282,7 +282,7 @@ def test_joined_files_with_columns_in_another_order_are_refused(tmp_path):
 
 
 def test_a_table_alone_with_two_truths_is_refused(score):
-    table = [{"pred": "Grey.", "answer": "grey", "gt_answer": "red"}]
+    table = [{"pred": "A grey", "answer": "grey", "gt_answer": "red"}]
     with pytest.raises(UserError, match="answer and gt_answer could each be the answer"):
         score(table, None)
     assert score(table, None, answer="gt_answer") == 0

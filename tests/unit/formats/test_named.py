@@ -53,6 +53,25 @@ def test_marks_that_every_split_has_in_the_same_shares_are_from_an_earlier_split
     for name in ("train", "test"):
         save(tmp_path / f"a/{name}.csv", marked(*["train"] * 160, *["test"] * 40))
     assert sizes(tmp_path / "a") == {"train": 200, "test": 200}
+    assert sizes(tmp_path / "a", columns=Columns(split="split"))["train"] == 160
+
+
+def test_the_annotations_may_mark_the_splits(tmp_path):
+    rows = [{"question_id": n} | row for n, row in enumerate(marked("train", "test", "train"))]
+    for name, keys in (("questions", ("image", "question")), ("annotations", ("answer", "split"))):
+        own = [{key: row[key] for key in ("question_id", *keys)} for row in rows]
+        save(tmp_path / f"a/train_{name}.json", own)
+    assert sizes(tmp_path / "a") == {"train": 2, "test": 1}
+
+
+def test_a_column_of_splits_under_another_name_or_after_an_odd_row(tmp_path):
+    save(tmp_path / "a/train.csv", marked("train", "test", column="Dataset Split"))
+    assert sizes(tmp_path / "a") == {"train": 1, "test": 1}
+    rows = nested(marked("train", "train", "test"))
+    rows[0]["meta"] = "none"
+    save(tmp_path / "b/train.json", rows)
+    with pytest.raises(UserError, match="split"):
+        sizes(tmp_path / "b")
 
 
 @pytest.mark.parametrize("field", ["split", "program", "context", "question_type", "options"])

@@ -72,6 +72,22 @@ def test_label_studios_predictions_and_a_comment_beside_the_answer(score):
     assert score(tasks, None) == 50
 
 
+def test_label_studios_controls_are_not_guessed_between(score):
+    truth = {"result": [result("red", "choices", "colour"), result("fine", name="comment")]}
+    said = [{"result": [result("red", "choices", "colour")]}]
+    tasks = [task(number, truth, predictions=said) for number in (1, 2)]
+    with pytest.raises(UserError, match="colour and comment could each be") as refusal:
+        score(tasks, None)
+    assert score(tasks, None, answer=str(refusal.value).split('"')[1]) == 100
+
+
+def test_a_mistyped_key_in_a_test_is_refused(score):
+    rows = [{"prediction": "x", "gold": [{"kind": "bad", "text": "x"}, {"text": "y"}]}]
+    assert score(rows, None, answer="gold[kind!=bad].text") == 0
+    with pytest.raises(UserError, match="knd"):
+        score(rows, None, answer="gold[knd!=bad].text")
+
+
 def swift(said, true, earlier=()):
     texts = [*earlier, "<image>Which?", said]
     messages = [
@@ -85,6 +101,12 @@ def test_ms_swifts_results_count_each_records_last_reply(score):
     rows = [swift("red", "red", ["Hello?", "Hello"]), swift("red", "blue")]
     assert score(rows, None, names=("results.jsonl", "")) == 50
     assert score.results.metrics["predictions"]["questions"] == 2
+
+
+def test_a_result_without_a_label_is_not_scored_against_itself(score):
+    assert score([swift("red", "red"), swift("red", "blue"), swift("red", None)], None) == 50
+    with pytest.raises(UserError):
+        score([swift("red", None), swift("blue", None)], None)
 
 
 def test_a_copy_of_the_prediction_is_never_the_truth_or_offered_as_it(score):
@@ -118,6 +140,44 @@ def test_a_log_is_scored_by_the_metric_of_its_own_scores(score, column, scores, 
     assert "own_scores" not in [warning.kind for warning in score.warnings]
 
 
+@pytest.mark.parametrize(
+    ("column", "scores"),
+    [
+        ("anls_score", [1, 5 / 6, 2 / 3, 0]),
+        ("ANLS", [100, 83.33, 66.67, 0]),
+        ("anls", [None, 5 / 6, 2 / 3, 0]),
+        ("metrics", [{"anls": own} for own in (1, 5 / 6, 2 / 3, 0)]),
+    ],
+)
+def test_own_scores_in_other_forms(score, column, scores):
+    assert score(log(column, scores), None) == 62.5
+
+
+@pytest.mark.parametrize("more", ["['maroon', 'crimson']", "maroon;crimson"])
+def test_joined_columns_may_each_hold_several_answers(score, more):
+    rows = [{"prediction": said, "answer": "red", "alt_answers": more} for said in ("crimson", "x")]
+    assert score(rows, None, names=("a.csv", ""), answer="answer+alt_answers") == 50
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"answer": "red", "Answer (2)": "crimson"},
+        {"answer": "red", "answer_b": "crimson"},
+        {"answer": "red\ncrimson"},
+        {"answer": "red / crimson"},
+    ],
+)
+def test_what_may_be_further_answers_is_refused_with_a_setting(score, cells):
+    with pytest.raises(UserError, match=r"add dataset\."):
+        score([{"prediction": "crimson", **cells}] * 2, None)
+
+
+@pytest.mark.parametrize("true", ["60 km/h", "n/a", "AT&amp;T inc"])
+def test_a_mark_inside_one_answer_divides_nothing(score, true):
+    assert score([{"prediction": said, "answers": true} for said in (true, "x")], None) == 50
+
+
 def test_own_scores_that_differ_from_ours_are_pointed_out(score):
     assert score(log("anls", [1, 5 / 6, 2 / 3, 0]), None, metric="vqa") == 25
     assert "metric=anls gives them" in score.warnings[0]
@@ -142,14 +202,32 @@ def test_own_scores_that_differ_from_ours_are_pointed_out(score):
         ("What colour is the cup?", "red", "It is red and blue.", False),
         ("What colour is the cup?", "red", "It is dark red.", False),
         ("What colour is the cup?", "red", "light red", False),
+        ("What colour is the cup?", "red", "The cup is red, blue and green.", False),
+        ("What colour is the cup?", "red", "The cup is blue and the plate is red.", False),
+        ("What colour is the cup?", "red", "The cup is red in color. It is full.", True),
+        ("Is the cup red or green?", "red", "The cup is red.", True),
+        ("Is the cup red or green?", "red", "The cup is green and red.", False),
+        ("Is the cup red or green?", "red", "The red cup is missing.", False),
+        ("What is on the sofa?", "dog", "A dog is on the sofa.", True),
+        ("What is on the sofa?", "sofa", "A dog is on the sofa.", False),
+        ("What is he doing?", "surfing", "The man is surfing in the sea.", True),
+        ("What does he hold?", "umbrella", "He holds an umbrella.", True),
+        ("Where is it?", "on table", "It is under the table.", False),
+        ("What is it?", "trash", "trash can", False),
+        ("What is it?", "dog", "It is a hot dog.", False),
+        ("What fruit is it?", "apple", "There is no apple in the picture.", False),
+        ("How many cats?", "3", "Three cats.", True),
+        ("How many cats?", "0", "There are no cats.", True),
+        ("How many dogs?", "2", "There are 2 cats and 7 dogs.", False),
+        ("Is there a dog?", "yes", "Yes there is a dog, but no cat.", True),
+        ("Is there a dog?", "no", "Yes there is a dog, but no cat.", False),
+        ("Is there a dog?", "no", "There is no dog.", True),
+        ("Is there a dog?", "no", "I have no idea.", False),
     ],
 )
-def test_a_sentence_counts_by_the_one_answer_that_it_names(score, question, true, reply, right):
-    others = [("What colour is it?", "blue"), ("What colour is it?", "dark red")]
-    others += [("Where is the cup?", "table"), ("Which thing?", "cup"), ("Is it?", "no")]
-    rows = [{"question": q, "answer": a, "prediction": "x"} for q, a in others]
-    rows.append({"question": question, "answer": true, "prediction": reply})
-    assert score(rows, None) == 100 * right / len(rows)
+def test_a_sentence_counts_if_it_gives_only_the_answer(score, question, true, reply, right):
+    rows = [{"question": question, "answer": true, "prediction": reply}]
+    assert score(rows, None, prediction="prediction") == 100 * right
 
 
 def test_an_official_or_exact_score_takes_a_sentence_whole_and_says_what_that_costs(score):

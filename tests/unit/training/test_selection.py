@@ -1,5 +1,7 @@
 """recipe=auto: what it changes, where, and that it never saves a worse model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -46,7 +48,9 @@ def test_the_default_gives_up_no_plain_accuracy_and_select_robust_does():
     assert kept == {"auto": "half", "balanced": "far", "robust": "last"}
     assert holdout_of("robust").blends == ()
     lucky = [model("lucky", 44, 51)]
-    assert holdout_of("auto").choose(last, last, start, lucky)["epoch"] == "start"
+    assert holdout_of("auto").choose(last, last, start, lucky)["epoch"] == "lucky"
+    before_a_refit = replace(holdout_of("auto"), refits=True)
+    assert before_a_refit.choose(last, last, start, lucky)["epoch"] == "start"
 
 
 def test_the_scores_of_a_hold_out():

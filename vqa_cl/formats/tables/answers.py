@@ -9,7 +9,13 @@ from vqa_cl.data.questions import VQA_PEOPLE
 from vqa_cl.errors import UserError
 from vqa_cl.formats import values
 from vqa_cl.formats.tables.fields import Fields
-from vqa_cl.formats.tables.several_answers import require_one_column, separator_of
+from vqa_cl.formats.tables.paths import as_list
+from vqa_cl.formats.tables.several_answers import (
+    is_joined,
+    is_plural,
+    require_one_column,
+    separator_of,
+)
 from vqa_cl.formats.tables.table import is_filled, squashed
 
 _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -36,11 +42,11 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
     if squashed(name) in _REPLIES or name in fields.spread.chats.columns:
         return [_reply(cell) for cell in fields.cells("answer")]
     require_one_column(fields, name)
-    plural = squashed(name).endswith("answers")
+    plural = is_plural(name)
     separator = separator_of(fields, name) if name else ""
     may_be_json = whole and not plural and squashed(name) != "label"  # That is LXMERT's.
-    found = []
-    for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
+
+    def read(cell: Any, where: str) -> Any:
         if plural and isinstance(cell, str) and _TUPLE.fullmatch(cell.strip()):
             cell = f"[{cell.strip()[1:-1]}]"
         typed = fields.table.typed and not plural
@@ -49,7 +55,15 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
         if not (isinstance(cell, str) and is_one):
             cell = listed_cell
         if separator and isinstance(cell, str) and separator in cell:
-            cell = [part.strip() for part in cell.removesuffix(";").split(separator)]
+            return [part.strip() for part in cell.removesuffix(";").split(separator)]
+        return cell
+
+    found = []
+    for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
+        if is_joined(fields, name):
+            cell = [answer for value in cell for answer in as_list(read(value, where))]
+        else:
+            cell = read(cell, where)
         found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)
     # How test splits hide their answers. The last is Hugging Face's way.
     hidden = ["nan", "[None]", "{}", "?", *["-1"] * (squashed(name) == "label")]

@@ -116,7 +116,9 @@ def chat_rows(table: Table, layout: Layout, wanted: str) -> ChatRows:
             chats.turns.append(one.turn)
             questions.append(words_of(messages[one.turn]).strip())
             replies.append(words_of(one.reply) if one.reply else None)
-            answers.append(answer if one is answered and is_filled(answer) else replies[-1])
+            # Beside a prediction, the chat's reply may be the model's own.
+            has_own = wanted == LAST or (one is answered and is_filled(answer))
+            answers.append(answer if has_own else replies[-1])
             pictures.append(one.pictures)
     cells: dict[str, Sequence[Any]] = {} if layout.question else {"question": questions}
     if any(reply is not None for reply in replies):

@@ -18,6 +18,7 @@ from vqa_cl.formats.benchmarks.declared import Naming, recognised, shipped
 from vqa_cl.formats.pictures import is_picture
 from vqa_cl.formats.tables.chat_rows import EVERY, FIRST, LAST
 from vqa_cl.formats.tables.opening import kind_of, open_table
+from vqa_cl.formats.tables.paths import ANY, NotOneValueError
 from vqa_cl.formats.tables.spreading import one_question_a_row
 from vqa_cl.formats.tables.table import KEY, VALUE, Picked, is_filled, squashed
 
@@ -53,7 +54,10 @@ VAGUE: dict[str, tuple[str, ...]] = {
     "question_id": (f"{KEY},id", "index"),
     "image": ("image_0", "image_1"),
     "question": ("text,prompt,user,prefix",),
-    "split": ("set,subset,fold,mode,phase",),
+    "split": (
+        "set,subset,fold,mode,phase,stage,usage,dataset_split,split_name,split_type,train_test,"
+        "train_test_split,train_or_test",
+    ),
     "answer": (
         "label,labels,target,multiple_choice_answer,y,truth,reference,assistant",
         "suffix,completion",
@@ -159,7 +163,18 @@ class Fields:
     def declared(self, field: str) -> str | None:
         """The column that the user or the benchmark names."""
         names = [self.named.get(field), *self.benchmark.fields.get(field, ())]
-        return next(filter(None, (name and self.table.spelled(name) for name in names)), None)
+        for name in filter(None, names):
+            try:
+                spelled = self.table.spelled(name)
+            except NotOneValueError as error:
+                chosen = name.replace(f"={ANY}]", f"={error.values[0]}]")
+                raise UserError(
+                    f"In {self.table.path}, {' and '.join(error.values[:10])} could each be the "
+                    f"{field}. Choose one, as in 'dataset.columns.{field}=\"{chosen}\"'."
+                ) from error
+            if spelled:
+                return spelled
+        return None
 
     def candidates(self, field: str, *, vague: bool = True) -> list[str]:
         if name := self.declared(field):
@@ -254,8 +269,8 @@ class Fields:
         return map(self.table.place, range(len(self.table)))
 
     def _names_for(self, field: str) -> list[str]:
-        declared = [*filter(None, [self.named.get(field)]), *self.benchmark.fields.get(field, ())]
-        return [*declared, *",".join(KNOWN[field]).split(",")]
+        known, declared = ",".join(KNOWN[field]).split(","), self.declared(field)
+        return [declared, *known] if declared else known
 
     def _suits(self, field: str, name: str) -> bool:
         if field == "question_id":  # Under another name it may be an image's or a patient's.
@@ -293,10 +308,10 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _bare(cell: Any) -> str:
-    """A cell's text, without the lists that some tools put around it."""
+    """A cell's text, without case, a full stop, or the lists that some tools put around it."""
     while isinstance(cell, list) and len(cell) == 1:
         cell = cell[0]
-    return str(cell).strip() if is_filled(cell) else ""
+    return str(cell).strip().lower().removesuffix(".") if is_filled(cell) else ""
 
 
 def _last(name: str) -> str:

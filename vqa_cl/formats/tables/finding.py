@@ -158,6 +158,8 @@ def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[
 
 def _is_split_anew(parts: dict[str, int], others: dict[str, Source], naming: Naming) -> bool:
     """Whether every evaluation file has the training file's marks, in the same shares."""
+    if "split" in naming.columns or (naming.benchmark and "split" in naming.benchmark.fields):
+        return False
     for name, source in others.items():
         theirs = _parts_in(source.paths, naming)
         size = sum(theirs.values())
@@ -171,13 +173,15 @@ def _is_split_anew(parts: dict[str, int], others: dict[str, Source], naming: Nam
 
 def _parts_in(paths: Sequence[Path], naming: Naming) -> dict[str, int]:
     """How many rows of the whole table are marked for each split."""
-    paths = without_annotations(paths)
-    if "question" not in _fields(paths[0], naming, doubt=False):
+    asked = without_annotations(paths)
+    if "question" not in _fields(asked[0], naming, doubt=False):
         return {}
-    if not any(_may_have("split", path, naming) for path in paths):
-        return {}
-    parts = parts_of(Fields(paths, "questions", naming))
-    return {name: len(part.rows) for name, part in parts.items()}
+    for files, holds in ((asked, "questions"), (paths[len(asked) :], "annotations")):
+        if any(_may_have("split", path, naming) for path in files):
+            parts = parts_of(Fields(files, holds, naming))
+            if parts:
+                return {name: len(part.rows) for name, part in parts.items()}
+    return {}
 
 
 def _may_have(field: str, path: Path, naming: Naming) -> bool:
@@ -187,11 +191,12 @@ def _may_have(field: str, path: Path, naming: Naming) -> bool:
     names = [squashed(re.split(r"[.\[]", name)[0]) for name in names_of(field, naming)]
     if not all(name.isascii() for name in names):  # JSON may write these as escapes.
         return True
-    pattern = re.compile(b'"(?:%s)["./]' % "|".join(map(re.escape, names)).encode())
+    # After a colon it is a value, such as the answer "set", and no name.
+    pattern = re.compile(b'"(?<!:")(?:%s)["./]' % "|".join(map(re.escape, names)).encode())
     with reading(path), _opened(path, "rb") as file:
         text = b""
         for block in iter(lambda: file.read(BLOCK_BYTES), b""):
-            text = text[-100:] + block.lower().translate(None, b" _-")
+            text = text[-100:] + block.lower().translate(None, b" \t\r\n_-")
             if pattern.search(text):
                 return True
     return False

@@ -68,4 +68,5 @@ def in_none(files: Collection[Absent]) -> Absent:
 
 def not_found(name: str, where: str, listed: str) -> UserError:
     """`listed` are the columns that do exist."""
-    return UserError(f"{where} has {name}. There are the columns {listed}. Mend that name.")
+    columns = "" if name.endswith("split_values") else f" There are the columns {listed}."
+    return UserError(f"{where} has {name}.{columns} Mend that name.")

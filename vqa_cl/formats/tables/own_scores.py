@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +13,10 @@ from vqa_cl.evaluation.results import Predictions
 from vqa_cl.formats.tables.fields import Fields
 from vqa_cl.formats.tables.table import squashed
 
-_METRIC = re.compile(r"relaxed.*|anls|exactmatch|vqa(score|acc|accuracy)")
+_METRIC = re.compile(r"relaxed.*|(anls|exactmatch|vqa)(score|acc|accuracy)?")
 _VERDICT = re.compile(r"(is)?correct|hit|acc|accuracy")  # These do not say how they were judged.
 _CANDIDATES = ("vqa", "vqa_normalised", "accepted", "exact", "relaxed", "anls")
-_AS_NUMBERS = {"true": "1", "false": "0"}
+_AS_NUMBERS = {"true": "1", "false": "0", "none": "nan", "": "nan"}
 TOLERANCE = 0.01
 
 
@@ -35,7 +34,7 @@ def agreeing_with_file(
     ways = [one.scored_by(metric) for one in (questions, plain) for metric in _CANDIDATES]
     fitting = [way for way in ways if _agrees(replace(found, questions=way), theirs)]
     metric = fitting[0].conventions.metric if fitting else ""
-    if fitting and may_choose and _METRIC.fullmatch(squashed(name)):
+    if fitting and may_choose and _METRIC.fullmatch(_own_name(name)):
         console.say(f"The file's own scores, in {name}, are those of metric={metric}")
         return replace(found, questions=fitting[0])
     ours = question_accuracy(questions, found.answers)
@@ -52,17 +51,30 @@ def agreeing_with_file(
 
 
 def _own_scores(fields: Fields, order: Sequence[int | None]) -> tuple[str, NDArray[np.float64]]:
-    """The first column of scores from 0 to 1, and each question's. NaN where it has no row."""
+    """The first column of scores, and each question's from 0 to 1. NaN where it has none."""
     for pattern in (_METRIC, _VERDICT):
-        for name in fields.table.names:
-            if not pattern.fullmatch(squashed(name)):
-                continue
-            texts = [str(cell).lower() for cell in fields.table.cells(name)]
-            with suppress(ValueError):  # It holds something other than a number in each row.
-                scores = np.array([float(_AS_NUMBERS.get(text, text)) for text in texts])
-                if ((scores >= 0) & (scores <= 1)).all():
-                    return name, np.array([np.nan if row is None else scores[row] for row in order])
+        for name in fields.names:
+            scores = _scores_in(fields, name) if pattern.fullmatch(_own_name(name)) else None
+            if scores is not None:
+                return name, np.array([np.nan if row is None else scores[row] for row in order])
     return "", np.zeros(0)
+
+
+def _own_name(name: str) -> str:
+    return squashed(name).rpartition(".")[2]
+
+
+def _scores_in(fields: Fields, name: str) -> NDArray[np.float64] | None:
+    """None unless the column holds shares or percentages."""
+    texts = [str(cell).lower() for cell in fields.table.cells(name)]
+    try:
+        scores = np.array([float(_AS_NUMBERS.get(text, text)) for text in texts])
+    except ValueError:
+        return None
+    given = scores[~np.isnan(scores)]
+    if not len(given) or given.min() < 0 or given.max() > 100:
+        return None
+    return scores / 100 if given.max() > 1 else scores
 
 
 def _agrees(found: Predictions, theirs: NDArray[np.float64]) -> bool:

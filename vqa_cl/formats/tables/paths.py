@@ -1,18 +1,32 @@
 """A path into nested records, such as `annotations.result[type=textarea].value.text`.
 
 A name after a dot takes that key, from each item if it meets a list. `[0]` takes one item of a
-list. `[key=value]` and `[key!=value]` keep the items that fit.
+list. `[key=value]` and `[key!=value]` keep the items that fit, and `[key=*]` asks that all have
+the same value. A name or a value may be several, as in `text|choices`.
 """
 
 import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from vqa_cl.errors import UserError, some
+
 _STEP = re.compile(
     r"\[(?P<index>-?\d+)\]"
     r"|\[(?P<key>[^\]=!]+)(?P<test>!?=)(?P<value>[^\]]*)\]"
     r"|\.(?P<name>[^.\[]+)"
 )
+
+
+ANY = "*"
+
+
+class NotOneValueError(UserError):
+    """The items under `[key=*]` differ."""
+
+    def __init__(self, values: list[str]) -> None:
+        super().__init__(f"A path has {ANY} for one value, and a record has {some(values)}.")
+        self.values = values
 
 
 class Step(NamedTuple):
@@ -44,11 +58,25 @@ def follow(cell: Any, steps: list[Step]) -> Any:
     for step in steps:
         if step.name:
             cell = _under(cell, step.name)
+        elif step.value == ANY:
+            values = dict.fromkeys(str(_under(item, str(step.key))) for item in as_list(cell))
+            if len(values) > 1:
+                raise NotOneValueError(list(values))
         elif step.index_in_list:
             cell = _item(cell, int(step.index_in_list))
         else:
             cell = [item for item in as_list(cell) if _fits(item, step)]
     return cell
+
+
+def needed_paths(steps: list[Step]) -> list[list[Step]]:
+    """The path, and those to the keys that it tests. A mistyped key would let every item pass."""
+    keys = [
+        [*steps[:at], Step(None, None, None, None, step.key)]
+        for at, step in enumerate(steps)
+        if step.test == "!="
+    ]
+    return [*keys, steps]
 
 
 def as_list(cell: Any) -> list[Any]:
@@ -61,7 +89,8 @@ def _under(cell: Any, name: str) -> Any:
     if isinstance(cell, dict):
         if name in cell:
             return cell[name]
-        return next((v for key, v in cell.items() if squashed(str(key)) == squashed(name)), None)
+        wanted = squashed(name).split("|")
+        return next((v for key, v in cell.items() if squashed(str(key)) in wanted), None)
     if not isinstance(cell, list):
         return None
     if name.isdecimal():
@@ -78,5 +107,6 @@ def _item(cell: Any, index: int) -> Any:
 
 
 def _fits(item: Any, step: Step) -> bool:
-    is_equal = str(_under(item, str(step.key))).lower() == str(step.value).strip().lower()
+    wanted = str(step.value).strip().lower().split("|")
+    is_equal = str(_under(item, str(step.key))).lower() in wanted
     return is_equal if step.test == "=" else not is_equal

@@ -159,7 +159,10 @@ def truth_of(fields: Fields) -> Questions:
         hint = " If it holds only guesses, add annotations=FILE." * ("prediction" in fields.taken)
         raise UserError(f"There is no truth to score against. {fields.lacks('answer')}{hint}")
     if not reading.questions.annotated:
-        raise UserError(f"The answers of {path} are all empty.")
+        raise UserError(
+            f"The answers of {path} are all empty, in {fields.taken['answer']}. If another column "
+            "has them, name it with dataset.columns.answer=NAME."
+        )
     for warning in reading.warnings:
         console.warn(warning)
     is_clevr = fields.benchmark.name == "CLEVR" and kind_of(path) == "json"

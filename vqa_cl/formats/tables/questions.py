@@ -76,13 +76,15 @@ def read_questions(
     settle_benchmark(fields)
     fields.require("question")
     absent = [absent_names(fields)]
-    fields = parts_of(fields)[part] if part else fields
+    answered = Fields([annotations], "annotations", naming) if annotations else None
+    if part:
+        fields = _part_of(fields, answered, part)
     records, left_out, notes = whole_rows(fields) if whole else single_questions(fields)
     if programs and fields.find("program") and any(fields.cells("program")):
         records = [*map(_with_program, records, fields.cells("program"), fields.places())]
     ids = [record.id for record in records]
-    if annotations:
-        truth = read_truth(Fields([annotations], "annotations", naming))
+    if answered:
+        truth = read_truth(answered)
         reading = _joined(records, fields, truth, is_all=not part)
         absent.append(absent_names(truth.files[0]))
     else:
@@ -111,6 +113,16 @@ def read_questions(
     )
     warnings = reading.warnings + notes
     return replace(reading, conventions=rules, warnings=warnings, absent=in_none(absent))
+
+
+def _part_of(asked: Fields, annotations: Fields | None, part: str) -> Fields:
+    """The questions of one split, whichever of the two files marks them."""
+    parts = parts_of(asked)
+    if parts or not annotations:
+        return parts[part]
+    ids = question_ids(asked)
+    marked = matched(ids, {*question_ids(parts_of(annotations)[part])})
+    return asked.only([row for row, key in enumerate(ids) if key in marked])
 
 
 def settle_benchmark(fields: Fields) -> None:

@@ -14,9 +14,10 @@ from vqa_cl.formats.tables.table import is_filled, squashed
 
 MORE_ANSWERS = "more answers"  # In `Fields.taken`: the mark that divided the cells.
 LONGEST_ANSWER = 5  # In words. A mark between longer texts is punctuation.
-NOTABLE_SHARE = 0.01
+FEW, MOST = 0.01, 0.5  # Shares of the cells.
 _NAMES = {mark: name for name, mark in SEPARATORS.items()}
-_IN_A_NUMBER = re.compile(r"(?<=\d)(,(?=\d{3}\b)|/(?=\d))")
+# Marks that belong to one answer: 1,000 and 1/2, km/h and n/a, &amp; and </think>.
+_INSIDE = re.compile(r"(?<=\d)(,(?=\d{3}\b)|/(?=\d))|/(?=\w{1,2}\b)|&#?\w+;|\s*</?\w+>\s*")
 _OTHER = "alt|alternate|alternative|other|second|accepted|acceptable|extra|additional|more"
 
 
@@ -28,20 +29,34 @@ def separator_of(fields: Fields, name: str) -> str:
         return mark
     if fields.benchmark.separator:
         return fields.benchmark.separator
-    is_plural = squashed(name).endswith("answers")
-    cells = fields.table.cells(name)
+    plural, cells = is_plural(name), fields.table.cells(name)
+    if is_joined(fields, name):
+        cells = (value for cell in cells for value in cell)
     texts = [cell for cell in cells if isinstance(cell, str) and cell[:1] not in "[({"]
     for mark in "|;,":
-        if _are_votes(texts[:100], mark, least=3 if is_plural else VQA_PEOPLE):
+        if _are_votes(texts[:100], mark, least=3 if plural else VQA_PEOPLE):
             return mark
-    if is_plural and any("|" in text for text in texts):
+    if plural and any("|" in text for text in texts):
+        _require_single_answers(fields, name, [t for t in texts if "|" not in t], ";", MOST)
         return "|"
-    if is_plural and _lists_in(texts, ";"):
+    if plural and _lists_in(texts, ";"):
         fields.taken[MORE_ANSWERS] = "between its semicolons"
         return ";"
-    if not _is_published(fields):
-        _require_single_answers(fields, name, texts, ",/\n" if is_plural else "|;")
+    _require_single_answers(fields, name, texts, "|;", FEW)
+    if plural:
+        _require_single_answers(fields, name, texts, ",/\n", FEW)
+    else:  # A comma is ordinary in one answer.
+        _require_single_answers(fields, name, texts, "/\n", MOST)
     return ""
+
+
+def is_plural(name: str) -> bool:
+    return any(part.endswith("answers") for part in squashed(name).split("+"))
+
+
+def is_joined(fields: Fields, name: str) -> bool:
+    """Whether it stands for several columns, as `answer+answer2` does."""
+    return "+" in name and name not in fields.table.names
 
 
 def _is_published(fields: Fields) -> bool:
@@ -61,20 +76,25 @@ def _lists_in(texts: list[str], mark: str) -> list[str]:
     found = []
     for text in texts:
         if mark in text:
-            parts = _IN_A_NUMBER.sub("", text).split(mark)
+            parts = _INSIDE.sub("", text).split(mark)
             lengths = [len(part.split()) for part in parts if part.strip()]
             if len(lengths) > 1 and max(lengths) <= LONGEST_ANSWER:
                 found.append(text)
     return found
 
 
-def _require_single_answers(fields: Fields, name: str, texts: list[str], marks: str) -> None:
+def _require_single_answers(
+    fields: Fields, name: str, texts: list[str], marks: str, share: float
+) -> None:
+    """Refuses a column in which over that `share` of the texts look like lists."""
+    if _is_published(fields):
+        return
     for mark in marks:
         lists = _lists_in(texts, mark)
-        if len(lists) > NOTABLE_SHARE * len(texts):
+        if len(lists) > share * len(texts):
             raise UserError(
-                f"In {fields.table.path}, {len(lists):,} cells of {name} may each hold several "
-                f"answers, such as {lists[0]!r:.60}. If they do, add "
+                f"In {fields.table.path}, {name} may hold several answers in {len(lists):,} of its "
+                f"cells, such as {lists[0]!r:.60}. If so, add "
                 f"dataset.answer_separator={_NAMES[mark]}. If each is one answer, add "
                 "dataset.answer_separator=none."
             )
@@ -85,7 +105,7 @@ def require_one_column(fields: Fields, name: str) -> None:
     if fields.declared("answer") or _is_published(fields):
         return
     stem = re.escape(squashed(name).removesuffix("s") or "answer")
-    alike = re.compile(rf"{stem}s?\.?\d+|({_OTHER}){stem}s?\d*|{stem}s?({_OTHER})s?\d*")
+    alike = re.compile(rf"{stem}s?\W?(\d+|[a-e])\W?|({_OTHER}){stem}s?\d*|{stem}s?({_OTHER})s?\d*")
     others = [
         other
         for other in fields.names

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from vqa_cl.errors import UserError
-from vqa_cl.formats.tables.paths import Step, as_list, follow, squashed, steps_of
+from vqa_cl.formats.tables.paths import Step, as_list, follow, needed_paths, squashed, steps_of
 
 KEY, VALUE = "(the key)", "(the value)"  # The columns of an object that is keyed by id.
 # How many fields some names stand for. It tells a header from a title or a row of values.
 Recognise = Callable[[Iterable[str]], int]
 MOST_NESTED = 1000  # A column with more keys than this is keyed by ids, and not by fields.
+FIRST_ROWS = 100  # A column of texts or numbers is known by so many.
 
 
 def is_filled(value: object, depth: int = 3) -> bool:
@@ -56,8 +57,14 @@ class Table(ABC):
         if "+" in name:
             parts = [self.spelled(part) for part in name.split("+")]
             return "+".join(filter(None, parts)) if all(parts) else None
-        is_path = self._path(name) is not None
-        return name if is_path and any(cell is not None for cell in self.cells(name)) else None
+        path = self._path(name)
+        if path is None:
+            return None
+        column, steps = path
+        for needed in needed_paths(steps):
+            if not [cell for cell in self.column(column) if follow(cell, needed) is not None]:
+                return None
+        return name
 
     def cells(self, name: str) -> Iterator[Any]:
         """Of a name that `spelled` gave. Under `a+b`, a row has the list of its values in both."""
@@ -93,10 +100,11 @@ class Table(ABC):
 
     def keys_in(self, name: str) -> list[str]:
         keys: dict[str, Any] = {}
-        for cell in self.column(name):
-            if isinstance(cell, dict) and len(keys) < MOST_NESTED:
+        for row, cell in enumerate(self.column(name)):
+            if isinstance(cell, dict):
                 keys |= cell
-            elif cell is not None:
+            is_plain = cell is not None and not keys and row >= FIRST_ROWS
+            if is_plain or len(keys) >= MOST_NESTED:
                 break
         return list(keys)
 
