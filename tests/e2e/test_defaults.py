@@ -45,6 +45,15 @@ def test_elsewhere_it_has_our_amendments(capsys, where):
     assert found["model"]["objective"]["loss"] == "softmax"
 
 
+def test_the_pool_grows_with_the_images_for_each_question(cli):
+    settings = *TINY_AUTO, "augment.max_pairs=null", "augment.teacher=self", "holdout=0"
+    pools = []
+    for images in (1, 3):
+        run = cli("train", *settings, "train.epochs=1", f"augment.images_per_question={images}")
+        pools.append(run.results["augment"]["pool"])
+    assert pools[1] == pytest.approx(3 * pools[0], rel=0.2)
+
+
 def test_the_default_command_returns_a_better_model_and_says_so_briefly(cli):
     world = ("dataset.world.train_images=500", "dataset.world.eval_images=250")
     run = cli("train", *world, "model.hidden=32", "train.epochs=6", "train.lr=0.005", "holdout=0.2")

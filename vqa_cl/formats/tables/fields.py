@@ -17,90 +17,16 @@ from vqa_cl.formats import values
 from vqa_cl.formats.benchmarks.declared import Naming, recognised, shipped
 from vqa_cl.formats.pictures import is_picture
 from vqa_cl.formats.tables.chat_rows import EVERY, FIRST, LAST
+from vqa_cl.formats.tables.names import KNOWN, VAGUE, is_vague, last_part, meanings
 from vqa_cl.formats.tables.opening import kind_of, open_table
 from vqa_cl.formats.tables.paths import ANY, NotOneValueError
 from vqa_cl.formats.tables.spreading import one_question_a_row
-from vqa_cl.formats.tables.table import KEY, VALUE, Picked, is_filled, squashed
+from vqa_cl.formats.tables.table import Picked, is_filled, squashed
 
 NONE = "none"  # As a column's name: the file has no such field.
 RESULTS = "results"  # What a file of predictions holds.
-# Each field's known names, in groups. The first group of which a table has a name counts.
-KNOWN: dict[str, tuple[str, ...]] = {
-    "question_id": ("question_id", "qid,ques_id,qa_id"),
-    "image": (
-        "image,image_id,img,image_name,img_name,image_path,img_path,image_file,image_filename,"
-        "file_name,images,img_id",
-    ),
-    "question": ("question", "questions,sent,question_text,question_str,query"),
-    "answer": ("answer,answers,gt_answer,gt_answers,ground_truth,gt,true_answer,y_true",),
-    "prediction": (
-        "prediction,predictions,pred,preds,predicted,predicted_answer,pred_answer,model_answer,"
-        "model_prediction,generated_answer,direct_answer,filtered_resps,y_hat,y_pred,parsed_pred,"
-        "parsed_answer,extracted_answer",
-    ),
-    "options": ("options,choices",),
-    "context": ("context,hint",),
-    "system": ("system,system_prompt,system_message",),
-    "question_type": ("question_type",),
-    "answer_type": ("answer_type",),
-    "program": ("program",),
-    "split": ("split,set_name,data_split,partition",),
-    "majority": ("multiple_choice_answer",),
-    "row": ("doc_id",),  # lmms-eval's place of a question in its data set.
-    "prompt": ("input,prompt",),
-}
-# Names that may mean something else. They count only if no name above is there, even nested.
-VAGUE: dict[str, tuple[str, ...]] = {
-    "question_id": (f"{KEY},id", "index"),
-    "image": ("image_0", "image_1"),
-    "question": ("text,prompt,user,prefix",),
-    "split": (
-        "set,subset,fold,mode,phase,stage,usage,dataset_split,split_name,split_type,train_test,"
-        "train_test_split,train_or_test",
-    ),
-    "answer": (
-        "label,labels,target,multiple_choice_answer,y,truth,reference,assistant",
-        "suffix,completion",
-        VALUE,
-    ),
-    "prediction": (
-        f"answer,text,response,model_response,output,model_output,generated_text,assistant,"
-        f"completion,{VALUE}",
-    ),
-}
 # The keys inside these columns are answers, not nested fields.
 _NOT_NESTED = ("label", "labels", "answer", "answers", "options", "choices")
-_MEANINGS = {
-    squashed(name): field
-    for ranks in (VAGUE, dict(reversed(KNOWN.items())))
-    for field, names in ranks.items()
-    for name in ",".join(names).split(",")
-}
-
-
-def meanings(names: Iterable[str], naming: Naming) -> set[str]:
-    """The fields that these names could stand for."""
-    declared = naming.benchmark.fields if naming.benchmark else {}
-    given = [(field, name) for field, own in declared.items() for name in own]
-    own = {}
-    for field, name in [*given, *naming.columns.items()]:
-        for column in name.split("+"):
-            own[squashed(column)] = own[_last(column)] = field
-    return {own.get(key) or _MEANINGS.get(key, "") for key in map(squashed, names)} - {""}
-
-
-def names_of(field: str, naming: Naming) -> list[str]:
-    """Every name under which some table could have the field."""
-    benchmarks = [naming.benchmark] if naming.benchmark else shipped().values()
-    names = ",".join([*KNOWN[field], *VAGUE.get(field, ())]).split(",")
-    names += [name for benchmark in benchmarks for name in benchmark.fields.get(field, ())]
-    if field in naming.columns:
-        names.append(naming.columns[field])
-    return names
-
-
-def is_vague(field: str, name: str) -> bool:
-    return _last(name) in map(squashed, ",".join(VAGUE[field]).split(","))
 
 
 class Fields:
@@ -188,7 +114,7 @@ class Fields:
             for names, rank in product(levels, ranks):
                 wanted = map(squashed, rank.split(","))
                 found = [
-                    n for w in wanted for n in names if _last(n) == w and self._suits(field, n)
+                    n for w in wanted for n in names if last_part(n) == w and self._suits(field, n)
                 ]
                 if found:
                     return self._without_copies(found) if field == "answer" else found
@@ -276,7 +202,7 @@ class Fields:
         if field == "question_id":  # Under another name it may be an image's or a patient's.
             cells = [*self.table.cells(name)]
             distinct = {str(cell) for cell in cells if is_filled(cell)}
-            return _last(name) == "questionid" or len(distinct) == len(cells)
+            return last_part(name) == "questionid" or len(distinct) == len(cells)
         if field == "answer":  # lmms-eval's `submission` is the guess, and `target` may be a name.
             is_name = name == "target" and all(c in ("answer", "answers") for c in self.head(name))
             return not (is_name or name.startswith("submission."))
@@ -312,10 +238,6 @@ def _bare(cell: Any) -> str:
     while isinstance(cell, list) and len(cell) == 1:
         cell = cell[0]
     return str(cell).strip().lower().removesuffix(".") if is_filled(cell) else ""
-
-
-def _last(name: str) -> str:
-    return squashed(name).rpartition(".")[2]
 
 
 def question_ids(fields: Fields) -> list[QuestionId]:

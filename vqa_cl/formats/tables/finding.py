@@ -10,7 +10,8 @@ from vqa_cl import console
 from vqa_cl.errors import UserError
 from vqa_cl.files import files_by_name, reading
 from vqa_cl.formats.benchmarks.declared import Benchmark, Naming, shipped
-from vqa_cl.formats.tables.fields import Fields, is_vague, meanings, names_of, parts_of
+from vqa_cl.formats.tables.fields import Fields, parts_of
+from vqa_cl.formats.tables.names import is_vague, meanings, names_of
 from vqa_cl.formats.tables.opening import JSON_KINDS, KINDS, kind_of
 from vqa_cl.formats.tables.table import squashed
 

@@ -11,7 +11,7 @@ from vqa_cl import console
 from vqa_cl.evaluation.metric import question_accuracy, without_reply_rules
 from vqa_cl.evaluation.results import Predictions
 from vqa_cl.formats.tables.fields import Fields
-from vqa_cl.formats.tables.table import squashed
+from vqa_cl.formats.tables.names import last_part
 
 _METRIC = re.compile(r"relaxed.*|(anls|exactmatch|vqa)(score|acc|accuracy)?")
 _VERDICT = re.compile(r"(is)?correct|hit|acc|accuracy")  # These do not say how they were judged.
@@ -34,7 +34,7 @@ def agreeing_with_file(
     ways = [one.scored_by(metric) for one in (questions, plain) for metric in _CANDIDATES]
     fitting = [way for way in ways if _agrees(replace(found, questions=way), theirs)]
     metric = fitting[0].conventions.metric if fitting else ""
-    if fitting and may_choose and _METRIC.fullmatch(_own_name(name)):
+    if fitting and may_choose and _METRIC.fullmatch(last_part(name)):
         console.say(f"The file's own scores, in {name}, are those of metric={metric}")
         return replace(found, questions=fitting[0])
     ours = question_accuracy(questions, found.answers)
@@ -54,14 +54,10 @@ def _own_scores(fields: Fields, order: Sequence[int | None]) -> tuple[str, NDArr
     """The first column of scores, and each question's from 0 to 1. NaN where it has none."""
     for pattern in (_METRIC, _VERDICT):
         for name in fields.names:
-            scores = _scores_in(fields, name) if pattern.fullmatch(_own_name(name)) else None
+            scores = _scores_in(fields, name) if pattern.fullmatch(last_part(name)) else None
             if scores is not None:
                 return name, np.array([np.nan if row is None else scores[row] for row in order])
     return "", np.zeros(0)
-
-
-def _own_name(name: str) -> str:
-    return squashed(name).rpartition(".")[2]
 
 
 def _scores_in(fields: Fields, name: str) -> NDArray[np.float64] | None:

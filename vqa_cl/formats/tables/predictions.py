@@ -18,9 +18,10 @@ from vqa_cl.formats import values
 from vqa_cl.formats.benchmarks.clevr import clevr_records
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.tables import answers
-from vqa_cl.formats.tables.fields import NONE, RESULTS, Fields, is_vague, meanings, parts_of
+from vqa_cl.formats.tables.fields import NONE, RESULTS, Fields, parts_of
 from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.formats.tables.named import absent_names, in_none, not_found
+from vqa_cl.formats.tables.names import is_vague, meanings
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.pairing import pair_rows, pair_with_split
 from vqa_cl.formats.tables.questions import read_truth, settle_benchmark

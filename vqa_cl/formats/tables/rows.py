@@ -12,8 +12,9 @@ from vqa_cl.errors import UserError, some
 from vqa_cl.formats import values
 from vqa_cl.formats.pictures import is_picture
 from vqa_cl.formats.tables.chats import with_pictures
-from vqa_cl.formats.tables.fields import NONE, Fields, is_vague, question_ids
+from vqa_cl.formats.tables.fields import NONE, Fields, question_ids
 from vqa_cl.formats.tables.images import all_images, further_columns, names_in, single_images
+from vqa_cl.formats.tables.names import is_vague
 from vqa_cl.formats.tables.table import is_filled
 
 _OTHER_MEDIA = ("video", "videos", "audio", "audios")
