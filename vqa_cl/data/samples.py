@@ -78,10 +78,8 @@ class Samples:
         def stacked(*parts: NDArray[Any]) -> NDArray[Any]:
             return np.concatenate([np.pad(p, ((0, 0), (0, slots - p.shape[1]))) for p in parts])
 
-        width, answers = (
-            max(self.tokens.shape[1], other.tokens.shape[1]),
-            vocabulary.spelled_answers,
-        )
+        answers = vocabulary.spelled_answers
+        width = max(self.tokens.shape[1], other.tokens.shape[1])
         tokens = [
             np.pad(part, ((0, 0), (width - part.shape[1], 0)), constant_values=vocabulary.padding)
             for part in (self.tokens, other.tokens)

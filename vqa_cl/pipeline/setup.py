@@ -190,9 +190,12 @@ def before_refits(given: Given, settings: RunSettings, held: Questions) -> Given
 def refuse_leaked_teachers(teachers: list[Checkpoint], data: Prepared) -> None:
     """Questions that the training set has too are the data's leak, and are dealt with as such."""
     seen = [seen for teacher in teachers for seen in teacher.seen]
-    for name in data.evaluation if seen else ():
+    if not seen:
+        return
+    train = marks_of(data.with_leaks[TRAIN])
+    for name in data.evaluation:
         asked = data.with_leaks[name]
-        in_data = is_leaked(asked, marks_of(data.with_leaks[TRAIN]))
+        in_data = is_leaked(asked, train)
         count = np.count_nonzero(leaked_to(seen, asked) & ~in_data)
         if count:
             raise UserError(

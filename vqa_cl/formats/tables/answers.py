@@ -9,6 +9,7 @@ from vqa_cl.data.questions import VQA_PEOPLE
 from vqa_cl.errors import UserError
 from vqa_cl.formats import values
 from vqa_cl.formats.tables.fields import Fields
+from vqa_cl.formats.tables.names import last_part
 from vqa_cl.formats.tables.paths import as_list
 from vqa_cl.formats.tables.several_answers import (
     is_joined,
@@ -35,14 +36,14 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
 
     For a model that takes `whole` rows, fewer do, since its reply may be JSON.
     """
-    names = {squashed(name).rpartition(".")[2]: name for name in fields.candidates("answer")}
+    names = {last_part(name): name for name in fields.candidates("answer")}
     if names.keys() == {"answer", "answers"} and _are_votes(fields, names["answers"]):
         fields.named["answer"] = names["answers"]  # The other is then their majority.
     name = fields.find("answer") or ""
     if squashed(name) in _REPLIES or name in fields.spread.chats.columns:
         return [_reply(cell) for cell in fields.cells("answer")]
     require_one_column(fields, name)
-    plural = is_plural(name)
+    plural, joined = is_plural(name), is_joined(fields, name)
     separator = separator_of(fields, name) if name else ""
     may_be_json = whole and not plural and squashed(name) != "label"  # That is LXMERT's.
 
@@ -60,7 +61,7 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
 
     found = []
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
-        if is_joined(fields, name):
+        if joined:
             cell = [answer for value in cell for answer in as_list(read(value, where))]
         else:
             cell = read(cell, where)

@@ -31,12 +31,13 @@ def agreeing_with_file(
     if not name or _agrees(found, theirs):
         return found
     questions, plain = found.questions, without_reply_rules(found.questions)
-    ways = [one.scored_by(metric) for one in (questions, plain) for metric in _CANDIDATES]
-    fitting = [way for way in ways if _agrees(replace(found, questions=way), theirs)]
-    metric = fitting[0].conventions.metric if fitting else ""
+    ways = (one.scored_by(metric) for one in (questions, plain) for metric in _CANDIDATES)
+    rescored = (replace(found, questions=way) for way in ways)
+    fitting = next((one for one in rescored if _agrees(one, theirs)), None)
+    metric = fitting.questions.conventions.metric if fitting else ""
     if fitting and may_choose and _METRIC.fullmatch(last_part(name)):
         console.say(f"The file's own scores, in {name}, are those of metric={metric}")
-        return replace(found, questions=fitting[0])
+        return fitting
     ours = question_accuracy(questions, found.answers)
     differing = np.count_nonzero(np.abs(ours - theirs) > TOLERANCE)
     advice = (

@@ -30,7 +30,7 @@ class NotOneValueError(UserError):
 
 
 class Step(NamedTuple):
-    """Either `index`, or `name`, or the other three are set."""
+    """Either `index_in_list`, or `name`, or the other three are set."""
 
     index_in_list: str | None
     key: str | None
