@@ -4,14 +4,12 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from helpers import engine_and_samples, random_samples, small_network
 from torch.utils.flop_counter import FlopCounterMode
 
 from vqa_cl.bench.limit import necessary_products
 from vqa_cl.bench.workload import random_program
 from vqa_cl.formats.benchmarks.clevr import read_clevr
-from vqa_cl.models.engine.convolutions import Direct
 from vqa_cl.runtime.device import ON_CPU
 
 SIZES = "workload.feature_width=8", "workload.answers=9", "model.hidden=8", "batch_size=8"
@@ -60,15 +58,13 @@ def test_bad_data_is_refused_before_any_timing(cli):
 @pytest.mark.parametrize("name", ["updn", "engine"])
 def test_the_necessary_products_are_about_those_that_torch_counts(tmp_path, monkeypatch, name):
     monkeypatch.setattr("vqa_cl.models.engine.network.SMALL_MAP", 0)
-    for module in ("models.engine.network", "bench.limit"):
-        monkeypatch.setattr(f"vqa_cl.{module}.method_for", lambda *_: Direct())
     network, samples = small_network(), random_samples(tmp_path)
     if name == "engine":
         network, samples = engine_and_samples(tmp_path)
     (batch,) = network.feed(samples, ON_CPU).batches(np.arange(len(samples)), len(samples))
     with FlopCounterMode(display=False) as counter:
         network.losses(batch).sum().backward()
-    necessary = necessary_products(network, samples, ON_CPU, 1)[torch.float32]
+    necessary = necessary_products(network, samples, 1)
     assert 0.9 * counter.get_total_flops() < necessary <= counter.get_total_flops()
 
 

@@ -8,12 +8,11 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from helpers import ROOT, SUPPORT, TINY_AUTO, TINY_CLEVR, assert_same_run
+from helpers import ROOT, SUPPORT, TINY_CLEVR, assert_same_run
 from stopping import at_call
 from submitit.core.job_environment import JobEnvironment
 
 from vqa_cl.errors import UserError
-from vqa_cl.models.classifier import Classifier
 from vqa_cl.runtime import device as devices
 from vqa_cl.runtime import ranks
 
@@ -101,39 +100,3 @@ def test_under_submitit_a_preempted_job_saves_is_requeued_and_goes_on(cli, submi
 def test_a_slurm_job_is_requeued_at_its_time_limit(cli, typed, count):
     shown = cli("train", "hydra/launcher=submitit_slurm", *typed, "--cfg=hydra").stdout
     assert f"max_num_timeout: {count}\n" in shown
-
-
-@pytest.mark.parametrize(("recipe", "allowed"), [("paper", False), ("auto", True)])
-def test_the_papers_method_never_scores_in_int8(cli, monkeypatch, recipe, allowed):
-    monkeypatch.setattr(devices, "_cpu_has", lambda instructions: instructions == "vnni")
-    assert (
-        cli("train", *SHORT, f"recipe={recipe}").results["runtime"]["may_score_in_int8"] == allowed
-    )
-
-
-@pytest.mark.parametrize(
-    ("curriculum", "exact"),
-    [("none", "precision=fp32"), ("ecl", "precision=fp32"), ("ecl", "compile=false")],
-)
-def test_a_run_without_int8_takes_no_cached_stage_that_may_have_scored_in_it(
-    cli, monkeypatch, curriculum, exact
-):
-    monkeypatch.setattr(devices, "_cpu_has", lambda instructions: instructions == "vnni")
-    given = "train", *TINY_AUTO, "augment=originals", f"train.curriculum={curriculum}"
-    cli(*given)
-    assert ("train" in cli(*given, exact).cached()) == (curriculum == "none")
-
-
-def test_reference_losses_are_never_scored_in_int8(cli, monkeypatch):
-    monkeypatch.setattr(devices, "_cpu_has", lambda instructions: instructions == "vnni")
-    allowed, score = [], Classifier.score
-
-    def watched(network, feed, *more):
-        allowed.append(feed.runtime.int8)
-        return score(network, feed, *more)
-
-    monkeypatch.setattr(Classifier, "score", watched)
-    reducible = "curriculum=reducible", "curriculum.reference_epochs=1", "train.steps=2"
-    done = cli("train", *TINY_AUTO, "augment=none", *reducible)
-    assert done.results["runtime"]["may_score_in_int8"]
-    assert allowed[:2] == [False, False]  # One pass for each half.

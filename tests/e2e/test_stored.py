@@ -4,6 +4,7 @@ import json
 import shlex
 import tarfile
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -34,6 +35,21 @@ ROUNDING = 1e-4  # Another CPU than the one that stored them rounds in another w
 
 # Today's rules give these other samples: another pool, split, order, metric or vocabulary.
 CANNOT_RESUME = {"in_finetune", "robust", "ids", "lists", "options", "ties", "parts", "chinese"}
+
+
+@pytest.fixture(autouse=True)
+def their_dropout(monkeypatch):
+    """The releases drew dropout's masks in this way. With the same masks, losses can be equal."""
+
+    def forward(layer, values):
+        if not (layer.training and layer.p):
+            return values
+        source = np.random.SFC64(int(torch.randint(2**62, ())))
+        noise = source.random_raw(values.numel() // 4 + 1).view(np.uint16)[: values.numel()]
+        kept = torch.from_numpy(noise >= round(layer.p * 2**16))
+        return values * kept.view(values.shape) / (1 - layer.p)
+
+    monkeypatch.setattr(torch.nn.Dropout, "forward", forward)
 
 
 @pytest.fixture

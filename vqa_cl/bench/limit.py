@@ -2,9 +2,8 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import torch
@@ -12,15 +11,12 @@ import torch
 from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import Network
 from vqa_cl.models.engine.by_module import graph_of
-from vqa_cl.models.engine.convolutions import Winograd, method_for
 from vqa_cl.models.engine.network import ExecutionEngine
-from vqa_cl.models.int8 import LEAST_WEIGHTS
 from vqa_cl.models.updn import UpDn
 from vqa_cl.runtime.device import Runtime
 
-Products = Counter[torch.dtype]  # Multiplications and additions, by the type that they run in.
 CPU_SIDE, GPU_SIDE, TRIES = 2048, 8192, 12
-PRODUCTS = {"mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_", "_int_mm"}
+PRODUCTS = {"mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_"}
 PRODUCTS |= {"mkldnn_convolution", "cudnn_convolution", "convolution_backward"}
 PRODUCTS |= {"_cudnn_rnn", "_cudnn_rnn_backward"}
 
@@ -28,12 +24,13 @@ PRODUCTS |= {"_cudnn_rnn", "_cudnn_rnn_backward"}
 @cache
 def peak_rate(device: torch.device, dtype: torch.dtype) -> float:
     """Operations a second, in the best of a few products of two square matrices."""
-    side, seconds = CPU_SIDE if device.type == "cpu" else GPU_SIDE, []
+    side = CPU_SIDE if device.type == "cpu" else GPU_SIDE
+    seconds = []
     matrix = torch.randint(-9, 9, (side, side), device=device).to(dtype)
-    product = partial(torch._int_mm if dtype == torch.int8 else torch.mm, matrix, matrix.T.clone())
+    other = matrix.T.clone()
     for _ in range(TRIES):
         started = time.perf_counter()
-        product()[0, 0].item()
+        (matrix @ other)[0, 0].item()
         seconds.append(time.perf_counter() - started)
     return 2 * side**3 / min(seconds)
 
@@ -52,54 +49,49 @@ def share_in_products(run: Callable[[], object], runtime: Runtime) -> float:
     return sum(own) / 1e6 / seconds
 
 
-def necessary_products(
-    network: Network, pool: Samples, runtime: Runtime, per_image: int | None
-) -> Products:
-    """For training on the pool with `per_image`, or for scoring it if that is None."""
+def necessary_products(network: Network, pool: Samples, per_image: int | None) -> int:
+    """The operations in products to train on the pool with `per_image`, or else to score it."""
     if isinstance(network, ExecutionEngine):
-        return _of_engine(network, pool, runtime)
+        return _of_engine(network, pool)
     assert isinstance(network, UpDn)
-    return _of_updn(network, pool, runtime, per_image)
+    return _of_updn(network, pool, per_image)
 
 
-def _of_updn(network: UpDn, pool: Samples, runtime: Runtime, per_image: int | None) -> Products:
+def _of_updn(network: UpDn, pool: Samples, per_image: int | None) -> int:
     """Padding needs none, nor do the features need a gradient."""
     assert pool.store is not None
-    trains, found = per_image is not None, Products()
-    asked = pool.question if trains else np.unique(pool.question)
+    if per_image:  # Training adds the gradient of the weights and, in inner layers, of the inputs.
+        asked = pool.question
+        first_passes, passes = 2, 3
+    else:
+        asked = np.unique(pool.question)
+        first_passes, passes = 1, 1
     images = int(np.ceil(np.bincount(pool.image) / (per_image or len(pool))).sum())
-    regions, both = pool.store.max_regions, 1 + trains  # Forward, and the weights' gradient.
-    every = both + trains  # And the inputs' gradient.
+    regions = pool.store.max_regions
+    products = 0
     for layer, rows in (
-        (network.attention_regions, images * regions * both),
-        (network.attention_question, len(asked) * every),
-        (network.joint_question, len(asked) * every),
-        (network.joint_image, len(pool) * every),
-        (network.classifier.hidden, len(pool) * every),
-        (network.classifier.output, len(pool) * every),
+        (network.attention_regions, images * regions * first_passes),
+        (network.attention_question, len(asked) * passes),
+        (network.joint_question, len(asked) * passes),
+        (network.joint_image, len(pool) * passes),
+        (network.classifier.hidden, len(pool) * passes),
+        (network.classifier.output, len(pool) * passes),
     ):
-        weights = layer.direction.numel()
-        rounded = runtime.int8 and weights >= LEAST_WEIGHTS
-        found[torch.int8 if rounded else runtime.dtype] += 2 * weights * rows
-    gru, words = network.encoder.gru, int((pool.tokens[asked] != network.encoder.padding).sum())
-    found[runtime.dtype] += (
-        2 * 3 * gru.hidden_size * (gru.input_size + gru.hidden_size) * words * every
-    )
-    found[runtime.dtype] += (
-        2 * len(pool) * regions * (gru.hidden_size * every + pool.store.width * both)
-    )
-    return found
+        products += layer.direction.numel() * rows
+    gru = network.encoder.gru
+    words = int((pool.tokens[asked] != network.encoder.padding).sum())
+    products += 3 * gru.hidden_size * (gru.input_size + gru.hidden_size) * words * passes
+    products += len(pool) * regions * (gru.hidden_size * passes + pool.store.width * first_passes)
+    return 2 * products
 
 
-def _of_engine(network: ExecutionEngine, pool: Samples, runtime: Runtime) -> Products:
-    """Of Winograd's method, only the products over the channels count."""
-    width, side, size = network.settings.module_dim, network.task.grid, len(pool)
-    method, taps = method_for(side, width, runtime.dtype), 9 * side**2
-    if isinstance(method, Winograd) and not network.runs_by_level(runtime.device):
-        taps = method.products(1)[0]
+def _of_engine(network: ExecutionEngine, pool: Samples) -> int:
+    width = network.settings.module_dim
+    cells = network.task.grid**2
+    size = len(pool)
     nodes = graph_of(pool.tokens[pool.question].tolist(), range(size), size, network.arities).nodes
     joins = sum(len(inputs) == 2 for _, inputs in nodes)
-    inner = width**2 * (taps * (size + 2 * len(nodes)) + 2 * side**2 * joins)
-    head = side**2 * network.projection.weight.numel() + network.hidden.weight.numel()
-    stem = taps * network.task.feature_width * width
-    return Products({runtime.dtype: 2 * (3 * inner + size * (3 * head + 2 * stem))})
+    inner = cells * width**2 * (9 * (size + 2 * len(nodes)) + 2 * joins)
+    head = cells * network.projection.weight.numel() + network.hidden.weight.numel()
+    stem = 9 * cells * network.task.feature_width * width
+    return 2 * (3 * inner + size * (3 * head + 2 * stem))

@@ -62,7 +62,7 @@ class BenchConfig(Acceleration):
     seed: int = 0
     repeats: int = 5
     jobs: list[str] = field(default_factory=lambda: [*JOBS, GROWTH, RACE])
-    quick: bool = False  # One repeat of the jobs that time a few batches, without compiling.
+    quick: bool = False  # One repeat of the jobs that time a few batches.
     out: str = "???"  # conf/common.yaml fills it in.
 
     def __post_init__(self) -> None:
@@ -75,5 +75,4 @@ class BenchConfig(Acceleration):
         for name in self.jobs:
             require_choice("jobs", name, (*JOBS, *VLM_JOBS, GROWTH, RACE))
         if self.quick:
-            self.compile = self.compile is True
             self.repeats, self.jobs = 1, [name for name in self.jobs if name not in (GROWTH, RACE)]

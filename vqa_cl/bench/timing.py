@@ -4,7 +4,6 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,12 +65,10 @@ def run_job(
     runtime: Runtime,
     repeats: int,
 ) -> dict[str, Any]:
-    """The job's entry in bench.json. It stands for a long run, which `compile=auto` compiles."""
+    """The job's entry in bench.json."""
     console.say(f"Timing {name}")
     reseed(0, "bench")
     trains = name != "ecl_scoring"
-    compiles = runtime.compiles(is_long=name != "engine_train")
-    runtime = replace(runtime, compile=compiles, int8=runtime.int8 and compiles and not trains)
     full = runtime.in_float32()
     ours, theirs = (count * train.batch_size for count in BATCHES[runtime.scale][name])
     with tempfile.TemporaryDirectory() as folder:
@@ -87,12 +84,12 @@ def run_job(
         rates = median_rates(sides, repeats)
         rates.setdefault("ours_fp32", rates["ours"])
         inside = [share_in_products(s.run, runtime) for s in [*sides.values()][:-1]]
-        products = necessary_products(network, pool, runtime, train.per_image if trains else None)
-    least_seconds = sum(count / peak_rate(runtime.device, kind) for kind, count in products.items())
+        products = necessary_products(network, pool, train.per_image if trains else None)
+    least_seconds = products / peak_rate(runtime.device, runtime.dtype)
     return {
         "speedup": rates["ours"] / rates["baseline"],
-        "precision": "int8" if torch.int8 in products else runtime.precision,
-        "compiled": compiles,
+        "precision": runtime.precision,
+        "compiled": runtime.compile,
         "speedup_fp32": rates["ours_fp32"] / rates["baseline"],
         "samples_per_second": rates,
         "share_in_products": inside[0],

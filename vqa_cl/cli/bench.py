@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import torch
-
 from vqa_cl import console
 from vqa_cl.bench.growth import growth_ratios
 from vqa_cl.bench.limit import peak_rate
@@ -56,13 +54,11 @@ def work(job: Job[BenchConfig]) -> None:
     if student:
         document[RACE] = {"data": config.data or ["dataset=demo"], "seed": config.seed}
         document[RACE] |= race(student, config.official)
-    kinds = {runtime.precision: runtime.dtype} | ({"int8": torch.int8} if runtime.int8 else {})
-    document["peak_rate"] = {name: peak_rate(runtime.device, kind) for name, kind in kinds.items()}
+    peak = peak_rate(runtime.device, runtime.dtype)
+    document["peak_rate"] = {runtime.precision: peak}
     folder.write_text(FILE_NAME, json.dumps(document, indent=1))
-    peaks = " and ".join(f"{rate / 1e9:,.0f} in {k}" for k, rate in document["peak_rate"].items())
-    show_speed(
-        jobs, f"{runtime.device_name}, whose peak in billions of operations a second is {peaks}"
-    )
+    operations = f"{peak / 1e9:,.0f} billion operations a second in {runtime.precision}"
+    show_speed(jobs, f"{runtime.device_name}, whose peak is {operations}")
     show_growth(document.get(GROWTH, {}))
     if student:
         show_race(document[RACE])

@@ -43,17 +43,21 @@ class Calibrated(Classifier):
             totals = np.bincount(targets.answers.ravel(), targets.scores.ravel(), len(bias))
             bias.copy_(torch.tensor((totals + 1) / (len(samples) + 2)).logit())
         rows = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_SAMPLES]
-        self.rescale_layers(*self.feed(samples, ON_CPU).batches(rows, len(rows)))
+        (batch,) = self.feed(samples, ON_CPU).batches(rows, len(rows))
+        self.rescale_layers(batch, [layer for layer in self.modules() if isinstance(layer, FC)])
 
-    def rescale_layers(self, batch: Batch) -> None:
-        hooks = [m.register_forward_pre_hook(rescale) for m in self.modules() if isinstance(m, FC)]
+    def rescale_layers(self, batch: Batch, layers: list[FC]) -> None:
+        """Run the batch once, and rescale each of the layers when its input arrives."""
+        hooks = [layer.register_forward_pre_hook(rescale) for layer in layers]
         self.eval()(batch.tokens, batch.regions)
         for hook in hooks:
             hook.remove()
 
 
 def rescale(layer: FC, inputs: tuple[Tensor, ...]) -> None:
-    if (deviation := functional.linear(inputs[0], layer.weight).std()) > 0:
+    """Give the layer outputs of deviation 1 on these inputs."""
+    deviation = functional.linear(inputs[0], layer.weight).std()
+    if deviation > 0:
         layer.gain.div_(deviation)
 
 

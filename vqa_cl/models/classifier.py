@@ -29,11 +29,8 @@ from vqa_cl.models.batches import (
 from vqa_cl.models.criteria import sparse_loss
 from vqa_cl.models.layers import fixed_weights
 from vqa_cl.models.traits import Traits
-from vqa_cl.plugins import is_ours
 from vqa_cl.runtime.device import Runtime
-from vqa_cl.runtime.fusing import fused, fusing
 
-LONG_PASS = 10**9  # From so many logits, compiling repays its time within one pass.
 WITH_QUESTION = frozenset({"logits", "joint", "question"})  # As `Traits.offers`.
 HOW_TO_OFFER = (
     "A network of your own offers it by returning vqa_cl.api.Output(logits, joint, question), with "
@@ -109,6 +106,8 @@ class Classifier(Network):
             return self
         view = copy.copy(self)  # It shares the layers, and so their weights.
         view._extras = batch.extras
+        if self._compiled_call_impl:  # Torch does not copy that.
+            view.compile()
         return view
 
     def losses(self, batch: Batch) -> Tensor:
@@ -117,17 +116,12 @@ class Classifier(Network):
         )
 
     def score(self, feed: RegionFeed, statistic: Statistic | None = None) -> Scores:
-        compiles = feed.runtime.compiles(len(feed.samples) * len(self.task.answers) >= LONG_PASS)
-        if statistic and is_ours(statistic):
-            statistic = fused(statistic)
-
         def reduce(output: Output, index: Tensor) -> list[Tensor]:
             logits = output.logits.float()
             loss = sparse_loss(logits, *feed.sparse_targets(index), self.single_answer)
             return [loss, statistic(logits) if statistic else torch.zeros_like(loss)]
 
-        with fusing(compiles):  # Int8 is faster only if its rounding is compiled.
-            return Scores(*self.infer(feed, "Scoring", reduce, compiles and feed.runtime.int8))
+        return Scores(*self.infer(feed, "Scoring", reduce))
 
     def predict(self, feed: RegionFeed, label: str) -> list[str]:
         (best,) = self.infer(feed, label, lambda output, _: [output.logits.argmax(dim=1)])
@@ -169,7 +163,6 @@ class Classifier(Network):
         feed: RegionFeed,
         label: str,
         reduce: Callable[[Output, Tensor], list[Tensor]],
-        int8: bool = False,
     ) -> list[NDArray[Any]]:
         """Call `reduce(output, sample index)` on every sample, and gather its columns in order."""
         self.eval()
@@ -179,7 +172,7 @@ class Classifier(Network):
         finite = torch.ones((), dtype=torch.bool, device=runtime.device)
         with (
             console.progress(label, len(samples), "samples") as advance,
-            fixed_weights(self, runtime.dtype, int8),
+            fixed_weights(self, runtime.dtype),
             runtime.autocast(),
         ):
             for output, index, has_share in outputs(feed):  # noqa: B007

@@ -8,12 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from vqa_cl.runtime.fusing import fused
-
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
-@fused
 def bce(logits: Tensor, targets: Tensor) -> Tensor:
     """Binary cross-entropy, summed over answers."""
     logits = logits.float()
@@ -24,7 +21,6 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.cross_entropy(logits.float(), targets, reduction="none")
 
 
-@fused
 def sparse_loss(logits: Tensor, answers: Tensor, scores: Tensor, softmax: bool) -> Tensor:
     """Either of those two, for targets that are 0 but for the `scores` of some `answers`."""
     if softmax:

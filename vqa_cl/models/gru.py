@@ -10,8 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqa_cl.runtime.fusing import fused
-
 ROWS = 16  # Products have a multiple of this many rows, since each new shape takes time to set up.
 
 
@@ -102,7 +100,6 @@ class _Steps(torch.autograd.Function):
         return of_words, of_state.T @ states.to(weight.dtype), of_state.sum(dim=0), None, None
 
 
-@fused
 def _step(of_words: Tensor, of_state: Tensor, before: Tensor) -> tuple[Tensor, ...]:
     """The next state, the reset and update gates, and the proposed state."""
     words, state = (part.to(before.dtype).chunk(3, dim=1) for part in (of_words, of_state))
@@ -111,7 +108,6 @@ def _step(of_words: Tensor, of_state: Tensor, before: Tensor) -> tuple[Tensor, .
     return torch.lerp(new, before, update), reset, update, new
 
 
-@fused
 def _step_back(
     gradient: Tensor,
     before: Tensor,

@@ -4,20 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from vqa_cl.errors import UserError
-from vqa_cl.models.int8 import LEAST_WEIGHTS, Int8Linear
-from vqa_cl.runtime.fusing import fused
 
 
 class NormedLinear(nn.Module):
     """A linear layer with weight normalisation over the whole weight tensor."""
-
-    has_relu = False
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -25,8 +20,7 @@ class NormedLinear(nn.Module):
         self.direction = nn.Parameter(start.weight.detach())
         self.gain = nn.Parameter(start.weight.detach().norm())
         self.bias = start.bias
-        self.fixed: Tensor | None = None  # See `fixed_weights` for these two.
-        self.in_int8: Int8Linear | None = None
+        self.fixed: Tensor | None = None  # See `fixed_weights`.
 
     @property
     def weight(self) -> Tensor:
@@ -35,10 +29,7 @@ class NormedLinear(nn.Module):
         return _Normalised.apply(self.direction, self.gain)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if self.in_int8:
-            return self.in_int8(inputs, self.has_relu)
-        outputs = functional.linear(inputs, self.weight, self.bias)
-        return outputs.relu_() if self.has_relu else outputs
+        return functional.linear(inputs, self.weight, self.bias)
 
 
 class _Normalised(torch.autograd.Function):
@@ -51,57 +42,42 @@ class _Normalised(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *given: Any) -> tuple[Tensor, Tensor]:
-        (direction, gain), (gradient,) = ctx.saved_tensors, given
+        direction, gain = ctx.saved_tensors
+        (gradient,) = given
         inverse = inner(direction, direction).rsqrt()
-        of_gain, scale = inner(gradient, direction) * inverse, gain * inverse
+        of_gain = inner(gradient, direction) * inverse
+        scale = gain * inverse
         return (gradient * scale).addcmul_(direction, -of_gain * inverse * scale), of_gain
 
 
 def inner(first: Tensor, second: Tensor) -> Tensor:
-    """Autocast leaves `dot` in float32."""
+    """The sum of the two tensors' products. Autocast leaves it in float32."""
     return first.flatten().dot(second.flatten())
 
 
 @contextmanager
-def fixed_weights(network: nn.Module, dtype: torch.dtype, int8: bool) -> Iterator[None]:
+def fixed_weights(network: nn.Module, dtype: torch.dtype) -> Iterator[None]:
     """Normalise and convert the weights once, for a pass that does not change them."""
     layers = [layer for layer in network.modules() if isinstance(layer, NormedLinear)]
     try:
         for layer in layers:
-            weight = layer.weight.detach()
-            if int8 and weight.numel() >= LEAST_WEIGHTS:
-                layer.in_int8 = Int8Linear.of(weight, layer.bias)
-            layer.fixed = weight.to(dtype)
+            layer.fixed = layer.weight.detach().to(dtype)
         yield
     finally:
         for layer in layers:
-            layer.fixed = layer.in_int8 = None
-
-
-def relu_with_dropout_(values: Tensor, share: float) -> Tensor:
-    """In place and on the CPU, without dropout's factor `1 / (1 - share)`.
-
-    Torch's own dropout takes longer to draw its mask there than the layer before it takes to
-    compute. No mask is kept, since ReLU passes no gradient through a value that was zeroed.
-    """
-    if share:
-        source = np.random.SFC64(int(torch.randint(2**62, ())))
-        noise = source.random_raw(values.numel() // 4 + 1).view(np.uint16)[: values.numel()]
-        kept = (noise >= round(share * 2**16)).view(np.uint8)
-        _multiply(values.view(-1).detach(), torch.from_numpy(kept))
-    return values.relu_()
-
-
-@fused
-def _multiply(values: Tensor, factors: Tensor) -> None:
-    values.mul_(factors)
+            layer.fixed = None
 
 
 class FC(NormedLinear):
-    has_relu = True
+    """A weight-normalised linear layer and a ReLU."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs).relu_()
 
 
 class AnswerHead(nn.Module):
+    """UpDn's classifier: from (samples, hidden) to a logit for each answer."""
+
     def __init__(self, hidden: int, answers: int, dropout: float) -> None:
         super().__init__()
         self.hidden = FC(hidden, 2 * hidden)
@@ -109,15 +85,11 @@ class AnswerHead(nn.Module):
         self.output = NormedLinear(2 * hidden, answers)
 
     def forward(self, joint: Tensor) -> Tensor:
-        if not (joint.is_cpu and self.training):
-            return self.output(self.dropout(self.hidden(joint)))
-        hidden = functional.linear(joint, self.hidden.weight, self.hidden.bias)
-        share = self.dropout.p
-        return self.output(relu_with_dropout_(hidden, share) / (1 - share or 1))
+        return self.output(self.dropout(self.hidden(joint)))
 
 
 def add_dropout(network: nn.Module, share: float) -> None:
-    """For `regularizer=dropout`, on its `last_dropout`. A later call replaces an earlier one."""
+    """Raise the network's `last_dropout` by `share`. A later call replaces an earlier one."""
     layer = getattr(network, "last_dropout", None)
     if layer is not None:
         own = vars(network).setdefault("_own_dropout", layer.p)

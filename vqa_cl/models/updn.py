@@ -13,10 +13,9 @@ from vqa_cl.models.batches import Batch, Grouping, Regions, SharedRegions
 from vqa_cl.models.blind import Calibrated, rescale
 from vqa_cl.models.classifier import WITH_QUESTION, Output
 from vqa_cl.models.gru import QuestionEncoder
-from vqa_cl.models.layers import FC, AnswerHead, NormedLinear, relu_with_dropout_
+from vqa_cl.models.layers import FC, AnswerHead, NormedLinear
 from vqa_cl.models.settings import UpDnSettings
 
-BLOCK_VALUES = 2**22  # Features that a CPU takes at a time, so that their keys stay in its cache.
 PACKED_ROWS = 128  # Each new shape of a product takes time to set up, so its rows are rounded up.
 NULL_LOGIT = 2.0
 
@@ -47,10 +46,12 @@ class UpDn(Calibrated):
         self.single_answer = softmax  # Later stages keep that loss.
         super().calibrate(samples, softmax=softmax)
 
-    def rescale_layers(self, batch: Batch) -> None:
+    def rescale_layers(self, batch: Batch, layers: list[FC]) -> None:
+        # This layer goes by all regions, whether or not `forward` leaves the padding out.
         assert batch.regions is not None
-        rescale(self.attention_regions, (batch.regions.features,))  # `forward` never calls it.
-        super().rescale_layers(batch)
+        rescale(self.attention_regions, (batch.regions.features,))
+        layers.remove(self.attention_regions)
+        super().rescale_layers(batch, layers)
 
     def forward(
         self, tokens: Tensor, regions: Regions | None, shift: Tensor | None = None
@@ -115,28 +116,23 @@ class UpDn(Calibrated):
 
     def _match(self, queries: Tensor, regions: Regions) -> Tensor:
         """The dot product of each query with each region's key: (images, questions, regions)."""
-        layer, share = self.attention_regions, self.attention_dropout.p * self.training
         features, mask = regions
-        if layer.in_int8 or not features.is_cpu:
-            return queries @ self.attention_dropout(layer(features)).mT
         few_questions = self.training or queries.shape[1] == 1
-        if mask is not None and few_questions and mask.sum() < mask.numel() / 2:
-            return self._match_unpadded(queries, features, mask, share)
-        weight, step = layer.weight, max(BLOCK_VALUES // features[0].numel(), 1)
-        products = [
-            relu_with_dropout_(functional.linear(block, weight, layer.bias), share) @ asked.mT
-            for block, asked in zip(features.split(step), queries.split(step), strict=True)
-        ]
-        return torch.cat(products).mT.float() / (1 - share or 1)
+        if features.is_cpu and mask is not None and few_questions and mask.sum() < mask.numel() / 2:
+            return self._match_unpadded(queries, features, mask)
+        return queries @ self._keys(features).mT
 
-    def _match_unpadded(
-        self, queries: Tensor, features: Tensor, mask: Tensor, share: float
-    ) -> Tensor:
-        """The same for a few questions an image, with keys for hardly any of the padding."""
-        layer, count = self.attention_regions, int(mask.sum())
-        places = (~mask).flatten().argsort(stable=True)[: count + -count % PACKED_ROWS]
-        keys = functional.linear(features.flatten(0, 1)[places], layer.weight, layer.bias)
+    def _match_unpadded(self, queries: Tensor, features: Tensor, mask: Tensor) -> Tensor:
+        """The same without keys for the padding. On a CPU that pays if it is most regions."""
+        count = int(mask.sum())
+        count += -count % PACKED_ROWS
+        places = (~mask).flatten().argsort(stable=True)[:count]
+        keys = self._keys(features.flatten(0, 1)[places])
         asked = queries.index_select(0, places // mask.shape[1])
-        products = (relu_with_dropout_(keys, share)[:, None] * asked).sum(2, dtype=torch.float32)
+        products = (keys[:, None] * asked).sum(2, dtype=torch.float32)
         logits = products.new_zeros(mask.numel(), queries.shape[1]).index_copy(0, places, products)
-        return logits.unflatten(0, mask.shape).mT / (1 - share or 1)
+        return logits.unflatten(0, mask.shape).mT
+
+    def _keys(self, features: Tensor) -> Tensor:
+        """The region's half of the attention logit."""
+        return self.attention_dropout(self.attention_regions(features))

@@ -35,11 +35,8 @@ def plugins_of(settings: RunSettings) -> dict[str, Plugin]:
 
 def runtime_of(settings: RunSettings) -> Runtime:
     chosen = Runtime.for_training(settings).joined()
-    # The paper's ECL keeps so few samples that int8 would change over 1% of them.
-    int8 = chosen.int8 and settings.amended
     return replace(
         chosen,
-        int8=int8,
         resident_share=settings.resident_share,
         deterministic=settings.deterministic,
     )

@@ -35,7 +35,7 @@ from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.rounds import Reference
 from vqa_cl.training.stage import Stage, Trained
 
-VERSION = 2
+VERSION = 3
 SCORES_VERSION = 3  # Of the hold-out's scores, which a cache entry holds.
 EPOCHS_FILE = "epochs.json"
 OTHER_STAGES = ("augment.", "finetune.", "curriculum.", "official.")  # Their settings start so.
@@ -154,8 +154,6 @@ class Pretraining:
         stage, inputs = self.stage, self._inputs()
         inputs |= {"curriculum": stage.curriculum, "named": self._named_inputs()}
         inputs["scores"] = SCORES_VERSION
-        if self.workspace.runtime.may_score_in_int8 and stage.curriculum != plugin_of(Everything):
-            inputs["int8"] = True  # It may change what the curriculum chooses.
         if stage.settings.epochs == 1 and stage.curriculum != plugin_of(Everything):
             inputs["rounds"] = "within the epoch"
         if not stage.code().is_certain:

@@ -47,7 +47,6 @@ def from_halves(student: "Pretraining", epochs: int) -> Reference:
     )
     stage = replace(stage, settings=settings, curriculum=plugin_of(Everything), holdout=None)
     plain = replace(student, stage=stage, evaluated=False)
-    exact = replace(workspace.runtime, int8=False)  # Runs that allow no int8 share the result.
 
     def build(folder: Path) -> None:
         samples = student.data.train.training_samples(student.vocabulary)
@@ -58,7 +57,7 @@ def from_halves(student: "Pretraining", epochs: int) -> Reference:
             half = replace(plain, stage=replace(stage, label=label))
             trained, started = half.run(taught), time.perf_counter()
             network = trained.checkpoint.network
-            losses[asked] = network.score(network.feed(samples[asked], exact)).loss
+            losses[asked] = network.score(network.feed(samples[asked], workspace.runtime)).loss
             cost["seconds"] += time.perf_counter() - started
             cost["seconds"] += sum(epoch["training_seconds"] for epoch in trained.epochs)
             cost["steps"] += sum(epoch["steps"] for epoch in trained.epochs)

@@ -1,5 +1,6 @@
 """Where a run computes, in which precision, and from which seed."""
 
+import logging
 import multiprocessing
 import os
 import platform
@@ -24,7 +25,6 @@ from torch import Tensor
 
 from vqa_cl import __version__, console
 from vqa_cl.errors import UserError
-from vqa_cl.runtime.fusing import can_compile
 from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.runtime.settings import NUMBERED_GPU, RESIDENT_SHARE, Acceleration
 
@@ -39,22 +39,20 @@ class Runtime:
     ranks: Ranks = field(default_factory=Ranks)
     resident_share: float = RESIDENT_SHARE
     deterministic: bool = False
-    compile: bool | str = False  # Or `auto`.
+    compile: bool = False
     cuda_graphs: bool = False
-    int8: bool = False  # Whether a compiled scoring pass may use it.
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Runtime":
         chosen = choose_device(device)
-        int8 = precision == "auto" and chosen.type == "cpu" and _cpu_has("vnni")
         if precision == "auto":
             precision = "bf16" if has_bfloat16_hardware(chosen.type) else "fp32"
-        return cls(chosen, precision, int8=int8)
+        return cls(chosen, precision)
 
     @classmethod
     def for_training(cls, settings: Acceleration) -> "Runtime":
         chosen = cls.choose(settings.device, settings.precision)
-        return replace(chosen, compile=settings.compile, cuda_graphs=settings.cuda_graphs)
+        return replace(chosen, compile=settings.compile is True, cuda_graphs=settings.cuda_graphs)
 
     @classmethod
     def for_evaluation(cls, device: str, precision: str) -> "Runtime":
@@ -73,16 +71,7 @@ class Runtime:
         return replace(self, ranks=ranks)
 
     def in_float32(self) -> "Runtime":
-        return replace(self, precision="fp32", int8=False)
-
-    def compiles(self, is_long: bool) -> bool:
-        """Whether to compile for some work. On a GPU the gain is unmeasured, so `auto` does not."""
-        wanted = is_long and self.device.type == "cpu" if self.compile == "auto" else self.compile
-        return bool(wanted) and can_compile(self.device)
-
-    @property
-    def may_score_in_int8(self) -> bool:
-        return self.int8 and bool(self.compile)
+        return replace(self, precision="fp32")
 
     @property
     def dtype(self) -> torch.dtype:
@@ -118,7 +107,6 @@ class Runtime:
         return {
             "device": self.device_name,
             "precision": self.precision,
-            "may_score_in_int8": self.may_score_in_int8,
             "ranks": self.ranks.count,
             "vqa_cl": __version__,
             "python": platform.python_version(),
@@ -160,12 +148,22 @@ ON_CPU = Runtime(torch.device("cpu"), "fp32")
 def has_bfloat16_hardware(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and _cpu_has("avx512_bf16")
-
-
-def _cpu_has(instructions: str) -> bool:
     # Private, and so absent from some releases; the public check also counts slow emulation.
-    return bool(getattr(torch.cpu, f"_is_{instructions}_supported", lambda: False)())
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return device == "cpu" and bool(has_instructions())
+
+
+@cache
+def can_compile(device: torch.device) -> bool:
+    """Whether `torch.compile` works here. On a CPU it needs a C++ compiler."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It misses CUDA aloud.
+    try:
+        with torch.no_grad():
+            torch.compile(lambda values: values + 1)(torch.ones(2, device=device))
+    except RuntimeError as error:
+        console.say(f"Going on without torch.compile, which failed: {str(error).splitlines()[0]}")
+        return False
+    return True
 
 
 def reseed(seed: int, stage: str, epoch: int = 0) -> np.random.Generator:

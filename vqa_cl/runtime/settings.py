@@ -28,7 +28,7 @@ class Environment:
 class Acceleration(Environment):
     """The further settings of the commands that train."""
 
-    compile: Any = "auto"  # With torch.compile: true, false, or where that repays its time.
+    compile: Any = "auto"  # `true` passes the network to torch.compile. `auto` does not.
     cuda_graphs: bool = False
 
     def __post_init__(self) -> None:

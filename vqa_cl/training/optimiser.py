@@ -13,8 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from vqa_cl.curricula.base import Plan
-from vqa_cl.runtime.fusing import is_fusing
-from vqa_cl.training.adamax import clipped_step
 from vqa_cl.training.settings import DECAYS, RegularizerSettings, TrainSettings
 
 OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -62,14 +60,9 @@ class Optimiser:
                 parameter.grad.add_(parameter.detach().sign(), alpha=self._l1)
         for group, rate in zip(self.inner.param_groups, self._rates, strict=True):
             group["lr"] = rate * lr_factor
-        most = self._settings.max_grad_norm
-        fuses = is_fusing() and all(p.is_cpu and p.is_contiguous() for p in self._parameters)
-        if fuses and isinstance(self.inner, torch.optim.Adamax):
-            clipped_step(self.inner, most or math.inf)
-        else:
-            if most is not None:
-                nn.utils.clip_grad_norm_(self._parameters, most)
-            self.inner.step()
+        if self._settings.max_grad_norm is not None:
+            nn.utils.clip_grad_norm_(self._parameters, self._settings.max_grad_norm)
+        self.inner.step()
         self.steps += 1
 
 

@@ -179,9 +179,7 @@ class Stage:
         settings, regularizer = self.settings, self.regularizer
         if settings.weight_decay is not None:
             regularizer = replace(regularizer, l2=settings.weight_decay)
-        steps = settings.steps or self.length(len(samples)) * len(samples) // settings.batch_size
-        steps = self.budget.batches if self.budget and self.one_pass else steps
-        trainer = Trainer(start.network, objective, feed, settings, regularizer, steps)
+        trainer = Trainer(start.network, objective, feed, settings, regularizer)
         for layer in () if settings.dropout else start.network.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = 0

@@ -20,16 +20,13 @@ from vqa_cl.models.base import Feed, Network
 from vqa_cl.models.layers import add_dropout
 from vqa_cl.objectives.base import Objective
 from vqa_cl.plugins import is_ours
-from vqa_cl.runtime.fusing import fusing
+from vqa_cl.runtime.device import can_compile
 from vqa_cl.runtime.process import give_back_memory
 from vqa_cl.training.graphs import GraphedLosses
 from vqa_cl.training.optimiser import Optimiser, planned_factor
 from vqa_cl.training.settings import RegularizerSettings, TrainSettings
 
 Losses = NDArray[np.float32]
-# Compiling repays its time in a stage of many large steps. A step's size is its number of samples
-# times the network's number of weights.
-MANY_STEPS, LARGE_STEP = 1000, 4 * 10**9
 
 
 class _Learner(nn.Module):
@@ -53,7 +50,6 @@ class Trainer:
         feed: Feed,
         settings: TrainSettings,
         regularizer: RegularizerSettings | None = None,
-        planned_steps: int = 0,
     ) -> None:
         self.network, self.objective = network, objective
         self.feed, self.settings = feed, settings
@@ -79,9 +75,8 @@ class Trainer:
         trained = [p for p in self._learner.parameters() if p.requires_grad]
         if not trained:
             raise UserError("The network has no parameter that requires a gradient.")
-        is_large = settings.batch_size * sum(p.numel() for p in trained) >= LARGE_STEP
-        is_long = network.traits.static and is_large and planned_steps >= MANY_STEPS
-        self._compiles = is_simple and runtime.compiles(is_long)
+        if is_simple and runtime.compile and can_compile(runtime.device):
+            network.compile()
         max_lrs = [limits.get(id(parameter), math.inf) for parameter in trained]
         self.optimiser = Optimiser(trained, settings, regularizer, max_lrs)
         if feed.runtime.ranks.count > 1:
@@ -165,7 +160,7 @@ class Trainer:
 
         mean_losses = in_passes if self.feed.takes_passes else at_once
         progress = console.progress(label, len(order), "samples", start)
-        with fusing(self._compiles), progress as advance:
+        with progress as advance:
             for at, end in spans:
                 runtime.seed_step(seed + at // size)
                 # The middle of the step counts, so that neither the first nor the last has rate 0.

@@ -17,7 +17,6 @@ from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import CHUNK_SAMPLES, Regions
 from vqa_cl.models.engine import by_level
 from vqa_cl.models.engine.by_module import graph_of, in_few_calls
-from vqa_cl.models.engine.convolutions import Direct, SharedConvolutions, Winograd, method_for
 from vqa_cl.models.engine.network import ExecutionEngine
 from vqa_cl.runtime.device import Runtime
 
@@ -69,15 +68,10 @@ def programs(request):
     return read_clevr(folder / "generated_train_questions.json.gz").program.names
 
 
-@pytest.fixture(
-    params=["by module", "by module, with Winograd", "by level", "by level, as on a GPU"]
-)
+@pytest.fixture(params=["by module", "by level", "by level, as on a GPU"])
 def each_way(request, monkeypatch):
     monkeypatch.setattr(ExecutionEngine, "runs_by_level", lambda *_: "level" in request.param)
     monkeypatch.setattr(by_level, "copies_are_slow", lambda _: "GPU" not in request.param)
-    if "Winograd" in request.param:
-        chosen = "vqa_cl.models.engine.network.method_for"
-        monkeypatch.setattr(chosen, lambda side, _, dtype: Winograd(side, dtype))
 
 
 @pytest.mark.slow
@@ -158,23 +152,3 @@ def test_the_identity_start_hands_the_scene_to_the_classifier_through_a_long_pro
     tokens = torch.tensor(VOCABULARY.tokenise(["count " + "relate[left] unique " * 9 + "scene"]))
     scene = torch.cat([network.maps(regions), torch.zeros(1, 3, 4, 4)], dim=1)
     torch.testing.assert_close(network(tokens, regions).logits, network.classify(scene).logits)
-
-
-@pytest.mark.parametrize("side", [1, 2, 5, 7, 11, 14])
-def test_winograds_method_gives_torchs_convolution_in_float32(side):
-    layer, found = torch.nn.Conv2d(128, 96, 3, padding=1), []
-    maps = torch.rand(3, 128, side, side, requires_grad=True)
-    weights, run = torch.randn(3, 96, side, side), SharedConvolutions(Winograd(side, maps.dtype))
-    ours = torch.cat([run(layer, part.permute(2, 3, 0, 1)) for part in maps.split(2)], dim=2)
-    for result in (ours.permute(2, 3, 0, 1), layer(maps)):
-        wrt = maps, layer.weight, layer.bias
-        found.append([result, *torch.autograd.grad((result * weights).sum(), wrt)])
-    for mine, expected in zip(*found, strict=True):
-        assert (mine - expected).abs().max() < 3e-5 * expected.abs().max()
-
-
-@pytest.mark.parametrize(("has", "wide"), [("vnni", Winograd), ("avx512_bf16", Direct)])
-def test_winograds_method_is_for_many_channels_on_a_cpu_without_bfloat16(monkeypatch, has, wide):
-    monkeypatch.setattr("vqa_cl.runtime.device._cpu_has", lambda asked: asked == has)
-    cases = (128, torch.float32), (128, torch.bfloat16), (16, torch.float32)
-    assert [type(method_for.__wrapped__(14, *case)) for case in cases] == [wide, Direct, Direct]

@@ -12,7 +12,7 @@ from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
 from vqa_cl.models.batches import CHUNK_SAMPLES, RegionFeed, Regions, read_ahead
 from vqa_cl.models.criteria import bce
-from vqa_cl.models.layers import _Normalised, relu_with_dropout_
+from vqa_cl.models.layers import _Normalised
 from vqa_cl.objectives.base import Objective
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
@@ -33,9 +33,7 @@ def whole_batch(feed):
     return next(feed.batches(np.arange(len(feed.samples)), len(feed.samples)))
 
 
-@pytest.mark.parametrize("block", [1, 900, 2**22])
-def test_outputs_and_gradients_equal_the_plain_implementation(tmp_path, monkeypatch, block):
-    monkeypatch.setattr("vqa_cl.models.updn.BLOCK_VALUES", block)
+def test_outputs_and_gradients_equal_the_plain_implementation(tmp_path):
     network, feed = network_and_feed(tmp_path)
     batch, weights = whole_batch(feed), dict(network.named_parameters())
     found = []
@@ -106,15 +104,6 @@ def test_the_loop_takes_the_plain_implementations_steps_on_the_engine(tmp_path):
     losses = Trainer(network, Plain(), feed, settings).train_on(Plan(order), "")
     expected = [oracle.step(oracle.laid_out(batch)) for batch in feed.batches(order, 40)]
     np.testing.assert_allclose(losses.reshape(3, 40).mean(axis=1), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("share", [0, 0.2, 0.5, 1])
-def test_our_dropout_zeroes_that_share_of_values_and_gradients(share):
-    values = torch.ones(999, 101, requires_grad=True)
-    first, second = (relu_with_dropout_(3 * values, share) for _ in range(2))
-    assert (first == 0).float().mean() == pytest.approx(share, abs=0.005)
-    assert (first + second == 0).float().mean() == pytest.approx(share**2, abs=0.005)
-    assert torch.equal(torch.autograd.grad(first.sum(), values)[0], first)
 
 
 @pytest.mark.parametrize("regions", [5, 2])

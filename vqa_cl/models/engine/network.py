@@ -1,6 +1,6 @@
 """The execution engine of Johnson et al. (2017): a network assembled from a program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -17,13 +17,10 @@ from vqa_cl.models.batches import Grouping, Regions
 from vqa_cl.models.classifier import Classifier, Output
 from vqa_cl.models.engine.by_level import Weights, levels_of, run_levels
 from vqa_cl.models.engine.by_module import Graph, graph_of, in_few_calls
-from vqa_cl.models.engine.convolutions import SharedConvolutions, method_for
 from vqa_cl.models.settings import EngineSettings
 
 TYPICAL_NODES = 12
-STEMS_AT_ONCE = 16  # On a CPU, so that they stay in its cache.
 SMALL_MAP = 2048  # Cells times channels.
-Convolve = Callable[[Any, Tensor], Tensor]
 
 
 class Block(nn.Module):
@@ -35,13 +32,11 @@ class Block(nn.Module):
         self.first = nn.Conv2d(width, width, 3, padding=1)
         self.second = nn.Conv2d(width, width, 3, padding=1)
 
-    def forward(
-        self, *inputs: Tensor, run: Convolve = nn.Conv2d.forward, channels: int = 1
-    ) -> Tensor:
+    def forward(self, *inputs: Tensor) -> Tensor:
         maps = inputs[0]
         if self.projection:
-            maps = run(self.projection, torch.cat(inputs, dim=channels)).relu_()
-        return run(self.second, run(self.first, maps).relu_()).add_(maps).relu_()
+            maps = self.projection(torch.cat(inputs, dim=1)).relu_()
+        return self.second(self.first(maps).relu_()).add_(maps).relu_()
 
 
 class ExecutionEngine(Classifier):
@@ -157,16 +152,15 @@ class ExecutionEngine(Classifier):
         return found.permute(0, 3, 1, 2)
 
     def _by_module(self, regions: Regions, graph: Graph) -> Tensor:
-        maps = regions.features.unflatten(1, (self.task.grid, -1))
-        method = method_for(self.task.grid, self.settings.module_dim, maps.dtype)
-        blocks, run, axis = self._blocks, SharedConvolutions(method), method.axis
-        first, second = (layer for layer in self.stem if isinstance(layer, nn.Conv2d))
-        values: dict[int, Tensor] = {}
-        for part in maps.split(STEMS_AT_ONCE):
-            stems = run(second, run(first, part.movedim(0, axis).contiguous()).relu_()).relu_()
-            values.update(enumerate(stems.unbind(axis), start=len(values)))
-        for module, nodes, inputs in in_few_calls(graph):
-            each = ([values[node] for node in side] for side in zip(*inputs, strict=True))
-            found = blocks[module](*(torch.stack(side, axis) for side in each), run=run, channels=3)
-            values.update(zip(nodes, found.unbind(axis), strict=True))
-        return torch.stack([values[node] for node in graph.results]).movedim(3, 1)
+        blocks = self._blocks
+        # Each node's map, as (rows, columns, width), so that stacks have their channels last.
+        values = dict(enumerate(self.stem(self.maps(regions)).movedim(1, 3)))
+
+        def stacked(nodes: Sequence[int]) -> Tensor:
+            return torch.stack([values[node] for node in nodes]).movedim(3, 1)
+
+        for call in in_few_calls(graph):
+            inputs = [stacked(nodes) for nodes in zip(*call.inputs, strict=True)]
+            found = blocks[call.module](*inputs)
+            values.update(zip(call.nodes, found.movedim(1, 3), strict=True))
+        return stacked(graph.results)
