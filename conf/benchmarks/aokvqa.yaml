@@ -1,5 +1,6 @@
 # Schwenk et al., 2022: the direct answers.
 name: A-OKVQA
+published: true
 several_layouts: true
 known_by: [[direct_answers]]
 fields: {answer: direct_answers}

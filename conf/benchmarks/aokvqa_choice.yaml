@@ -1,5 +1,6 @@
 # Schwenk et al., 2022: multiple choice.
 name: A-OKVQA (multiple choice)
+published: true
 several_layouts: true
 fields: {answer: correct_choice_idx, prediction: multiple_choice}
 metric: choice

@@ -1,5 +1,6 @@
 # Masry et al., 2022.
 name: ChartQA
+published: true
 several_layouts: true
 known_by: [[imgname, query, label], [human_or_machine]]
 metric: relaxed

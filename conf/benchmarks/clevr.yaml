@@ -1,5 +1,6 @@
 # Johnson et al., 2017, and its relatives. dataset=clevr finds their splits.
 name: CLEVR
+published: true
 several_layouts: true
 known_by: [[image_index, question_index], [image_index, image_filename], [image_index, program]]
 fields: {question_id: question_index}

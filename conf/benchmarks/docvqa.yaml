@@ -1,5 +1,6 @@
 # Mathew et al., 2021. InfographicVQA has the second set of fields.
 name: DocVQA
+published: true
 several_layouts: true
 known_by: [[ucsf_document_id], [questionId, answers, data_split], [questionId, docId]]
 fields: {image: image_local_name}

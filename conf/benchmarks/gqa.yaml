@@ -1,5 +1,6 @@
 # Hudson and Manning, 2019.
 name: GQA
+published: true
 several_layouts: true
 known_by: [[isBalanced], [fullAnswer]]
 metric: exact

@@ -1,5 +1,6 @@
 # Lu et al., 2024.
 name: MathVista
+published: true
 several_layouts: true
 known_by: [[pid, choices, precision]]
 fields:

@@ -1,5 +1,6 @@
 # Liu et al., 2024. The field sets are those of VLMEvalKit's tables and of lmms-eval's.
 name: MMBench
+published: true
 several_layouts: true
 known_by: [[index, hint, l2-category], [index, hint, L2-category]]
 metric: choice

@@ -1,5 +1,6 @@
 # Yue et al., 2024. The field sets are those of its Parquet files, its answers and its outputs.
 name: MMMU
+published: true
 several_layouts: true
 known_by: [[topic_difficulty, subfield], [(the key), question_type, ground_truth], [index2ans]]
 fields:

@@ -1,5 +1,6 @@
 # Yue et al., 2025.
 name: MMMU-Pro
+published: true
 several_layouts: true
 known_by: [[topic_difficulty, subject], [pred_indexs]]
 fields:

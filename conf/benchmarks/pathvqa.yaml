@@ -1,5 +1,6 @@
 # He et al., 2020. The names with a dot are those of its baseline's files.
 name: PathVQA
+published: true
 several_layouts: true
 known_by: [[sentf, labelf]]
 fields: {question: sentf.pvqa, answer: labelf.pvqa}

@@ -1,5 +1,6 @@
 # Li et al., 2023.
 name: POPE
+published: true
 several_layouts: true
 known_by: [[question_id, image, text, label], [image_source, category, answer]]
 fields: {answer: label}

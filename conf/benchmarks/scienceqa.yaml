@@ -1,5 +1,6 @@
 # Lu et al., 2022. Each picture is called image.png, in a folder named after its question.
 name: ScienceQA
+published: true
 several_layouts: true
 known_by: [[choices, lecture, skill]]
 image_path: $question_id/$image

@@ -1,5 +1,6 @@
 # Liu et al., 2021, in English and Chinese.
 name: SLAKE
+published: true
 several_layouts: true
 known_by: [[q_lang]]
 fields: {image: [img_name, image_name]}

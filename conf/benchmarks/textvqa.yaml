@@ -1,5 +1,6 @@
 # Singh et al., 2019.
 name: TextVQA
+published: true
 known_by: [[image_classes]]
 metric: vqa_normalised
 official: true

@@ -1,5 +1,6 @@
 # Gurari et al., 2018.
 name: VizWiz
+published: true
 several_layouts: true
 known_by: [[answers, answerable]]
 fields: {answer: answers}

@@ -1,5 +1,6 @@
 # Ben Abacha et al., 2019. Its files have no header.
 name: VQA-Med
+published: true
 several_layouts: true
 headers:
   - [image, question]

@@ -1,5 +1,6 @@
 # Lau et al., 2018. One table holds both splits.
 name: VQA-RAD
+published: true
 several_layouts: true
 known_by: [[phrase_type]]
 fields: {split: phrase_type}

@@ -1,5 +1,6 @@
 # Goyal et al., 2017. OK-VQA has the same fields.
 name: VQA
+published: true
 several_layouts: true
 known_by: [[answers, multiple_choice_answer]]
 fields: {answer: answers}

@@ -1,5 +1,6 @@
 # Agrawal et al., 2018.
 name: VQA-CP v2
+published: true
 several_layouts: true
 fields: {answer: answers}
 official: true

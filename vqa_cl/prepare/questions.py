@@ -279,6 +279,8 @@ def cached_reading(
 
 def how_read(files: SplitFiles) -> dict[str, object]:
     naming = asdict(replace(files.naming or Naming(), train_split=None))
+    if naming["benchmark"]:
+        del naming["benchmark"]["published"]  # It changes what is refused, never what is read.
     return {
         "reading": READING_VERSION,
         "kind": kind_of(files.paths[0]),

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from records import questions_in, save, single
+from records import questions_in, save, single, splits_in
 
 from vqa_cl.errors import UserError
 from vqa_cl.formats.tables.paths import follow, steps_of
@@ -101,6 +101,31 @@ def test_ms_swifts_results_count_each_records_last_reply(score):
     rows = [swift("red", "red", ["Hello?", "Hello"]), swift("red", "blue")]
     assert score(rows, None, names=("results.jsonl", "")) == 50
     assert score.results.metrics["predictions"]["questions"] == 2
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        swift("red", "red;crimson") | {"images": ["a.png"]},
+        task(1, {"result": [result("red;crimson")]}),
+    ],
+    ids=["ms_swift", "label_studio"],
+)
+def test_a_tools_cell_that_may_hold_several_answers_is_refused(tmp_path, row):
+    root = save(tmp_path / "a/train.json", [row]).parent
+    with pytest.raises(UserError, match=r"dataset\.answer_separator=semicolon"):
+        splits_in(root)
+    for separator, answers in (("semicolon", ["red", "crimson"]), ("none", ["red;crimson"])):
+        (record,) = splits_in(root, answer_separator=separator)["train"].records()
+        assert record.answers == answers
+
+
+def test_only_a_published_benchmark_is_spared_that_refusal(score, tmp_path):
+    said = ("red;crimson",)
+    assert score(said, single(*said), benchmark="slake") == 100
+    mine = save(tmp_path / "mine.yaml", "several_layouts: true")
+    with pytest.raises(UserError, match="may hold several answers"):
+        score(said, single(*said), benchmark=str(mine))
 
 
 def test_a_result_without_a_label_is_not_scored_against_itself(score):

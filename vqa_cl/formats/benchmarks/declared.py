@@ -49,7 +49,8 @@ class Benchmark:
 
     name: str = ""
     known_by: list[list[str]] = field(default_factory=list)
-    several_layouts: bool = False  # Whether a file may lack the names that follow.
+    published: bool = False  # Its answers are known, so none is refused as a possible list.
+    several_layouts: bool = False  # Whether a file may lack the columns and files named below.
     fields: dict[str, list[str]] = field(default_factory=dict)
     headers: list[list[str]] = field(default_factory=list)
     splits: dict[str, list[str]] = field(default_factory=dict)

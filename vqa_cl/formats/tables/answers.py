@@ -16,6 +16,7 @@ from vqa_cl.formats.tables.several_answers import (
     is_plural,
     require_one_column,
     separator_of,
+    wraps_texts,
 )
 from vqa_cl.formats.tables.table import is_filled, squashed
 
@@ -43,8 +44,9 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
     if squashed(name) in _REPLIES or name in fields.spread.chats.columns:
         return [_reply(cell) for cell in fields.cells("answer")]
     require_one_column(fields, name)
-    plural, joined = is_plural(name), is_joined(fields, name)
+    plural = is_plural(name)
     separator = separator_of(fields, name) if name else ""
+    reads_each_item = is_joined(fields, name) or (separator and wraps_texts(fields))
     may_be_json = whole and not plural and squashed(name) != "label"  # That is LXMERT's.
 
     def read(cell: Any, where: str) -> Any:
@@ -61,8 +63,8 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
 
     found = []
     for cell, where in zip(fields.cells("answer"), fields.places(), strict=True):
-        if joined:
-            cell = [answer for value in cell for answer in as_list(read(value, where))]
+        if reads_each_item:
+            cell = [answer for value in as_list(cell) for answer in as_list(read(value, where))]
         else:
             cell = read(cell, where)
         found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)

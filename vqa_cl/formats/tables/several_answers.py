@@ -10,6 +10,7 @@ from vqa_cl.data.questions import VQA_PEOPLE
 from vqa_cl.errors import UserError
 from vqa_cl.formats.benchmarks.declared import SEPARATORS
 from vqa_cl.formats.tables.fields import Fields
+from vqa_cl.formats.tables.paths import as_list
 from vqa_cl.formats.tables.table import is_filled, squashed
 
 MORE_ANSWERS = "more answers"  # In `Fields.taken`: the mark that divided the cells.
@@ -30,8 +31,8 @@ def separator_of(fields: Fields, name: str) -> str:
     if fields.benchmark.separator:
         return fields.benchmark.separator
     plural, cells = is_plural(name), fields.table.cells(name)
-    if is_joined(fields, name):
-        cells = (value for cell in cells for value in cell)
+    if is_joined(fields, name) or wraps_texts(fields):
+        cells = (value for cell in cells for value in as_list(cell))
     texts = [cell for cell in cells if isinstance(cell, str) and cell[:1] not in "[({"]
     for mark in "|;,":
         if _are_votes(texts[:100], mark, least=3 if plural else VQA_PEOPLE):
@@ -59,9 +60,9 @@ def is_joined(fields: Fields, name: str) -> bool:
     return "+" in name and name not in fields.table.names
 
 
-def _is_published(fields: Fields) -> bool:
-    """One of our own benchmark files describes it, so its columns are known."""
-    return fields.benchmark.several_layouts
+def wraps_texts(fields: Fields) -> bool:
+    """Whether the tool puts every typed text in a list, so that an item may be several answers."""
+    return fields.benchmark.name == "Label Studio"
 
 
 def _are_votes(texts: list[str], mark: str, least: int) -> bool:
@@ -87,7 +88,7 @@ def _require_single_answers(
     fields: Fields, name: str, texts: list[str], marks: str, share: float
 ) -> None:
     """Refuses a column in which over that `share` of the texts look like lists."""
-    if _is_published(fields):
+    if fields.benchmark.published:
         return
     for mark in marks:
         lists = _lists_in(texts, mark)
@@ -102,7 +103,7 @@ def _require_single_answers(
 
 def require_one_column(fields: Fields, name: str) -> None:
     """A column such as `answer2` may hold a second right answer, or a wrong option."""
-    if fields.declared("answer") or _is_published(fields):
+    if fields.declared("answer") or fields.benchmark.published:
         return
     stem = re.escape(squashed(name).removesuffix("s") or "answer")
     alike = re.compile(rf"{stem}s?\W?(\d+|[a-e])\W?|({_OTHER}){stem}s?\d*|{stem}s?({_OTHER})s?\d*")
