@@ -24,7 +24,7 @@ from vqa_cl.formats.tables.finding import (
     without_annotations,
 )
 from vqa_cl.formats.tables.images import held_pictures
-from vqa_cl.formats.tables.named import SETTING, Absent, absent_names, in_none, not_found
+from vqa_cl.formats.tables.named import Absent, absent_names, in_none, require_names
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.table import squashed
 from vqa_cl.plugins import build_plugin
@@ -113,7 +113,8 @@ def read_tables(
         unread = [
             name for name in layout.names(root) if name not in map(str.lower, sources.values())
         ]
-        _require_names(read, [*layout.split_files(root, unread).values()], inherited)
+        absent = _absent_from_splits(read, [*layout.split_files(root, unread).values()])
+        require_names([absent], "split", read[0].listed, inherited)
     elif naming.columns:
         console.warn("dataset.columns counts only for the files of dataset=custom.")
     bare = [table.source for table in tables.values() if not table.questions.has_programs]
@@ -138,10 +139,8 @@ def read_tables(
     return tables
 
 
-def _require_names(
-    read: Sequence[Notes], unread: Sequence[SplitFiles], inherited: Collection[str]
-) -> None:
-    """A name may be absent from some files, as the answers are from a test split, but not all."""
+def _absent_from_splits(read: Sequence[Notes], unread: Sequence[SplitFiles]) -> Absent:
+    """The user's names that no split has. Some may lack one, as a test split lacks answers."""
     absent = in_none([notes.absent for notes in read])
     absent = {name: field for name, field in absent.items() if field != "prediction"}
     for files in unread:
@@ -153,12 +152,7 @@ def _require_names(
             absent = {
                 name: field for name, field in absent.items() if field != "split" or name in found
             }
-    for name, field in absent.items():
-        error = not_found(name, "No split", read[0].listed)
-        if field not in inherited or not name.startswith(SETTING):
-            raise error
-        if field != "split":
-            console.warn(f"No split has {name}, as the checkpoint's data had.")
+    return absent
 
 
 def _warn_of_odd_files(tables: Sequence[QuestionTable]) -> None:

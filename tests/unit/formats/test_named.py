@@ -108,6 +108,12 @@ def test_and_when_predictions_are_scored(score, tmp_path):
     assert score(("old",), truth, benchmark=str(mine)) == 100
 
 
+@pytest.mark.parametrize("field", ["answer", "image"])
+def test_scoring_refuses_a_mistyped_column_in_the_words_of_training(score, field):
+    with pytest.raises(UserError, match=f"has dataset.columns.{field}=glod. There are the columns"):
+        score(("old",), single("old"), **{field: "glod"})
+
+
 def answers_in(root, **settings):
     return [record.answers for record in splits_in(root, **settings)["train"].records()]
 

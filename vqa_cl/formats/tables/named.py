@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from vqa_cl import console
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.breakdown import FILE
 from vqa_cl.formats.benchmarks.declared import Benchmark, Columns
@@ -66,7 +67,17 @@ def in_none(files: Collection[Absent]) -> Absent:
     return {name: field for name, field in first.items() if all(name in other for other in others)}
 
 
-def not_found(name: str, where: str, listed: str) -> UserError:
-    """`listed` are the columns that do exist."""
-    columns = "" if name.endswith("split_values") else f" There are the columns {listed}."
-    return UserError(f"{where} has {name}.{columns} Mend that name.")
+def require_names(
+    files: Collection[Absent], unit: str, listed: str, inherited: Collection[str] = ()
+) -> None:
+    """Refuse a name that the user gave and that all of the files lack.
+
+    The message calls each of the files a `unit`, and shows the `listed` columns. A setting for one
+    of the `inherited` fields comes from a checkpoint, and so is not refused.
+    """
+    for name, field in in_none(files).items():
+        if field not in inherited or not name.startswith(SETTING):
+            columns = "" if name.endswith("split_values") else f" There are the columns {listed}."
+            raise UserError(f"No {unit} has {name}.{columns} Mend that name.")
+        if field != "split":
+            console.warn(f"No {unit} has {name}, as the checkpoint's data had.")

@@ -20,7 +20,7 @@ from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.tables import answers
 from vqa_cl.formats.tables.fields import NONE, RESULTS, Fields, parts_of
 from vqa_cl.formats.tables.finding import TRAIN
-from vqa_cl.formats.tables.named import absent_names, in_none, not_found
+from vqa_cl.formats.tables.named import absent_names, require_names
 from vqa_cl.formats.tables.names import is_vague, meanings
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.pairing import pair_rows, pair_with_split
@@ -100,7 +100,7 @@ def paired_tables(
     if not annotations or annotations.resolve() == predictions.resolve():
         table = Fields([predictions], RESULTS, naming)
         settle_benchmark(table)
-        _require_named([table])
+        require_names([absent_names(table)], "file", table.listed)
         find_prediction(table, alone=True)
         if not split and TRAIN in (parts := parts_of(table)) and len(parts) > 1:
             raise UserError(
@@ -119,7 +119,10 @@ def paired_tables(
         if f != "answer" and (f, n.lower()) != ("question_id", NONE)
     }
     ours = Fields([predictions], RESULTS, replace(naming, columns=own))
-    _require_named([theirs, ours])
+    absent = absent_names(theirs)
+    absent_answers = {name: field for name, field in absent.items() if field == "answer"}
+    require_names([absent_answers], "file of annotations", theirs.listed)
+    require_names([absent, absent_names(ours)], "file", theirs.listed)
     if ids := theirs.benchmark.fields.get("question_id"):
         ours.benchmark = replace(
             ours.benchmark, fields=ours.benchmark.fields | {"question_id": ids}
@@ -131,20 +134,6 @@ def paired_tables(
         theirs = _part(theirs, split)
         return ours, theirs, pair_rows(ours, theirs)
     return ours, *pair_with_split(ours, theirs)
-
-
-def _require_named(files: list[Fields]) -> None:
-    """The first of the files holds the truth. Any other name may be in either."""
-    every = [absent_names(fields) for fields in files]
-    missing = {name: field for name, field in every[0].items() if field == "answer"}
-    for fields, absent in zip(files, every, strict=True):
-        for field in absent.values():
-            if field in fields.named and not any(
-                other.table.spelled(fields.named[field]) for other in files if field != "answer"
-            ):
-                raise fields.lacks(field)
-    for name in missing | in_none(every):
-        raise not_found(name, "None of the files", files[0].listed)
 
 
 def _part(fields: Fields, split: str) -> Fields:
