@@ -51,7 +51,8 @@ def require_number(
         or not (math.isfinite(value) and low <= value <= high)
     ):
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise UserError(f"{key} must be a {'whole ' * whole}number {bounds}, not {value!r}.")
+        kind = "whole number" if whole else "number"
+        raise UserError(f"{key} must be a {kind} {bounds}, not {value!r}.")
 
 
 def missing_extra(extra: str, purpose: str) -> UserError:
@@ -80,3 +81,8 @@ def require_format(found: object, newest: int, what: str) -> None:
 
 class Caution(UserWarning):
     """A warning from a curriculum. In a run of vqa-cl it is shown and recorded with the others."""
+
+
+def plural(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 epoch" and "1,200 epochs"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -54,7 +54,8 @@ def parse_json(
         return json.loads(text, object_hook=object_hook)
     except ValueError as error:
         at_the_end = getattr(error, "pos", 0) >= len(text.rstrip()) > 0
-        cut = " It is cut short." * (at_the_end or str(error).startswith("Unterminated"))
+        is_cut = at_the_end or str(error).startswith("Unterminated")
+        cut = " It is cut short." if is_cut else ""
         raise UserError(f"{where} is not valid JSON: {error}.{cut}") from error
     except RecursionError as error:
         raise UserError(f"{where} is nested too deeply to be question data.") from error

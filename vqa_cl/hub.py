@@ -14,7 +14,8 @@ def load_pretrained(loader: str, name: str, key: str, to_go_without: str, **opti
     transformers = import_extra("transformers", "transformers", f"{key} (unless {to_go_without})")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    if is_model := "Model" in loader:
+    is_model = "Model" in loader
+    if is_model:
         # On a GPU, a model would otherwise download kernels from the hub and run them.
         options |= {"use_kernels": False, "output_loading_info": True}
     try:
@@ -28,7 +29,8 @@ def load_pretrained(loader: str, name: str, key: str, to_go_without: str, **opti
         ) from error
     if is_model:
         found, loading = found
-        if missing := sorted(k for k in loading["missing_keys"] if UNREAD not in k.split(".")):
+        missing = sorted(k for k in loading["missing_keys"] if UNREAD not in k.split("."))
+        if missing:
             raise UserError(
                 f"{key}={name} lacks {len(missing):,} of its weights, which would be random: "
                 f"{some(missing, 3)}. Save the model itself, with its save_pretrained."

@@ -90,7 +90,9 @@ def _with_places(text: str, pictures: int) -> str:
     placed, marks = _MARK.subn(PICTURE, text)
     if marks == pictures:
         return placed
-    return PICTURE * pictures + placed.replace(PICTURE, "") if pictures else text
+    if not pictures:
+        return text
+    return PICTURE * pictures + placed.replace(PICTURE, "")
 
 
 def _lists(question: str, options: list[str]) -> bool:

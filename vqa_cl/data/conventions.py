@@ -99,7 +99,12 @@ def matched(
     bare = {without_zeros(key): key for key in theirs}
     if len(bare) < len(theirs) or len({*map(without_zeros, ours)}) < len(ours):
         return {key: key for key in ours if key in theirs}
-    return {key: bare[found] for key in ours if (found := without_zeros(key)) in bare}
+    pairs = {}
+    for key in ours:
+        plain = without_zeros(key)
+        if plain in bare:
+            pairs[key] = bare[plain]
+    return pairs
 
 
 def tidy_options(texts: Sequence[str]) -> list[str]:
@@ -136,18 +141,27 @@ def named_options(
     numbers = [int(float(answer)) if _INDEX.fullmatch(answer) else -1 for answer, _ in rows]
     sized = list(zip(numbers, options, strict=True))
     from_one = 0 not in numbers and (from_one or any(n == len(own) for n, own in sized))
-    by_index = [_at(number - from_one, own) for number, own in sized]
+    first_index = 1 if from_one else 0
+    by_index = [_at(number - first_index, own) for number, own in sized]
     forms = [[_by_text(*row) for row in rows], [_by_letter(*row) for row in rows]]
     forms.sort(key=lambda found: found.count(None))
     are_indices = by_index.count(None) < forms[0].count(None)
-    columns = zip(rows, *[by_index] * are_indices, *forms, strict=True)
-    named = [next(filter(None, found), None) or _in_reply(*row) for row, *found in columns]
+    if are_indices:
+        forms.insert(0, by_index)
+    named = []
+    for row, *found in zip(rows, *forms, strict=True):
+        texts = [text for text in found if text]
+        named.append(texts[0] if texts else _in_reply(*row))
     return named, are_indices and from_one
 
 
 def _by_text(answer: str, options: Options) -> str | None:
-    alike = (option for option in options if option and _plain(option) == _plain(answer))
-    return answer if answer and answer in options else next(alike, None)
+    if answer and answer in options:
+        return answer
+    for option in options:
+        if option and _plain(option) == _plain(answer):
+            return option
+    return None
 
 
 def _by_letter(answer: str, options: Options) -> str | None:
@@ -159,7 +173,8 @@ def _in_reply(reply: str, options: Options) -> str | None:
     """A letter in a telling place, or else the only option quoted, or else the only lone letter."""
 
     def lettered(pattern: re.Pattern[str]) -> list[str]:
-        return [*filter(None, (_by_letter(letter, options) for letter in pattern.findall(reply)))]
+        named = [_by_letter(letter, options) for letter in pattern.findall(reply)]
+        return [text for text in named if text]
 
     def holds(text: str, option: str) -> bool:
         whole = rf"(?<![\w.]){re.escape(_plain(option))}(?!\w|\.\d)"
@@ -167,12 +182,20 @@ def _in_reply(reply: str, options: Options) -> str | None:
 
     quoted = {option for option in options if len(option) > 1 and holds(reply, option)}
     longest = {one for one in quoted if not any(holds(other, one) for other in quoted - {one})}
-    found = [*(lettered(place)[-1:] for place in _PLACES), longest, {*lettered(_LONE_LETTER)}]
-    return next((text for texts in found if len(texts) == 1 for text in texts), None)
+    for place in _PLACES:
+        found = lettered(place)
+        if found:
+            return found[-1]
+    for texts in (longest, set(lettered(_LONE_LETTER))):
+        if len(texts) == 1:
+            return texts.pop()
+    return None
 
 
 def _at(index: int, options: Options) -> str | None:
-    return options[index] or None if 0 <= index < len(options) else None
+    if 0 <= index < len(options) and options[index]:
+        return options[index]
+    return None
 
 
 def _plain(text: str) -> str:

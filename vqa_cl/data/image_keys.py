@@ -59,14 +59,18 @@ def locate_images(wanted: Sequence[str], held: Sequence[str], source: str) -> ND
             )
         if not fits:
             missing.append(key)
-        elif not could_be_one(other := claimed.setdefault(fits[0], key), key):
+            continue
+        other = claimed.setdefault(fits[0], key)
+        if not could_be_one(other, key):
             raise UserError(
                 f"Images '{other}' and '{key}' both fit '{held[fits[0]]}' in {source}. Name the "
                 "folder that holds both, or give each image a name of its own."
             )
         positions.extend(fits)
     if missing:
-        coco = " (VQA-CP and VQA v2 each need both train2014 and val2014)" * missing[0].isdecimal()
+        coco = ""
+        if missing[0].isdecimal():
+            coco = " (VQA-CP and VQA v2 each need both train2014 and val2014)"
         raise MissingImages(
             f"{len(missing):,} of {len(wanted):,} images are not in {source}: {some(missing)}. "
             f"Point to a folder that holds all of them{coco}, or remove their questions.",

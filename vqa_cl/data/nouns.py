@@ -69,11 +69,16 @@ def tag_with_textblob(texts: Sequence[str], wordnet: bool = True) -> Iterator[li
     from textblob.en import parser
 
     for text in texts:
-        yield [
-            Noun(at, lemma(word) if wordnet else _singular(word) if tag.endswith("S") else word)
-            for at, (word, tag) in enumerate(_mend(parser.find_tags(text.split())))
-            if tag.startswith("NN")
-        ]
+        nouns = []
+        for at, (word, tag) in enumerate(_mend(parser.find_tags(text.split()))):
+            if not tag.startswith("NN"):
+                continue
+            if wordnet:
+                word = lemma(word)
+            elif tag.endswith("S"):
+                word = _singular(word)
+            nouns.append(Noun(at, word))
+        yield nouns
 
 
 @cache

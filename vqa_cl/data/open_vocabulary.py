@@ -16,8 +16,11 @@ from vqa_cl.data.targets import Targets
 from vqa_cl.data.text import without_thinking
 from vqa_cl.data.vocabulary import Vocabulary, usual_spellings
 
-MOST_ANSWERS, LONGEST_ANSWER = 10_000, 100  # The second is in characters.
-BRIEF_WORDS, BRIEF_SHARE = 5, 0.8  # Replies are brief if that share has at most so many words.
+MOST_ANSWERS = 10_000
+LONGEST_ANSWER = 100  # In characters.
+# Replies count as brief if BRIEF_SHARE of them have at most BRIEF_WORDS words.
+BRIEF_WORDS = 5
+BRIEF_SHARE = 0.8
 _ABBREVIATED = re.compile(r"\.[^\W\d]?\.$")  # As "U.S." and "..." end.
 
 

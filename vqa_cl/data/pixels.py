@@ -58,7 +58,8 @@ class Pixels:
         return self.source
 
     def _places(self, images: NDArray[np.int64]) -> list[int]:
-        if missing := set(images.tolist()) - self._place_of.keys():
+        missing = set(images.tolist()) - self._place_of.keys()
+        if missing:
             raise UserError(f"{len(missing):,} images of a batch have no picture in their split.")
         return [self._place_of[image] for image in images.tolist()]
 

@@ -63,16 +63,16 @@ def name_and_arity(module: str) -> tuple[str, int | None]:
 
 
 def arity(module: str) -> int:
-    if (inputs := name_and_arity(module)[1]) is None:
+    inputs = name_and_arity(module)[1]
+    if inputs is None:
         raise unknown_function(module, MODULES)
     return inputs
 
 
 def unknown_function(name: str, known: Sequence[str]) -> ValueError:
     suggestion = nearest(name[:60], known).removesuffix("?").lower()
-    return ValueError(
-        f"has the unknown function '{name:.60}'" + (suggestion and f" ({suggestion[1:]}?)")
-    )
+    hint = f" ({suggestion[1:]}?)" if suggestion else ""
+    return ValueError(f"has the unknown function '{name:.60}'{hint}")
 
 
 def from_nodes(nodes: Sequence[Node], fixed: Mapping[str, int] = ARITY) -> str:
@@ -166,15 +166,18 @@ def from_text(text: str, known: Mapping[str, int] | None = None) -> str:
     `known` has the inputs of a trained model's modules. Raises ValueError as `from_nodes` does.
     """
     tokens = _TOKEN.findall(text.lower())
-    if stray := {"[", "]"} & {*tokens}:
+    stray = {"[", "]"} & {*tokens}
+    if stray:
         raise ValueError(f"has a {min(stray)} without its partner")
     require_size(sum(token not in "()" for token in tokens))
     if not {"(", ")"} & {*tokens}:
         return from_row(tokens, known)
     modules = list(_bracketed(tokens))
-    if tokens[0] != "(" and (gap := _NO_COMMA.search(_LITERAL.sub("", text))):
+    without_literals = _LITERAL.sub("", text)
+    gap = _NO_COMMA.search(without_literals) if tokens[0] != "(" else None
+    if gap:
         raise ValueError(f"has no comma before {gap[1]:.60}, and a name cannot hold a space")
-    if tokens[0] == "(" and re.search(r"[^\s(),]\(", _LITERAL.sub("", text)):
+    if tokens[0] == "(" and re.search(r"[^\s(),]\(", without_literals):
         raise ValueError("mixes two notations: write either (is a b) or is(a, b)")
     return from_prefix(modules)
 
@@ -186,7 +189,8 @@ def from_row(tokens: Sequence[str], known: Mapping[str, int] | None = None) -> s
         return from_prefix(modules)
     waiting: list[list[str]] = []  # Only in postfix order does a leaf come first.
     for module in modules:
-        if (start := len(waiting) - arity(module)) < 0:
+        start = len(waiting) - arity(module)
+        if start < 0:
             raise ValueError(f"is in postfix order, and lacks an input of {module}")
         waiting[start:] = [[module, *(inner for branch in waiting[start:] for inner in branch)]]
     if len(waiting) > 1:
@@ -196,9 +200,13 @@ def from_row(tokens: Sequence[str], known: Mapping[str, int] | None = None) -> s
 
 def _with_inputs(token: str, known: Mapping[str, int] | None) -> str:
     name, inputs = name_and_arity(token)
-    if known is not None and (inputs := known.get(name)) is None:
-        raise unknown_function(name, list(known))
-    if inputs is None and (inputs := _USUAL.get(split_module(name)[0])) is None:
+    if known is not None:
+        inputs = known.get(name)
+        if inputs is None:
+            raise unknown_function(name, list(known))
+    if inputs is None:
+        inputs = _USUAL.get(split_module(name)[0])
+    if inputs is None:
         unknown = unknown_function(name, MODULES)
         raise ValueError(f"{unknown}. For a function of your own, {HOW_TO_STATE}")
     return module_named(name, inputs)
@@ -214,13 +222,14 @@ def _bracketed(tokens: list[str]) -> Iterator[str]:
         if token == "(":
             if (after if name_follows else before) in "()":
                 raise ValueError("has a bracket with no function")
-            open_calls.append(len(names) - (not name_follows))
+            open_calls.append(len(names) if name_follows else len(names) - 1)
         elif token == ")":
             if not open_calls:
                 raise ValueError("has a ) without its partner")
             open_calls.pop()
         else:
-            if callers := [call for call in open_calls if call < len(names)]:
+            callers = [call for call in open_calls if call < len(names)]
+            if callers:
                 inputs[callers[-1]] += 1
             elif names:
                 raise ValueError(f"goes on with {token:.60} after its last bracket")

@@ -126,7 +126,8 @@ class Questions:
         columns = {name: column.select(rows) for name, column in self._columns().items()}
         kept: dict[str, Any] = {"ids": [self.ids[row] for row in rows], **columns}
         for name in ("scores", "corrupted"):
-            if (values := getattr(self, name)) is not None:
+            values = getattr(self, name)
+            if values is not None:
                 kept[name] = values[rows]
         if self.as_written:
             kept["as_written"] = self.as_written.select(rows)
@@ -186,7 +187,9 @@ class Questions:
         require_unique([row.id for row in rows], source)
         key, words = cache(image_key), cache(lambda text: " ".join(question_words(text)))
         name, kind = cache(conventions.answer_class), cache(derive_answer_type)
-        ranked = [sorted(scores[r.id].items(), key=lambda a: -a[1]) for r in rows] if scores else []
+        ranked = []
+        if scores:
+            ranked = [sorted(scores[row.id].items(), key=lambda pair: -pair[1]) for row in rows]
         for at, best_first in enumerate(ranked):
             rows[at] = rows[at]._replace(answers=[answer for answer, _ in best_first])
         answers = _answer_column(rows, cache(conventions.written))

@@ -51,13 +51,14 @@ class Samples:
 
     def __getitem__(self, rows: Any) -> "Samples":
         """Some rows, with all the distinct questions and names."""
-        kept: dict[str, Any] = {
-            name: Column(column.codes[rows], column.names)
-            for name in ("text", "program", "kind", "written")
-            if (column := getattr(self, name)) is not None
-        }
+        kept: dict[str, Any] = {}
+        for name in ("text", "program", "kind", "written"):
+            column = getattr(self, name)
+            if column is not None:
+                kept[name] = Column(column.codes[rows], column.names)
         for name in ("image", "question", "question_type", "targets", "corrupted", "as_written"):
-            if (values := getattr(self, name)) is not None:
+            values = getattr(self, name)
+            if values is not None:
                 kept[name] = values[rows]
         return replace(self, **kept)
 

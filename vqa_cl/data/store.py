@@ -122,8 +122,11 @@ class FeatureStore:
         """One image's regions."""
         regions = slice(self.offsets[row], self.offsets[row + 1])
         with h5py.File(self.path, "r", locking=False) as file:
-            (width, height), boxes = file["sizes"][row].tolist(), file["boxes"][regions]
-        labels = self.labels and Labels(*(column[regions] for column in vars(self.labels).values()))
+            width, height = file["sizes"][row].tolist()
+            boxes = file["boxes"][regions]
+        labels = None
+        if self.labels:
+            labels = Labels(*(column[regions] for column in vars(self.labels).values()))
         features = self.features[regions].astype("f4")
         return ImageRegions(self.keys[row], (width, height), features, boxes, labels)
 

@@ -173,7 +173,12 @@ def own_answer_class(answer: str) -> str:
 def class_among(answers: Sequence[str]) -> Callable[[str], str]:
     """From an answer as typed to its name in a vocabulary of either kind."""
     known = {*answers}
-    return lambda typed: own if (own := own_answer_class(typed)) in known else answer_class(typed)
+
+    def class_of(typed: str) -> str:
+        own = own_answer_class(typed)
+        return own if own in known else answer_class(typed)
+
+    return class_of
 
 
 def without_capitals_or_punctuation(answer: str) -> str:
@@ -185,7 +190,8 @@ def without_capitals_or_punctuation(answer: str) -> str:
 def as_written(texts: Sequence[str], known: Mapping[str, str]) -> list[str]:
     """Lower-case `texts` as people wrote them. New ones follow the habits of those `known`."""
     capital = 2 * sum(written[:1].isupper() for written in known.values()) > len(known)
-    mark = "?" * (2 * sum(written.endswith("?") for written in known.values()) > len(known))
+    has_mark = 2 * sum(written.endswith("?") for written in known.values()) > len(known)
+    mark = "?" if has_mark else ""
     return [
         known.get(text) or (text.capitalize() if capital else text).replace(" 's", "'s") + mark
         for text in texts
@@ -195,8 +201,11 @@ def as_written(texts: Sequence[str], known: Mapping[str, str]) -> list[str]:
 def derive_question_type(question: str) -> str:
     """The longest of VQA's openings that the question starts with."""
     words = question_words(question[:200])
-    openings = (" ".join(words[:count]) for count in range(_LONGEST, 0, -1))
-    return next((opening for opening in openings if opening in QUESTION_TYPES), UNTYPED)
+    for count in range(_LONGEST, 0, -1):
+        opening = " ".join(words[:count])
+        if opening in QUESTION_TYPES:
+            return opening
+    return UNTYPED
 
 
 def derive_answer_type(answer: str) -> str:

@@ -20,7 +20,8 @@ from vqa_cl.data.text import UNSPACED, question_characters, question_words
 from vqa_cl.errors import UserError, some
 from vqa_cl.files import digest
 
-QUESTION_LENGTH, MOST_WORDS = 14, 256  # The papers' limit, and ours.
+QUESTION_LENGTH = 14  # The papers cut a question after this many words.
+MOST_WORDS = 256  # The limit when questions are read whole.
 MOST_INPUTS, MOST_MODULES = 2, 1000
 MANY_CUT_SHORT, MANY_UNSPACED = 0.05, 0.01
 BY_CHARACTERS = "<by characters>"  # Among the words, it says that some scripts are read so.
@@ -162,7 +163,8 @@ class Vocabulary:
         words = self.words_of(question)
         if len(words) > self.limit:
             console.warn(f"The model reads only the first {self.limit} words.")
-        if unknown := [word for word in words if word not in self.word_index]:
+        unknown = [word for word in words if word not in self.word_index]
+        if unknown:
             console.warn(f"The model does not know: {some(unknown)}.")
 
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
@@ -184,10 +186,9 @@ class ProgramVocabulary(Vocabulary):
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
         """All of CLEVR's modules if it uses no other. `known` are those that evaluation needs."""
-        used = modules_of(_programs_of(train))
-        return cls(
-            list(MODULES) if (every := {*used, *known}) <= {*MODULES} else sorted(every), answers
-        )
+        used = {*modules_of(_programs_of(train)), *known}
+        modules = list(MODULES) if used <= set(MODULES) else sorted(used)
+        return cls(modules, answers)
 
     @classmethod
     def tokens_beyond_training(
@@ -196,14 +197,16 @@ class ProgramVocabulary(Vocabulary):
         trained = modules_of(_programs_of(train))
         every = trained.union(*(modules_of(_programs_of(split)) for split in others))
         require_runnable(every)
-        if untrained := sorted(every - trained):
+        untrained = sorted(every - trained)
+        if untrained:
             console.warn(f"Not in any training program, and so left untrained: {some(untrained)}.")
         if "_find/0" in trained:
             console.warn(
                 "These layouts do not say what each _Find looks for, and the engine reads nothing "
                 "but the program. For SHAPES, take the programs from the .query files."
             )
-        if (own := every - {*MODULES}) and len(own) < len(every) / 2:
+        own = every - {*MODULES}
+        if own and len(own) < len(every) / 2:
             console.warn(
                 f"Not among CLEVR's functions, and given new modules: {some(sorted(own))}."
             )
@@ -232,7 +235,8 @@ class ProgramVocabulary(Vocabulary):
         return self._require_known(_programs_of(questions))
 
     def _require_known(self, programs: Column) -> Column:
-        if unknown := sorted(modules_of(programs) - self.word_index.keys()):
+        unknown = sorted(modules_of(programs) - self.word_index.keys())
+        if unknown:
             raise UserError(
                 f"The model has no module for {some(unknown)} (a number after / counts inputs). "
                 f"It has {some(self.words)}."

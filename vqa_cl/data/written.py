@@ -16,10 +16,10 @@ from vqa_cl.data.columns import Column
 
 SYSTEM, USER, ASSISTANT = "system", "user", "assistant"
 UNTAUGHT = "untaught"  # The role of a reply that is only shown: it is empty, or marked so.
-# Unicode keeps these two from being characters, so no text has them by chance. In a message, the
-# first stands where a picture goes, and the second between two parts of text.
-PICTURE, BREAK = "\ufdd0", "\ufdd1"
-UNREAD = "\ufdd2"  # Another such, for what no model here is shown, such as video or a tool's call.
+# Marks inside a message. Unicode keeps these from being characters, so no text has them by chance.
+PICTURE = "\ufdd0"  # Where a picture goes.
+BREAK = "\ufdd1"  # Between two parts of text.
+UNREAD = "\ufdd2"  # For what no model here is shown, such as video or a tool's call.
 NO_PICTURE = "(no picture) "  # With a hash behind it, it names the image of a row of text alone.
 
 

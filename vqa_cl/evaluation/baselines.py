@@ -37,9 +37,10 @@ def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> d
     """In percent. Without `priors` there is only the ceiling."""
     found, spelled = {}, vocabulary.spellings
     questions = without_reply_rules(questions)
-    for name, place in (("prior", 0), ("inverted_prior", -1)) if priors else ():
-        guesses = [spelled.get(answer, answer) for answer in _guesses(questions, priors, place)]
-        found[name] = mean_accuracy(questions, guesses)
+    if priors:
+        for name, place in (("prior", 0), ("inverted_prior", -1)):
+            guesses = [spelled.get(answer, answer) for answer in _guesses(questions, priors, place)]
+            found[name] = mean_accuracy(questions, guesses)
     each = [question_accuracy(questions, said) for said in vocabulary.best_answers(questions)]
     if not each:
         return found
@@ -61,7 +62,8 @@ def prior_shift(train: Questions, split: Questions, priors: Priors) -> float:
 
     ours, theirs, moved = table(train), table(split), 0.0
     for kind in split.question_type.names:
-        trained, asked = (np.array([side[kind, p] for p in range(3)]) for side in (ours, theirs))
+        trained = np.array([ours[kind, place] for place in range(3)])
+        asked = np.array([theirs[kind, place] for place in range(3)])
         if trained.any():
             shares, size = trained / trained.sum(), asked.sum()
             # The mean distance between two samples of these sizes that have the same priors.

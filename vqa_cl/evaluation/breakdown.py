@@ -81,7 +81,8 @@ def _column(questions: Questions, name: str) -> Labels | None:
         cells = [str(cell) for cell in fields[field][:]]
     else:
         return None
-    return [[*filter(None, cell if isinstance(cell, list) else [cell])] for cell in cells]
+    lists = (cell if isinstance(cell, list) else [cell] for cell in cells)
+    return [[value for value in values if value] for values in lists]
 
 
 def _among(name: str, known: Collection[str]) -> str | None:

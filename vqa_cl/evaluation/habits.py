@@ -23,8 +23,11 @@ from vqa_cl.evaluation.replies import final_answer
 from vqa_cl.evaluation.sentences import short_answers
 from vqa_cl.evaluation.yes_no import true_and_heard
 
-# A model is one-sided from this share, if the truth's share is lower by at least the gap.
-NEARLY_ALWAYS, LEAST_GAP, LEAST_QUESTIONS = 0.9, 0.2, 10
+# A model is one-sided if it gives one answer NEARLY_ALWAYS, and that answer's true share is lower
+# by at least LEAST_GAP.
+NEARLY_ALWAYS = 0.9
+LEAST_GAP = 0.2
+LEAST_QUESTIONS = 10
 
 
 def warn_of_habits(questions: Questions, predictions: Sequence[str], source: str) -> None:

@@ -88,7 +88,9 @@ def check_leaks(
         for role in sorted({role for role, _ in seen}):
             count = int(leaked_to([s for s in in_data if s.role == role], read[name]).sum())
             leaks.counts[name][role] = None if role in unknown and not count else count
-            learnt = leaked_to([s for s in seen if s.role == role], questions).sum() if count else 0
+            if not count:
+                continue
+            learnt = leaked_to([s for s in seen if s.role == role], questions).sum()
             if learnt:
                 console.warn(
                     f"LEAK: the {role} was trained on {learnt:,} of the {len(questions):,} "

@@ -119,17 +119,13 @@ def _best(
 ) -> NDArray[np.float64]:
     """Against each question's nearest answer. An empty prediction earns nothing."""
     names, said = _comparable(questions, predictions)
-    rows = zip(questions.answers.codes.tolist(), said, strict=True)
-    return np.array(
-        [
-            max(
-                (score(names[c], text) for c in codes if c >= 0 and text.strip(NO_PREDICTION)),
-                default=0,
-            )
-            for codes, text in rows
-        ],
-        np.float64,
-    )
+    best = []
+    for codes, text in zip(questions.answers.codes.tolist(), said, strict=True):
+        scores = []
+        if text.strip(NO_PREDICTION):
+            scores = [score(names[code], text) for code in codes if code >= 0]
+        best.append(max(scores, default=0))
+    return np.array(best, np.float64)
 
 
 def _by_option(questions: Questions, predictions: Sequence[str]) -> NDArray[np.float64]:
@@ -171,7 +167,9 @@ def _matches(
         as_written = (unanimous | (questions.scores is not None)) & (rules.metric == "vqa")
         single = alike(partial(_single_form, rules))
         same = np.where(alone, single, np.where(as_written, same, alike(normal)))
-    return (same | alike(without_capitals_or_punctuation) if forgiving else same) & present
+    if forgiving:
+        same = same | alike(without_capitals_or_punctuation)
+    return same & present
 
 
 def _single_form(rules: Conventions, answer: str) -> str:
@@ -230,12 +228,15 @@ def require_clear_metric(questions: Questions, source: str) -> None:
 def warn_of_few_answers(questions: Questions, source: str) -> None:
     people = (questions.answers.codes != NO_ANSWER).sum(axis=1)
     by_votes = questions.scores is None and questions.conventions.metric.startswith("vqa")
-    if by_votes and (few := int(np.isin(people, (2, 3)).sum())):
+    if not by_votes:
+        return
+    few = int(np.isin(people, (2, 3)).sum())
+    if few:
         console.warn(
             f"{few:,} questions of {source} have 2 or 3 answers. The official metric gives them at "
             "most 33% or 67%; give one answer, or four or more, or set metric=accepted."
         )
-    elif by_votes and people.max() > 1 and not _any_agree(questions):
+    elif people.max() > 1 and not _any_agree(questions):
         console.warn(
             f"No question of {source} has the same answer twice, and the official metric counts "
             "votes. If each list holds the accepted answers, set metric=accepted."
@@ -256,7 +257,9 @@ def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) 
     strict = 100 * each.mean()
     lenient = 100 * question_accuracy(questions, predictions, forgiving=True).mean()
     if lenient - strict >= NOTABLE_POINTS:
-        remedy = " metric=vqa_normalised overlooks them." * (rules.metric != "vqa_normalised")
+        remedy = ""
+        if rules.metric != "vqa_normalised":
+            remedy = " metric=vqa_normalised overlooks them."
         console.warn(
             f"Capitals or punctuation alone cost {source} {lenient - strict:.2f} points: "
             f"{strict:.2f} under metric={rules.metric} would be {lenient:.2f}.{remedy}",
@@ -283,7 +286,8 @@ def _warn_of_decimals(
     if whole == [*predictions]:
         return
     gain = np.maximum(question_accuracy(questions, whole) - each, 0)
-    if (points := 100 * gain.mean()) >= NOTABLE_POINTS:
+    points = 100 * gain.mean()
+    if points >= NOTABLE_POINTS:
         row = int(gain.argmax())
         console.warn(
             f"Whole numbers written as {predictions[row]!r} for {whole[row]!r} cost {source} "

@@ -96,8 +96,9 @@ def last_stage(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def selected_epoch(epochs: list[dict[str, Any]], by: str) -> dict[str, Any]:
     """The last stage's epoch that the hold-out chose. Epoch 0 is the model before fine-tuning."""
-    if by == "last" or not (final := last_stage(epochs)):
+    if by == "last" or not epochs:
         return {}
+    final = last_stage(epochs)
     kept = next((epoch for epoch in final if epoch["selected"]), {"epoch": 0})
     selected = {"by": by, "stage": final[0]["stage"], "epoch": kept["epoch"]}
     if "blend" in kept:
@@ -151,7 +152,8 @@ def best_epochs(epochs: list[dict[str, Any]], splits: Iterable[str]) -> dict[str
     """Each split's best epoch of the last stage: what the official code would report."""
     best = {}
     for split in splits:
-        if scored := [epoch for epoch in last_stage(epochs) if split in epoch["metrics"]]:
+        scored = [epoch for epoch in last_stage(epochs) if split in epoch["metrics"]]
+        if scored:
             accuracies = [epoch["metrics"][split]["all"] for epoch in scored]
             epoch = scored[accuracies.index(max(accuracies))]
             best[split] = {**epoch["metrics"][split], "epoch": epoch["epoch"]}
@@ -185,7 +187,8 @@ class Results:
 
     @property
     def harmonic_mean(self) -> dict[str, Any]:
-        if not (pair := self.shifted_pair):
+        pair = self.shifted_pair
+        if not pair:
             return {}
         states = {
             name: getattr(self, name) for name in ("metrics", "before_finetune", "last_epoch")
@@ -306,11 +309,14 @@ def _warn_of_empty_epochs(every: list[dict[str, Any]]) -> None:
     for stage in dict.fromkeys(epoch["stage"] for epoch in every):
         epochs = [epoch for epoch in every if epoch["stage"] == stage]
         size = epochs[0]["pool"]
-        # Under a budget, a round may be short, and then needs no more samples than it takes.
-        least = [
-            NEARLY_EMPTY_SHARE * (e["trained_on"] or size if "spent" in e else size) for e in epochs
-        ]
-        if small := [e for e, count in zip(epochs, least, strict=True) if admitted(e) < count]:
+        small = []
+        for epoch in epochs:
+            # Under a budget, a round may be short, and then needs no more samples than it takes.
+            is_budgeted = "spent" in epoch and epoch["trained_on"]
+            needed = epoch["trained_on"] if is_budgeted else size
+            if admitted(epoch) < NEARLY_EMPTY_SHARE * needed:
+                small.append(epoch)
+        if small:
             counts = some([f"{admitted(e):,} in epoch {e['epoch']}" for e in small])
             console.warn(
                 f"The curriculum of {stage} kept almost none of the {size:,} samples: {counts}. "

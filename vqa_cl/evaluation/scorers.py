@@ -21,7 +21,8 @@ def anls(answer: str, said: str) -> float:
     for count, letter in enumerate(first, start=1):
         diagonal, distances[0] = distances[0], count
         for at, other in enumerate(second, start=1):
-            least = min(diagonal + (letter != other), distances[at] + 1, distances[at - 1] + 1)
+            replaced = diagonal if letter == other else diagonal + 1
+            least = min(replaced, distances[at] + 1, distances[at - 1] + 1)
             diagonal, distances[at] = distances[at], least
     similarity = 1 - distances[-1] / length
     return similarity if similarity >= LEAST_SIMILARITY else 0
@@ -29,7 +30,8 @@ def anls(answer: str, said: str) -> float:
 
 def relaxed(answer: str, said: str) -> float:
     """ChartQA's (Masry et al., 2022), in Pix2Struct's form: 50% is 0.5, and 0 counts as text."""
-    true, guess = (_number(t.rstrip("%"), 100 if t.endswith("%") else 1) for t in (answer, said))
+    true = _number_or_percentage(answer)
+    guess = _number_or_percentage(said)
     if true and guess is not None:
         return abs(guess - true) / abs(true) <= TOLERANCE
     return answer.lower() == said.lower()
@@ -50,23 +52,27 @@ def pope(answer: str, said: str) -> float:
 def mmmu_open(answer: str, said: str) -> float:
     """Yue et al. (2024): the reply's conclusion has the answer, a number to two places."""
     lines = said.strip(".").lower().split("\n")
-    cues = [*[_CUES] * (len(lines) - 1), (*_CUES, "=")]
-    ends = (
-        min(
-            (end for cue in own if cue in line and (end := line.rpartition(cue)[2].strip())),
-            key=len,
-            default="",
-        )
-        for line, own in zip(lines, cues, strict=True)
-    )
+    ends = [_after_cue(line, _CUES) for line in lines[:-1]]
+    ends.append(_after_cue(lines[-1], (*_CUES, "=")))
     conclusions = [end for end in ends if end.strip(":,.!?;'")] or ["\n".join(lines)]
-    if (true := _number(answer.replace(",", ""))) is not None:
+    true = _number(answer.replace(",", ""))
+    if true is not None:
         found = (_number(n.replace(",", "")) for text in conclusions for n in _NUMBER.findall(text))
         return any(n is not None and round(n, 2) == round(true, 2) for n in found)
     wanted = answer.lower()
     if len(wanted) == 1:  # A letter must start or end a word.
         return any(t == wanted or f" {wanted}" in t or f"{wanted} " in t for t in conclusions)
     return any(wanted in text for text in conclusions)
+
+
+def _after_cue(line: str, cues: tuple[str, ...]) -> str:
+    """The shortest text that follows a cue such as "therefore". Empty if there is none."""
+    ends = [line.rpartition(cue)[2].strip() for cue in cues if cue in line]
+    return min((end for end in ends if end), key=len, default="")
+
+
+def _number_or_percentage(text: str) -> float | None:
+    return _number(text.rstrip("%"), 100 if text.endswith("%") else 1)
 
 
 def _number(text: str, unit: float = 1) -> float | None:

@@ -99,13 +99,11 @@ def _require_order(
     entries: list[dict[str, Any]], best: NDArray[np.int32], answers: Sequence[str], path: Path
 ) -> None:
     """Under the right list, the top target is often the initial answer. Yes/no pairs have none."""
-    agree = [
-        answers[top] in named
-        for entry, top in zip(entries, best, strict=True)
-        if isinstance(named := entry.get("answer_text"), list)
-        and named
-        and not str(entry.get("q_id")).startswith("yesno")
-    ]
+    agree = []
+    for entry, top in zip(entries, best, strict=True):
+        named = entry.get("answer_text")
+        if isinstance(named, list) and named and not str(entry.get("q_id")).startswith("yesno"):
+            agree.append(answers[top] in named)
     if agree and np.mean(agree) < LEAST_AGREEMENT:
         raise UserError(
             f"In {path}, the top target is the sample's own answer_text in only {sum(agree):,} of "

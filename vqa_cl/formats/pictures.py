@@ -69,11 +69,14 @@ def is_transparent(path: Path) -> bool:
 
 def _in_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
     """White is 1 for fractions, 4,095 for a scanner's 12 bits stored in 16, or else 65,535."""
-    whites = (1, 255) * (values.dtype.kind == "f") + (2**12 - 1, 2**16 - 1)
+    whites = [2**12 - 1, 2**16 - 1]
+    if values.dtype.kind == "f":
+        whites = [1, 255, *whites]
     values = np.nan_to_num(values.astype(np.float64))
     low, high = values.min(), values.max()
     if low >= 0 and high <= whites[-1]:  # Any other picture spans its own range.
-        low, high = 0, next(white for white in whites if high <= white)
+        low = 0
+        high = min(white for white in whites if high <= white)
     return (255 * (values - low) / max(high - low, 1e-9)).round().astype(np.uint8)
 
 
@@ -103,15 +106,18 @@ def picture_bytes(cell: object, where: str) -> bytes:
 
 def picture_name(cell: object, where: str) -> object:
     """Different pictures may share a file name, so a hash of the content is its folder."""
-    if not is_picture(cell := _only(cell)):
+    cell = _only(cell)
+    if not is_picture(cell):
         return cell
     path = str(cell.get("path") or "") if isinstance(cell, dict) else ""
-    if not (content := picture_bytes(cell, where)):
+    content = picture_bytes(cell, where)
+    if not content:
         return path
     return f"p{hashlib.sha256(content).hexdigest()[:20]}/{PurePosixPath(path).name}".rstrip("/")
 
 
 def _only(cell: object) -> object:
     """Chats list their images even if there is one, and may give it as a data URL."""
-    cell = next(iter(cell), None) if isinstance(cell, list) and len(cell) < 2 else cell
+    if isinstance(cell, list) and len(cell) < 2:
+        cell = cell[0] if cell else None
     return cell.partition(",")[2] if isinstance(cell, str) and cell.startswith("data:") else cell

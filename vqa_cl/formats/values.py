@@ -55,7 +55,9 @@ def text_value(value: object, what: str, where: str, limit: int = MAX_TEXT_LENGT
     """A string or number as text. A whole number loses the `.0` that spreadsheets give it."""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if value is None or value != value or not (text := str(value).strip()):
+    is_missing = value is None or value != value  # NaN differs from itself.
+    text = "" if is_missing else str(value).strip()
+    if not text:
         raise UserError(f"{where} has no {what}. Fill it in, or remove the entry.")
     if not isinstance(value, str | int | float):
         raise UserError(f"{where}: the {what} should be text, not {reprlib.repr(value):.60}.")
@@ -155,7 +157,8 @@ def _as_in_clevr(node: dict[str, Any]) -> dict[str, Any]:
     """A field that is not read could be what tells two functions apart, so it is refused."""
     filled = {column_name(k): v for k, v in node.items() if v not in (None, "", [])}
     function = filled.get("function") or filled.get("type")
-    if function and (unread := sorted(filled.keys() - {*_FUNCTION_KEYS, *_LITERAL_KEYS, *_OTHERS})):
+    unread = sorted(filled.keys() - {*_FUNCTION_KEYS, *_LITERAL_KEYS, *_OTHERS})
+    if function and unread:
         raise ValueError(
             f"has a node with the unknown field {unread[0]}; a function's values, such as red, "
             "go under value_inputs"

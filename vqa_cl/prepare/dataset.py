@@ -108,7 +108,9 @@ def prepare_questions(
     keys = {name: table.key for name, table in tables.items()}
     _set_metrics(questions, keys, settings, with_train)
     if shifted:
-        wanted = [TRAIN] * with_train + list(splits or SHIFTED_SPLITS[1:])
+        wanted = list(splits or SHIFTED_SPLITS[1:])
+        if with_train:
+            wanted.insert(0, TRAIN)
         for name in wanted:
             require_choice("With dataset.shift=priors, split", name, SHIFTED_SPLITS)
         whole, source = shift_priors(questions, settings.shift_seed), json.dumps(keys)
@@ -136,7 +138,7 @@ def prepare_questions(
     if settings.drops_leaks:
         answered = {name: table for name, table in uncut.items() if with_train and table.annotated}
         left_out = drop_leaks(questions, keys, answered, seen)
-    picture_keys = dict[str, str]()
+    picture_keys: dict[str, str] = {}
     holding = [t.files for t in tables.values() if t.files and t.notes and t.notes.has_pictures]
     unpack = once(partial(unpacked_pictures, holding, cache)) if holding else None
 
@@ -146,10 +148,12 @@ def prepare_questions(
         return Split(table, None, np.arange(len(images)), pictures, cache)
 
     undivided, clean = None, questions.get(TRAIN) if with_train else None
-    if clean and (noise := settings.label_noise):
+    noise = settings.label_noise
+    if clean and noise:
         questions[TRAIN] = with_noise(clean, noise, settings.noise_seed)
         keys[TRAIN] = digest(f"{keys[TRAIN]} noise {noise} {settings.noise_seed}")
-    if share := auto_share(questions[TRAIN]) if holdout == AUTO else float(holdout):
+    share = auto_share(questions[TRAIN]) if holdout == AUTO else float(holdout)
+    if share:
         if HOLDOUT in questions:
             raise UserError(f"The data has a split called {HOLDOUT}. Rename it, or set holdout=0.")
         train, others = questions[TRAIN], [q for name, q in questions.items() if name != TRAIN]
@@ -171,6 +175,7 @@ def prepare_questions(
         images = sum(not name.startswith(NO_PICTURE) for name in table.image.names)
         console.say(f"{name}: {_size(table, name == TRAIN)} on {images:,} images{unanswered}")
     cached = all(table.cached for table in tables.values())
+    train_files = tables[TRAIN].files if TRAIN in tables else None
     return Prepared(
         prepared,
         asked,
@@ -185,7 +190,7 @@ def prepare_questions(
         left_out=left_out,
         unpack=unpack,
         before_noise=clean if settings.label_noise else None,
-        train_files=[*files.paths] if (files := TRAIN in tables and tables[TRAIN].files) else [],
+        train_files=list(train_files.paths) if train_files else [],
     )
 
 
@@ -260,14 +265,12 @@ def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Pre
         store = stores[entries[name].key]
         names, are_files = split.questions.image.names, split.questions.conventions.file_names
         wanted = keys_in_store(data.found.features, names, are_files, cache)
-        if wanted != names:
-            keys.update(
-                {own: digest(f"{entries[own].key} by file name") for own in {name} & {*keys}}
-            )
+        if wanted != names and name in keys:
+            keys[name] = digest(f"{entries[name].key} by file name")
         rows = locate_images(wanted, store.keys, str(data.found.features or store.path))
         return replace(split, store=store, rows=rows)
 
     splits = {name: placed(name, split) for name, split in data.splits.items()}
-    whole = data.whole and placed(TRAIN, data.whole)
+    whole = placed(TRAIN, data.whole) if data.whole else None
     cached = data.cached and all(entry.cached for entry in entries.values())
     return replace(data, splits=splits, whole=whole, feature_keys=keys, cached=cached)

@@ -30,8 +30,10 @@ from vqa_cl.storage.writing import is_intact_zip, whole_file
 
 STAGES = 4
 KEY, TO_GO_WITHOUT = "dataset.detector", "dataset.detector=null"
-# A picture gets the detections that are this confident, but no fewer or more than these numbers.
-CONFIDENT, LEAST_REGIONS, MOST_REGIONS = 0.5, 10, 36
+# A picture keeps the detections above this confidence, within the two limits below.
+CONFIDENT = 0.5
+LEAST_REGIONS = 10
+MOST_REGIONS = 36
 STORE_VERSION = 1
 STORE_FILE = "features.h5"
 MARKS_FILE = "marks.json"  # What each batch of an unfinished extraction is made from.
@@ -87,8 +89,10 @@ def feature_level(settings: ExtractorSettings) -> int:
         is_flat = len({level["reduction"] for level in levels}) == 1
     except (OSError, RuntimeError, ValueError, AssertionError, AttributeError, TypeError):
         return settings.stage  # Loading it says what is wrong, if anything is.
-    if not is_flat or settings.stage > STAGES:  # A ConvNeXt or a Swin has no level for its stem.
-        return settings.stage - (settings.stage == STAGES == len(levels))
+    if settings.stage == STAGES == len(levels) and not is_flat:
+        return settings.stage - 1  # A ConvNeXt or a Swin has no level for its stem.
+    if not is_flat or settings.stage > STAGES:
+        return settings.stage
     return max(round(len(levels) * settings.stage / STAGES) - 1, 0)
 
 
@@ -163,10 +167,8 @@ class Detector:
         """A region's features are its query's state, its box and the detector's confidence."""
         count = max(int((row["sure"] > CONFIDENT).sum()), LEAST_REGIONS)
         corners, sure, objects = (row[name][:count] for name in ("corners", "sure", "objects"))
-        features, (width, height) = (
-            np.column_stack([row["states"][:count], corners, sure]),
-            row["sizes"],
-        )
+        features = np.column_stack([row["states"][:count], corners, sure])
+        width, height = row["sizes"]
         boxes = (corners * [width, height, width, height]).astype(np.float32)
         labels = Labels(objects.astype(np.int32), sure, np.full(len(sure), -1, np.int32), 0 * sure)
         return ImageRegions(key, (int(width), int(height)), features, boxes, labels)
@@ -207,8 +209,10 @@ def extract_store(
             start: work / f"{start}.npz" for start in range(0, len(keys), PICTURES_PER_BATCH)
         }
         _adopt_batches(work, paths, inputs["extractor"], batches)
-        if missing := {start: file for start, file in batches.items() if not is_intact_zip(file)}:
-            if done := len(batches) - len(missing):
+        missing = {start: file for start, file in batches.items() if not is_intact_zip(file)}
+        if missing:
+            done = len(batches) - len(missing)
+            if done:
                 console.say(f"Resuming the extraction after {done:,} of {len(batches):,} batches")
             _extract_batches(picture_reader(settings, detector, device), paths, missing)
         images = _read_batches(Detector if detector else Extractor, keys, batches)
@@ -240,7 +244,8 @@ def _adopt_batches(
         states = [(str(p.absolute()), s.st_size, s.st_ctime_ns) for p, s in pictures.items()]
         marks[digest(json.dumps([extractor, states]))] = file
     for listing in work.parent.glob(f"*.batches/{MARKS_FILE}"):
-        if (other := listing.parent) == work:
+        other = listing.parent
+        if other == work:
             continue
         with suppress(Timeout, FileNotFoundError), FileLock(other.with_suffix(".lock"), timeout=0):
             theirs = json.loads(listing.read_bytes())

@@ -65,7 +65,7 @@ def with_default_folders(settings: DatasetSettings, cache: StageCache) -> Datase
                 return replace(settings, features=folder)
     if settings.layout == "easy_vqa":
         root = settings.root or easy_vqa_root()
-        images = None if settings.features else settings.images or root
+        images = None if settings.features else (settings.images or root)
         return replace(settings, root=root, images=images)
     return settings
 
@@ -74,16 +74,18 @@ def clevr_grids(settings: DatasetSettings) -> list[Path]:
     """The feature files, if they are clevr-iep's."""
     described = instance_files(settings.features) or scene_files(settings.features)
     is_clevr = settings.layout == "clevr" and not described
-    return (
-        grid_files(find_feature_files(settings.features)) if is_clevr and settings.features else []
-    )
+    if is_clevr and settings.features:
+        return grid_files(find_feature_files(settings.features))
+    return []
 
 
 def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, list[str]]:
     """Sorts images into feature files: by the split in an image's name, or else by `name`."""
     by_split: dict[str, list[str]] = {}
     for key in keys:
-        by_split.setdefault(["", *key.split("_")][-2], []).append(key)
+        words = key.split("_")  # As in clevr_val_000007.
+        split = words[-2] if len(words) > 1 else ""
+        by_split.setdefault(split, []).append(key)
     by_file: dict[Path, list[str]] = {}
     for split, own in by_split.items():
         is_named = name == "all" or (split and len(files_of_split(split, grids)) == 1)
@@ -164,9 +166,11 @@ def feature_stores(
 
 def import_features(source: Path, cache: StageCache) -> Entry:
     """Every image in the files, so that all splits and data sets share one store."""
-    if instances := instance_files(source):
+    instances = instance_files(source)
+    if instances:
         return _import_objects(instances, cache)
-    if scenes := scene_files(source):
+    scenes = scene_files(source)
+    if scenes:
         return _import_scenes(scenes, cache)
     paths = find_feature_files(source)
 
@@ -175,9 +179,8 @@ def import_features(source: Path, cache: StageCache) -> Entry:
         write_store(folder / STORE_FILE, read_region_files(paths, damaged), str(source))
         (folder / DAMAGED_FILE).write_text(json.dumps(damaged), encoding="utf-8")
 
-    names = [
-        path.name for path in paths if feature_kind(path.name) != "tsv"
-    ]  # They can be image ids.
+    # The name of any file but a TSV can be an image's id.
+    names = [path.name for path in paths if feature_kind(path.name) != "tsv"]
     inputs = {
         "version": STORE_VERSION,
         "files": cache.fingerprint(paths),
@@ -208,16 +211,13 @@ def keys_in_store(
     `are_files` says that they do for certain, which matters for a name such as 3.jpg.
     """
     paths = instance_files(source)
-    if not paths or not (are_files or not all(map(str.isdecimal, names))):
+    if not paths or (not are_files and all(map(str.isdecimal, names))):
         return names
     ids = cache.fact({"file_names": cache.fingerprint(paths)}, lambda: ids_by_file_name(paths))
     if all(name == key for name, key in ids.items()):
         return names
-    return [
-        *map(
-            [*ids.values()].__getitem__, locate_images(names, [*ids], f"the file_names of {source}")
-        )
-    ]
+    stored = list(ids.values())
+    return [stored[at] for at in locate_images(names, list(ids), f"the file_names of {source}")]
 
 
 def _import_scenes(paths: Sequence[Path], cache: StageCache) -> Entry:
@@ -234,7 +234,8 @@ def _import_scenes(paths: Sequence[Path], cache: StageCache) -> Entry:
 def report_damage(entry: Entry, needed: set[str]) -> None:
     """An image without an intact copy is an error if a question needs it, else a warning."""
     damaged = json.loads((entry.path / DAMAGED_FILE).read_bytes())
-    if lost := [key for key in damaged if key in needed]:
+    lost = [key for key in damaged if key in needed]
+    if lost:
         raise UserError(
             f"{damaged[lost[0]]}. No file has an intact copy of {len(lost):,} images "
             f"({some(lost)}). Add a file that has them, or remove their questions."

@@ -22,7 +22,9 @@ def with_noise(questions: Questions, share: float, seed: int) -> Questions:
     type_start, type_end = (types[order].searchsorted(types, side) for side in ("left", "right"))
     own_start, own_end = (pairs[order].searchsorted(pairs, side) for side in ("left", "right"))
     others = (type_end - type_start) - (own_end - own_start)
-    if (count := round(share * size)) > (most := np.count_nonzero(others)):
+    count = round(share * size)
+    most = np.count_nonzero(others)
+    if count > most:
         raise UserError(
             f"dataset.label_noise={share} needs {count:,} training questions whose question type "
             f"has another answer too, and there are {most:,}."

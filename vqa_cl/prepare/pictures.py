@@ -161,7 +161,8 @@ def thumbnails(folder: Folder, images: Sequence[str]) -> list[str]:
     with suppress(UserError):  # A run whose network reads no pictures must not fail over them.
         for picture in map(open_picture, find_pictures(_opened(folder), images)):
             picture.thumbnail((THUMBNAIL, THUMBNAIL))
-            picture.save(content := io.BytesIO(), "JPEG")
+            content = io.BytesIO()
+            picture.save(content, "JPEG")
             found.append(base64.b64encode(content.getvalue()).decode())
     return found
 

@@ -100,7 +100,10 @@ class Prepared:
 
     @property
     def feature_width(self) -> int:
-        return next((split.store.width for split in self.splits.values() if split.store), 0)
+        for split in self.splits.values():
+            if split.store:
+                return split.store.width
+        return 0
 
     def grid_side(self) -> int:
         """The number of cells along a side of the feature maps."""

@@ -86,7 +86,9 @@ def read_tables(
     the training split has one row for each chat, and not one for each of its questions.
     The columns of the `inherited` fields were named for a checkpoint's data, and may be absent.
     """
-    asked = [*filter(None, [settings.train_split]), *(splits or settings.eval_splits or ())]
+    asked = list(splits or settings.eval_splits or ())
+    if settings.train_split:
+        asked.insert(0, settings.train_split)
     naming = settings.naming
     root, layout = settings.root, layout_for(settings.layout, naming, asked)
     reader = build_plugin("dataset.reader", settings.reader, Reader) if settings.reader else None
@@ -129,7 +131,8 @@ def read_tables(
         console.warn(f"{root} has no split but {sources[TRAIN]}, so nothing is evaluated.")
     if with_train and not tables[TRAIN].questions.annotated:
         origin = f"Split {sources[TRAIN]}" if reader else files[sources[TRAIN]].paths[0]
-        if notes := tables[TRAIN].notes:
+        notes = tables[TRAIN].notes
+        if notes:
             expected = (
                 f"It has {notes.listed}. Name the field of the answers with "
                 "dataset.columns.answer=NAME, or put <split>_annotations.json beside "
@@ -157,13 +160,16 @@ def _absent_from_splits(read: Sequence[Notes], unread: Sequence[SplitFiles]) -> 
 
 def _warn_of_odd_files(tables: Sequence[QuestionTable]) -> None:
     own = [(table.files, table.notes) for table in tables if table.files and table.notes]
-    if not own or not (naming := own[0][0].naming):
+    naming = own[0][0].naming if own else None
+    if not naming:
         return
     read = {path for files, _ in own for path in files.paths}
-    if unread := unread_tables(own[0][0].paths[0].parent, naming, read):
+    unread = unread_tables(own[0][0].paths[0].parent, naming, read)
+    if unread:
         console.say(f"Not taken for splits: {some(unread)}. dataset.eval_splits=[NAME] names them.")
     names = {squashed(notes.taken[-1].get("answer", "")).removesuffix("s") for _, notes in own}
-    if len(names := names - {""}) > 1:
+    names.discard("")
+    if len(names) > 1:
         console.warn(
             f"The splits' answers come from fields of different names: {some(sorted(names))}. If "
             "one of them holds something else, rename it."
@@ -188,7 +194,8 @@ def _sources(
             name: trained_on if name == TRAIN and name not in names else name for name in scored
         }
     scored = named or evaluation_splits(names, trained_on, usual)
-    if clash := [name for name in scored if name.lower() in (TRAIN, trained_on.lower())]:
+    clash = [name for name in scored if name.lower() in (TRAIN, trained_on.lower())]
+    if clash:
         raise UserError(
             f"Split {clash[0]} cannot be scored in a run that trains on {trained_on}. Name others "
             "in dataset.eval_splits=[NAME,NAME]."
@@ -210,7 +217,8 @@ def _from_files(name: str, files: SplitFiles, cache: StageCache, wanted: Wanted)
         "files": cache.fingerprint(files.paths),
     }
     if files.naming:
-        inputs |= {"programs": True} if wanted.programs else {}
+        if wanted.programs:
+            inputs["programs"] = True
         entry, key, notes = cached_reading(files, inputs, wanted, cache)
         return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
     entry = cache.entry("questions", inputs | {"reading": READING_VERSION}, build)
@@ -231,8 +239,8 @@ def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> Q
         text_ids=any(isinstance(r.id, str) for r in records),
         sentences=whole,
     )
-    changed = "own answers" * (not are_as_at_first(records, rules)) + metric.removeprefix("vqa")
-    key = digest(records_key(records) + changed)
+    own_answers = "" if are_as_at_first(records, rules) else "own answers"
+    key = digest(records_key(records) + own_answers + metric.removeprefix("vqa"))
     return QuestionTable(Questions.from_records(records, source, rules), key, False, name)
 
 

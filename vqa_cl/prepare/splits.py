@@ -12,7 +12,8 @@ from vqa_cl.data.questions import Questions
 from vqa_cl.errors import UserError
 
 # Within a question type, answers in order of frequency go to `test` with these chances in turn.
-TEST_CHANCES, VAL_SHARE = (0.07, 0.65), 0.12
+TEST_CHANCES = (0.07, 0.65)
+VAL_SHARE = 0.12  # Of the questions that do not go to `test`.
 SHIFTED_SPLITS = ("train", "val", "test")
 AUTO_SHARE, MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 0.1, 2500, 50  # The last two count questions.
 SMALL_SET = 10_000
@@ -74,7 +75,8 @@ def held_out(train: Questions, share: float, unit: str) -> NDArray[np.bool_]:
         asked = groups * len(train) + train.text.codes
         groups = np.unique(asked[train.first_of_chat], return_inverse=True)[1]
     size = int(groups.max()) + 1
-    if not 0 < (count := round(share * size)) < size:
+    count = round(share * size)
+    if not 0 < count < size:
         raise UserError(
             f"holdout={share} of the {size:,} training {unit} leaves one side with none."
         )
@@ -86,9 +88,10 @@ def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questi
 
     As in VQA-CP, an image may be in several splits.
     """
-    named = [
-        (name, r) for name, split in splits.items() if split.annotated for r in split.records()
-    ]
+    named = []
+    for name, split in splits.items():
+        if split.annotated:
+            named += [(name, record) for record in split.records()]
     given = [scores for split in splits.values() for scores in split.answer_scores().values()]
     if len({record.id for _, record in named}) < len(named):  # Each split numbered its own.
         named = [(name, record._replace(id=f"{name}-{record.id}")) for name, record in named]
@@ -96,11 +99,9 @@ def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questi
     records = [
         r._replace(place=places.setdefault((name, r.place), len(places))) for name, r in named
     ]
-    scores = (
-        {r.id: s for r, s in zip(records, given, strict=True)}
-        if len(given) == len(records)
-        else None
-    )
+    scores = None
+    if len(given) == len(records):
+        scores = {record.id: own for record, own in zip(records, given, strict=True)}
     rules = replace(next(iter(splits.values())).conventions, unscored=[])
     every = Questions.from_records(records, "dataset.shift", rules, scores)
     types, answers = every.question_type.codes, every.majority.codes

@@ -20,7 +20,8 @@ GLOVE_VERSION = 1
 EMBEDDING = "encoder.embedding.weight"
 Vectors = dict[str, NDArray[np.float32]]
 ENCODER_KEYS = ("model.word_vectors", "model.word_vectors=null")  # For messages.
-WORDS_PER_BATCH, DEVIATION = 256, 0.4  # The latter is about GloVe's.
+WORDS_PER_BATCH = 256
+DEVIATION = 0.4  # About the standard deviation of GloVe's vectors.
 
 
 class Glove:
@@ -36,13 +37,15 @@ class Glove:
         return glove.read_glove(self.path, words, self._width) if self.path else {}
 
     def load(self, data: Prepared, cache: StageCache) -> None:
-        if not (path := self.path):
+        path = self.path
+        if not path:
             return
 
         def build(folder: Path) -> None:
             console.say(f"Reading {path.name}")
             words = distinct_words(split.questions for split in data.splits.values())
-            if not (found := self.look_up(words)):
+            found = self.look_up(words)
+            if not found:
                 raise UserError(f"{path} has none of the questions' words. {glove.EXPECTED_GLOVE}")
             np.savez(folder / "vectors.npz", words=list(found), vectors=list(found.values()))
 
@@ -59,7 +62,10 @@ class Glove:
     @torch.no_grad()
     def initialise(self, network: Network, words: list[str]) -> None:
         """Only a network with our GRU's word vectors is changed."""
-        if self.vectors and (layer := dict(network.named_parameters()).get(EMBEDDING)) is not None:
+        if not self.vectors:
+            return
+        layer = dict(network.named_parameters()).get(EMBEDDING)
+        if layer is not None:
             unknown = np.zeros(self._width, dtype=np.float32)
             rows = np.stack([self.vectors.get(word, unknown) for word in words])
             layer[:-1] = torch.from_numpy(rows)
@@ -71,7 +77,8 @@ def start_from_encoder(network: Network, words: list[str], name: str) -> None:
 
     The encoder's leading principal components fill as many columns as they can.
     """
-    if (layer := dict(network.named_parameters()).get(EMBEDDING)) is None:
+    layer = dict(network.named_parameters()).get(EMBEDDING)
+    if layer is None:
         return
     source = (name, *ENCODER_KEYS)
     tokenizer, encoder = (load_pretrained(kind, *source) for kind in ("AutoTokenizer", "AutoModel"))

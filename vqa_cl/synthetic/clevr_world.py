@@ -52,15 +52,11 @@ def generate(settings: ClevrWorldSettings, split: str) -> Iterator[tuple[Scene, 
     for image in range(settings.train_images if split == "train" else settings.eval_images):
         scene, name = _scene_of(settings, split, rng), image_name(split, image)
         asker = LongAsker(scene, rng)
-        yield (
-            {"image_index": image, "image_filename": name, **scene},
-            [
-                Record(image * each + number, name, text, [answer], program=program)
-                for number, (program, text, answer) in enumerate(
-                    asker.balanced(given) for _ in range(each)
-                )
-            ],
-        )
+        records = []
+        for number in range(each):
+            program, text, answer = asker.balanced(given)
+            records.append(Record(image * each + number, name, text, [answer], program=program))
+        yield {"image_index": image, "image_filename": name, **scene}, records
 
 
 def _scene_of(settings: ClevrWorldSettings, split: str, rng: random.Random) -> Scene:
@@ -112,8 +108,12 @@ class LongAsker:
         if last in COMPARISONS or last.startswith("equal_"):
             hops = rng.randint(0, 1), rng.randint(0, 1)
             return f"{last} {hops}", lambda: self._comparison(last, hops)
-        ways = ["0", "1", "2", "3", "same", "same"] + ["and"] * (last != "exist")
-        way = rng.choice(ways + ["or"] * 2 * (last == "count"))
+        ways = ["0", "1", "2", "3", "same", "same"]
+        if last != "exist":
+            ways.append("and")
+        if last == "count":
+            ways += ["or", "or"]
+        way = rng.choice(ways)
         return f"{last} {way}", lambda: self._single(last, way)
 
     def _comparison(self, last: str, hops: tuple[int, int]) -> Asked:
@@ -136,7 +136,7 @@ class LongAsker:
     def _single(self, last: str, way: str) -> Asked:
         asked = last.removeprefix("query_")
         if way == "or":
-            first, second = (self._things(self._chain(self.rng.random() < 0.3)) for _ in range(2))
+            first, second = self._side_of_union(), self._side_of_union()
             program = f"count union {first.program} {second.program}"
             text = f"How many objects are {first.text} or {second.text}?"
             return Asked(program, text, str(len(first.members | second.members)))
@@ -157,6 +157,10 @@ class LongAsker:
         if last == "count":
             return Asked(f"count {program}", f"How many {text} are there?", str(len(members)))
         return Asked(f"exist {program}", f"Are there any {text}?", _said(bool(members)))
+
+    def _side_of_union(self) -> Phrase:
+        hops = 1 if self.rng.random() < 0.3 else 0
+        return self._things(self._chain(hops))
 
     def _value(self, thing: Phrase, attribute: str) -> str:
         return self.objects[min(thing.members)][attribute]
@@ -209,7 +213,9 @@ class LongAsker:
 
     def _described(self, source: Phrase, values: dict[str, str], ending: str) -> Phrase:
         filters = [f"filter_{name}[{value}]" for name, value in reversed(values.items())]
-        words = [*values.values(), *["thing"] * ("shape" not in values)]
+        words = list(values.values())
+        if "shape" not in values:
+            words.append("thing")
         text = f"{' '.join(words)}{ending} {source.text}".strip()
         members = source.members & self._having(values)
         return Phrase(" ".join([*filters, source.program]), text, members)

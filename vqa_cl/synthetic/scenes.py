@@ -51,7 +51,9 @@ class IllPosed(ValueError):
 
 def answer(program: str, scene: Scene) -> str:
     value = evaluate(program, scene)
-    return ("no", "yes")[value] if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value)
 
 
 def evaluate(program: str, scene: Scene) -> Any:
@@ -63,7 +65,8 @@ def evaluate(program: str, scene: Scene) -> Any:
 
 
 def _apply(module: str, inputs: list[Any], scene: Scene) -> Any:
-    objects, (function, literal) = scene["objects"], split_module(module)
+    objects = scene["objects"]
+    function, literal = split_module(module)
     verb, _, attribute = function.partition("_")
     match verb, inputs:
         case "scene", []:
@@ -96,7 +99,8 @@ class SceneSettings:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            require_number(f"dataset.scenes.{name}", value, int(name not in ("seed", "noise")))
+            least = 0 if name in ("seed", "noise") else 1
+            require_number(f"dataset.scenes.{name}", value, least)
 
 
 class Phrase(NamedTuple):
@@ -204,11 +208,13 @@ class _Asker:
     def _thing(self, unsaid: str = "", source: Phrase | None = None) -> Phrase:
         """One object, described without the attribute that the question asks for."""
         source = source or self._source(unsaid)
-        if not (members := sorted(evaluate(source.program, self.scene))):
+        members = sorted(evaluate(source.program, self.scene))
+        if not members:
             raise IllPosed("there is no object to describe")
         thing = self.scene["objects"][self.rng.choice(members)]
         described = self._filtered(source, {a: thing[a] for a in ATTRIBUTES if a != unsaid}, "")
-        evaluate(program := f"unique {described.program}", self.scene)
+        program = f"unique {described.program}"
+        evaluate(program, self.scene)  # Raises IllPosed unless exactly one object fits.
         return Phrase(program, f"the {described.text}")
 
     def _source(self, unsaid: str = "") -> Phrase:
@@ -232,6 +238,8 @@ class _Asker:
         chosen = self.rng.sample(list(values), self.rng.randint(1, 2))
         names = [name for name in values if name in chosen]
         filters = [f"filter_{name}[{values[name]}]" for name in reversed(names)]
-        words = [values[name] for name in names] + ["thing"] * ("shape" not in names)
+        words = [values[name] for name in names]
+        if "shape" not in names:
+            words.append("thing")
         text = f"{' '.join(words)}{ending} {source.text}"
         return Phrase(" ".join([*filters, source.program]), text.strip())

@@ -100,7 +100,8 @@ class World:
     def generate(self, split: str) -> Iterator[tuple[ImageRegions, list[Record]]]:
         settings, rng = self._settings, self._rng
         for _ in range(settings.train_images if split == "train" else settings.eval_images):
-            image, self._next_image = self._next_image, self._next_image + 1
+            image = self._next_image
+            self._next_image += 1
             scene = [
                 Group(kind, int(rng.integers(len(COLORS))), 1 + int(rng.integers(len(COUNTS))))
                 for kind in rng.choice(len(OBJECTS), KINDS_PER_SCENE, replace=False)

@@ -83,7 +83,7 @@ def test_json_is_preferred_and_hdf5_needs_its_vocabulary(tmp_path):
 
 
 def node(function, *inputs, value=None):
-    return {"function": function, "inputs": inputs, "value_inputs": [value] * bool(value)}
+    return {"function": function, "inputs": inputs, "value_inputs": [value] if value else []}
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,8 @@ def llava(*texts, **more):
 
 
 def png(colour):
-    Image.new("RGB", (4, 4), colour).save(content := io.BytesIO(), "PNG")
+    content = io.BytesIO()
+    Image.new("RGB", (4, 4), colour).save(content, "PNG")
     return content.getvalue()
 
 

@@ -35,7 +35,8 @@ def split_named_in(path: Path) -> str:
 
 def split_of_images(path: Path) -> str:
     """That of the pictures in `val_human_questions.h5` and `CLEVR-Humans-val.json` is `val`."""
-    return [split_named_in(path), *SPLIT_WORD.findall(path.name.lower())][-1]
+    words = SPLIT_WORD.findall(path.name.lower())
+    return words[-1] if words else split_named_in(path)
 
 
 def read_clevr(path: Path) -> Questions:
@@ -81,7 +82,8 @@ def write_clevr(records: Sequence[Record], path: Path, description: str) -> None
 @cache
 def _as_released(node: Node) -> dict[str, object]:
     function, literal = programs.split_module(node.module)
-    return {"function": function, "inputs": node.inputs, "value_inputs": [literal] * bool(literal)}
+    literals = [literal] if literal else []
+    return {"function": function, "inputs": node.inputs, "value_inputs": literals}
 
 
 def image_of(entry: dict[str, Any], path: Path, where: str) -> str:
@@ -95,7 +97,8 @@ def image_of(entry: dict[str, Any], path: Path, where: str) -> str:
 
 def read_iep_questions(path: Path, vocabulary: Path) -> Questions:
     with opened_hdf5(path) as file:
-        if missing := [name for name in ("questions", "image_idxs") if name not in file]:
+        missing = [name for name in ("questions", "image_idxs") if name not in file]
+        if missing:
             raise UserError(f"{path} has no dataset '{missing[0]}', which clevr-iep's files have.")
         images = file["image_idxs"][:].tolist()
         ids = file["orig_idxs"][:].tolist() if "orig_idxs" in file else range(len(images))
@@ -147,16 +150,16 @@ def find_question_files(root: Path, asked: Sequence[str] = ()) -> dict[str, tupl
     splits: dict[str, Path] = {}
     for pattern in (r"[^.].*_questions\.json(\.gz)?", r"[^.].*_questions\.h5"):
         found: dict[str, Path] = {}
-        for split, path in _named(
-            [at for name, at in files.items() if re.fullmatch(pattern, name)]
-        ):
+        fitting = [path for name, path in files.items() if re.fullmatch(pattern, name)]
+        for split, path in _named(fitting):
             if split not in splits:
                 require_one(found.setdefault(split, path), path, split)
         splits |= found
     for split, path in _relatives(files, list(splits)).items():
         splits.setdefault(split, path)
     for split in map(str.lower, asked):
-        if named := files.get(f"{split}.json") or files.get(f"{split}.json.gz"):
+        named = files.get(f"{split}.json") or files.get(f"{split}.json.gz")
+        if named:
             splits.setdefault(split, named)
     return {
         split: (path, _vocabulary_of(path, files)) if path.suffix.lower() == ".h5" else (path,)
@@ -178,9 +181,13 @@ def _named(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
 
 def _relatives(files: Mapping[str, Path], taken: Sequence[str]) -> dict[str, Path]:
     """A file such as CLEVR-Humans-val.json goes by its name, and by `val` if no other could."""
-    matches = {match: path for name, path in files.items() if (match := _RELATIVE.fullmatch(name))}
-    found = {match[1]: path for match, path in matches.items()}
-    words = {match[1]: match[2] for match in matches}
+    found = {}
+    words = {}
+    for name, path in files.items():
+        match = _RELATIVE.fullmatch(name)
+        if match:
+            found[match[1]] = path
+            words[match[1]] = match[2]
     alone = {
         word: found[name]
         for name, word in words.items()

@@ -49,11 +49,13 @@ class Layout:
 
     def split_files(self, root: Path | None, names: Sequence[str]) -> dict[str, SplitFiles]:
         found = self._find(root)
-        if missing := [name for name in names if name.lower() not in found]:
+        missing = [name for name in names if name.lower() not in found]
+        if missing:
             others = f"; it has {some(self.names(root))}" if found else ""
             if any(files.part for files in found.values()):
                 others += ", by a column of splits, which dataset.columns.split=none would ignore"
-            if root and not found and (files := files_by_name(root)):
+            files = files_by_name(root) if root and not found else {}
+            if files:
                 others = f"; no split was recognised in {some([p.name for p in files.values()])}"
             raise UserError(
                 f"{root} lacks the files of split {' and '.join(missing)}{others}. {self.expected}"
@@ -62,12 +64,12 @@ class Layout:
 
     def names(self, root: Path | None) -> list[str]:
         """In lower case, but for CoGenT's `trainA`, `valB` and their like."""
-        return [
-            name[:-1] + name[-1].upper()
-            if files.reader in _CLEVR_READERS and _CONDITION.fullmatch(name)
-            else name
-            for name, files in self._find(root).items()
-        ]
+        names = []
+        for name, files in self._find(root).items():
+            if files.reader in _CLEVR_READERS and _CONDITION.fullmatch(name):
+                name = name[:-1] + name[-1].upper()
+            names.append(name)
+        return names
 
     def _find(self, root: Path | None) -> dict[str, SplitFiles]:
         if root is None:

@@ -116,13 +116,15 @@ def grid_files(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if path.suffix.lower() in (".h5", ".hdf5"):
             with opened_hdf5(path) as file:
-                found += [path] * (getattr(file.get(FEATURES), "ndim", 0) == 4)
+                if getattr(file.get(FEATURES), "ndim", 0) == 4:
+                    found.append(path)
     return found
 
 
 def grid_file_of(split: str, paths: Sequence[Path]) -> Path:
     """Rows are image indices, which restart in each split, so the name must say which it is."""
-    if len(named := files_of_split(split, paths)) != 1:
+    named = files_of_split(split, paths)
+    if len(named) != 1:
         raise UserError(
             f"Split {split} needs one feature file with '{split}' in its name, such as "
             f"{split}_features.h5, and there are {len(named)} among "
@@ -138,13 +140,17 @@ def files_of_split(split: str, paths: Sequence[Path]) -> list[Path]:
 
 def read_grids(path: Path, keys: Sequence[str]) -> Iterator[ImageRegions]:
     """The images `keys`, whose names end in their rows."""
-    rows = {key: int(found[0]) if (found := re.search(r"\d+$", key)) else -1 for key in keys}
+    rows = {}
+    for key in keys:
+        number = re.search(r"\d+$", key)
+        rows[key] = int(number[0]) if number else -1
     with (
         opened_hdf5(path) as file,
         console.progress(f"Reading {path.name}", len(keys), "images") as go,
     ):
         features = file[FEATURES]
-        if missing := [key for key, row in rows.items() if not 0 <= row < len(features)]:
+        missing = [key for key, row in rows.items() if not 0 <= row < len(features)]
+        if missing:
             raise UserError(
                 f"{len(missing):,} of {len(keys):,} images are not among the {len(features):,} "
                 f"rows of {path}: {some(missing)}. Extract the features of the whole split."

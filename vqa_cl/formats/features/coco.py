@@ -35,7 +35,8 @@ def instance_files(source: Path | None) -> list[Path]:
                 found += plain or [file for file in below if _members(file)]
         elif not SCENES_NAME.fullmatch(path.name):
             is_json = path.name.lower().endswith((".json", ".json.gz"))
-            found += [path] if is_json or _members(path) else []
+            if is_json or _members(path):
+                found.append(path)
     return found
 
 
@@ -57,7 +58,8 @@ def read_instances(paths: Sequence[Path], names: list[str]) -> Iterator[ImageReg
                 row = [*found["bbox"], number[float(found["category_id"])], found.get("iscrowd", 0)]
                 objects[_key(found["image_id"], where)].append(row)
             for image in document["images"]:
-                if (key := _key(image["id"], where)) in seen:
+                key = _key(image["id"], where)
+                if key in seen:
                     raise UserError(f"{where} has image {key} again. Use one year's files.")
                 seen.add(key)
                 size = int(float(image["width"])), int(float(image["height"]))
@@ -114,7 +116,8 @@ def _members(path: Path) -> list[str]:
 
 def _documents(paths: Sequence[Path]) -> Iterator[tuple[Any, str]]:
     for path in paths:
-        if not (members := _members(path)):
+        members = _members(path)
+        if not members:
             yield parse_json(read_text(path), str(path), _without_outline), str(path)
         for name in members:
             with reading(path), zipfile.ZipFile(path) as archive:

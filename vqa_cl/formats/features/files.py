@@ -63,7 +63,9 @@ def listed_sources(source: Path) -> list[Path]:
 
 def named_paths(source: Path | None) -> Iterator[Path]:
     """The files and folders that `source` names and that exist."""
-    for listed in listed_sources(source) if source else ():
+    if source is None:
+        return
+    for listed in listed_sources(source):
         yield from [listed] if listed.exists() else sorted(listed.parent.glob(listed.name))
 
 
@@ -93,7 +95,8 @@ def open_members(paths: Sequence[Path], stack: ExitStack) -> Iterator[Member]:
                 continue
             archive = stack.enter_context(zipfile.ZipFile(path))
             for entry in archive.infolist():
-                if kind := feature_kind(entry.filename):
+                kind = feature_kind(entry.filename)
+                if kind:
                     name = f"{path}/{entry.filename}"
                     yield Member(name, kind, entry.file_size, partial(_buffered, archive, entry))
 

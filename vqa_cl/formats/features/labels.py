@@ -36,7 +36,8 @@ def find_labels(
     else:
         sources = find_feature_files(features) if labelled and store and features else []
         files = label_files_in(folder) if folder else find_label_files(sources)
-    if not (labelled and store and (labels := store.labels)):
+    labels = store.labels if labelled and store else None
+    if not labels:
         why = "the features have no detector labels (those of LXMERT, CSS and SCR have them)"
         return DetectorLabels(None, why)
     if not files:
@@ -67,13 +68,15 @@ def find_label_files(feature_files: Sequence[Path]) -> list[Path]:
     """Both lists, from the folder of a feature file or the one above; else nothing."""
     folders = [path.absolute().parent for path in feature_files]
     for folder in dict.fromkeys([*folders, *(folder.parent for folder in folders)]):
-        if paths := _lists_in(folder):
+        paths = _lists_in(folder)
+        if paths:
             return paths
     return []
 
 
 def label_files_in(folder: Path) -> list[Path]:
-    if not (paths := _lists_in(folder)):
+    paths = _lists_in(folder)
+    if not paths:
         raise UserError(
             f"dataset.labels={folder} is not a folder with {' and '.join(LABEL_FILES)}."
         )

@@ -76,7 +76,8 @@ def _usual_width(members: Sequence[Member], indexes: dict[str, Member]) -> int:
         with reading(Path(member.name)):
             for stored in _contents(member, indexes):
                 with suppress(ValueError):
-                    if len(features := stored.read().features):
+                    features = stored.read().features
+                    if len(features):
                         widths.append(features.shape[1])
                 if len(widths) > FIRST_FEW:
                     return max(widths)
@@ -111,7 +112,8 @@ def _of_width(image: ImageRegions, width: int) -> ImageRegions:
         if not width:
             raise ValueError("it has no region, and no other image has one")
         features, boxes = np.zeros((1, width), np.float32), np.zeros((1, 4), np.float32)
-        return ImageRegions(image.key, image.size, features, boxes, image.labels and no_labels(1))
+        labels = no_labels(1) if image.labels else None
+        return ImageRegions(image.key, image.size, features, boxes, labels)
     if width and image.features.shape[1] != width:
         raise ValueError(
             f"the features have width {image.features.shape[1]} and the others {width}"
@@ -170,7 +172,8 @@ def format_row(image: ImageRegions) -> bytes:
     """A line in the LXMERT layout if the image has labels, else in the Anderson layout."""
     width, height = image.size
     fields = [image.key, width, height]
-    if labels := image.labels:
+    labels = image.labels
+    if labels:
         fields = [image.key, height, width]
         fields += [_encode(labels.objects, "<i8"), _encode(labels.object_confidence, "<f4")]
         fields += [_encode(labels.attributes, "<i8"), _encode(labels.attribute_confidence, "<f4")]
@@ -246,9 +249,9 @@ def _read_index(member: Member, indexes: Mapping[str, Member]) -> dict[str, int]
     beside = [indexes[name] for name in names if name in indexes]
     endings = tuple(f"/{Path(name).name}" for name in names)
     elsewhere = [index for name, index in indexes.items() if name.endswith(endings)]
-    index = next(iter(beside or (elsewhere if len(elsewhere) == 1 else [])), None)
-    if index is None:
+    if not beside and len(elsewhere) != 1:
         raise UserError(f"{member.name} needs its index of images, {names[0]}.")
+    index = beside[0] if beside else elsewhere[0]
     try:
         with index.open() as file:
             return {image_key(str(key)): int(row) for key, row in load_pickle(file).items()}
@@ -272,7 +275,8 @@ def _npz(key: str, content: bytes) -> ImageRegions:
 
 
 def _bin(key: str, content: bytes) -> ImageRegions:
-    if len(content) != (expected := 4 * BIN_SHAPE[0] * BIN_SHAPE[1]):
+    expected = 4 * BIN_SHAPE[0] * BIN_SHAPE[1]
+    if len(content) != expected:
         raise ValueError(f"it has {len(content):,} bytes, and its layout needs {expected:,}")
     return _regions(key, np.frombuffer(content, "<f4").reshape(BIN_SHAPE))
 
@@ -300,6 +304,7 @@ def _regions(
 
     labels = None
     if objects is not None:
-        (names, sure), (traits, traits_sure) = columns(objects, 2).T, columns(attributes, 2).T
+        names, sure = columns(objects, 2).T
+        traits, traits_sure = columns(attributes, 2).T
         labels = Labels(names.astype(np.int32) - 1, sure, traits.astype(np.int32) - 1, traits_sure)
     return ImageRegions(key, (0, 0), values, columns(boxes, 4), labels)

@@ -68,8 +68,9 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
         else:
             cell = read(cell, where)
         found.append(cell if is_filled(cell) or _has_no_scores(cell) else None)
-    # How test splits hide their answers. The last is Hugging Face's way.
-    hidden = ["nan", "[None]", "{}", "?", *["-1"] * (squashed(name) == "label")]
+    hidden = ["nan", "[None]", "{}", "?"]  # How test splits hide their answers.
+    if squashed(name) == "label":
+        hidden.append("-1")  # Hugging Face's way.
     is_hidden = all(cell is None or str(cell) in hidden for cell in found)
     return [None] * len(found) if is_hidden else found
 
@@ -147,17 +148,15 @@ def options_of(fields: Fields) -> list[list[str]]:
         if isinstance(cell, str) and _OF_TEXTS.match(cell.strip()):
             cell = unpacked(cell, where, typed=False)
         elif isinstance(cell, str):
-            cell = cell.strip("[] ").split(next((mark for mark in "|\n;" if mark in cell), ","))
+            marks = [mark for mark in "|\n;" if mark in cell]
+            cell = cell.strip("[] ").split(marks[0] if marks else ",")
         if isinstance(cell, dict):  # ARC has a list of texts beside one of labels.
             cell = cell.get("text") or [cell[key] for key in sorted(cell, key=str)]
+        texts = []
         if isinstance(cell, list):
             cell = [one.get("text", one) if isinstance(one, dict) else one for one in cell]
-        texts = (
-            (str(one).strip() if is_filled(one) else "" for one in cell)
-            if isinstance(cell, list)
-            else ()
-        )
-        found.append(tidy_options([*texts]))
+            texts = [str(one).strip() if is_filled(one) else "" for one in cell]
+        found.append(tidy_options(texts))
     return found
 
 

@@ -1,6 +1,6 @@
 """From records that are chats to a row for each question."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, repeat
 from typing import Any, NamedTuple
@@ -27,7 +27,8 @@ class Layout(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return [*self.whole, *filter(None, (self.prompt, self.completion, self.history))]
+        parts = [name for name in (self.prompt, self.completion, self.history) if name]
+        return [*self.whole, *parts]
 
 
 class Exchange(NamedTuple):
@@ -62,23 +63,24 @@ class ChatRows(NamedTuple):
 def layout_of(table: Table, names_for: Names, beside_question: bool) -> Layout | None:
     """None if it has no chats. One `beside_question` may be left unread."""
 
-    def first(names: Iterable[str]) -> str | None:
-        return next(filter(None, map(table.spelled, names)), None)
-
     def holds_chats(name: str | None) -> bool:
         return name is not None and any(map(turns_in, islice(table.cells(name), 100)))
 
-    asked, answer = first(names_for("question")), first(names_for("answer"))
-    prompt, answers = asked or first(["prompt"]), [*names_for("answer"), "completion", "chosen"]
-    completion = next(filter(holds_chats, map(table.spelled, answers)), None)
-    answer = None if answer == completion else answer
-    whole = [*filter(None, map(table.spelled, _CHATS))]
+    asked = table.first_among(names_for("question"))
+    answer = table.first_among(names_for("answer"))
+    prompt = asked or table.first_among(["prompt"])
+    answers = table.spelled_among([*names_for("answer"), "completion", "chosen"])
+    completion = next((name for name in answers if holds_chats(name)), None)
+    if answer == completion:
+        answer = None
+    whole = list(table.spelled_among(_CHATS))
     if any(map(holds_chats, whole)) and not holds_chats(asked) and (beside_question or not asked):
         return Layout(whole, question=asked, answer=answer)
     if holds_chats(prompt) or (prompt and completion):
-        completion = completion or (None if answer else first(["completion"]))
+        if not (completion or answer):
+            completion = table.spelled("completion")
         return Layout(prompt=prompt, completion=completion, answer=answer)
-    history = first([_HISTORY])
+    history = table.spelled(_HISTORY)
     if asked and history and any(map(_earlier_turns, table.cells(history))):
         return Layout(history=history, question=asked, answer=answer)
     return None
@@ -91,7 +93,10 @@ def chat_rows(table: Table, layout: Layout, wanted: str) -> ChatRows:
     stands for each chat.
     """
     chats, records, numbers, count = Chats(layout.columns), [], [], 0
-    questions, replies, answers, pictures = list[str](), list[Any](), list[Any](), list[Any]()
+    questions: list[str] = []
+    replies: list[Any] = []
+    answers: list[Any] = []
+    pictures: list[Any] = []
     given = _turns(table, layout), _cells(table, layout.question), _cells(table, layout.answer)
     for record, (turns, question, answer) in enumerate(zip(*given, strict=True)):
         messages = read_chat(turns or _as_turns(question, USER), table.place(record))
@@ -140,7 +145,9 @@ def _turns(table: Table, layout: Layout) -> Iterator[list[Any]]:
     """For each record."""
     if layout.whole:
         for cells in zip(*map(table.cells, layout.whole), strict=True):
-            turns = next(filter(None, map(turns_in, cells)), [])
+            turns: list[Any] = []
+            for cell in cells:
+                turns = turns or turns_in(cell)
             yield turns
             turns.clear()  # The table's own list need not hold them any longer.
     elif layout.history:
@@ -155,7 +162,10 @@ def _turns(table: Table, layout: Layout) -> Iterator[list[Any]]:
 
 def _as_turns(cell: Any, role: str) -> list[Any]:
     """A text is one message."""
-    return turns_in(cell) or ([{"role": role, "content": cell}] if is_filled(cell) else [])
+    turns = turns_in(cell)
+    if not turns and is_filled(cell):
+        return [{"role": role, "content": cell}]
+    return turns
 
 
 def _earlier_turns(cell: Any) -> list[Any]:

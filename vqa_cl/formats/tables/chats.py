@@ -191,10 +191,15 @@ def _from_parts(role: str, parts: Sequence[Any]) -> Message:
 
 
 def _picture_of(part: dict[str, Any]) -> Any:
-    picture = next(filter(None, map(part.get, (*_PICTURE_KEYS, "source", "value"))), None)
-    if isinstance(picture, dict):
+    """The picture in one part of a message, or its index, or None for a bare place."""
+    for key in (*_PICTURE_KEYS, "source", "value"):
+        picture = part.get(key)
+        if not picture:
+            continue
+        if not isinstance(picture, dict):
+            return picture
         return f"data:,{picture['data']}" if picture.get("data") else picture.get("url", picture)
-    return Nth(part["index"]) if not picture and isinstance(part.get("index"), int) else picture
+    return Nth(part["index"]) if isinstance(part.get("index"), int) else None
 
 
 def _with_marks(message: Message) -> Message:

@@ -23,7 +23,8 @@ def read_difficulty(
     """The values for `ids`, from the files that have the column."""
     naming = Naming({"difficulty": column, **naming.columns}, naming.benchmark)
     tables = [Fields([path], "questions", naming) for path in paths]
-    if not (having := [fields for fields in tables if fields.table.spelled(column)]):
+    having = [fields for fields in tables if fields.table.spelled(column)]
+    if not having:
         names = some([name for fields in tables for name in fields.table.names], 20)
         raise UserError(
             f"curriculum.difficulty={column} is not reference, length, or a column of "
@@ -32,18 +33,16 @@ def read_difficulty(
         )
     keys = [key for fields in having for key in question_ids(fields)]
     require_unique(keys, having[0].table.path)
-    cells = (
-        pair
-        for fields in having
-        for pair in zip(
-            fields.table.cells(fields.table.spelled(column) or column), fields.places(), strict=True
-        )
-    )
+    cells: list[tuple[object, str]] = []
+    for fields in having:
+        name = fields.table.spelled(column) or column
+        cells += zip(fields.table.cells(name), fields.places(), strict=True)
     given = dict(zip(keys, cells, strict=True))
     filled = {key: given[key] for key in ids if key in given and is_filled(given[key][0])}
     _require_clear_commas([*filled.values()], column)
     values = {key: _number(*pair, column) for key, pair in filled.items()}
-    if missing := [key for key in ids if key not in values]:
+    missing = [key for key in ids if key not in values]
+    if missing:
         lack = (
             f"{having[0].table.path} has no '{column}' for {len(missing):,} of the {len(ids):,} "
             f"training questions: {some(missing)}."

@@ -40,16 +40,21 @@ class Fields:
         first_turns: bool = False,
     ) -> None:
         self.naming = naming = naming or Naming()
-        self.named, self.taken = dict(naming.columns), dict[str, str]()
+        self.named = dict(naming.columns)
+        self.taken: dict[str, str] = {}
         self._also: dict[str, list[str]] = {}  # Joined files may spell a field in two ways.
         # Plain text without a header is how VQA-Med comes.
-        bare = naming.benchmark or (kind_of(paths[0]) == "txt" and shipped()["vqa_med"])
-        headers = (
-            [h for h in bare.headers if ("prediction" in h) == (holds == RESULTS)] if bare else []
-        )
+        expected = naming.benchmark
+        if not expected and kind_of(paths[0]) == "txt":
+            expected = shipped()["vqa_med"]
+        headers = []
+        if expected:
+            headers = [h for h in expected.headers if ("prediction" in h) == (holds == RESULTS)]
         self.table = open_table(paths, holds, lambda names: len(meanings(names, naming)), headers)
-        is_bare = bare and self.table.names in headers
-        self.benchmark = naming.benchmark or (bare if bare and is_bare else recognised(self.names))
+        if expected and (naming.benchmark or self.table.names in headers):
+            self.benchmark = expected
+        else:
+            self.benchmark = recognised(self.names)
         reads_any_chat = holds == "questions" and "question" not in self.named
         turns = FIRST if first_turns else EVERY
         if holds == RESULTS and "prediction" in meanings(self.table.names, naming):
@@ -76,7 +81,7 @@ class Fields:
     def pictures(self) -> str | None:
         """The column of the pictures themselves, if there is one."""
         names = [*self._names_for("image"), "picture", "photo", "image_bytes", *VAGUE["image"]]
-        for name in filter(None, map(self.table.spelled, names)):
+        for name in self.table.spelled_among(names):
             for cell in self.head(name):
                 if any(map(is_picture, cell if isinstance(cell, list) else [cell])):
                     return name
@@ -103,19 +108,20 @@ class Fields:
         return None
 
     def candidates(self, field: str, *, vague: bool = True) -> list[str]:
-        if name := self.declared(field):
+        name = self.declared(field)
+        if name:
             return [name]
         if self.named.get(field, "").lower() == NONE:
             return []
         used = {squashed(n) for f, n in (*self.named.items(), *self.taken.items()) if f != field}
         free = [name for name in self.names if squashed(name) not in used]
-        levels = [[n for n in free if (n in self.table.names) == top] for top in (True, False)]
+        outer = [name for name in free if name in self.table.names]
+        nested = [name for name in free if name not in self.table.names]
         for ranks in (KNOWN[field], VAGUE.get(field, ()) if vague else ()):
-            for names, rank in product(levels, ranks):
-                wanted = map(squashed, rank.split(","))
-                found = [
-                    n for w in wanted for n in names if last_part(n) == w and self._suits(field, n)
-                ]
+            for names, rank in product((outer, nested), ranks):
+                found = []
+                for wanted in map(squashed, rank.split(",")):
+                    found += [n for n in names if last_part(n) == wanted and self._suits(field, n)]
                 if found:
                     return self._without_copies(found) if field == "answer" else found
         return []
@@ -125,13 +131,12 @@ class Fields:
         if "prediction" not in self.taken:
             return []
         said = [_bare(cell) for cell in self.cells("prediction")]
-        return [
-            name
-            for name in names
-            if all(
-                _bare(cell) == text for cell, text in zip(self.table.cells(name), said, strict=True)
-            )
-        ]
+        copies = []
+        for name in names:
+            pairs = zip(self.table.cells(name), said, strict=True)
+            if all(_bare(cell) == text for cell, text in pairs):
+                copies.append(name)
+        return copies
 
     def _without_copies(self, truths: list[str]) -> list[str]:
         """If all are copies, the model may be perfect. But a chat's replies are then its own."""
@@ -143,16 +148,19 @@ class Fields:
 
     def find(self, field: str, *, vague: bool = True) -> str | None:
         """Columns that say the same are one, and an empty one gives way to a filled one."""
-        if not (found := self.candidates(field, vague=vague)):
+        found = self.candidates(field, vague=vague)
+        if not found:
             return None
-        first, *others = [n for n in found if any(map(is_filled, self.table.cells(n)))] or found
+        filled = [name for name in found if any(map(is_filled, self.table.cells(name)))]
+        first, *others = filled or found
         if not all(self._agree(field, first, other) for other in others):
             raise self.tie(field, [first, *others])
         self.taken[field], self._also[field] = first, others
         return first
 
     def require(self, field: str) -> str:
-        if not (name := self.find(field)):
+        name = self.find(field)
+        if not name:
             raise self.lacks(field)
         return name
 
@@ -184,9 +192,11 @@ class Fields:
 
     def cells(self, field: str) -> Iterator[Any]:
         """Those of a field that was found, and None for each row of one that was not."""
-        if not (name := self.taken.get(field)):
+        name = self.taken.get(field)
+        if not name:
             return repeat(None, len(self.table))
-        if not (others := self._also.get(field)):
+        others = self._also.get(field)
+        if not others:
             return self.table.cells(name)
         rows = zip(*map(self.table.cells, [name, *others]), strict=True)
         return (next(filter(is_filled, cells), None) for cells in rows)
@@ -226,7 +236,8 @@ class Fields:
 
 def describe(path: Path, benchmark: str, taken: Mapping[str, str]) -> str:
     found = ", ".join(f"{field} from {name}" for field, name in taken.items())
-    return f"{path.name}{f' ({benchmark})' * bool(benchmark)}: {found}"
+    file = f"{path.name} ({benchmark})" if benchmark else path.name
+    return f"{file}: {found}"
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -16,7 +16,9 @@ from vqa_cl.formats.tables.opening import JSON_KINDS, KINDS, kind_of
 from vqa_cl.formats.tables.table import squashed
 
 HEAD_BYTES, BLOCK_BYTES = 2**16, 2**22
-LEAST_TO_COMPARE, SAME_SHARE = 200, 0.05  # See `_is_split_anew`.
+# For `_is_split_anew`: the fewest rows to judge a file by, and how far two shares may differ.
+LEAST_TO_COMPARE = 200
+SAME_SHARE = 0.05
 _PLAIN = re.compile(r".*(_questions\.json|\.csv|\.jsonl)(\.gz)?", re.IGNORECASE)
 _SHARD = re.compile(r"-\d+-of-(\d+)(?:-[0-9a-f]+)?$")
 _USUAL = re.compile(
@@ -52,7 +54,8 @@ def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[s
         for stem, paths in _tables(folder):
             for name in {stem, paths[0].name.lower()} & {name.lower() for name in asked}:
                 splits.setdefault(name, Source(paths))
-        if splits := _divided(splits, tables, naming):
+        splits = _divided(splits, tables, naming)
+        if splits:
             break
     return splits
 
@@ -61,7 +64,8 @@ def declared_splits(root: Path, benchmark: Benchmark) -> dict[str, tuple[Path, .
     """Those whose files are all in `root`, or in folders just below it."""
     splits = {}
     for split, names in benchmark.splits.items():
-        paths = tuple(filter(None, (_declared_file(root, name) for name in names)))
+        found = [_declared_file(root, name) for name in names]
+        paths = tuple(path for path in found if path)
         if len(paths) == len(names):
             splits[split.lower()] = paths
     return splits
@@ -91,7 +95,8 @@ def unread_tables(root: Path, naming: Naming, read: Collection[Path]) -> list[st
 
 
 def require_all_shards(paths: Sequence[Path]) -> None:
-    if (shard := _SHARD.search(_stem(paths[0]))) and int(shard[1]) != len(paths):
+    shard = _SHARD.search(_stem(paths[0]))
+    if shard and int(shard[1]) != len(paths):
         raise UserError(
             f"{paths[0].name} is one of {int(shard[1])} shards, and {paths[0].parent} has "
             f"{len(paths)}. Fetch those that are missing."
@@ -104,19 +109,25 @@ def without_annotations(paths: Sequence[Path]) -> Sequence[Path]:
 
 def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
     """Every CSV and JSON Lines file of questions is a split. Others are if their name says so."""
-    plain, named = dict[str, Source](), dict[str, Source]()
-    for stem, paths in (table for table in tables if _PLAIN.fullmatch(table[1][0].name)):
+    plain: dict[str, Source] = {}
+    named: dict[str, Source] = {}
+    for stem, paths in tables:
+        if not _PLAIN.fullmatch(paths[0].name):
+            continue
         if kind_of(paths[0]) == "json":
             stem, files = stem.removesuffix("_questions"), files_by_name(paths[0].parent)
             alike = stem, stem.replace("openended_", "")  # VQA and OK-VQA leave that out.
-            beside = (files.get(f"{s}_annotations.json{end}") for s in alike for end in ("", ".gz"))
-            paths = (*paths, *filter(None, beside))[:2]
+            names = [f"{start}_annotations.json{end}" for start in alike for end in ("", ".gz")]
+            beside = [files[name] for name in names if name in files]
+            paths = (*paths, *beside)[:2]
         elif not (_USUAL.fullmatch(stem) or _fields(paths[0], naming) >= _ASKED):
             continue
         require_one(plain.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
     # Beside a whole set of plain splits, files with longer names may be what it was made from.
     is_whole, stems = len(plain) > 1 and training_split([*plain]) in plain, [s for s, _ in tables]
-    for stem, paths in (table for table in tables if not _PLAIN.fullmatch(table[1][0].name)):
+    for stem, paths in tables:
+        if _PLAIN.fullmatch(paths[0].name):
+            continue
         is_exact = _USUAL.fullmatch(stem)
         if stem not in plain and (is_exact or (_usual_name(stem) and not is_whole)):
             # The only candidate is taken unseen, so that reading it names any missing field.
@@ -124,10 +135,11 @@ def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
             if is_sole or "question" in _fields(paths[0], naming, doubt=not is_whole):
                 require_one(named.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
     short = [*map(_usual_name, named), *plain]
-    return plain | {
-        name if short.count(name := _usual_name(stem)) == 1 else stem: source
-        for stem, source in named.items()
-    }
+    splits = dict(plain)
+    for stem, source in named.items():
+        usual = _usual_name(stem)
+        splits[usual if short.count(usual) == 1 else stem] = source
+    return splits
 
 
 def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[str, Source]:
@@ -152,7 +164,8 @@ def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[
             break
         if divides:
             names = {p: f"{stem}_{p}" if p in rest else p for p in parts}
-            names |= {own: name} if name in splits and has_training else {}
+            if name in splits and has_training:
+                names[own] = name
             return rest | {split: Source(paths, part) for part, split in names.items()}
     return splits
 
@@ -216,9 +229,11 @@ def _tables(root: Path) -> Tables:
             stem = _SHARD.sub("", _stem(path))
             found.setdefault((stem, name if stem == _stem(path) else "shards"), []).append(path)
     for folder in sorted(root.glob("*")):
-        if _USUAL.fullmatch(name := folder.name.lower()) and all(name != stem for stem, _ in found):
+        name = folder.name.lower()
+        if _USUAL.fullmatch(name) and all(name != stem for stem, _ in found):
             inside = sorted(folder.glob("*.parquet")) or sorted(folder.glob("metadata.*"))[:1]
-            found |= {(name, "folder"): inside} if inside else {}
+            if inside:
+                found[name, "folder"] = inside
     return [(stem, tuple(paths)) for (stem, _), paths in found.items()]
 
 
@@ -229,7 +244,9 @@ def _stem(path: Path) -> str:
 def _usual_name(stem: str) -> str:
     """`val` for `aokvqa_v1p0_val`, and nothing for a name that has no such word."""
     found = _USUAL.search(stem)
-    return found[1] or found[2] if found else ""
+    if not found:
+        return ""
+    return found[1] or found[2]
 
 
 def _fields(path: Path, naming: Naming, doubt: bool = True) -> set[str]:
@@ -275,10 +292,14 @@ def evaluation_splits(
     others = [name for name in names if name.lower() not in (TRAIN, trained_on.lower())]
     if usual is None:
         return others
-    alike = {start: [name for name in others if name.startswith(start)] for start in usual}
-    return [
-        name for start in usual for name in ([start] if start in names else alike[start] or [start])
-    ]
+    chosen = []
+    for start in usual:
+        alike = [name for name in others if name.startswith(start)]
+        if start in names or not alike:
+            chosen.append(start)
+        else:
+            chosen += alike
+    return chosen
 
 
 def require_one(first: Path, second: Path, split: str) -> None:

@@ -99,7 +99,8 @@ def _further_cells(fields: Fields) -> Iterator[tuple[Any, str]]:
     for record, messages in enumerate(fields.spread.chats.messages):
         for message in messages:
             if any(message.pictures):
-                yield [*filter(None, message.pictures)], f"{fields.table.path}, record {record + 1}"
+                pictures = [picture for picture in message.pictures if picture]
+                yield pictures, f"{fields.table.path}, record {record + 1}"
 
 
 def _listed(cell: Any) -> Sequence[Any]:

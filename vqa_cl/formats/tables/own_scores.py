@@ -40,9 +40,9 @@ def agreeing_with_file(
         return fitting
     ours = question_accuracy(questions, found.answers)
     differing = np.count_nonzero(np.abs(ours - theirs) > TOLERANCE)
-    advice = (
-        f" metric={metric} gives them." if metric not in ("", questions.conventions.metric) else ""
-    )
+    advice = ""
+    if metric not in ("", questions.conventions.metric):
+        advice = f" metric={metric} gives them."
     console.warn(
         f"The file's own scores, in {name}, have a mean of {100 * np.nanmean(theirs):.2f}, and "
         f"differ from ours in {differing:,} rows.{advice}",

@@ -27,9 +27,12 @@ _NOT_WORDS = re.compile(r"<image[^>]*>|[?!.,:;]")
 def pair_with_split(ours: Fields, theirs: Fields) -> tuple[Fields, Pairs]:
     """Of a table with several splits, only the one that all the predictions are for."""
     fitting, parts = {}, parts_of(theirs)
-    for name, part in parts.items() if len(parts) > 1 else ():
+    if len(parts) < 2:
+        return theirs, pair_rows(ours, theirs)
+    for name, part in parts.items():
         with suppress(UserError):
-            if len(pairs := pair_rows(ours, part)) == len(ours.table):
+            pairs = pair_rows(ours, part)
+            if len(pairs) == len(ours.table):
                 fitting[name] = part, pairs
     if len(fitting) > 1:
         raise UserError(
@@ -48,14 +51,15 @@ def pair_rows(ours: Fields, theirs: Fields) -> Pairs:
     for way, mine, other in _ways(ours, theirs):
         try:
             pairs = _paired(ours, theirs, way, mine, other)
-            if not (is_checked := require_agreement(ours, theirs, pairs)):
+            is_checked = require_agreement(ours, theirs, pairs)
+            if not is_checked:
                 _require_one_numbering(ours, theirs, way, mine)
         except UserError as problem:
             problems.append(problem)
         else:
-            ours.taken["pairs"] = (
-                way if is_checked or way != _BY_ROW else f"{way}, with nothing to check it by"
-            )
+            if way == _BY_ROW and not is_checked:
+                way += ", with nothing to check it by"
+            ours.taken["pairs"] = way
             return pairs
     raise problems[0] if problems else ours.lacks("question_id")
 
@@ -82,7 +86,9 @@ def _by_content(ours: Fields, theirs: Fields) -> Iterator[tuple[str, Keys, Keys]
     """Pairs by image and question. Folders are compared only if file names alone repeat."""
     texts = question_columns(ours, theirs)
     shared = {"image": image_columns(ours, theirs), "question": texts}
-    for whole in (False, True) if any(shared.values()) else ():
+    if not any(shared.values()):
+        return
+    for whole in (False, True):
         sides = []
         for at, side in enumerate((ours, theirs)):
             columns = [keys_of(side, f, names[at]) for f, names in shared.items() if names]
@@ -98,7 +104,9 @@ def _paired(ours: Fields, theirs: Fields, way: str, mine: Keys, other: Keys) -> 
     for side, keys in ((ours, mine), (theirs, other)):
         if way != _BY_CONTENT:
             require_unique(keys, side.table.path)
-        elif repeated := [key for key, count in Counter(keys).items() if count > 1]:
+            continue
+        repeated = [key for key, count in Counter(keys).items() if count > 1]
+        if repeated:
             raise UserError(
                 f"The files share no question ids, and what else they share repeats in "
                 f"{side.table.path}: {some(repeated, 2)}. Give both a question_id, or name theirs "
@@ -124,7 +132,9 @@ def _require_one_numbering(ours: Fields, theirs: Fields, way: str, mine: Keys) -
     ):
         return
     rows, numbers = [*map(str, theirs.rows)], {*map(str, mine)}
-    for column in theirs.table.names if numbers <= {*rows} else ():
+    if not numbers <= set(rows):
+        return
+    for column in theirs.table.names:
         is_id = squashed(column).endswith(("id", "idx", "index"))
         if is_id and column not in theirs.candidates("image"):
             cells = [*map(str, theirs.table.cells(column))]
@@ -139,8 +149,10 @@ def _require_one_numbering(ours: Fields, theirs: Fields, way: str, mine: Keys) -
 def require_agreement(ours: Fields, theirs: Fields, pairs: Mapping[int, int]) -> bool:
     """`pairs` leads from their rows to ours. Returns whether there was anything to compare."""
     columns = {"question": question_columns(ours, theirs), "image": image_columns(ours, theirs)}
-    if (mine := ours.candidates("options")) and (other := theirs.candidates("options")):
-        columns["options"] = mine[0], other[0]
+    our_options = ours.candidates("options")
+    their_options = theirs.candidates("options") if our_options else []
+    if their_options:
+        columns["options"] = our_options[0], their_options[0]
     compared = False
     for field, names in columns.items():
         if not names:
@@ -149,15 +161,18 @@ def require_agreement(ours: Fields, theirs: Fields, pairs: Mapping[int, int]) ->
         mine, other = (keys_of(side, field, name) for side, name in sides)
         compared = compared or (any(mine) and any(other))
         same = could_be_one if field == "image" else _holds
-        if odd := [
-            (o, t) for t, o in pairs.items() if mine[o] and other[t] and not same(mine[o], other[t])
-        ]:
+        odd = []
+        for their_row, our_row in pairs.items():
+            if mine[our_row] and other[their_row] and not same(mine[our_row], other[their_row]):
+                odd.append((our_row, their_row))
+        if odd:
+            verb = "differ" if field == "options" else "differs"
             shown = [
                 f"{side.table.place(row)} has {[*side.table.cells(name)][row]!r:.80}"
                 for (side, name), row in zip(sides, odd[0], strict=True)
             ]
             raise UserError(
-                f"The {field} differ{'s' * (field != 'options')} in {len(odd):,} of the "
+                f"The {field} {verb} in {len(odd):,} of the "
                 f"{len(pairs):,} rows that the files pair by id or position: {shown[0]}, and "
                 f"{shown[1]}. Use files of the same split and subset."
             )

@@ -54,7 +54,8 @@ def _named(value: Any, feature: Any) -> Any:
         return [_named(inner, feature) for inner in value]
     if isinstance(value, dict):
         return {key: _named(inner, feature.get(key)) for key, inner in value.items()}
-    if type(value) is int and isinstance(names := feature.get("names"), list):
+    names = feature.get("names")
+    if type(value) is int and isinstance(names, list):
         return names[value] if 0 <= value < len(names) else None
     return value
 
@@ -62,9 +63,9 @@ def _named(value: Any, feature: Any) -> Any:
 def _values(column: Any) -> list[Any]:
     rows: list[Any] = column.to_pylist()
     if pyarrow.types.is_map(column.type):
-        return [row and dict(row) for row in rows]
+        return [dict(row) if row else row for row in rows]
     if pyarrow.types.is_float32(column.type):  # Or 2.1 would be 2.0999999046325684.
-        return [row and float(str(np.float32(row))) for row in rows]
+        return [float(str(np.float32(row))) if row else row for row in rows]
     return rows
 
 

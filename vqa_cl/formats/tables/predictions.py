@@ -55,7 +55,7 @@ def find_prediction(fields: Fields, alone: bool) -> str:
             found = [name for name in found if name not in truths]
         del fields.taken["prediction"]
     if not found:
-        hint = " If the guesses are all that it holds, add annotations=FILE." * alone
+        hint = " If the guesses are all that it holds, add annotations=FILE." if alone else ""
         raise UserError(f"{fields.lacks('prediction')}{hint}")
     others = [
         name
@@ -77,7 +77,8 @@ def read_predictions(fields: Fields) -> list[str]:
     printed = [_PRINTED.fullmatch(str(cell)) for cell in fields.head(name) if is_filled(cell)]
     are_printed = 2 * sum(map(bool, printed)) > len(printed)
     for cell, where in zip(fields.cells("prediction"), fields.places(), strict=True):
-        if are_printed and isinstance(cell, str) and (text := _PRINTED.fullmatch(cell)):
+        text = _PRINTED.fullmatch(cell) if are_printed and isinstance(cell, str) else None
+        if text:
             cell = answers.unpacked(f"[{text[1] or text[2]}]", where, typed=True)
         while isinstance(cell, list) and len(cell) == 1:
             cell = cell[0]
@@ -102,7 +103,8 @@ def paired_tables(
         settle_benchmark(table)
         require_names([absent_names(table)], "file", table.listed)
         find_prediction(table, alone=True)
-        if not split and TRAIN in (parts := parts_of(table)) and len(parts) > 1:
+        parts = {} if split else parts_of(table)
+        if TRAIN in parts and len(parts) > 1:
             raise UserError(
                 f"The rows of {predictions} name the splits {some([*parts])}. Choose with "
                 "split=NAME, or set dataset.columns.split=none to score them all."
@@ -123,7 +125,8 @@ def paired_tables(
     absent_answers = {name: field for name, field in absent.items() if field == "answer"}
     require_names([absent_answers], "file of annotations", theirs.listed)
     require_names([absent, absent_names(ours)], "file", theirs.listed)
-    if ids := theirs.benchmark.fields.get("question_id"):
+    ids = theirs.benchmark.fields.get("question_id")
+    if ids:
         ours.benchmark = replace(
             ours.benchmark, fields=ours.benchmark.fields | {"question_id": ids}
         )
@@ -137,7 +140,8 @@ def paired_tables(
 
 
 def _part(fields: Fields, split: str) -> Fields:
-    if not (parts := parts_of(fields)):
+    parts = parts_of(fields)
+    if not parts:
         raise UserError(f"split={split} needs a column of splits. {fields.lacks('split')}")
     require_choice("split", split.lower(), parts)
     return parts[split.lower()]
@@ -146,7 +150,9 @@ def _part(fields: Fields, split: str) -> Fields:
 def truth_of(fields: Fields) -> Questions:
     reading, path = read_truth(fields), fields.table.path
     if "answer" not in fields.taken:
-        hint = " If it holds only guesses, add annotations=FILE." * ("prediction" in fields.taken)
+        hint = ""
+        if "prediction" in fields.taken:
+            hint = " If it holds only guesses, add annotations=FILE."
         raise UserError(f"There is no truth to score against. {fields.lacks('answer')}{hint}")
     if not reading.questions.annotated:
         raise UserError(
@@ -199,7 +205,8 @@ def check_prediction_field(
                 )
     if alone or ours.declared("prediction"):
         return
-    if (other := ours.table.spelled("answer")) == name:
+    other = ours.table.spelled("answer")
+    if other == name:
         _require_no_other_guess(ours, found)
     elif other:
         _require_the_truth(ours, other, questions, order)
@@ -236,6 +243,7 @@ def _require_the_truth(
     firsts = ["" if cell is None else answers.listed(cell, where)[0] for cell, where in cells]
     copied = ["" if at is None else firsts[at] for at in order]
     earned = question_accuracy(without_reply_rules(questions), copied, forgiving=True)
-    if odd := sum(bool(text) and not points for text, points in zip(copied, earned, strict=True)):
+    odd = sum(bool(text) and not points for text, points in zip(copied, earned, strict=True))
+    if odd:
         why = f", since {other} is not the truth in {odd:,} rows"
         raise ours.tie("prediction", [ours.taken["prediction"], other], why)

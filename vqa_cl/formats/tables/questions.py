@@ -94,7 +94,8 @@ def read_questions(
             f'In {paths[0].name}, an answer such as ["a", "b"] is read as several right '
             "answers. If each is one reply, call the column completion."
         )
-    if idle := fields.spread.chats.idle:
+    idle = fields.spread.chats.idle
+    if idle:
         notes.append(f"{len(idle):,} records have no question, and are left out: {some(idle, 3)}.")
     if annotations and left_out:
         gone = {ids[row] for row in left_out}
@@ -160,13 +161,7 @@ def _answered(
     cells, benchmark = answers.cells_of(fields, whole), fields.benchmark
     annotated = any(cell is not None for cell in cells)
     stated = [n for n in ("majority", "question_type", "answer_type") if fields.find(n)]
-    unscored = [
-        record.id
-        for name, marked in benchmark.unscored.items()
-        for column in [n for n in fields.names if f".{n}".endswith(f".{name}")][:1]
-        for record, cell in zip(asked, fields.table.cells(column), strict=True)
-        if str(cell).lower() in map(str.lower, marked)
-    ]
+    unscored = _unscored_ids(asked, fields)
     records, scores, blank = [], {}, []
     columns = cells, answers.options_of(fields), _others(fields), *map(fields.cells, stated)
     for row, (cell, options, others, *more) in enumerate(zip(*columns, strict=True)):
@@ -229,6 +224,20 @@ def _answered(
     return Reading(records, [fields], rules, scores, [note] if blank else [])
 
 
+def _unscored_ids(asked: list[Record], fields: Fields) -> list[QuestionId]:
+    """The ids of the questions that the benchmark's own evaluation leaves out."""
+    ids = []
+    for name, marked in fields.benchmark.unscored.items():
+        columns = [column for column in fields.names if f".{column}".endswith(f".{name}")]
+        if not columns:
+            continue
+        marks = {mark.lower() for mark in marked}
+        for record, cell in zip(asked, fields.table.cells(columns[0]), strict=True):
+            if str(cell).lower() in marks:
+                ids.append(record.id)
+    return ids
+
+
 def _others(fields: Fields) -> Iterator[str]:
     """Each row's other columns, with its split, and its file if a category goes by that."""
     rest = copy(fields)
@@ -254,7 +263,8 @@ def _resolve_options(records: list[Record], annotated: bool) -> tuple[bool, bool
     if 2 * named.count(None) >= len(named):
         return False, from_one
     for row, text in zip(rows, named, strict=True):
-        record, (given,) = records[row], records[row].answers
+        record = records[row]
+        (given,) = record.answers
         reply = "" if only_names_option(given, record.options) else given
         records[row] = record._replace(answers=[text or given], reply=reply)
     return True, from_one
@@ -279,9 +289,8 @@ def _joined(asked: list[Record], fields: Fields, truth: Reading, is_all: bool) -
                 f"{path} has no {lacking} for {len(ids):,} question ids: {some(ids)}. "
                 f"{questions.name} and {annotations.name} must be of the same split."
             )
-    ours_at, theirs_at = (
-        {key: row for row, key in enumerate(s)} for s in (question_ids(fields), every)
-    )
+    ours_at = {key: row for row, key in enumerate(question_ids(fields))}
+    theirs_at = {key: row for row, key in enumerate(every)}
     require_agreement(fields, theirs, {theirs_at[t]: ours_at[o] for o, t in other.items()})
     records = []
     columns = asked, answers.options_of(fields), _others(fields)

@@ -107,7 +107,10 @@ def _optional(cell: object, what: str, where: str) -> str:
 
 def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list[str]]:
     spread, records, unfilled = fields.spread, [], []
-    place, chat, shift, pictures = -1, "", 0, list[str]()
+    place = -1
+    chat = ""
+    shift = 0
+    pictures: list[str] = []
     for row, (key, beside, question, context, system) in enumerate(rows):
         number = fields.rows[row]
         if spread.records[number] != place:
@@ -140,7 +143,7 @@ def _with_system(messages: list[Message], system: str, context: str) -> list[Mes
         return messages
     if messages[0].role != SYSTEM:
         messages = [Message(SYSTEM, system), *messages]
-    text = "\n".join(filter(None, [messages[0].text, context]))
+    text = "\n".join(part for part in (messages[0].text, context) if part)
     return [messages[0]._replace(text=text), *messages[1:]]
 
 
@@ -150,7 +153,7 @@ def _whole_chat(given: list[Message], beside: tuple[str, ...], where: str) -> li
     for message in given:
         values.require_length(message.text, "a message", where)
         if any(message.pictures):
-            names = [cell and (*names_in(cell, where), None)[0] for cell in message.pictures]
+            names = [_first_name(cell, where) for cell in message.pictures]
             message = message._replace(pictures=names)
             inside += names
         messages.append(message)
@@ -158,6 +161,14 @@ def _whole_chat(given: list[Message], beside: tuple[str, ...], where: str) -> li
         places = sum(not picture for message in messages for picture in message.pictures)
         beside = tuple(name for name in beside if name not in inside)[:places]
     return with_pictures(messages, beside)
+
+
+def _first_name(cell: Any, where: str) -> Any:
+    """The name of the picture in a message's cell. A place without a picture stays as it is."""
+    if not cell:
+        return cell
+    names = names_in(cell, where)
+    return names[0] if names else None
 
 
 def _by_keys(message: Message) -> Message:
@@ -173,7 +184,7 @@ def _with_other_media(fields: Fields, records: list[Record]) -> set[int]:
             before, has_mark = record.chat, mark in record.chat
         if has_mark:
             found.add(row)
-    for name in filter(None, map(fields.table.spelled, _OTHER_MEDIA)):
+    for name in fields.table.spelled_among(_OTHER_MEDIA):
         place = f"<{name.lower().removesuffix('s')}>"
         for row, cell in enumerate(fields.table.cells(name)):
             record = records[row]

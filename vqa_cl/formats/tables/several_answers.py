@@ -15,7 +15,9 @@ from vqa_cl.formats.tables.table import is_filled, squashed
 
 MORE_ANSWERS = "more answers"  # In `Fields.taken`: the mark that divided the cells.
 LONGEST_ANSWER = 5  # In words. A mark between longer texts is punctuation.
-FEW, MOST = 0.01, 0.5  # Shares of the cells.
+# The shares of a column's cells that may look like lists before it is refused.
+FEW = 0.01
+MOST = 0.5
 _NAMES = {mark: name for name, mark in SEPARATORS.items()}
 # Marks that belong to one answer: 1,000 and 1/2, km/h and n/a, &amp; and </think>.
 _INSIDE = re.compile(r"(?<=\d)(,(?=\d{3}\b)|/(?=\d))|/(?=\w{1,2}\b)|&#?\w+;|\s*</?\w+>\s*")

@@ -16,7 +16,8 @@ from vqa_cl.formats.tables.table import Recognise, Rows, squashed
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
-MAX_CELL, MAX_WORKBOOK = 2**26, 2**30  # In bytes. A cell may hold a picture.
+MAX_CELL = 2**26  # In bytes. A cell may hold a picture.
+MAX_WORKBOOK = 2**30  # In bytes, unpacked.
 
 # What a failed formula leaves, and how the format escapes a character such as a carriage return.
 _ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
@@ -71,9 +72,9 @@ def read_delimited(path: Path, recognise: Recognise, headers: Sequence[Sequence[
             for separator in SEPARATORS
         ]
         start, separator = max(candidates, key=lambda found: _fit(found[1], recognise))[0]
-        if not any(recognise(cells) > 1 for _, cells in candidates) and (
-            bare := _bare(path, lines, headers)
-        ):
+        has_header = any(recognise(cells) > 1 for _, cells in candidates)
+        bare = None if has_header else _bare(path, lines, headers)
+        if bare:
             return bare
         hint = f" Put quotes around a value that holds {separator!r}."
         return Sheet(path, _split(path, lines, start, separator), "line", hint)
@@ -102,7 +103,8 @@ def _fits(cells: list[str], header: Sequence[str]) -> bool:
     row = dict(zip(header, cells, strict=False))
     is_named = re.fullmatch(r"\S*\d\S*", row.get("image", "0"))
     is_asked = not re.fullmatch(r"[A-Za-z]*", row.get("question", "?"))
-    return len([*filter(None, cells)]) == len(header) and bool(is_named) and is_asked
+    filled = [cell for cell in cells if cell]
+    return len(filled) == len(header) and bool(is_named) and is_asked
 
 
 def read_workbook(path: Path, recognise: Recognise) -> Sheet:
@@ -111,7 +113,8 @@ def read_workbook(path: Path, recognise: Recognise) -> Sheet:
         fits = [_fit(cells, recognise) for _, cells in lines[:HEADER_SEARCH_LINES]]
         if fits:
             headers[title] = max(fits), lines[fits.index(max(fits)) :]
-    if len(tables := [title for title, (fit, _) in headers.items() if fit[0] > 1]) > 1:
+    tables = [title for title, (fit, _) in headers.items() if fit[0] > 1]
+    if len(tables) > 1:
         raise UserError(f"{path} has records in the sheets {some(tables)}. Save each by itself.")
     if not headers:
         raise UserError(f"{path} is empty.")

@@ -30,10 +30,10 @@ def one_question_a_row(
     if layout:
         chats, records, numbers, own = chat_rows(table, layout, turns)
         return Spread(_with_ids(table, records, own), records, numbers, chats)
-    asked = next(filter(None, map(table.spelled, names_for("question"))), None)
+    asked = table.first_among(names_for("question"))
     if asked and isinstance(next(table.cells(asked), None), list):
-        beside = [table.spelled(n) for f in ("answer", "question_id") for n in names_for(f)]
-        names = list(dict.fromkeys([asked, *filter(None, beside)]))
+        beside = table.spelled_among([*names_for("answer"), *names_for("question_id")])
+        names = list(dict.fromkeys([asked, *beside]))
         return _from_parts(table, _zipped(table, names))
     wanted = {*map(squashed, names_for("question"))}
     for name in () if asked else table.names:
@@ -56,7 +56,7 @@ def _from_parts(table: Table, each: Iterator[Parts]) -> Spread:
 def _with_ids(table: Table, records: Sequence[int], own: dict[str, Sequence[Any]]) -> Table:
     """The questions of record 7 get the ids 7, 7-2, 7-3 and so on, unless they have their own."""
     counts = [count for _, same in groupby(records) for count, _ in enumerate(same, start=1)]
-    for name in filter(None, map(table.spelled, ("id", "question_id", "qid"))):
+    for name in table.spelled_among(("id", "question_id", "qid")):
         if squashed(name) not in map(squashed, own) and max(counts, default=1) > 1:
             ids = zip(Picked(table, records).column(name), counts, strict=True)
             own[name] = [key if count == 1 else f"{key}-{count}" for key, count in ids]

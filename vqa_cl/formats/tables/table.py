@@ -66,6 +66,17 @@ class Table(ABC):
                 return None
         return name
 
+    def spelled_among(self, names: Iterable[str]) -> Iterator[str]:
+        """Those of the names that the table has, in order and as it spells them."""
+        for name in names:
+            own = self.spelled(name)
+            if own:
+                yield own
+
+    def first_among(self, names: Iterable[str]) -> str | None:
+        """The first of the names that the table has, as it spells it."""
+        return next(self.spelled_among(names), None)
+
     def cells(self, name: str) -> Iterator[Any]:
         """Of a name that `spelled` gave. Under `a+b`, a row has the list of its values in both."""
         if name in self.names:
@@ -151,11 +162,16 @@ class Joined(Table):
 
     def column(self, name: str) -> Iterator[Any]:
         for part in self._parts:
-            yield from part.column(own) if (own := part.spelled(name)) else repeat(None, len(part))
+            own = part.spelled(name)
+            yield from part.column(own) if own else repeat(None, len(part))
 
     def keys_in(self, name: str) -> list[str]:
-        having = [(part, part.spelled(name)) for part in self._parts]
-        return list(dict.fromkeys(key for part, own in having if own for key in part.keys_in(own)))
+        keys = []
+        for part in self._parts:
+            own = part.spelled(name)
+            if own:
+                keys += part.keys_in(own)
+        return list(dict.fromkeys(keys))
 
     def place(self, row: int) -> str:
         for part in self._parts:
