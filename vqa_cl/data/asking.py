@@ -7,7 +7,9 @@ from string import ascii_uppercase
 from vqa_cl.data.conventions import distinct_options
 from vqa_cl.data.written import ASSISTANT, PICTURE, SYSTEM, USER, Message, Written, messages_of
 
-QUESTION, CONTEXT, OPTIONS = "{question}", "{context}", "{options}"
+QUESTION = "{question}"
+CONTEXT = "{context}"
+OPTIONS = "{options}"
 CAPITALISED = "{Question}"  # The question with a capital first letter, and no other.
 # Asked for "a single word or phrase", a small model repeats a word of the question.
 BRIEFLY = f"{QUESTION}\nGive a very brief answer."
@@ -37,7 +39,8 @@ class Asking:
             messages = self._chat(written, row)
             replies = [at for at, message in enumerate(messages) if message.role == ASSISTANT]
             return messages[: replies[-1] + 1] if replies else messages
-        reply, options = written.reply[row], distinct_options(written.options_of(row))
+        reply = written.reply[row]
+        options = distinct_options(written.options_of(row))
         if self._takes_letter(options) and reply and reply in options:
             reply = ascii_uppercase[options.index(reply)]
         asked = self.question(written, row)
@@ -47,9 +50,11 @@ class Asking:
         """The row's question, behind the true turns that come before it."""
         if written.chat[row]:
             return self._chat(written, row)[: written.turn[row] + 1]
-        options, pictures = written.options_of(row), written.pictures_of(row)
+        options = written.options_of(row)
+        pictures = written.pictures_of(row)
         prompt = self.choice_prompt if self._takes_letter(options) else self.prompt
-        question, context = written.question[row], written.context[row]
+        question = written.question[row]
+        context = written.context[row]
         text = self._filled(prompt, question, context, options)
         messages = [Message(USER, _with_places(text, len(pictures)), pictures)]
         system = written.system[row]

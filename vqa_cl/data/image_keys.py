@@ -45,7 +45,8 @@ def locate_images(wanted: Sequence[str], held: Sequence[str], source: str) -> ND
     by_stem = defaultdict(list)
     for position, key in enumerate(held):
         by_stem[key.rpartition("/")[2]].append(position)
-    positions, missing = [], []
+    positions = []
+    missing = []
     claimed: dict[int, str] = {}
     for key in wanted:
         alike = by_stem.get(key.rpartition("/")[2], [])

@@ -88,7 +88,8 @@ def _singular(plural: str) -> str:
     from textblob.en.inflect import singularize
 
     # The rules alone give "ty" for "ties" and "olife" for "olives".
-    guess, plain = singularize(plural), plural.removesuffix("s")
+    guess = singularize(plural)
+    plain = plural.removesuffix("s")
     is_noun = [lexicon.get(form) == "NN" for form in (guess, plain)]
     return plain if is_noun == [False, True] else guess
 

@@ -85,7 +85,8 @@ class OpenVocabulary(Vocabulary):
 
     def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
         """Without any thinking, and in the form of the split's answers: "yes" for "Yes."."""
-        true, taught = questions.answers.names, {*self.spelled_answers}
+        true = questions.answers.names
+        taught = {*self.spelled_answers}
         keeps_stops = 2 * sum(answer.endswith(".") for answer in true) > len(true)
         keeps_stops = keeps_stops or questions.conventions.metric == "exact"
         # VQA's metric takes a unanimous answer only as people wrote it, which is in lower case.

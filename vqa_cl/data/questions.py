@@ -22,7 +22,8 @@ from vqa_cl.errors import UserError, require_format, some
 from vqa_cl.files import digest
 
 FORMAT = 1
-VQA_PEOPLE, SCORE_PER_VOTE = 10, 0.3
+VQA_PEOPLE = 10
+SCORE_PER_VOTE = 0.3
 _COLUMNS = (
     "image",
     "text",
@@ -154,7 +155,8 @@ class Questions:
 
     def records(self) -> list[Record]:
         """An answer with a score is repeated for the votes that it stands for."""
-        names, scores = self.answers.names, self.answer_scores()
+        names = self.answers.names
+        scores = self.answer_scores()
         found = []
         for row, given in enumerate(self.answers.codes.tolist()):
             answers = [names[code] for code in given if code != NO_ANSWER]
@@ -185,8 +187,10 @@ class Questions:
         if not rows:
             raise UserError(f"{source} holds no questions.")
         require_unique([row.id for row in rows], source)
-        key, words = cache(image_key), cache(lambda text: " ".join(question_words(text)))
-        name, kind = cache(conventions.answer_class), cache(derive_answer_type)
+        key = cache(image_key)
+        words = cache(lambda text: " ".join(question_words(text)))
+        name = cache(conventions.answer_class)
+        kind = cache(derive_answer_type)
         ranked = []
         if scores:
             ranked = [sorted(scores[row.id].items(), key=lambda pair: -pair[1]) for row in rows]

@@ -110,7 +110,8 @@ class Samples:
     def as_split(self, answers: list[str]) -> "Split":
         """As questions whose only answer is their top target: what an objective is built from."""
         assert self.text is not None
-        best, blank = self.targets.top, Column(np.zeros(len(self), np.int32), [""])
+        best = self.targets.top
+        blank = Column(np.zeros(len(self), np.int32), [""])
         rows, image = np.unique(self.image, return_inverse=True)
         names = [self.store.keys[row] if self.store else str(row) for row in rows]
         texts = [" ".join(question_words(text)) for text in self.text.names]
@@ -157,7 +158,8 @@ class Split:
 
     def training_samples(self, vocabulary: Vocabulary) -> Samples:
         """One for each chat, and for each question that is in none."""
-        samples, rows = self.samples(vocabulary), self.questions.training_rows
+        samples = self.samples(vocabulary)
+        rows = self.questions.training_rows
         if len(rows) == len(samples):
             return samples
         if samples.corrupted is not None:
@@ -171,7 +173,8 @@ class Split:
         return [self.questions.ids[row] for row in self.questions.training_rows]
 
     def _new_samples(self, vocabulary: Vocabulary) -> Samples:
-        questions, inputs = self.questions, vocabulary.inputs(self.questions)
+        questions = self.questions
+        inputs = vocabulary.inputs(self.questions)
         return Samples(
             image=self.rows[questions.image.codes],
             question=inputs.codes,
@@ -197,7 +200,8 @@ class Split:
 
 def answer_prior(questions: Questions, vocabulary: Vocabulary) -> NDArray[np.float32]:
     """(question types, answers): the mean target of each question type."""
-    types, targets = questions.question_type.codes, soft_targets(questions, vocabulary.answer_index)
+    types = questions.question_type.codes
+    targets = soft_targets(questions, vocabulary.answer_index)
     totals = np.zeros((len(questions.question_type.names), len(vocabulary.answers)))
     np.add.at(totals, (types[:, None], targets.answers), targets.scores)
     counts = np.bincount(types, minlength=len(totals)).clip(min=1)

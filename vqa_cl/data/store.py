@@ -63,7 +63,8 @@ def box_shares(boxes: NDArray[Any], sizes: ArrayLike, counts: ArrayLike) -> NDAr
 
     Some layouts store shares already. Where the size is unknown, the boxes' own reach stands in.
     """
-    lengths, known = np.asarray(counts), np.asarray(sizes)
+    lengths = np.asarray(counts)
+    known = np.asarray(sizes)
     reach = np.maximum.reduceat(boxes[:, 2:], lengths.cumsum() - lengths)
     frames = np.where(known.all(axis=1, keepdims=True), known, reach).clip(min=1)
     frames[reach.max(axis=1) <= 1.01] = 1
@@ -80,9 +81,11 @@ class FeatureStore:
             self.keys: list[str] = file["keys"].asstr()[:].tolist()
             self.offsets: NDArray[np.int64] = file["offsets"][:]
             self.labelled: NDArray[np.bool_] = file["labelled"][:]
-            start, shape = file["features"].id.get_offset(), file["features"].shape
+            start = file["features"].id.get_offset()
+            shape = file["features"].shape
         self.features: NDArray[np.float16] = np.memmap(path, np.float16, "r", start, shape)
-        self.counts, self._start = np.diff(self.offsets), int(start)
+        self.counts = np.diff(self.offsets)
+        self._start = int(start)
         self.width: int = shape[1]
         self.max_regions = int(self.counts.max())
         self.ragged = bool(self.counts.min() < self.max_regions)
@@ -136,7 +139,10 @@ def write_store(path: Path, images: Iterable[ImageRegions], source: str) -> None
 
     A contiguous dataset needs its size in advance, so the features go to a spill file first.
     """
-    keys, sizes, boxes, labels = [], [], [], []
+    keys = []
+    sizes = []
+    boxes = []
+    labels = []
     width = 0
     with (
         tempfile.TemporaryFile(dir=path.parent) as spill,
@@ -155,7 +161,9 @@ def write_store(path: Path, images: Iterable[ImageRegions], source: str) -> None
         offsets = np.cumsum([0, *map(len, boxes)], dtype=np.int64)
         file.attrs["format"] = FORMAT
         file.create_dataset("keys", data=keys, dtype=h5py.string_dtype())
-        file["offsets"], file["sizes"], file["boxes"] = offsets, sizes, np.concatenate(boxes)
+        file["offsets"] = offsets
+        file["sizes"] = sizes
+        file["boxes"] = np.concatenate(boxes)
         file["labelled"] = [found is not None for found in labels]
         if any(labels):
             filled = [found or no_labels(len(b)) for found, b in zip(labels, boxes, strict=True)]
@@ -166,7 +174,8 @@ def write_store(path: Path, images: Iterable[ImageRegions], source: str) -> None
 
 
 def no_labels(regions: int) -> Labels:
-    ids, confidence = np.full(regions, -1, np.int32), np.zeros(regions, np.float32)
+    ids = np.full(regions, -1, np.int32)
+    confidence = np.zeros(regions, np.float32)
     return Labels(ids, confidence, ids, confidence)
 
 

@@ -22,8 +22,10 @@ from vqa_cl.files import digest
 
 QUESTION_LENGTH = 14  # The papers cut a question after this many words.
 MOST_WORDS = 256  # The limit when questions are read whole.
-MOST_INPUTS, MOST_MODULES = 2, 1000
-MANY_CUT_SHORT, MANY_UNSPACED = 0.05, 0.01
+MOST_INPUTS = 2
+MOST_MODULES = 1000
+MANY_CUT_SHORT = 0.05
+MANY_UNSPACED = 0.01
 BY_CHARACTERS = "<by characters>"  # Among the words, it says that some scripts are read so.
 CHARACTERS_LENGTH = 3 * QUESTION_LENGTH
 MASK_WORD = "wordmask"  # What CSS puts in place of a word; the official vocabularies have it too.
@@ -270,7 +272,8 @@ def modules_of(programs: Column) -> set[str]:
 def require_runnable(modules: Iterable[str]) -> None:
     inputs: dict[str, int] = {}
     for module in sorted(modules):
-        name, count = name_and_arity(module)[0], arity(module)
+        name = name_and_arity(module)[0]
+        count = arity(module)
         if count > MOST_INPUTS:
             raise UserError(
                 f"A program gives {name} {count} inputs, and the engine's modules take at most "

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from vqa_cl.data.columns import Column
 
-SYSTEM, USER, ASSISTANT = "system", "user", "assistant"
+SYSTEM = "system"
+USER = "user"
+ASSISTANT = "assistant"
 UNTAUGHT = "untaught"  # The role of a reply that is only shown: it is empty, or marked so.
 # Marks inside a message. Unicode keeps these from being characters, so no text has them by chance.
 PICTURE = "\ufdd0"  # Where a picture goes.

@@ -35,7 +35,8 @@ def _guesses(questions: Questions, priors: Priors, place: int) -> list[str]:
 
 def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> dict[str, float]:
     """In percent. Without `priors` there is only the ceiling."""
-    found, spelled = {}, vocabulary.spellings
+    found = {}
+    spelled = vocabulary.spellings
     questions = without_reply_rules(questions)
     if priors:
         for name, place in (("prior", 0), ("inverted_prior", -1)):
@@ -60,12 +61,15 @@ def prior_shift(train: Questions, split: Questions, priors: Priors) -> float:
         places = np.where(first, 0, np.where(second, 1, 2)).tolist()
         return Counter(zip(questions.question_type[:].tolist(), places, strict=True))
 
-    ours, theirs, moved = table(train), table(split), 0.0
+    ours = table(train)
+    theirs = table(split)
+    moved = 0.0
     for kind in split.question_type.names:
         trained = np.array([ours[kind, place] for place in range(3)])
         asked = np.array([theirs[kind, place] for place in range(3)])
         if trained.any():
-            shares, size = trained / trained.sum(), asked.sum()
+            shares = trained / trained.sum()
+            size = asked.sum()
             # The mean distance between two samples of these sizes that have the same priors.
             chance = np.sqrt(2 / np.pi * shares * (1 - shares) * size * (1 + size / trained.sum()))
             moved += (np.abs(asked - size * shares) - chance).sum() / 2
@@ -92,7 +96,8 @@ def shifted_weights(asked: Questions, priors: Priors) -> NDArray[np.float64]:
     Each question type keeps its whole weight.
     """
     is_commonest, _ = _is_guess(asked, priors)
-    weights, types = np.where(is_commonest, PRIOR_WEIGHT, 1), asked.question_type.codes
+    weights = np.where(is_commonest, PRIOR_WEIGHT, 1)
+    types = asked.question_type.codes
     return weights / (np.bincount(types, weights) / np.bincount(types))[types]
 
 

@@ -73,8 +73,10 @@ def _fields(questions: Questions) -> dict[str, Any]:
 
 
 def _column(questions: Questions, name: str) -> Labels | None:
-    written, fields = questions.as_written, _fields(questions)
-    other, field = _among(name, written.other_names if written else ()), _among(name, fields)
+    written = questions.as_written
+    fields = _fields(questions)
+    other = _among(name, written.other_names if written else ())
+    field = _among(name, fields)
     if written and other:
         cells = written.other(other)
     elif field:

@@ -93,8 +93,10 @@ def _warn_of_unread_options(questions: Questions, replies: Sequence[str], source
         )
         return
     plain = without_reply_rules(questions)
-    strict, lenient = mean_accuracy(questions, replies), mean_accuracy(plain, replies)
-    by_rules, by_mention = choices(questions, replies), choices(plain, replies)
+    strict = mean_accuracy(questions, replies)
+    lenient = mean_accuracy(plain, replies)
+    by_rules = choices(questions, replies)
+    by_mention = choices(plain, replies)
     right = [row for row, choice in by_mention.items() if choice.taken == choice.right]
     missed = [row for row in right if by_rules[row] != by_mention[row]]
     if missed and lenient - strict >= NOTABLE_POINTS:
@@ -107,10 +109,12 @@ def _warn_of_unread_options(questions: Questions, replies: Sequence[str], source
 
 
 def _warn_of_full_stops(questions: Questions, replies: Sequence[str], source: str) -> None:
-    metric, bare = questions.conventions.metric, [r.strip().removesuffix(".") for r in replies]
+    metric = questions.conventions.metric
+    bare = [r.strip().removesuffix(".") for r in replies]
     if metric not in ("anls", "relaxed") or bare == replies:
         return
-    strict, lenient = mean_accuracy(questions, replies), mean_accuracy(questions, bare)
+    strict = mean_accuracy(questions, replies)
+    lenient = mean_accuracy(questions, bare)
     if lenient - strict >= NOTABLE_POINTS:
         console.warn(
             f"A final full stop alone costs {source} {lenient - strict:.2f} points: {strict:.2f} "
@@ -132,7 +136,8 @@ def _tell_of_sentences(questions: Questions, replies: Sequence[str], source: str
         whole = mean_accuracy(without_reply_rules(questions), replies)
         console.say(f"{sentences}, and count as that. Taken whole, they would give {whole:.2f}.")
         return
-    strict, lenient = mean_accuracy(questions, replies), mean_accuracy(questions, short)
+    strict = mean_accuracy(questions, replies)
+    lenient = mean_accuracy(questions, short)
     if lenient - strict >= NOTABLE_POINTS:
         console.warn(
             f"{sentences}, but are compared whole. If each counted as that answer, "

@@ -82,7 +82,8 @@ def check_leaks(
             "VQA-CP's test questions, as has one made on VQA-CP those of VQA v2 val. Set "
             "official.train_questions to check."
         )
-    leaks, in_data = Leaks(), [*seen, Seen("model", left_out)]
+    leaks = Leaks()
+    in_data = [*seen, Seen("model", left_out)]
     for name, questions in scored.items():
         leaks.counts[name] = {}
         for role in sorted({role for role, _ in seen}):
@@ -145,10 +146,12 @@ def _forms(questions: Questions) -> list[_Asked]:
 
 def _with_later_turns(questions: Questions) -> tuple[NDArray[np.int64], _Asked]:
     """Every question that is trained on, and its row. One row may stand for a whole chat."""
-    asked, written = _forms(questions)[-1], questions.as_written
+    asked = _forms(questions)[-1]
+    written = questions.as_written
     if written is None or not any(written.chat.names):
         return np.arange(len(questions)), asked
-    rows, texts = [*range(len(questions))], [*asked.text[:]]
+    rows = [*range(len(questions))]
+    texts = [*asked.text[:]]
     for row in questions.training_rows.tolist():
         for message in messages_of(written.chat[row] or "[]"):
             if message.role == USER:

@@ -58,7 +58,8 @@ def question_accuracy(
     `forgiving` also takes what differs only in capitals or punctuation.
     """
     metric = questions.conventions.metric
-    questions, predictions = _with_final_answers(questions), [*map(final_answer, predictions)]
+    questions = _with_final_answers(questions)
+    predictions = [*map(final_answer, predictions)]
     if reads_sentences(questions):
         predictions = short_answers(questions, predictions)
     if metric in SCORERS:
@@ -66,12 +67,14 @@ def question_accuracy(
     if metric in BY_OPTION:
         return _by_option(questions, predictions)
     same = _matches(questions, predictions, forgiving)
-    matches, people = same.sum(axis=1), (questions.answers.codes != NO_ANSWER).sum(axis=1)
+    matches = same.sum(axis=1)
+    people = (questions.answers.codes != NO_ANSWER).sum(axis=1)
     if metric in ("exact", "accepted"):
         return (matches > 0).astype(np.float64)
     if questions.scores is not None:
         return (same * questions.scores).max(axis=1)
-    without_a_match, without_another = np.clip((matches - 1) / 3, 0, 1), np.minimum(matches / 3, 1)
+    without_a_match = np.clip((matches - 1) / 3, 0, 1)
+    without_another = np.minimum(matches / 3, 1)
     if metric == "aokvqa":
         return without_another
     leave_one_out = (matches * without_a_match + (people - matches) * without_another) / people
@@ -108,7 +111,8 @@ def _with_final_answers(questions: Questions) -> Questions:
 
 def _comparable(questions: Questions, predictions: Sequence[str]) -> tuple[list[str], list[str]]:
     """The distinct true answers and the predictions, in the benchmark's form if it has one."""
-    names, rules = questions.answers.names, questions.conventions.reply_rules
+    names = questions.answers.names
+    rules = questions.conventions.reply_rules
     if has_form(rules):
         return [in_form(n, rules) for n in names], [in_form(p, rules) for p in predictions]
     return names, [*map(questions.conventions.written, predictions)]
@@ -143,12 +147,14 @@ def _matches(
     questions: Questions, predictions: Sequence[str], forgiving: bool
 ) -> NDArray[np.bool_]:
     """(questions, people): who gave the predicted answer."""
-    human, rules = questions.answers.codes, questions.conventions
+    human = questions.answers.codes
+    rules = questions.conventions
     present = human != NO_ANSWER
     people = present.sum(axis=1, keepdims=True)
     names, said = _comparable(questions, predictions)
     written = Column.of([*names, *said])
-    true, predicted = written.codes[human], written.codes[len(names) :, None]
+    true = written.codes[human]
+    predicted = written.codes[len(names) :, None]
 
     def alike(form: Callable[[str], str]) -> NDArray[np.bool_]:
         codes = Column.of(map(form, written.names)).codes
@@ -250,7 +256,8 @@ def _any_agree(questions: Questions) -> bool:
 
 def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) -> None:
     """Where the way that answers are written, and not what they say, moves the score."""
-    rules, predictions = questions.conventions, [*map(final_answer, predictions)]
+    rules = questions.conventions
+    predictions = [*map(final_answer, predictions)]
     if rules.metric not in BY_VOTES or has_form(rules.reply_rules):
         return
     each = question_accuracy(questions, predictions)
@@ -317,7 +324,8 @@ def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:
 
 
 def _by_group(percent: NDArray[np.float64], groups: Column) -> dict[str, Metrics]:
-    totals, counts = np.bincount(groups.codes, percent), np.bincount(groups.codes)
+    totals = np.bincount(groups.codes, percent)
+    counts = np.bincount(groups.codes)
     return {
         name: {"all": float(total / count), "questions": int(count)}
         for name, total, count in sorted(zip(groups.names, totals, counts, strict=True))

@@ -21,14 +21,17 @@ class Choice(NamedTuple):
 
 def choices(questions: Questions, replies: Sequence[str]) -> dict[int, Choice]:
     """By row. A question whose answer is a letter needs no list of options. The others are open."""
-    conventions, listed, right = questions.conventions, {}, {}
+    conventions = questions.conventions
+    listed = {}
+    right = {}
     for row, code in enumerate(questions.answers.codes[:, 0].tolist()):
         offered = _options_of(questions, row)
         if not offered and questions.question_type[row] not in ("short-answer", "open"):
             offered = LETTERS
         texts = [*map(conventions.written, distinct_options(offered))]
         if questions.answers.names[code] in texts:
-            listed[row], right[row] = texts, texts.index(questions.answers.names[code])
+            listed[row] = texts
+            right[row] = texts.index(questions.answers.names[code])
     said = [conventions.written(replies[row]) for row in listed]
     named, _ = named_options(said, [*listed.values()], conventions.from_one)
     taken = {}
@@ -52,7 +55,8 @@ def follows_letter_rules(questions: Questions, replies: Sequence[str]) -> bool:
     """Not if the predictions are mostly options' bare texts or indices, as a classifier's are."""
     if not has_letter_rules(questions):
         return False
-    bare, lettered = 0, 0
+    bare = 0
+    lettered = 0
     for row, reply in enumerate(replies):
         options = _options_of(questions, row)
         is_letter = reply.strip().strip("().*'\"").upper() in LETTERS

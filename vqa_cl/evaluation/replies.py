@@ -74,7 +74,8 @@ def mmmu_letter(reply: str, options: Options) -> str:
 
 def only_letter(reply: str, options: Options) -> str:
     """MMBench's first step (Liu et al., 2024): the one letter that stands as a word."""
-    words, letters = reply.split(), ascii_uppercase[: max(len(options), 5)]
+    words = reply.split()
+    letters = ascii_uppercase[: max(len(options), 5)]
     for way in _AS_A_WORD:
         found = [letter for letter in letters if way.replace("X", letter) in words]
         may_be_an_article = way == "X" and found == ["A"] and len(words) > 3
@@ -91,7 +92,8 @@ def only_quoted(reply: str, options: Options) -> str:
 
 def likeliest_letter(reply: str, options: Options) -> str:
     """What lmms-eval tries in place of a judge: the last capital in the most telling place."""
-    text, letters = _padded(reply, ",.!?;:'\""), _letters(options)
+    text = _padded(reply, ",.!?;:'\"")
+    letters = _letters(options)
     bare = text.strip()
     for edge, neighbour in ((bare[:1], bare[1:2]), (bare[-1:], bare[-2:-1])):
         if edge in letters and not neighbour.isalpha():

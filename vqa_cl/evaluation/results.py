@@ -24,7 +24,8 @@ from vqa_cl.evaluation.yes_no import true_and_heard, yes_figures
 from vqa_cl.files import digest
 
 RESULTS_FORMAT = 1
-LEAST_QUESTIONS, NEARLY_EMPTY_SHARE = 20, 0.02
+LEAST_QUESTIONS = 20
+NEARLY_EMPTY_SHARE = 0.02
 Breakdown = dict[str, dict[str, Metrics]]  # By a column's name, and then by its value.
 
 
@@ -55,7 +56,8 @@ class Predictions:
         """By the benchmark's categories and by `columns`. A copy goes by its original's values."""
         if not self.accuracy:
             return {}
-        percent, counted = self.accuracy.by_question, originals(self.questions)
+        percent = self.accuracy.by_question
+        counted = originals(self.questions)
         is_pope = self.questions.conventions.metric == "pope"
         pairs = true_and_heard(self.questions, self.answers) if is_pope else None
 
@@ -79,7 +81,8 @@ class Predictions:
 
     def to_json(self) -> str:
         """The official results format, which the evaluation server takes."""
-        ids, as_text = self.questions.ids, self.questions.conventions.text_ids
+        ids = self.questions.ids
+        as_text = self.questions.conventions.text_ids
         answers = (None if said == NO_PREDICTION else said for said in self.answers)
         pairs = zip(map(str, ids) if as_text else ids, answers, strict=True)
         return json.dumps([{"question_id": key, "answer": answer} for key, answer in pairs])
@@ -108,7 +111,8 @@ def selected_epoch(epochs: list[dict[str, Any]], by: str) -> dict[str, Any]:
 
 def curriculum_inputs(document: dict[str, Any]) -> dict[str, str]:
     """Hashes of the user's class and files that a run's curriculum read."""
-    data, found = document["data"], {}
+    data = document["data"]
+    found = {}
     if data.get("code", {}).get("curriculum"):
         found["code"] = data["code"]["curriculum"]
     for key, contents in data.get("files", {}).items():
@@ -292,7 +296,8 @@ def warn_of_answer_order(splits: Mapping[str, Predictions]) -> None:
 
 def _warn_of_harm(results: Results) -> None:
     """For a run that keeps its last epoch unchecked, as the papers do."""
-    before, after = results.before_finetune, results.metrics
+    before = results.before_finetune
+    after = results.metrics
     changes = {split: (before[split]["all"] or 0, after[split]["all"] or 0) for split in before}
     moves = [
         f"{name} from {old:.2f} to {new:.2f}" for name, (old, new) in changes.items() if new < old

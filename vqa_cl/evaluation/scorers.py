@@ -3,7 +3,8 @@
 import re
 from functools import lru_cache
 
-LEAST_SIMILARITY, TOLERANCE = 0.5, 0.05
+LEAST_SIMILARITY = 0.5
+TOLERANCE = 0.05
 _CUES = ("could be ", "so ", "is ", "thus ", "therefore ", "final ", "answer ", "result ")
 _NUMBER = re.compile(
     r"-?\b\d{1,3}(?:,\d{3})+\b|-?\d+(?:\.\d+)?e[+-]?\d+|-?(?:\d*\.\d+|\d+\b)(?![,\d])"
@@ -19,11 +20,13 @@ def anls(answer: str, said: str) -> float:
         return 0
     distances = list(range(len(second) + 1))  # From the letters of `first` so far to each prefix.
     for count, letter in enumerate(first, start=1):
-        diagonal, distances[0] = distances[0], count
+        diagonal = distances[0]
+        distances[0] = count
         for at, other in enumerate(second, start=1):
             replaced = diagonal if letter == other else diagonal + 1
             least = min(replaced, distances[at] + 1, distances[at - 1] + 1)
-            diagonal, distances[at] = distances[at], least
+            diagonal = distances[at]
+            distances[at] = least
     similarity = 1 - distances[-1] / length
     return similarity if similarity >= LEAST_SIMILARITY else 0
 

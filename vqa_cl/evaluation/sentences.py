@@ -29,7 +29,8 @@ _IDLE = {*_FRAME.split(), *_PREPOSITIONS}
 
 def short_answers(questions: Questions, replies: Sequence[str]) -> list[str]:
     """Each sentence that gives a true answer of its row becomes that answer. The rest stay."""
-    found, names = list(replies), questions.answers.names
+    found = list(replies)
+    names = questions.answers.names
     for row, reply in enumerate(replies):
         text = reply.lower().replace("\u2019", "'").replace("*", "").strip()  # Stars are Markdown.
         if not _is_a_sentence(text):
@@ -65,7 +66,8 @@ def _gives(text: str, answer: str, question: str) -> bool:
     clause = next((clause for clause in clauses if not _DENIAL.search(clause)), "")
     if question.startswith("how many"):
         clause = re.sub(r"\bno\b", "0", clause)
-    idle, wanted = _idle_words(question), answer.split()
+    idle = _idle_words(question)
+    wanted = answer.split()
     if all(word in idle for word in wanted):
         return False  # The reply may only be repeating the question.
     parts = [own_answer_class(part).split() for part in _COPULA.split(clause, maxsplit=1)]

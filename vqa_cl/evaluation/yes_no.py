@@ -23,7 +23,8 @@ def yes_figures(pairs: NDArray[np.object_]) -> dict[str, float]:
     """In percent, from `true_and_heard`. A figure with nothing to divide by is 0."""
     is_yes, says_yes = pairs == "yes"
     hits = int((is_yes & says_yes).sum())
-    true, said = int(is_yes.sum()), int(says_yes.sum())
+    true = int(is_yes.sum())
+    said = int(says_yes.sum())
     return {
         "f1": _percent(2 * hits, true + said),
         "precision": _percent(hits, said),

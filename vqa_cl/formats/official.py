@@ -62,7 +62,8 @@ def read_answers(path: Path) -> list[str]:
 
 def read_pool(path: Path, answers: Sequence[str], top_k: int | None) -> OfficialPool:
     """Only the `top_k` largest of each sample's targets are ever held in memory."""
-    keep, masses = min(top_k or len(answers), len(answers)), np.zeros(2)
+    keep = min(top_k or len(answers), len(answers))
+    masses = np.zeros(2)
     with console.progress(f"Reading {path.name}", path.stat().st_size / 1e6, "MB") as advance:
 
         def largest(dense: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
@@ -139,7 +140,8 @@ def import_updn(
     state: Mapping[str, Tensor], vocabulary: Vocabulary, path: Path
 ) -> tuple[UpDn, dict[str, Tensor]]:
     """The network, and the weights of its LMH branch if it has one."""
-    words, answers = vocabulary.words, vocabulary.answers
+    words = vocabulary.words
+    answers = vocabulary.answers
     try:
         weights, lmh = rename_weights(state)
         rows, word_dim = weights["encoder.embedding.weight"].shape

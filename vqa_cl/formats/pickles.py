@@ -136,7 +136,9 @@ class _Unpickler(pickle._Unpickler):
         storage: Callable[[str, str, int], NDArray[Any]] | None = None,
     ) -> None:
         super().__init__(file, encoding="latin1")
-        self.memo, self._condense, self._storage = _Memo(), condense, storage
+        self.memo = _Memo()
+        self._condense = condense
+        self._storage = storage
 
     def read(self) -> Any:
         try:

@@ -113,14 +113,16 @@ def prepare_questions(
             wanted.insert(0, TRAIN)
         for name in wanted:
             require_choice("With dataset.shift=priors, split", name, SHIFTED_SPLITS)
-        whole, source = shift_priors(questions, settings.shift_seed), json.dumps(keys)
+        whole = shift_priors(questions, settings.shift_seed)
+        source = json.dumps(keys)
         questions = {name: whole[name] for name in wanted}
         keys = {name: digest(f"{source} {settings.shift_seed} {name}") for name in wanted}
     scored = [table for name, table in questions.items() if not (with_train and name == TRAIN)]
     require_columns(scored or [*questions.values()], settings.by)
     settings = with_pictures_unpacked(settings, cache)
     questions = {n: with_picture_hashes(q, settings.images, cache) for n, q in questions.items()}
-    whole_train, uncut = questions.get(TRAIN), {n: q for n, q in questions.items() if n != TRAIN}
+    whole_train = questions.get(TRAIN)
+    uncut = {n: q for n, q in questions.items() if n != TRAIN}
     _cut_down(questions, keys, settings, with_train)
     # Splits that are cut from one source share the store of its images.
     stored = {
@@ -134,7 +136,8 @@ def prepare_questions(
     if shifted:
         every = sorted({image for table in whole.values() for image in table.image.names})
         stored = dict.fromkeys(questions, ("all", every))
-    with_leaks, left_out = dict(questions), None
+    with_leaks = dict(questions)
+    left_out = None
     if settings.drops_leaks:
         answered = {name: table for name, table in uncut.items() if with_train and table.annotated}
         left_out = drop_leaks(questions, keys, answered, seen)
@@ -143,11 +146,13 @@ def prepare_questions(
     unpack = once(partial(unpacked_pictures, holding, cache)) if holding else None
 
     def as_split(name: str, table: Questions) -> Split:
-        images, folder = table.image.names, settings.images or unpack
+        images = table.image.names
+        folder = settings.images or unpack
         pictures = Pictures(folder, table, cache, picture_keys, name) if folder else None
         return Split(table, None, np.arange(len(images)), pictures, cache)
 
-    undivided, clean = None, questions.get(TRAIN) if with_train else None
+    undivided = None
+    clean = questions.get(TRAIN) if with_train else None
     noise = settings.label_noise
     if clean and noise:
         questions[TRAIN] = with_noise(clean, noise, settings.noise_seed)
@@ -156,14 +161,18 @@ def prepare_questions(
     if share:
         if HOLDOUT in questions:
             raise UserError(f"The data has a split called {HOLDOUT}. Rename it, or set holdout=0.")
-        train, others = questions[TRAIN], [q for name, q in questions.items() if name != TRAIN]
+        train = questions[TRAIN]
+        others = [q for name, q in questions.items() if name != TRAIN]
         unit = unit_to_hold_out(train, others) if holdout_by == AUTO else holdout_by
         held = held_out(train, share, unit)
         assert clean  # The hold-out keeps its right answers, as an evaluation split does.
-        questions[HOLDOUT], rest = clean.select(np.flatnonzero(held)), np.flatnonzero(~held)
-        questions[TRAIN], clean = train.select(rest), clean.select(rest)
+        questions[HOLDOUT] = clean.select(np.flatnonzero(held))
+        rest = np.flatnonzero(~held)
+        questions[TRAIN] = train.select(rest)
+        clean = clean.select(rest)
         how = f"holdout {share}" if unit == "images" else f"holdout {share} {unit}"
-        stored[HOLDOUT], keys[TRAIN] = stored[TRAIN], digest(f"{keys[TRAIN]} {how}")
+        stored[HOLDOUT] = stored[TRAIN]
+        keys[TRAIN] = digest(f"{keys[TRAIN]} {how}")
         undivided = as_split("rejoined", train)
     prepared = {name: as_split(name, table) for name, table in questions.items()}
     if undivided:  # An image has one number, whether or not the hold-out is rejoined.
@@ -263,7 +272,8 @@ def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Pre
 
     def placed(name: str, split: Split) -> Split:
         store = stores[entries[name].key]
-        names, are_files = split.questions.image.names, split.questions.conventions.file_names
+        names = split.questions.image.names
+        are_files = split.questions.conventions.file_names
         wanted = keys_in_store(data.found.features, names, are_files, cache)
         if wanted != names and name in keys:
             keys[name] = digest(f"{entries[name].key} by file name")

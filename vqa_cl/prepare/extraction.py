@@ -29,7 +29,8 @@ from vqa_cl.storage.cache import Entry, StageCache
 from vqa_cl.storage.writing import is_intact_zip, whole_file
 
 STAGES = 4
-KEY, TO_GO_WITHOUT = "dataset.detector", "dataset.detector=null"
+KEY = "dataset.detector"
+TO_GO_WITHOUT = "dataset.detector=null"
 # A picture keeps the detections above this confidence, within the two limits below.
 CONFIDENT = 0.5
 LEAST_REGIONS = 10
@@ -46,7 +47,8 @@ class Extractor:
         self._backbone, self._mean, self._std = _load_backbone(settings)
         self._backbone.to(device)
         self._settings = settings
-        self._device, self._load = device, partial(load_picture, size=settings.size)
+        self._device = device
+        self._load = partial(load_picture, size=settings.size)
 
     def arrays(self, paths: Sequence[Path]) -> dict[str, NDArray[Any]]:
         """A row for each picture."""
@@ -133,7 +135,8 @@ class Detector:
             self._processor.size = type(self._processor.size)(
                 shortest_edge=side, longest_edge=2 * side
             )
-        self._name, self._device = name, device
+        self._name = name
+        self._device = device
         self._model.to(device).eval()
 
     def arrays(self, paths: Sequence[Path]) -> dict[str, NDArray[Any]]:
@@ -147,7 +150,8 @@ class Detector:
         inputs = self._processor(images=picture, return_tensors="pt").to(self._device)
         with without_tf32():
             output = self._model(**inputs)
-        logits, classes = output.logits[0].float().cpu(), self._model.config.num_labels
+        logits = output.logits[0].float().cpu()
+        classes = self._model.config.num_labels
         if output.get("last_hidden_state") is None:
             raise UserError(f"{KEY}={self._name} gives no state for each of its queries.")
         # A detector with a class for "no object" takes a softmax, and the others a sigmoid.

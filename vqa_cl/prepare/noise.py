@@ -15,7 +15,9 @@ def with_noise(questions: Questions, share: float, seed: int) -> Questions:
     The other question is drawn at random among those whose answer differs. Under one seed, the
     wrong answers of a smaller share are also those of a larger one.
     """
-    types, answers, size = questions.question_type.codes, questions.majority.codes, len(questions)
+    types = questions.question_type.codes
+    answers = questions.majority.codes
+    size = len(questions)
     pairs = types.astype(np.int64) * len(questions.majority.names) + answers
     order = np.argsort(pairs, kind="stable")
     # In that order, each type is one stretch, and each of its answers a stretch within it.

@@ -29,8 +29,10 @@ from vqa_cl.storage.cache import StageCache
 
 VERSION = 1
 FILE_NAME = "pixels.bin"
-BLOCK, THUMBNAIL = 64, 160
-MOST_NAMED, FAULTS_FILE = 50, "bad_pictures.txt"
+BLOCK = 64
+THUMBNAIL = 160
+MOST_NAMED = 50
+FAULTS_FILE = "bad_pictures.txt"
 Folder = Path | Callable[[], Path]  # A function makes it when it is first needed.
 
 
@@ -87,11 +89,13 @@ def require_sound(splits: Sequence[Pictures]) -> None:
     faults: dict[str, str] = {}
     for pictures in splits:
         try:
-            files, sizes = pictures.files, pictures.sizes
+            files = pictures.files
+            sizes = pictures.sizes
         except MissingImages as error:
             if len(error.keys) == len(pictures.shown):  # It is the wrong folder.
                 raise
-            folder, missing = _opened(pictures.folder), set(error.keys)
+            folder = _opened(pictures.folder)
+            missing = set(error.keys)
             faults |= dict.fromkeys(error.keys, f"not in {folder}")
             present = [key for key in pictures.shown if key not in missing]
             files = dict(zip(present, find_pictures(folder, present), strict=True))

@@ -128,7 +128,8 @@ class Prepared:
 
     def for_checkpoint(self) -> dict[str, Any]:
         """The settings, with the name of the training split, so that `eval` leaves it out."""
-        source, plain = self.stored[TRAIN][0], self.asked.to_plain()
+        source = self.stored[TRAIN][0]
+        plain = self.asked.to_plain()
         del plain["by"]  # It is asked of one command, and no part of the model.
         is_other = self.asked.layout == "custom" and source not in (TRAIN, "all")
         return plain | {"train_split": source} if is_other else plain

@@ -90,7 +90,8 @@ def read_tables(
     if settings.train_split:
         asked.insert(0, settings.train_split)
     naming = settings.naming
-    root, layout = settings.root, layout_for(settings.layout, naming, asked)
+    root = settings.root
+    layout = layout_for(settings.layout, naming, asked)
     reader = build_plugin("dataset.reader", settings.reader, Reader) if settings.reader else None
     expected = "See the reader's `splits` and `read`." if reader else layout.expected
     sources = _sources(settings, layout, reader, splits, with_train)
@@ -261,7 +262,9 @@ def cached_reading(
             absent=reading.absent,
             read_alike=None if wanted.whole else first_to_read_alike(reading),
         )
-        records, rules, scores = reading.records, reading.conventions, reading.scores
+        records = reading.records
+        rules = reading.conventions
+        scores = reading.scores
         del reading  # Its tables take as much memory as the columns will.
         Questions.from_records(records, files.paths[0], rules, scores).save(folder)
         (folder / NOTES_FILE).write_text(json.dumps(asdict(notes)), encoding="utf-8")

@@ -15,9 +15,12 @@ from vqa_cl.errors import UserError
 TEST_CHANCES = (0.07, 0.65)
 VAL_SHARE = 0.12  # Of the questions that do not go to `test`.
 SHIFTED_SPLITS = ("train", "val", "test")
-AUTO_SHARE, MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 0.1, 2500, 50  # The last two count questions.
+AUTO_SHARE = 0.1  # The share of the training set that `holdout=auto` takes.
+MOST_HELD_OUT = 2500  # In questions.
+LEAST_TO_HOLD_OUT = 50  # A set with fewer distinct questions gets no hold-out.
 SMALL_SET = 10_000
-MANY_SHARED_IMAGES, LEAST_IMAGES = 0.1, 10
+MANY_SHARED_IMAGES = 0.1
+LEAST_IMAGES = 10
 
 
 def stratified_subset(questions: Questions, share: float, seed: int) -> Questions:
@@ -104,7 +107,8 @@ def shift_priors(splits: Mapping[str, Questions], seed: int) -> dict[str, Questi
         scores = {record.id: own for record, own in zip(records, given, strict=True)}
     rules = replace(next(iter(splits.values())).conventions, unscored=[])
     every = Questions.from_records(records, "dataset.shift", rules, scores)
-    types, answers = every.question_type.codes, every.majority.codes
+    types = every.question_type.codes
+    answers = every.majority.codes
     pairs = types.astype(np.int64) * len(every.majority.names) + answers
     _, firsts, group, counts = np.unique(pairs, True, True, True)
     by_count = np.lexsort((-counts, types[firsts]))

@@ -30,7 +30,8 @@ def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
             fields = Fields(without_annotations(files.paths), "questions", files.naming)
             console.say(f"Unpacking the pictures of {files.paths[0].name}")
             for name, content, where in held_pictures(fields):
-                key, found = image_key(name), hashlib.sha256(content).digest()
+                key = image_key(name)
+                found = hashlib.sha256(content).digest()
                 if key not in hashes:
                     (folder / f"{len(hashes)}.picture").write_bytes(content)
                 if hashes.setdefault(key, found) != found:

@@ -86,7 +86,8 @@ def start_from_encoder(network: Network, words: list[str], name: str) -> None:
     for start in range(0, len(words), WORDS_PER_BATCH):
         batch = words[start : start + WORDS_PER_BATCH]
         inputs = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
-        states, mask = encoder(**inputs).last_hidden_state, inputs["attention_mask"][..., None]
+        states = encoder(**inputs).last_hidden_state
+        mask = inputs["attention_mask"][..., None]
         means.append((states.float() * mask).sum(dim=1) / mask.sum(dim=1))
     vectors = torch.cat(means) - torch.cat(means).mean(dim=0)
     vectors = vectors @ torch.linalg.svd(vectors, full_matrices=False).Vh[: layer.shape[1]].T

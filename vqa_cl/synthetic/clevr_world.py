@@ -19,7 +19,8 @@ MOST_OBJECTS = 10  # As in CLEVR, whose answers count no further.
 # How often each category is drawn, as in CLEVR.
 CLEVR_WEIGHTS = (0.24, 0.13, 0.09, 0.36, 0.18)
 CHANCE_OF_FILTER = 0.5
-TRIES_FOR_BALANCE, TRIES_FOR_KIND = 8, 40
+TRIES_FOR_BALANCE = 8
+TRIES_FOR_KIND = 40
 _TESTS = {"equal_integer": operator.eq, "greater_than": operator.gt, "less_than": operator.lt}
 
 
@@ -47,10 +48,12 @@ class ClevrWorldSettings:
 
 def generate(settings: ClevrWorldSettings, split: str) -> Iterator[tuple[Scene, list[Record]]]:
     """Each scene as CLEVR's files have it, and its questions. No scene of val is one of train."""
-    rng, each = random.Random(f"{settings.seed} {split}"), settings.questions_per_image
+    rng = random.Random(f"{settings.seed} {split}")
+    each = settings.questions_per_image
     given: dict[str, Counter[str]] = defaultdict(Counter)
     for image in range(settings.train_images if split == "train" else settings.eval_images):
-        scene, name = _scene_of(settings, split, rng), image_name(split, image)
+        scene = _scene_of(settings, split, rng)
+        name = image_name(split, image)
         asker = LongAsker(scene, rng)
         records = []
         for number in range(each):
@@ -84,14 +87,17 @@ class LongAsker:
     """A draw that does not fit the scene raises IllPosed."""
 
     def __init__(self, scene: Scene, rng: random.Random) -> None:
-        self.scene, self.objects, self.rng = scene, scene["objects"], rng
+        self.scene = scene
+        self.objects = scene["objects"]
+        self.rng = rng
         self.everything = Phrase("scene", "", frozenset(range(len(self.objects))))
 
     def balanced(self, given: dict[str, Counter[str]]) -> Asked:
         """Draws again while the answer is the commonest so far for that kind of question."""
         while True:
             kind, draw = self._kind()
-            counts, found = given[kind], []
+            counts = given[kind]
+            found = []
             for _ in range(TRIES_FOR_KIND):
                 with suppress(IllPosed):
                     found.append(draw())
@@ -119,15 +125,14 @@ class LongAsker:
     def _comparison(self, last: str, hops: tuple[int, int]) -> Asked:
         if last in COMPARISONS:
             first, second = (self._things(self._chain(count)) for count in hops)
-            step, text = "count", COMPARISONS[last].format(first.text, second.text)
+            step = "count"
+            text = COMPARISONS[last].format(first.text, second.text)
             holds = _TESTS[last](len(first.members), len(second.members))
         else:
             attribute = last.removeprefix("equal_")
             first, second = (self._thing(self._chain(count), attribute) for count in hops)
-            step, text = (
-                f"query_{attribute}",
-                f"Is {first.text} the same {attribute} as {second.text}?",
-            )
+            step = f"query_{attribute}"
+            text = f"Is {first.text} the same {attribute} as {second.text}?"
             holds = self._value(first, attribute) == self._value(second, attribute)
         if first.program == second.program or (step != "count" and first.members == second.members):
             raise IllPosed("something is compared with itself")
@@ -142,10 +147,8 @@ class LongAsker:
             return Asked(program, text, str(len(first.members | second.members)))
         if way == "and":
             first, second = self._chain(1), self._chain(1)
-            program, text = (
-                f"intersect {first.program} {second.program}",
-                f"{first.text} and {second.text}",
-            )
+            program = f"intersect {first.program} {second.program}"
+            text = f"{first.text} and {second.text}"
             source = Phrase(program, text, first.members & second.members)
         else:
             source = self._alike(asked) if way == "same" else self._chain(int(way))

@@ -36,7 +36,8 @@ def write_world(settings: WorldSettings, folder: Path) -> None:
             for image, questions in world.generate(split):
                 features.write(format_row(image))
                 records += questions
-        asked, answered = folder / f"{split}_questions.json", folder / f"{split}_annotations.json"
+        asked = folder / f"{split}_questions.json"
+        answered = folder / f"{split}_annotations.json"
         write_vqa(records, asked, answered, NOTICE)
     for name, labels in zip(LABEL_FILES, (OBJECTS, COLORS), strict=True):
         (folder / name).write_text("\n".join(labels) + "\n", encoding="utf-8")
@@ -65,7 +66,8 @@ def write_clevr_world(settings: clevr_world.ClevrWorldSettings, folder: Path) ->
     total = settings.train_images + settings.eval_images
     with console.progress("Generating scenes", total, "scenes") as advance:
         for split in scenes.SPLITS:
-            drawn, records = [], []
+            drawn = []
+            records = []
             for scene, questions in clevr_world.generate(settings, split):
                 drawn.append(scene)
                 records += questions

@@ -33,10 +33,13 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "less_than": operator.lt,
 }
 SPLITS = ("train", "val")
-GRID, FEATURE_WIDTH, OBJECTS = 4, 32, (3, 6)
+GRID = 4
+FEATURE_WIDTH = 32
+OBJECTS = (3, 6)
 # How often each category is drawn.
 CATEGORY_WEIGHTS = (0.24, 0.13, 0.09, 0.45, 0.09)
-TRIES_FOR_BALANCE, TRIES_IN_CATEGORY = 8, 20
+TRIES_FOR_BALANCE = 8
+TRIES_IN_CATEGORY = 20
 PLACES = {"behind": "behind", "front": "in front of", "left": "left of", "right": "right of"}
 COMPARISONS = {
     "equal_integer": "Are there as many {} as {}?",
@@ -118,13 +121,15 @@ def generate(
     rng = random.Random(f"{settings.seed} {split}")
     given: dict[str, Counter[str]] = defaultdict(Counter)
     for image in range(settings.train_images if split == "train" else settings.eval_images):
-        scene, records = random_scene(rng, GRID, OBJECTS), []
+        scene = random_scene(rng, GRID, OBJECTS)
+        records = []
         features = noise.normal(0, settings.noise, (FEATURE_WIDTH, GRID, GRID))
         for thing in scene["objects"]:
             features[:, thing["row"], thing["column"]] += sum(codes[thing[a]] for a in ATTRIBUTES)
         for number in range(settings.questions_per_image):
             (program, text), result = _Asker(scene, rng).balanced(given)
-            key, name = image * settings.questions_per_image + number, image_name(split, image)
+            key = image * settings.questions_per_image + number
+            name = image_name(split, image)
             records.append(Record(key, name, text, [result], program=program))
         yield features.astype(np.float32), records
 
@@ -151,7 +156,8 @@ class _Asker:
     """Draws questions about one scene. A draw that does not fit it raises IllPosed."""
 
     def __init__(self, scene: Scene, rng: random.Random) -> None:
-        self.scene, self.rng = scene, rng
+        self.scene = scene
+        self.rng = rng
 
     def balanced(self, given: dict[str, Counter[str]]) -> tuple[Phrase, str]:
         """Draws again if the answer is the commonest so far for its last step, as CLEVR does."""
@@ -230,7 +236,8 @@ class _Asker:
         )
 
     def _related(self) -> Phrase:
-        relation, anchor = self.rng.choice(RELATIONS), self._thing(source=Phrase("scene", ""))
+        relation = self.rng.choice(RELATIONS)
+        anchor = self._thing(source=Phrase("scene", ""))
         return Phrase(f"relate[{relation}] {anchor.program}", f"{PLACES[relation]} {anchor.text}")
 
     def _filtered(self, source: Phrase, values: dict[str, str], ending: str) -> Phrase:

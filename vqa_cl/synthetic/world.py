@@ -30,9 +30,12 @@ COUNTS = ("1", "2", "3", "4")
 SPLITS = ("train", "val", "test")
 
 KINDS_PER_SCENE = 3
-REGIONS, FEATURE_WIDTH, IMAGE_SIZE = 12, 64, (640, 480)
+REGIONS = 12
+FEATURE_WIDTH = 64
+IMAGE_SIZE = (640, 480)
 DETECTOR_ERROR = 0.03  # For each region: of a low confidence, a wrong name and a wrong colour.
-PEOPLE, HUMAN_ERROR = 10, 0.08
+PEOPLE = 10
+HUMAN_ERROR = 0.08
 
 _PLACES = ("", " here", " in the picture", " in this picture", " in the photo", " in this photo")
 _WORDINGS = {
@@ -98,7 +101,8 @@ class World:
         self._next_image = 1
 
     def generate(self, split: str) -> Iterator[tuple[ImageRegions, list[Record]]]:
-        settings, rng = self._settings, self._rng
+        settings = self._settings
+        rng = self._rng
         for _ in range(settings.train_images if split == "train" else settings.eval_images):
             image = self._next_image
             self._next_image += 1
@@ -126,7 +130,8 @@ class World:
         confidence = rng.uniform(0.1, 0.7, REGIONS)
         sure, named, colored = rng.random((3, len(kind))) >= DETECTOR_ERROR
         confidence[objects[sure]] = rng.uniform(0.82, 1.0, sure.sum())
-        names[objects[named]], colors[objects[colored]] = kind[named], color[colored]
+        names[objects[named]] = kind[named]
+        colors[objects[colored]] = color[colored]
         corners = np.sort(rng.random((REGIONS, 2, 2)), axis=1) * IMAGE_SIZE
         certainty = confidence.astype(np.float32)
         return ImageRegions(
@@ -159,8 +164,10 @@ class World:
         """A question, its true answer, and the answers that a careless person might give."""
         rng = self._rng
         subject, neighbor = (scene[at] for at in rng.permutation(len(scene))[:2])
-        noun, color = OBJECTS[subject.kind], COLORS[subject.color]
-        topic, truthful = self._pick(tuple(_WORDINGS)), rng.random() < 0.5
+        noun = OBJECTS[subject.kind]
+        color = COLORS[subject.color]
+        topic = self._pick(tuple(_WORDINGS))
+        truthful = rng.random() < 0.5
         answer, options = {
             "count": (str(subject.size), COUNTS),
             "color": (color, COLORS),

@@ -48,16 +48,19 @@ def clevr_records(path: Path) -> list[Record]:
     entries = list(values.json_entries(path, "questions", shrink_node))
     annotated = any(entry.get("answer") is not None for entry, _ in entries)
     with_programs = any(entry.get("program") for entry, _ in entries)
-    compile_nodes, records = cache(programs.from_nodes), []
+    compile_nodes = cache(programs.from_nodes)
+    records = []
     for number, (entry, where) in enumerate(entries):
         key = values.question_id(entry.get("question_index", number), where)
-        text, program = values.question_text(entry.get("question"), where), ""
+        text = values.question_text(entry.get("question"), where)
+        program = ""
         try:
             program = compile_nodes(listed_nodes(entry.get("program"))) if with_programs else ""
         except ValueError as error:
             raise bad_program(where, key, text, error) from error
         answers = values.answer_list(entry.get("answer"), where) if annotated else ()
-        image, kind = image_of(entry, path, where), programs.last_step(program)
+        image = image_of(entry, path, where)
+        kind = programs.last_step(program)
         records.append(Record(key, image, text, answers, question_type=kind, program=program))
     return records
 
@@ -114,7 +117,8 @@ def read_iep_questions(path: Path, vocabulary: Path) -> Questions:
     texts, listed, answers = columns
     if texts is None or any(c is not None and len(c) != len(images) for c in (ids, *columns)):
         raise UserError(f"The datasets of {path} differ in length. Preprocess the questions again.")
-    records, split = [], split_of_images(path)
+    records = []
+    split = split_of_images(path)
     for row, (key, image) in enumerate(zip(ids, images, strict=True)):
         where = f"{path}, row {row}"
         text = values.question_text(texts[row].replace(" ;", ";"), where)
@@ -123,7 +127,8 @@ def read_iep_questions(path: Path, vocabulary: Path) -> Questions:
         except ValueError as error:
             raise bad_program(where, key, text, error) from error
         given = values.answer_list(answers[row], where) if answers else ()
-        name, kind = image_name(split, int(image)), programs.last_step(program)
+        name = image_name(split, int(image))
+        kind = programs.last_step(program)
         records.append(Record(key, name, text, given, question_type=kind, program=program))
     return Questions.from_records(records, path)
 

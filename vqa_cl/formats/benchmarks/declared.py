@@ -107,11 +107,13 @@ def benchmark_named(name: str) -> Benchmark | None:
 def recognised(names: Iterable[str]) -> Benchmark:
     """The one that has the largest set of fields among `names`, spelled just so."""
     have = {name.rpartition(".")[2] for name in names}
-    best, most = Benchmark(), 0
+    best = Benchmark()
+    most = 0
     for benchmark in shipped().values():
         for columns in benchmark.known_by:
             if have.issuperset(columns) and len(columns) > most:
-                best, most = benchmark, len(columns)
+                best = benchmark
+                most = len(columns)
     return best
 
 

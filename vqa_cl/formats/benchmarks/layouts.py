@@ -104,7 +104,8 @@ def read_easy_vqa(path: Path) -> Questions:
     for number, (question, answer, image) in enumerate(rows):
         where = f"{path}, entry {number + 1}"
         image = f"{path.parent.name}/images/{values.text_value(image, 'image id', where)}"
-        text, answers = values.question_text(question, where), values.answer_list(answer, where)
+        text = values.question_text(question, where)
+        answers = values.answer_list(answer, where)
         records.append(Record(number, image, text, answers))
     return Questions.from_records(records, path)
 

@@ -52,7 +52,8 @@ def read_scenes(paths: Sequence[Path]) -> Iterator[ImageRegions]:
     scenes: dict[str, list[Placed]] = {}
     for path in paths:
         for entry, where in values.json_entries(path, "scenes", _without_coordinates):
-            key, found = image_key(image_of(entry, path, where)), placed(entry, where)
+            key = image_key(image_of(entry, path, where))
+            found = placed(entry, where)
             if scenes.setdefault(key, found) != found:
                 raise UserError(f"{where} is a second, different scene of {key}. Keep one.")
     reach = max((max(thing[:2]) for found in scenes.values() for thing in found), default=0)

@@ -92,7 +92,8 @@ def _regions(
     table = np.array(rows or [[0, 0, 0, 0, -1, 0]], np.float32).reshape(max(len(rows), 1), 6)
     table = table[np.argsort(-table[:, 2] * table[:, 3], kind="stable")[:MOST_OBJECTS]]
     boxes = np.hstack([table[:, :2], table[:, :2] + table[:, 2:4]])
-    objects, crowd = table[:, 4].astype(np.int32), table[:, 5]
+    objects = table[:, 4].astype(np.int32)
+    crowd = table[:, 5]
     side = np.sqrt((table[:, 2] * table[:, 3]).clip(min=0) / math.prod(size))
     is_class = objects[:, None] == np.arange(classes)
     features = np.column_stack([is_class, boxes / (size * 2), side, crowd]).astype(np.float32)

@@ -111,7 +111,8 @@ def _of_width(image: ImageRegions, width: int) -> ImageRegions:
     if not len(image.features):
         if not width:
             raise ValueError("it has no region, and no other image has one")
-        features, boxes = np.zeros((1, width), np.float32), np.zeros((1, 4), np.float32)
+        features = np.zeros((1, width), np.float32)
+        boxes = np.zeros((1, 4), np.float32)
         labels = no_labels(1) if image.labels else None
         return ImageRegions(image.key, image.size, features, boxes, labels)
     if width and image.features.shape[1] != width:
@@ -162,7 +163,8 @@ def parse_row(key: str, row: bytes) -> ImageRegions:
 
 
 def _without_regions(key: str, fields: list[bytes]) -> ImageRegions:
-    size, nothing = (int(fields[1]), int(fields[2])), np.zeros((0, 4), np.float32)
+    size = (int(fields[1]), int(fields[2]))
+    nothing = np.zeros((0, 4), np.float32)
     if len(fields) == ANDERSON_FIELDS:
         return ImageRegions(key, size, nothing, nothing)
     return ImageRegions(key, size[::-1], nothing, nothing, no_labels(0))
@@ -269,7 +271,8 @@ def _pth(key: str, content: bytes) -> ImageRegions:
 
 def _npz(key: str, content: bytes) -> ImageRegions:
     with zipfile.ZipFile(io.BytesIO(content)), np.load(io.BytesIO(content)) as stored:
-        features, boxes = stored["x"], stored["bbox"]
+        features = stored["x"]
+        boxes = stored["bbox"]
     # OpenVQA has a column for each region, and MILVLG's extractor a row.
     return _regions(key, features.T if features.shape[1] == len(boxes) else features, boxes)
 

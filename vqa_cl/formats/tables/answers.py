@@ -139,7 +139,8 @@ def options_of(fields: Fields) -> list[list[str]]:
     names = sorted((n for n in fields.table.names if _OPTION.fullmatch(squashed(n))), key=squashed)
     if not (fields.find("options") or len(names) > 1):
         return [[]] * len(fields.table)
-    cells, found = fields.cells("options"), []
+    cells = fields.cells("options")
+    found = []
     if "options" not in fields.taken:
         fields.taken["options"] = " ".join(names)
         rows = zip(*map(fields.table.cells, names), strict=True)
@@ -194,7 +195,8 @@ def scored(cell: Any, where: str) -> dict[str, float] | None:
     """LXMERT's `{"yes": 0.9}`, or the same as `ids` and `weights`. None for any other cell."""
     if not isinstance(cell, dict) or isinstance(cell.get("answer"), str | list):
         return None
-    names, weights = cell.get("ids"), cell.get("weights")
+    names = cell.get("ids")
+    weights = cell.get("weights")
     if isinstance(names, list) and isinstance(weights, list) and len(names) == len(weights):
         cell = dict(zip(map(str, names), weights, strict=True))
     found = {str(name): score for name, score in cell.items() if score is not None}

@@ -11,7 +11,10 @@ from vqa_cl.formats.tables.table import Picked, Table, is_filled
 
 _CHATS = ("conversations", "conversation", "messages", "texts")
 _HISTORY = "history"  # Swift's pairs of a question and its reply, from before the row's own.
-EVERY, FIRST, LAST = "every", "first", "last"  # Which questions of a chat become rows.
+# Which questions of a chat become rows.
+EVERY = "every"
+FIRST = "first"
+LAST = "last"
 Names = Callable[[str], Sequence[str]]  # The names that a field may have.
 
 
@@ -92,7 +95,10 @@ def chat_rows(table: Table, layout: Layout, wanted: str) -> ChatRows:
     A record's own answer is that of its last question. Unless EVERY turn is `wanted`, one row
     stands for each chat.
     """
-    chats, records, numbers, count = Chats(layout.columns), [], [], 0
+    chats = Chats(layout.columns)
+    records = []
+    numbers = []
+    count = 0
     questions: list[str] = []
     replies: list[Any] = []
     answers: list[Any] = []
@@ -106,7 +112,8 @@ def chat_rows(table: Table, layout: Layout, wanted: str) -> ChatRows:
         if not every:
             chats.idle.append(table.place(record))
             continue
-        answered, kept = every[-1], every
+        answered = every[-1]
+        kept = every
         if layout.question:
             holding = (one for one in every if words_of(messages[one.turn]).strip() == question)
             answered = next(holding, answered)._replace(number=record)

@@ -32,7 +32,8 @@ SHORT_TEXT = 24  # Such texts repeat, as "Yes" does, and are held once.
 # A line break beside a picture's mark only parts the two, and a chat template does that itself.
 _MARK = re.compile(r"(?:<\|?image\|?>|<img>([^<>]+\.\w+)</img>)\n?|\n<\|?image\|?>\Z")
 _PRINTED = re.compile(r"""\s*\[?\s*\{\s*["'](role|content|from|value|user)["']""")
-_PICTURE_KEYS, _TEXT_KEYS = ("image", "image_url", "url", "path"), ("text", "value", "content")
+_PICTURE_KEYS = ("image", "image_url", "url", "path")
+_TEXT_KEYS = ("text", "value", "content")
 _PLAIN_KEYS = {"from": "value", "role": "content"}
 
 
@@ -51,7 +52,8 @@ def as_message(entry: dict[str, Any]) -> Message | None:
     if len(entry) != 2:
         return None
     for role_key, text_key in _PLAIN_KEYS.items():
-        role, text = entry.get(role_key), entry.get(text_key)
+        role = entry.get(role_key)
+        text = entry.get(text_key)
         if type(role) is str and type(text) is str and role in ROLES:
             return Message(ROLES[role], sys.intern(text) if len(text) < SHORT_TEXT else text)
     return None
@@ -111,7 +113,8 @@ def with_pictures(messages: Sequence[Message], beside: Sequence[Any]) -> list[Me
 
     Pictures with no place go before the first question, and places with no picture go.
     """
-    unused, filled = dict(enumerate(beside)), []
+    unused = dict(enumerate(beside))
+    filled = []
 
     def for_place(place: Nth | None) -> Any:
         index = next(iter(unused), -1) if place is None else place.index
@@ -146,7 +149,8 @@ def with_pictures(messages: Sequence[Message], beside: Sequence[Any]) -> list[Me
 def _from_object(turn: dict[str, Any], where: str) -> Message:
     name = str(turn.get("role") or turn.get("from")).strip().lower()
     require_choice(f"{where}: role", name, ROLES)
-    role, content = ROLES[name], turn.get("content", turn.get("value"))
+    role = ROLES[name]
+    content = turn.get("content", turn.get("value"))
     parts = content if isinstance(content, list) else [content]
     if role == ASSISTANT and isinstance(content, list | dict) and not _are_parts(parts):
         parts = [json.dumps(content, ensure_ascii=False, default=str)]  # The reply is that JSON.
@@ -173,7 +177,8 @@ def _are_parts(parts: Sequence[Any]) -> bool:
 
 
 def _from_parts(role: str, parts: Sequence[Any]) -> Message:
-    text, pictures = "", []
+    text = ""
+    pictures = []
     for part in parts:
         part = part if isinstance(part, dict) else {"text": part}
         kind = str(part.get("type") or "text")

@@ -67,7 +67,8 @@ class Fields:
 
     def only(self, rows: Sequence[int]) -> "Fields":
         part = copy(self)
-        part.table, part.taken = Picked(self.table, rows), dict(self.taken)
+        part.table = Picked(self.table, rows)
+        part.taken = dict(self.taken)
         part.rows = [self.rows[row] for row in rows]
         return part
 
@@ -155,7 +156,8 @@ class Fields:
         first, *others = filled or found
         if not all(self._agree(field, first, other) for other in others):
             raise self.tie(field, [first, *others])
-        self.taken[field], self._also[field] = first, others
+        self.taken[field] = first
+        self._also[field] = others
         return first
 
     def require(self, field: str) -> str:
@@ -205,7 +207,8 @@ class Fields:
         return map(self.table.place, range(len(self.table)))
 
     def _names_for(self, field: str) -> list[str]:
-        known, declared = ",".join(KNOWN[field]).split(","), self.declared(field)
+        known = ",".join(KNOWN[field]).split(",")
+        declared = self.declared(field)
         return [declared, *known] if declared else known
 
     def _suits(self, field: str, name: str) -> bool:

@@ -15,7 +15,8 @@ from vqa_cl.formats.tables.names import is_vague, meanings, names_of
 from vqa_cl.formats.tables.opening import JSON_KINDS, KINDS, kind_of
 from vqa_cl.formats.tables.table import squashed
 
-HEAD_BYTES, BLOCK_BYTES = 2**16, 2**22
+HEAD_BYTES = 2**16
+BLOCK_BYTES = 2**22
 # For `_is_split_anew`: the fewest rows to judge a file by, and how far two shares may differ.
 LEAST_TO_COMPARE = 200
 SAME_SHARE = 0.05
@@ -48,7 +49,8 @@ def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[s
         # VQA v2 and VQA-CP are chosen by `dataset`, since one folder may hold both.
         others = [benchmark for benchmark in shipped().values() if not benchmark.official]
         for benchmark in [naming.benchmark] if naming.benchmark else others:
-            own, declared = splits.get(training_split([*splits])), declared_splits(root, benchmark)
+            own = splits.get(training_split([*splits]))
+            declared = declared_splits(root, benchmark)
             if declared and (naming.benchmark or not own or own.paths in declared.values()):
                 splits = {name: Source(paths) for name, paths in declared.items()}
         for stem, paths in _tables(folder):
@@ -115,7 +117,8 @@ def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
         if not _PLAIN.fullmatch(paths[0].name):
             continue
         if kind_of(paths[0]) == "json":
-            stem, files = stem.removesuffix("_questions"), files_by_name(paths[0].parent)
+            stem = stem.removesuffix("_questions")
+            files = files_by_name(paths[0].parent)
             alike = stem, stem.replace("openended_", "")  # VQA and OK-VQA leave that out.
             names = [f"{start}_annotations.json{end}" for start in alike for end in ("", ".gz")]
             beside = [files[name] for name in names if name in files]
@@ -124,7 +127,8 @@ def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
             continue
         require_one(plain.setdefault(stem, Source(paths)).paths[0], paths[0], stem)
     # Beside a whole set of plain splits, files with longer names may be what it was made from.
-    is_whole, stems = len(plain) > 1 and training_split([*plain]) in plain, [s for s, _ in tables]
+    is_whole = len(plain) > 1 and training_split([*plain]) in plain
+    stems = [s for s, _ in tables]
     for stem, paths in tables:
         if _PLAIN.fullmatch(paths[0].name):
             continue
@@ -148,7 +152,8 @@ def _divided(splits: dict[str, Source], tables: Tables, naming: Naming) -> dict[
     others = [paths for stem, paths in tables if not _USUAL.fullmatch(stem)]
     others.sort(key=lambda paths: KINDS.index(kind_of(paths[0])))
     for paths in others if name not in splits else [splits[name].paths]:
-        parts, stem = _parts_in(paths, naming), _stem(paths[0])
+        parts = _parts_in(paths, naming)
+        stem = _stem(paths[0])
         rest = {other: source for other, source in splits.items() if _stem(source.paths[0]) != stem}
         own = training_split([*parts])
         has_training = own in parts

@@ -108,7 +108,8 @@ def _listed(cell: Any) -> Sequence[Any]:
 
 
 def _first_column(fields: Fields) -> list[Names]:
-    pictures, benchmark = fields.pictures, fields.benchmark
+    pictures = fields.pictures
+    benchmark = fields.benchmark
     every: list[Names] = []
     before: Any = object()
     for row, cell in enumerate(fields.cells("image")):  # The rows of a chat share their cell.

@@ -35,7 +35,8 @@ def open_table(
     """A file of no known kind is JSON. `headers` are those that a text file may have left out."""
     if len(paths) > 1:
         return Joined([open_table([path], holds, recognise, headers) for path in paths])
-    path, kind = paths[0], kind_of(paths[0])
+    path = paths[0]
+    kind = kind_of(paths[0])
     if kind == "parquet":
         from vqa_cl.formats.tables.parquet import Parquet  # PyArrow is slow to import.
 

@@ -30,7 +30,8 @@ def agreeing_with_file(
     name, theirs = _own_scores(fields, order)
     if not name or _agrees(found, theirs):
         return found
-    questions, plain = found.questions, without_reply_rules(found.questions)
+    questions = found.questions
+    plain = without_reply_rules(found.questions)
     ways = (one.scored_by(metric) for one in (questions, plain) for metric in _CANDIDATES)
     rescored = (replace(found, questions=way) for way in ways)
     fitting = next((one for one in rescored if _agrees(one, theirs)), None)

@@ -20,13 +20,16 @@ from vqa_cl.formats.tables.table import is_filled, squashed
 
 Pairs = dict[int, int]  # From a row of the annotations to one of the predictions.
 Keys = Sequence[QuestionId]
-_BY_ID, _BY_CONTENT, _BY_ROW = "id", "image and question", "row number"
+_BY_ID = "id"
+_BY_CONTENT = "image and question"
+_BY_ROW = "row number"
 _NOT_WORDS = re.compile(r"<image[^>]*>|[?!.,:;]")
 
 
 def pair_with_split(ours: Fields, theirs: Fields) -> tuple[Fields, Pairs]:
     """Of a table with several splits, only the one that all the predictions are for."""
-    fitting, parts = {}, parts_of(theirs)
+    fitting = {}
+    parts = parts_of(theirs)
     if len(parts) < 2:
         return theirs, pair_rows(ours, theirs)
     for name, part in parts.items():
@@ -65,7 +68,8 @@ def pair_rows(ours: Fields, theirs: Fields) -> Pairs:
 
 
 def _ways(ours: Fields, theirs: Fields) -> Iterator[tuple[str, Keys, Keys]]:
-    ids, their_ids = question_ids(ours), question_ids(theirs)
+    ids = question_ids(ours)
+    their_ids = question_ids(theirs)
     names = [side.taken.get("question_id") for side in (ours, theirs)]
     if all(names):
         yield _BY_ID, ids, their_ids
@@ -131,7 +135,8 @@ def _require_one_numbering(ours: Fields, theirs: Fields, way: str, mine: Keys) -
         way == _BY_ID and name == squashed(theirs.taken["question_id"])
     ):
         return
-    rows, numbers = [*map(str, theirs.rows)], {*map(str, mine)}
+    rows = [*map(str, theirs.rows)]
+    numbers = {*map(str, mine)}
     if not numbers <= set(rows):
         return
     for column in theirs.table.names:

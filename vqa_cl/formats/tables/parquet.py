@@ -19,10 +19,13 @@ ROWS_AT_ONCE = 256
 
 class Parquet(Table):
     def __init__(self, path: Path) -> None:
-        self.path, self._features = path, {}
+        self.path = path
+        self._features = {}
         with _opened(path) as file:
-            self._size, schema = file.metadata.num_rows, file.schema_arrow
-        self.names, self._schema = schema.names, schema
+            self._size = file.metadata.num_rows
+            schema = file.schema_arrow
+        self.names = schema.names
+        self._schema = schema
         with suppress(KeyError, TypeError, ValueError):
             self._features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
 

@@ -48,7 +48,8 @@ def find_prediction(fields: Fields, alone: bool) -> str:
         raise fields.lacks("prediction")
     if fields.candidates("prediction", vague=False):
         return fields.require("prediction")
-    found, truths = fields.candidates("prediction"), fields.candidates("answer")
+    found = fields.candidates("prediction")
+    truths = fields.candidates("answer")
     if alone and [*map(squashed, truths)] == ["answer"]:
         fields.taken["prediction"] = truths[0]  # With that set aside, is there another truth?
         if len(found) > 1 or not fields.candidates("answer"):
@@ -73,7 +74,8 @@ def find_prediction(fields: Fields, alone: bool) -> str:
 
 def read_predictions(fields: Fields) -> list[str]:
     """They stay as written: a metric may be sensitive to their form."""
-    name, found = fields.taken["prediction"], []
+    name = fields.taken["prediction"]
+    found = []
     printed = [_PRINTED.fullmatch(str(cell)) for cell in fields.head(name) if is_filled(cell)]
     are_printed = 2 * sum(map(bool, printed)) > len(printed)
     for cell, where in zip(fields.cells("prediction"), fields.places(), strict=True):
@@ -148,7 +150,8 @@ def _part(fields: Fields, split: str) -> Fields:
 
 
 def truth_of(fields: Fields) -> Questions:
-    reading, path = read_truth(fields), fields.table.path
+    reading = read_truth(fields)
+    path = fields.table.path
     if "answer" not in fields.taken:
         hint = ""
         if "prediction" in fields.taken:
@@ -171,7 +174,8 @@ def truth_of(fields: Fields) -> Questions:
 def with_columns_of(ours: Fields, questions: Questions, order: list[int | None]) -> Questions:
     """The other columns of the predictions join those of the annotations, which win a clash."""
     assert questions.as_written
-    added, rows = [*other_columns(ours)], []
+    added = [*other_columns(ours)]
+    rows = []
     for own, at in zip(questions.as_written.others[:], order, strict=True):
         more = "" if at is None else added[at]
         rows.append(packed(json.loads(more or "{}") | json.loads(own or "{}")))
@@ -182,7 +186,8 @@ def check_prediction_field(
     ours: Fields, found: Predictions, order: list[int | None], alone: bool
 ) -> None:
     """Refuses the chosen field if its contents suggest that it does not hold the predictions."""
-    name, questions = ours.taken["prediction"], found.questions
+    name = ours.taken["prediction"]
+    questions = found.questions
     advice = f"It has {ours.listed}. Name the guess with dataset.columns.prediction=NAME."
     if len(found.missing) == len(questions):
         raise UserError(f"Every prediction in {name} of {ours.table.path} is empty. {advice}")
@@ -218,7 +223,8 @@ def _has_a_number(text: str) -> bool:
 
 def _require_no_other_guess(ours: Fields, found: Predictions) -> None:
     """`answer` was taken for the guess, and no other column may be full of answers."""
-    name, known = ours.taken["prediction"], {*map(normalise_answer, found.questions.answers.names)}
+    name = ours.taken["prediction"]
+    known = {*map(normalise_answer, found.questions.answers.names)}
     for other in ours.names:
         said = [normalise_answer(cell) for cell in ours.head(other) if isinstance(cell, str)]
         is_free = not meanings([other.rpartition(".")[2]], ours.naming) - {"prediction"}

@@ -131,7 +131,8 @@ def settle_benchmark(fields: Fields) -> None:
     table = fields.table
     if not (fields.naming.benchmark or fields.benchmark.name):
         fields.benchmark = recognised_by_values(table)
-    benchmark, usual = fields.benchmark, table.spelled("question_id")
+    benchmark = fields.benchmark
+    usual = table.spelled("question_id")
     if benchmark.spare_id and usual and len({*map(str, table.cells(usual))}) < len(table):
         own = benchmark.fields | {"question_id": [benchmark.spare_id]}
         fields.benchmark = replace(benchmark, fields=own)
@@ -158,14 +159,18 @@ def _answered(
     asked: list[Record], fields: Fields, left_out: Collection[int] = (), whole: bool = False
 ) -> Reading:
     """A row without an answer is left out, unless none has one. `asked` is used up."""
-    cells, benchmark = answers.cells_of(fields, whole), fields.benchmark
+    cells = answers.cells_of(fields, whole)
+    benchmark = fields.benchmark
     annotated = any(cell is not None for cell in cells)
     stated = [n for n in ("majority", "question_type", "answer_type") if fields.find(n)]
     unscored = _unscored_ids(asked, fields)
-    records, scores, blank = [], {}, []
+    records = []
+    scores = {}
+    blank = []
     columns = cells, answers.options_of(fields), _others(fields), *map(fields.cells, stated)
     for row, (cell, options, others, *more) in enumerate(zip(*columns, strict=True)):
-        record, where = asked[row], fields.table.place(row)
+        record = asked[row]
+        where = fields.table.place(row)
         asked[row] = _USED  # A large file has no room for both lists.
         if row in left_out:
             continue
@@ -197,7 +202,8 @@ def _answered(
         records = [record._replace(options=()) if record.options else record for record in records]
     if not are_choices:
         fields.taken.pop("options", None)
-    lists, metric = [record.answers for record in records], benchmark.metric
+    lists = [record.answers for record in records]
+    metric = benchmark.metric
     # Common field names may fit a benchmark by chance, so its answers must fit too.
     is_vqas = metric != AUTO or all(len(given) in (0, VQA_PEOPLE) for given in lists)
     known = not benchmark.answers or all([a.lower()] in benchmark.answers for g in lists for a in g)
@@ -272,13 +278,15 @@ def _resolve_options(records: list[Record], annotated: bool) -> tuple[bool, bool
 
 def _joined(asked: list[Record], fields: Fields, truth: Reading, is_all: bool) -> Reading:
     theirs = truth.files[0]
-    questions, annotations = fields.table.path, theirs.table.path
+    questions = fields.table.path
+    annotations = theirs.table.path
     for side in (fields, theirs):
         side.require("question_id")
     theirs.require("answer")
     if not (truth.scores or truth.records[0].answers):
         raise UserError(f"{theirs.table.place(0)} has no answer, nor has any other.")
-    answered, every = {record.id: record for record in truth.records}, question_ids(theirs)
+    answered = {record.id: record for record in truth.records}
+    every = question_ids(theirs)
     other = matched([record.id for record in asked], {*every})
     for lacking, path, ids in (
         ("annotation", annotations, [record.id for record in asked if record.id not in other]),

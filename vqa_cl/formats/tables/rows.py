@@ -30,7 +30,9 @@ class Asked(NamedTuple):
 
 def single_questions(fields: Fields) -> Asked:
     """For a model that takes a question and one picture."""
-    ids, images, path = question_ids(fields), single_images(fields), fields.table.path
+    ids = question_ids(fields)
+    images = single_images(fields)
+    path = fields.table.path
     left_out = {row for row, image in enumerate(images) if not image}
     if len(left_out) == len(images):
         raise UserError(f"No question of {path} has a single picture.")
@@ -45,7 +47,8 @@ def single_questions(fields: Fields) -> Asked:
 
 def whole_rows(fields: Fields) -> Asked:
     """For a model that takes chats, context, and any number of pictures."""
-    ids, images = question_ids(fields), all_images(fields)
+    ids = question_ids(fields)
+    images = all_images(fields)
     is_text_only = fields.named.get("image", "").lower() == NONE
     are_chats = bool(fields.spread.chats.columns)
     if not ("image" in fields.taken or is_text_only or (are_chats and not _names_pictures(fields))):
@@ -58,7 +61,8 @@ def whole_rows(fields: Fields) -> Asked:
     if are_chats:
         records, warnings = _from_chats(fields, rows)
     else:
-        records, warnings = [*map(_plain_record, rows, fields.places())], []
+        records = [*map(_plain_record, rows, fields.places())]
+        warnings = []
     left_out = _with_other_media(fields, records)
     if len(left_out) == len(records):
         raise UserError(f"Every row of {fields.table.path} has {_UNSHOWN}.")
@@ -80,7 +84,8 @@ def _names_pictures(fields: Fields) -> bool:
 
 def _require_clear_reply(fields: Fields) -> None:
     """Beside a `completion`, a `label` may be the answer, a class, or a verdict on it."""
-    found, completion = fields.candidates("answer"), fields.table.spelled("completion")
+    found = fields.candidates("answer")
+    completion = fields.table.spelled("completion")
     is_open = found and not fields.declared("answer") and is_vague("answer", found[0])
     if is_open and completion and not {completion, "assistant"} & {*found}:
         raise fields.tie("answer", [*found, completion])
@@ -106,7 +111,9 @@ def _optional(cell: object, what: str, where: str) -> str:
 
 
 def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list[str]]:
-    spread, records, unfilled = fields.spread, [], []
+    spread = fields.spread
+    records = []
+    unfilled = []
     place = -1
     chat = ""
     shift = 0
@@ -114,7 +121,8 @@ def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list
     for row, (key, beside, question, context, system) in enumerate(rows):
         number = fields.rows[row]
         if spread.records[number] != place:
-            place, where = spread.records[number], fields.table.place(row)
+            place = spread.records[number]
+            where = fields.table.place(row)
             given = spread.chats.take(place)
             messages = _whole_chat(given, beside, where)
             pictures = [name for message in messages for name in message.pictures]
@@ -123,8 +131,10 @@ def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list
             parts = _optional(system, "system message", where), _optional(context, "context", where)
             messages = _with_system([*map(_by_keys, messages)], *parts)
             shift = len(messages) - len(given)
-            chat, more = packed(messages), tuple(pictures[1:])
-        image, turn = pictures[0] if pictures else "", spread.chats.turns[number] + shift
+            chat = packed(messages)
+            more = tuple(pictures[1:])
+        image = pictures[0] if pictures else ""
+        turn = spread.chats.turns[number] + shift
         records.append(
             Record(key, image, str(question or ""), more_images=more, chat=chat, turn=turn)
         )
@@ -149,7 +159,8 @@ def _with_system(messages: list[Message], system: str, context: str) -> list[Mes
 
 def _whole_chat(given: list[Message], beside: tuple[str, ...], where: str) -> list[Message]:
     """With the names of its pictures, wherever the record has them."""
-    messages, inside = [], []
+    messages = []
+    inside = []
     for message in given:
         values.require_length(message.text, "a message", where)
         if any(message.pictures):
@@ -178,10 +189,14 @@ def _by_keys(message: Message) -> Message:
 
 
 def _with_other_media(fields: Fields, records: list[Record]) -> set[int]:
-    mark, before, has_mark, found = packed([UNREAD])[2:-2], "", False, set()
+    mark = packed([UNREAD])[2:-2]
+    before = ""
+    has_mark = False
+    found = set()
     for row, record in enumerate(records):
         if record.chat is not before:
-            before, has_mark = record.chat, mark in record.chat
+            before = record.chat
+            has_mark = mark in record.chat
         if has_mark:
             found.add(row)
     for name in fields.table.spelled_among(_OTHER_MEDIA):

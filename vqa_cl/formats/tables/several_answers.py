@@ -32,7 +32,8 @@ def separator_of(fields: Fields, name: str) -> str:
         return mark
     if fields.benchmark.separator:
         return fields.benchmark.separator
-    plural, cells = is_plural(name), fields.table.cells(name)
+    plural = is_plural(name)
+    cells = fields.table.cells(name)
     if is_joined(fields, name) or wraps_texts(fields):
         cells = (value for cell in cells for value in as_list(cell))
     texts = [cell for cell in cells if isinstance(cell, str) and cell[:1] not in "[({"]

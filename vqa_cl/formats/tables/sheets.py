@@ -34,7 +34,9 @@ class Sheet(Rows):
         (_, titles), *body = lines
         self._header = header = _texts(titles)
         width = max((at for at, name in enumerate(header, start=1) if name), default=0)
-        rows, numbers, repeat = [], [], [*map(squashed, header[:width])]
+        rows = []
+        numbers = []
+        repeat = [*map(squashed, header[:width])]
         # A workbook does not store the empty cells at the end of a row.
         blank = dict.fromkeys(filter(None, header), "" if unit == "row" else None)
         for number, cells in body:
@@ -159,9 +161,12 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
 
 
 def _split(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Line]:
-    reader, first, width = _reader(lines[start:], separator), start, 0
+    reader = _reader(lines[start:], separator)
+    first = start
+    width = 0
     for cells in reader:
-        end, width = start + reader.line_num, width or len(cells)
+        end = start + reader.line_num
+        width = width or len(cells)
         if end - first > 1:
             _require_closed(lines[first:end], separator, width, f"{path}, line {first + 1}")
         yield first + 1, cells

@@ -12,7 +12,9 @@ from typing import Any
 from vqa_cl.errors import UserError
 from vqa_cl.formats.tables.paths import Step, as_list, follow, needed_paths, squashed, steps_of
 
-KEY, VALUE = "(the key)", "(the value)"  # The columns of an object that is keyed by id.
+# The two columns of a JSON object that is keyed by id.
+KEY = "(the key)"
+VALUE = "(the value)"
 # How many fields some names stand for. It tells a header from a title or a row of values.
 Recognise = Callable[[Iterable[str]], int]
 MOST_NESTED = 1000  # A column with more keys than this is keyed by ids, and not by fields.
@@ -93,7 +95,8 @@ class Table(ABC):
     def _path(self, name: str) -> tuple[str, list[Step]] | None:
         """The column that a path starts from, and its further steps."""
         for mark in re.finditer(r"[.\[]", name):
-            start, steps = squashed(name[: mark.start()]), steps_of(name[mark.start() :])
+            start = squashed(name[: mark.start()])
+            steps = steps_of(name[mark.start() :])
             for column in self.names:
                 if steps and squashed(column) == start:
                     return column, steps
@@ -126,7 +129,10 @@ class Rows(Table):
     def __init__(
         self, path: Path, rows: Sequence[Any], lines: Sequence[int] = (), unit: str = "line"
     ) -> None:
-        self.path, self._rows, self._lines, self._unit = path, rows, lines, unit
+        self.path = path
+        self._rows = rows
+        self._lines = lines
+        self._unit = unit
         for row, entry in enumerate(rows):
             if not isinstance(entry, dict):
                 raise UserError(f"{self.place(row)} should be a JSON object, not {entry!r:.60}.")
@@ -154,7 +160,9 @@ class Joined(Table):
     """The rows of several files, one after another."""
 
     def __init__(self, parts: Sequence[Table]) -> None:
-        self.path, self.typed, self._parts = parts[0].path, parts[0].typed, parts
+        self.path = parts[0].path
+        self.typed = parts[0].typed
+        self._parts = parts
         self.names = [*{squashed(name): name for part in parts for name in part.names}.values()]
 
     def __len__(self) -> int:
@@ -187,7 +195,10 @@ class Picked(Table):
     def __init__(
         self, table: Table, rows: Sequence[int], own: Mapping[str, Sequence[Any]] | None = None
     ) -> None:
-        self.path, self.typed, self._table, self._rows = table.path, table.typed, table, rows
+        self.path = table.path
+        self.typed = table.typed
+        self._table = table
+        self._rows = rows
         self._own = own or {}
         self.names = [*{squashed(name): name for name in (*table.names, *self._own)}.values()]
 
@@ -197,7 +208,8 @@ class Picked(Table):
     def column(self, name: str) -> Iterator[Any]:
         if name in self._own:
             return iter(self._own[name])
-        times, cells = Counter(self._rows), enumerate(self._table.column(name))
+        times = Counter(self._rows)
+        cells = enumerate(self._table.column(name))
         return (cell for row, cell in cells for _ in range(times[row]))
 
     def keys_in(self, name: str) -> list[str]:
