@@ -19,7 +19,7 @@ class UserError(Exception):
 
 
 def printable(text: str) -> str:
-    """With control characters and halves of an emoji written as Python writes them."""
+    """Escape control characters and halves of an emoji, so that a terminal can show the text."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -36,6 +36,7 @@ def nearest(typed: str, known: Iterable[str], prefix: str = "") -> str:
 
 
 def require_choice(key: str, value: str, choices: Collection[str]) -> None:
+    """Refuse a setting that is not among the choices, and suggest the closest one."""
     if value not in choices:
         raise UserError(
             f"{key}={value} is not one of {', '.join(choices)}.{nearest(str(value), choices)}"
@@ -45,6 +46,7 @@ def require_choice(key: str, value: str, choices: Collection[str]) -> None:
 def require_number(
     key: str, value: object, low: float, high: float = math.inf, *, whole: bool = False
 ) -> None:
+    """Refuse a setting that is not a finite number from `low` to `high`."""
     if (
         isinstance(value, bool)
         or not isinstance(value, int if whole else int | float)
@@ -56,6 +58,7 @@ def require_number(
 
 
 def missing_extra(extra: str, purpose: str) -> UserError:
+    """The error that tells the user which optional dependencies to install."""
     return UserError(
         f"{purpose} needs the '{extra}' extra. In the vqa-cl folder, run `make install` "
         f'or `pip install ".[{extra}]"`.'
@@ -63,6 +66,7 @@ def missing_extra(extra: str, purpose: str) -> UserError:
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or tell the user how to install it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

@@ -43,13 +43,14 @@ def read_text(path: Path) -> str:
 
 
 def read_joined_text(path: Path) -> str:
-    """Files that were joined each bring their byte order mark."""
+    """As `read_text`, without the byte order marks that joining files leaves inside."""
     return read_text(path).replace("\n\ufeff", "\n")
 
 
 def parse_json(
     text: str, where: str, object_hook: Callable[[dict[str, Any]], Any] | None = None
 ) -> Any:
+    """Parse JSON, with an error that names `where` it came from."""
     try:
         return json.loads(text, object_hook=object_hook)
     except ValueError as error:
@@ -62,7 +63,7 @@ def parse_json(
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    """One of our own JSON files."""
+    """Read one of vqa-cl's own JSON files, and refuse a format newer than `newest`."""
     document = parse_json(read_text(path), str(path))
     require_format(
         document.get("format") if isinstance(document, dict) else None, newest, str(path)

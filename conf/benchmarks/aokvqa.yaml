@@ -1,4 +1,4 @@
-# Schwenk et al., 2022: the direct answers.
+# A-OKVQA (Schwenk et al., 2022): questions that need world knowledge, scored on direct answers.
 name: A-OKVQA
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Schwenk et al., 2022: multiple choice.
+# A-OKVQA (Schwenk et al., 2022), scored as multiple choice.
 name: A-OKVQA (multiple choice)
 published: true
 several_layouts: true

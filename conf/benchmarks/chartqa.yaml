@@ -1,4 +1,4 @@
-# Masry et al., 2022.
+# ChartQA (Masry et al., 2022): questions about charts.
 name: ChartQA
 published: true
 several_layouts: true
@@ -8,7 +8,7 @@ splits:
   train: [train_human.json, train_augmented.json]
   val: [val_human.json, val_augmented.json]
   test: [test_human.json, test_augmented.json]
-# The table on the Hub, and a log of lmms-eval's samples.
+# These values identify the table on the Hugging Face Hub, and a log of lmms-eval's samples.
 known_by_values: {type: [human_test, augmented_test], relaxed_overall: "*"}
 prompt: "{question}\nAnswer the question with a single word."
 extract: [as_written]

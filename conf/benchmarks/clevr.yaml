@@ -1,4 +1,4 @@
-# Johnson et al., 2017, and its relatives. dataset=clevr finds their splits.
+# CLEVR (Johnson et al., 2017) and data sets built on it. dataset=clevr finds their splits.
 name: CLEVR
 published: true
 several_layouts: true

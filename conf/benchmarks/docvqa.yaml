@@ -1,4 +1,5 @@
-# Mathew et al., 2021. InfographicVQA has the second set of fields.
+# DocVQA (Mathew et al., 2021): questions about scanned documents. The second set of columns
+# under known_by recognises InfographicVQA.
 name: DocVQA
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Hudson and Manning, 2019.
+# GQA (Hudson and Manning, 2019): compositional questions about photographs.
 name: GQA
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Liu et al., 2023, and other chats. Its training mixes hold some without a picture.
+# Chats in the format of LLaVA (Liu et al., 2023) or a similar one. Some may have no picture.
 name: LLaVA
 known_by: [[conversations], [messages]]
 skips_text_only: true

@@ -1,4 +1,4 @@
-# Lu et al., 2024.
+# MathVista (Lu et al., 2024): mathematical questions about figures.
 name: MathVista
 published: true
 several_layouts: true

@@ -1,4 +1,5 @@
-# Liu et al., 2024. The field sets are those of VLMEvalKit's tables and of lmms-eval's.
+# MMBench (Liu et al., 2024): multiple choice, asked again with the options turned.
+# known_by recognises VLMEvalKit's tables and lmms-eval's.
 name: MMBench
 published: true
 several_layouts: true

@@ -1,4 +1,5 @@
-# Yue et al., 2024. The field sets are those of its Parquet files, its answers and its outputs.
+# MMMU (Yue et al., 2024): college-level questions in many subjects.
+# known_by recognises its Parquet files, its file of answers and its files of model outputs.
 name: MMMU
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Yue et al., 2025.
+# MMMU-Pro (Yue et al., 2025): a harder MMMU, with more options.
 name: MMMU-Pro
 published: true
 several_layouts: true

@@ -1,4 +1,5 @@
-# He et al., 2020. The names with a dot are those of its baseline's files.
+# PathVQA (He et al., 2020): questions about pathology images. The fields below are the nested
+# columns in the files of its baseline.
 name: PathVQA
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Li et al., 2023.
+# POPE (Li et al., 2023): yes/no questions that test whether a model sees objects that are absent.
 name: POPE
 published: true
 several_layouts: true

@@ -1,4 +1,5 @@
-# Lu et al., 2022. Each picture is called image.png, in a folder named after its question.
+# ScienceQA (Lu et al., 2022): multiple-choice school science. Each picture is called image.png,
+# in a folder named after its question.
 name: ScienceQA
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Liu et al., 2021, in English and Chinese.
+# SLAKE (Liu et al., 2021): questions about medical images, in English and Chinese.
 name: SLAKE
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Singh et al., 2019.
+# TextVQA (Singh et al., 2019): questions about the text in photographs.
 name: TextVQA
 published: true
 known_by: [[image_classes]]

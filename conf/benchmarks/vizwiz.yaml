@@ -1,4 +1,4 @@
-# Gurari et al., 2018.
+# VizWiz (Gurari et al., 2018): questions that blind people asked about their own photographs.
 name: VizWiz
 published: true
 several_layouts: true

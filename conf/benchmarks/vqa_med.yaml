@@ -1,4 +1,4 @@
-# Ben Abacha et al., 2019. Its files have no header.
+# VQA-Med (Ben Abacha et al., 2019): questions about radiology images. Its files have no header.
 name: VQA-Med
 published: true
 several_layouts: true

@@ -1,4 +1,4 @@
-# Lau et al., 2018. One table holds both splits.
+# VQA-RAD (Lau et al., 2018): questions about radiology images. One table holds both splits.
 name: VQA-RAD
 published: true
 several_layouts: true

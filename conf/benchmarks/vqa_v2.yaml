@@ -1,4 +1,4 @@
-# Goyal et al., 2017. OK-VQA has the same fields.
+# VQA v2 (Goyal et al., 2017): open questions with ten answers each. OK-VQA has the same columns.
 name: VQA
 published: true
 several_layouts: true

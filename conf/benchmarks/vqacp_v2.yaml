@@ -1,4 +1,5 @@
-# Agrawal et al., 2018.
+# VQA-CP v2 (Agrawal et al., 2018): VQA v2 split anew, so that the common answers to each type of
+# question differ between training and test.
 name: VQA-CP v2
 published: true
 several_layouts: true

@@ -30,11 +30,11 @@ class Asking:
     by_letter: bool = False
 
     def everywhere(self, prompt: str) -> "Asking":
-        """With one prompt for every kind of row."""
+        """A copy that uses one prompt for every kind of row."""
         return Asking(prompt, prompt, self.context_prompt, prompt, self.by_letter)
 
     def lesson(self, written: Written, row: int) -> list[Message]:
-        """The row with its replies: all of a chat, up to its last reply."""
+        """The messages to train on: a question with its reply, or a chat up to its last reply."""
         if written.chat[row]:
             messages = self._chat(written, row)
             replies = [at for at, message in enumerate(messages) if message.role == ASSISTANT]
@@ -47,7 +47,7 @@ class Asking:
         return [*asked, Message(ASSISTANT, reply)] if reply else asked
 
     def question(self, written: Written, row: int) -> list[Message]:
-        """The row's question, behind the true turns that come before it."""
+        """The messages to ask: the row's question, after the true turns that come before it."""
         if written.chat[row]:
             return self._chat(written, row)[: written.turn[row] + 1]
         options = written.options_of(row)
@@ -64,7 +64,7 @@ class Asking:
         return self.by_letter and 0 < len(options) <= len(ascii_uppercase)
 
     def _chat(self, written: Written, row: int) -> list[Message]:
-        """The record's options are those of its last question."""
+        """The row's chat with the prompt applied. Any options go with its last question."""
         messages = messages_of(written.chat[row])
         asked = [at for at, message in enumerate(messages) if message.role == USER]
         for at in asked:
@@ -79,7 +79,10 @@ class Asking:
     def _filled(
         self, prompt: str, question: str, context: str = "", options: list[str] | None = None
     ) -> str:
-        """If the prompt has no place for them, context goes before the question, options after."""
+        """Put the question, its context and its options into a prompt.
+
+        If the prompt has no place for them, context goes before the question, options after.
+        """
         listed = lettered(options or [])
         if listed and OPTIONS not in prompt and not _lists(question, options or []):
             question = f"{question}\n{listed}"

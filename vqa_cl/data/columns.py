@@ -20,6 +20,7 @@ class Column:
 
     @classmethod
     def of(cls, values: Iterable[str]) -> "Column":
+        """Build a column from one string for each row."""
         table: dict[str, int] = {}
         codes = np.fromiter((table.setdefault(value, len(table)) for value in values), np.int32)
         return cls(codes, list(table))
@@ -47,13 +48,14 @@ class Column:
         return np.array(self.names, dtype=object)
 
     def joined(self, other: "Column") -> "Column":
+        """This column's rows followed by the other's."""
         both = Column.of([*self.names, *other.names])
         return Column(
             both.codes[np.concatenate([self.codes, other.codes + len(self.names)])], both.names
         )
 
     def select(self, rows: NDArray[np.int64]) -> "Column":
-        """Those rows, with only the names that they use."""
+        """A column of those rows, with only the names that they use."""
         codes = self.codes[rows]
         used = np.unique(codes[codes != NO_ANSWER])
         renumbered = np.where(codes == NO_ANSWER, NO_ANSWER, np.searchsorted(used, codes))

@@ -50,6 +50,8 @@ _LONE_LETTER = re.compile(r"(?<![A-Za-z\d'])(?![AI] [a-z])([A-Z])(?![A-Za-z\d'])
 
 @dataclass(frozen=True)
 class Conventions:
+    """The rules by which one split is asked and scored."""
+
     metric: str = "vqa"
     benchmark: str = ""  # The one that the file is of.
     official: bool = True  # False for a user's own answers, whose signs and symbols count.
@@ -66,33 +68,42 @@ class Conventions:
 
     @property
     def reply_rules(self) -> list[str]:
+        """The names of the rules that take an answer from a reply, under the current metric."""
         return self.extract.get(self.metric, [])
 
     def written(self, answer: str) -> str:
-        """A benchmark's scorer tells apart even the characters that look the same."""
+        """An answer, cleaned just enough to be compared as it was written.
+
+        Characters that look the same are unified, unless a benchmark's scorer tells them apart.
+        """
         return trim_answer(answer if self.official or self.extract else unified(answer))
 
     def answer_class(self, answer: str) -> str:
+        """The normal form under which an answer is listed in a vocabulary."""
         if self.official:
             return answer_class(answer)
         return own_answer_class(without_spreadsheet_zero(answer.strip()))
 
 
 def metric_for(answers: Sequence[Sequence[str]]) -> str:
-    """Lists are people's votes if most are long and repeat an answer. Others are accepted ones."""
+    """Choose the metric that suits a split's lists of answers.
+
+    They are people's votes if most are long and repeat an answer, and else accepted answers.
+    """
     lists = [given for given in answers if len(given) > 1]
     votes = sum(len(given) >= max(LEAST_VOTERS, len({*given}) + 1) for given in lists)
     return "vqa" if 2 * votes >= len(lists) else "accepted"
 
 
 def without_zeros(key: QuestionId) -> QuestionId:
+    """An id without its leading zeros, so that "007" is 7."""
     return int(key) if isinstance(key, str) and key.isdecimal() else key
 
 
 def matched(
     ours: Collection[QuestionId], theirs: Collection[QuestionId]
 ) -> dict[QuestionId, QuestionId]:
-    """Their id for each of ours that they have.
+    """Map each of our question ids to the same id among theirs, if they have it.
 
     One side may have lost its leading zeros, as long as that makes no two ids the same.
     """
@@ -108,7 +119,7 @@ def matched(
 
 
 def tidy_options(texts: Sequence[str]) -> list[str]:
-    """Without their own letters in front. Under two are none."""
+    """Strip the letters in front of options, as in "A. red". Fewer than two count as none."""
     lettered = [found for found in map(_LETTERED.fullmatch, texts) if found]
     if "".join(found[1] for found in lettered) == ascii_uppercase[: len(texts)]:
         texts = [found[2] for found in lettered]
@@ -116,7 +127,7 @@ def tidy_options(texts: Sequence[str]) -> list[str]:
 
 
 def distinct_options(texts: Options) -> list[str]:
-    """A right answer is kept as its option's text, so an option that repeats gets its number."""
+    """Number each option that repeats, since a right answer is kept as its option's text."""
     return [
         f"{text} (option {at + 1})" if text and text in texts[:at] else text
         for at, text in enumerate(texts)
@@ -170,7 +181,11 @@ def _by_letter(answer: str, options: Options) -> str | None:
 
 
 def _in_reply(reply: str, options: Options) -> str | None:
-    """A letter in a telling place, or else the only option quoted, or else the only lone letter."""
+    """The option that a longer reply names.
+
+    That is a letter in a telling place, or else the only option quoted, or else the only lone
+    letter.
+    """
 
     def lettered(pattern: re.Pattern[str]) -> list[str]:
         named = [_by_letter(letter, options) for letter in pattern.findall(reply)]

@@ -15,6 +15,8 @@ _NUMBERED = re.compile(r"(?:coco_[a-z-]+\d{4}_)?0*(\d+)", re.ASCII)
 
 
 class MissingImages(UserError):
+    """Questions ask about images that are not there. `keys` lists them."""
+
     def __init__(self, message: str, keys: list[str]) -> None:
         super().__init__(message)
         self.keys = keys
@@ -24,7 +26,10 @@ class MissingImages(UserError):
 
 
 def image_key(name: str) -> str:
-    """`COCO_train2014_000000000009.jpg`, `009` and `9` all give `9`. Folders are kept."""
+    """The key by which an image is known, however its name is spelled.
+
+    `COCO_train2014_000000000009.jpg`, `009` and `9` all give `9`. Folders are kept.
+    """
     path = unicodedata.normalize("NFC", name).strip().lower().replace("\\", "/")
     *folders, stem = path.removeprefix("./").split("/")
     if stem.endswith(PICTURE_SUFFIXES):
@@ -34,6 +39,7 @@ def image_key(name: str) -> str:
 
 
 def could_be_one(first: str, second: str) -> bool:
+    """Whether two keys are the same but for leading folders."""
     return f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")
 
 

@@ -41,6 +41,8 @@ _IRREGULAR = {
 
 
 class Noun(NamedTuple):
+    """A noun that was found in a text."""
+
     position: int  # Among the words of its text.
     singular: str
 
@@ -65,7 +67,7 @@ def lemma(word: str) -> str:
 
 
 def tag_with_textblob(texts: Sequence[str], wordnet: bool = True) -> Iterator[list[Noun]]:
-    """Looks each word up in TextBlob's lexicon, which needs no download."""
+    """Find each text's nouns with TextBlob's lexicon, which needs no download."""
     from textblob.en import parser
 
     for text in texts:
@@ -83,7 +85,7 @@ def tag_with_textblob(texts: Sequence[str], wordnet: bool = True) -> Iterator[li
 
 @cache
 def _singular(plural: str) -> str:
-    """TextBlob's own rules, which give "person" for "people"."""
+    """The singular by TextBlob's own rules, which give "person" for "people"."""
     from textblob.en import lexicon
     from textblob.en.inflect import singularize
 
@@ -95,7 +97,10 @@ def _singular(plural: str) -> str:
 
 
 def _mend(tagged: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
-    """The lexicon knows "bear" and "sink" only as verbs, which cannot follow "the" or "many"."""
+    """Tag a word as a noun where the word before it shows that it is one.
+
+    The lexicon knows "bear" and "sink" only as verbs, which cannot follow "the" or "many".
+    """
     for position, (word, tag) in enumerate(tagged):
         is_last = position == len(tagged) - 1
         mistaken = tag in ("VB", "VBP", "VBZ") or (tag == "JJ" and is_last)
@@ -110,7 +115,7 @@ def _mend(tagged: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
 
 
 def tag_with_spacy(texts: Sequence[str]) -> Iterator[list[Noun]]:
-    """The tagger of the official code."""
+    """Find each text's nouns with spaCy, as KDDAug's official code does."""
     spacy = import_extra("spacy", "spacy", "augment.tagger=spacy")
     try:
         model = spacy.load(SPACY_MODEL, exclude=["parser", "ner"])

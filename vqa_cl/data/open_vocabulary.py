@@ -26,7 +26,7 @@ _ABBREVIATED = re.compile(r"\.[^\W\d]?\.$")  # As "U.S." and "..." end.
 
 @dataclass(frozen=True)
 class OpenVocabulary(Vocabulary):
-    """The model is taught each row's own reply, and can say anything.
+    """The vocabulary of a model that is taught each row's own reply, and can say anything.
 
     `answers` are only the commonest short ones. Augmentation labels new pairs with them, and some
     curricula keep their balance.
@@ -38,12 +38,14 @@ class OpenVocabulary(Vocabulary):
 
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
+        """Build it from the commonest short training answers. It lists no words."""
         counts = dict(zip(train.majority.names, np.bincount(train.majority.codes), strict=True))
         short = [answer for answer in answers if len(answer) <= LONGEST_ANSWER] or answers[:1]
         commonest = sorted(sorted(short, key=lambda answer: -counts.get(answer, 0))[:MOST_ANSWERS])
         return cls([], commonest, usual_spellings(train, commonest), _prompt_for(train))
 
     def continued(self, new: Callable[[], Vocabulary]) -> Vocabulary:
+        """A model that goes on with other data takes that data's vocabulary."""
         return new()
 
     def for_scripts_of(self, train: Questions) -> Vocabulary:
@@ -53,7 +55,7 @@ class OpenVocabulary(Vocabulary):
         return {"prompt": self.prompt}
 
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
-        """The model has a tokenizer of its own."""
+        """No tokens, since the model has a tokenizer of its own."""
         return np.zeros((len(questions), 0), np.int32)
 
     def targets(self, questions: Questions) -> Targets:
@@ -63,10 +65,11 @@ class OpenVocabulary(Vocabulary):
         return Targets(np.maximum(answers, 0), (answers != NO_ANSWER).astype(np.float32))
 
     def best_answers(self, questions: Questions) -> list[list[str]]:
+        """None are listed, since the model can say anything."""
         return []
 
     def written(self, questions: Questions) -> Column | None:
-        """For the history, a multiple-choice question is followed by its options."""
+        """The questions as the training history shows them, each followed by any options."""
         rows = questions.as_written
         if rows is None or not any(rows.options.names):
             return questions.written
@@ -76,7 +79,7 @@ class OpenVocabulary(Vocabulary):
         )
 
     def asking(self, questions: Questions | None) -> Asking:
-        """A benchmark's wording, or else that of training, or else one that suits the replies."""
+        """The prompts: a benchmark's, or else those of training, or else to suit the replies."""
         if questions is None:
             return Asking(self.prompt or BRIEFLY)
         rules = questions.conventions
@@ -84,7 +87,7 @@ class OpenVocabulary(Vocabulary):
         return Asking(by_letter=rules.metric in BY_OPTION, **prompts)
 
     def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
-        """Without any thinking, and in the form of the split's answers: "yes" for "Yes."."""
+        """The replies without thinking, in the form of the split's answers: "yes" for "Yes."."""
         true = questions.answers.names
         taught = {*self.spelled_answers}
         keeps_stops = 2 * sum(answer.endswith(".") for answer in true) > len(true)
@@ -106,7 +109,7 @@ class OpenVocabulary(Vocabulary):
         return "Replies are taught as written"
 
     def warn_of_unread(self, question: str) -> None:
-        """All of a question is read."""
+        """Never warns, since all of a question is read."""
 
 
 def _prompt_for(questions: Questions) -> str:

@@ -18,26 +18,30 @@ class PictureSource(Protocol):
 
     @property
     def images(self) -> Sequence[str]:
-        """Their keys."""
+        """The keys of the images."""
 
     @property
     def files(self) -> Mapping[str, Path]:
-        """By key. A row's further pictures are here too."""
+        """Each picture's file, by key. A row's further pictures are here too."""
 
     @property
     def sizes(self) -> Mapping[str, Sequence[int]]:
-        """Width and height, by key."""
+        """Each picture's width and height, by key."""
 
     def __call__(self, side: int) -> NDArray[np.uint8]:
-        """(images, side, side, 3)."""
+        """All the pictures, resized: (images, side, side, 3)."""
 
     def open(self, path: Path) -> Any:
-        """As an RGB image of Pillow's."""
+        """Open a picture as an RGB image of Pillow's."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """Its methods take images as `Samples.image` numbers them. `rows` are those of `source`."""
+    """Gives a network the pictures of a batch.
+
+    Its methods take images as `Samples.image` numbers them. `rows` has that number for each image
+    of `source`.
+    """
 
     source: PictureSource | None
     rows: NDArray[np.int64]
@@ -47,10 +51,12 @@ class Pixels:
         return self.pictures(side)[self._places(images)]
 
     def keys(self, images: NDArray[np.int64]) -> Column:
+        """The keys of those images."""
         return Column(np.array(self._places(images), np.int32), [*self.pictures.images])
 
     @property
     def pictures(self) -> PictureSource:
+        """The source of the pictures. Raises UserError if there is none."""
         if self.source is None:
             raise UserError(
                 "The network reads pixels. Set dataset.images to the folder of pictures."

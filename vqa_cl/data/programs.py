@@ -53,16 +53,21 @@ class Node(NamedTuple):
 
 
 def module_named(name: str, inputs: int) -> str:
+    """A function's name as a module. Any but CLEVR's ends in its number of inputs."""
     return name if ARITY.get(name) == inputs else f"{'_'.join(name.split())}/{inputs}"
 
 
 def name_and_arity(module: str) -> tuple[str, int | None]:
-    """The number of inputs is None unless the module states it or is one of CLEVR's."""
+    """Split a module into its name and its number of inputs.
+
+    The number of inputs is None unless the module states it or is one of CLEVR's.
+    """
     stated = None if module in ARITY else _WITH_INPUTS.fullmatch(module)
     return (stated[1], int(stated[2])) if stated else (module, ARITY.get(module))
 
 
 def arity(module: str) -> int:
+    """The number of inputs that a module takes. Raises ValueError if that is unknown."""
     inputs = name_and_arity(module)[1]
     if inputs is None:
         raise unknown_function(module, MODULES)
@@ -70,13 +75,16 @@ def arity(module: str) -> int:
 
 
 def unknown_function(name: str, known: Sequence[str]) -> ValueError:
+    """The error for a function that is not `known`, with the closest one that is."""
     suggestion = nearest(name[:60], known).removesuffix("?").lower()
     hint = f" ({suggestion[1:]}?)" if suggestion else ""
     return ValueError(f"has the unknown function '{name:.60}'{hint}")
 
 
 def from_nodes(nodes: Sequence[Node], fixed: Mapping[str, int] = ARITY) -> str:
-    """Raises ValueError, with the rest of a sentence about the program, if it is not sound.
+    """Turn a list of nodes into a program in prefix order.
+
+    Raises ValueError, with the rest of a sentence about the program, if it is not sound.
 
     A function takes the inputs that it is given, unless `fixed` says how many it takes.
     """
@@ -111,7 +119,7 @@ def from_nodes(nodes: Sequence[Node], fixed: Mapping[str, int] = ARITY) -> str:
 
 
 def from_prefix(modules: Sequence[str]) -> str:
-    """Raises ValueError as `from_nodes` does."""
+    """Check and join modules in prefix order. Raises ValueError as `from_nodes` does."""
     require_size(len(modules))
     wanted = 1
     for module in modules:
@@ -126,6 +134,7 @@ def from_prefix(modules: Sequence[str]) -> str:
 
 
 def to_nodes(program: str) -> list[Node]:
+    """Turn a program into a list of nodes, in which the last one gives the answer."""
     nodes: list[Node] = []
     waiting: list[int] = []
     for module in reversed(program.split()):
@@ -135,16 +144,18 @@ def to_nodes(program: str) -> list[Node]:
 
 
 def split_module(module: str) -> tuple[str, str]:
-    """The function, and its literal or nothing."""
+    """Split `filter_color[red]` into its function and its literal, which may be empty."""
     function, _, literal = module.removesuffix("]").partition("[")
     return function, literal
 
 
 def last_step(program: str) -> str:
+    """The name of the module that gives a program's answer."""
     return name_and_arity(program.partition(" ")[0])[0]
 
 
 def require_size(count: int) -> None:
+    """Raise ValueError if a program has no nodes, or too many."""
     if not 1 <= count <= MAX_NODES:
         raise ValueError(f"has {count:,} nodes, and the limit is 1 to {MAX_NODES}")
 
@@ -161,7 +172,9 @@ _USUAL = {
 
 
 def from_text(text: str, known: Mapping[str, int] | None = None) -> str:
-    """`(is green (left_of red))`, `is(green, left_of(red))`, or a row in prefix or postfix order.
+    """Read a program in any notation that people may write.
+
+    `(is green (left_of red))`, `is(green, left_of(red))`, or a row in prefix or postfix order.
 
     `known` has the inputs of a trained model's modules. Raises ValueError as `from_nodes` does.
     """
@@ -183,6 +196,7 @@ def from_text(text: str, known: Mapping[str, int] | None = None) -> str:
 
 
 def from_row(tokens: Sequence[str], known: Mapping[str, int] | None = None) -> str:
+    """Read a program from a row of functions in prefix or postfix order."""
     require_size(len(tokens))
     modules = [_with_inputs(token, known) for token in tokens]
     if arity(modules[0]) or not arity(modules[-1]):
@@ -213,7 +227,10 @@ def _with_inputs(token: str, known: Mapping[str, int] | None) -> str:
 
 
 def _bracketed(tokens: list[str]) -> Iterator[str]:
-    """Both notations list their functions in prefix order, so only the inputs must be counted."""
+    """The modules of a program that is written with brackets.
+
+    Both notations list their functions in prefix order, so only the inputs must be counted.
+    """
     names: list[str] = []
     inputs: list[int] = []
     open_calls: list[int] = []

@@ -65,7 +65,10 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Questions:
-    """Rows are in order of question id. `answers.codes` is (rows, people), padded with -1."""
+    """The questions of one split, as columns.
+
+    Rows are in order of question id. `answers.codes` is (rows, people), padded with -1.
+    """
 
     ids: list[QuestionId]
     image: Column
@@ -86,21 +89,22 @@ class Questions:
 
     @property
     def annotated(self) -> bool:
+        """Whether the questions come with answers."""
         return bool(self.answers.names)
 
     @property
     def written(self) -> Column | None:
-        """`text` with its capitals and punctuation."""
+        """The questions as people wrote them, with capitals and punctuation."""
         return self.as_written.question if self.as_written else None
 
     @property
     def first_of_chat(self) -> NDArray[np.int64]:
-        """For each row, that of its chat's first question. Outside a chat, the row itself."""
+        """For each row, the row of its chat's first question. Outside a chat, the row itself."""
         return self.as_written.first_of_chat if self.as_written else np.arange(len(self))
 
     @property
     def training_rows(self) -> NDArray[np.int64]:
-        """A chat is one training sample, and goes by the row of its first question."""
+        """One row for each training sample. A chat goes by the row of its first question."""
         return np.flatnonzero(self.first_of_chat == np.arange(len(self)))
 
     def in_chats_of(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -109,7 +113,7 @@ class Questions:
 
     @cached_property
     def kind(self) -> Column:
-        """Yes/no, number or other, derived from the answers.
+        """Each question's answer type (yes/no, number or other), derived from its answer.
 
         The file's own answer types are taken instead if they mostly agree with that, as VQA's do.
         """
@@ -121,9 +125,11 @@ class Questions:
 
     @property
     def has_programs(self) -> bool:
+        """Whether every question has a program."""
         return "" not in self.program.names
 
     def select(self, rows: NDArray[np.int64]) -> "Questions":
+        """The questions in those rows."""
         columns = {name: column.select(rows) for name, column in self._columns().items()}
         kept: dict[str, Any] = {"ids": [self.ids[row] for row in rows], **columns}
         for name in ("scores", "corrupted"):
@@ -135,13 +141,13 @@ class Questions:
         return replace(self, **kept)
 
     def scored_by(self, metric: str) -> "Questions":
-        """Under another metric than its own, a benchmark's questions all count."""
+        """The same questions under `metric`. If that is not the benchmark's own, all count."""
         if metric == self.conventions.metric:
             return self
         return replace(self, conventions=replace(self.conventions, metric=metric, unscored=[]))
 
     def answer_scores(self) -> dict[QuestionId, dict[str, float]]:
-        """Empty unless the data gives scores."""
+        """Each question's answers with their scores. Empty unless the data gives scores."""
         if self.scores is None:
             return {}
         rows = zip(self.ids, self.answers.codes.tolist(), self.scores.tolist(), strict=True)
@@ -154,7 +160,7 @@ class Questions:
         return {name: getattr(self, name) for name in _COLUMNS}
 
     def records(self) -> list[Record]:
-        """An answer with a score is repeated for the votes that it stands for."""
+        """A record for each row. A scored answer is repeated for the votes that it stands for."""
         names = self.answers.names
         scores = self.answer_scores()
         found = []
@@ -181,7 +187,7 @@ class Questions:
         conventions: Conventions | None = None,
         scores: Mapping[QuestionId, Mapping[str, float]] | None = None,
     ) -> "Questions":
-        """`scores` stands in for the records' answers."""
+        """Build the columns from records. `scores`, if given, replace the records' answers."""
         conventions = conventions or Conventions()
         rows = sorted(records, key=lambda row: (isinstance(row.id, str), row.id))
         if not rows:
@@ -225,6 +231,7 @@ class Questions:
         )
 
     def save(self, folder: Path) -> None:
+        """Write the questions into a folder of the cache."""
         assert self.as_written
         columns = self._columns() | self.as_written.columns
         arrays: dict[str, Any] = {name: column.codes for name, column in columns.items()}
@@ -242,6 +249,7 @@ class Questions:
 
     @classmethod
     def load(cls, folder: Path) -> "Questions":
+        """Read the questions that `save` wrote."""
         document = json.loads((folder / "split.json").read_bytes())
         require_format(document.get("format"), FORMAT, str(folder))
         with np.load(folder / "codes.npz") as stored:
@@ -261,7 +269,7 @@ class Questions:
 
 
 def _no_picture(record: Record) -> str:
-    """Rows of text alone share no image, so each has a name of its own."""
+    """An image name for a row of text alone. Such rows must not seem to share an image."""
     return NO_PICTURE + digest(json.dumps([record.chat or record.question, record.context]))
 
 
@@ -314,6 +322,7 @@ def _with_row(record: Record, written: Written, row: int) -> Record:
 
 
 def require_unique(ids: Sequence[QuestionId], source: Path | str) -> None:
+    """Refuse a file in which a question id repeats."""
     repeated = [question for question, count in Counter(ids).items() if count > 1]
     if repeated:
         raise UserError(

@@ -22,7 +22,9 @@ from vqa_cl.data.written import Written
 
 @dataclass(frozen=True)
 class Samples:
-    """`image` is a row of `store`, and `question` a row of `tokens` (distinct questions, length).
+    """What a network is trained on or asked about, with one row for each sample.
+
+    `image` is a row of `store`, and `question` a row of `tokens` (distinct questions, length).
 
     Without a store, `image` only tells images apart. `text` is a question's words in lower case,
     and `written` the question as people wrote it. `kind` is the answer type, or the rule that
@@ -42,7 +44,7 @@ class Samples:
     pixels: Pixels | None = None
     type_names: Sequence[str] = ()  # What `question_type` stands for.
     corrupted: NDArray[np.bool_] | None = None  # Where `dataset.label_noise` changed the answers.
-    # For a model that reads whole rows: those, and the wording around their questions.
+    # Only for a model that reads whole rows: the rows, and the prompts around their questions.
     as_written: Written | None = None
     asking: Asking | None = None
 
@@ -50,7 +52,7 @@ class Samples:
         return len(self.image)
 
     def __getitem__(self, rows: Any) -> "Samples":
-        """Some rows, with all the distinct questions and names."""
+        """The samples in those rows. They keep all the distinct questions and names."""
         kept: dict[str, Any] = {}
         for name in ("text", "program", "kind", "written"):
             column = getattr(self, name)
@@ -63,7 +65,7 @@ class Samples:
         return replace(self, **kept)
 
     def rows(self, answers: Sequence[str]) -> Written:
-        """The rows as written. A pair that was made has its top target, of `answers`, as reply."""
+        """The rows as written. An augmented pair's reply is its top target among `answers`."""
         if self.as_written:
             return self.as_written
         questions = self.written or self.text
@@ -72,7 +74,7 @@ class Samples:
         return Written.of_questions(questions, self.pixels.keys(self.image), replies)
 
     def joined(self, other: "Samples", vocabulary: Vocabulary) -> "Samples":
-        """These and then `other`, which must be about images of the same split."""
+        """These samples followed by `other`, which must be about images of the same split."""
         assert self.text and other.text and self.kind and other.kind
         slots = max(self.targets.answers.shape[1], other.targets.answers.shape[1])
 
@@ -108,7 +110,7 @@ class Samples:
         )
 
     def as_split(self, answers: list[str]) -> "Split":
-        """As questions whose only answer is their top target: what an objective is built from."""
+        """A split whose only answers are the top targets. Objectives are built from one."""
         assert self.text is not None
         best = self.targets.top
         blank = Column(np.zeros(len(self), np.int32), [""])
@@ -145,7 +147,7 @@ class Split:
         return self.store is not None and bool(self.store.labelled[self.rows].all())
 
     def samples(self, vocabulary: Vocabulary) -> Samples:
-        """One for each question."""
+        """One sample for each question. They are made once for each vocabulary."""
         key = (
             type(vocabulary),
             vocabulary.words_key,
@@ -157,7 +159,7 @@ class Split:
         return self._made[key]
 
     def training_samples(self, vocabulary: Vocabulary) -> Samples:
-        """One for each chat, and for each question that is in none."""
+        """One sample for each chat, and one for each question outside a chat."""
         samples = self.samples(vocabulary)
         rows = self.questions.training_rows
         if len(rows) == len(samples):
@@ -169,7 +171,7 @@ class Split:
 
     @property
     def training_ids(self) -> list[QuestionId]:
-        """Those of `training_samples`."""
+        """The question id of each of `training_samples`."""
         return [self.questions.ids[row] for row in self.questions.training_rows]
 
     def _new_samples(self, vocabulary: Vocabulary) -> Samples:
@@ -195,6 +197,7 @@ class Split:
 
     @cached_property
     def pixels(self) -> Pixels:
+        """The split's pictures, for a network that reads them itself."""
         return Pixels(self.pictures, self.rows, self.cache)
 
 

@@ -35,13 +35,18 @@ class Labels:
 
 
 class LabelNames(NamedTuple):
+    """The names that a detector's label ids stand for."""
+
     objects: list[str]
     attributes: list[str]
 
 
 @dataclass(frozen=True)
 class ImageRegions:
-    """`features` is (regions, width); `boxes` is (regions, 4) as x1, y1, x2, y2, or zeros."""
+    """The region features of one image.
+
+    `features` is (regions, width); `boxes` is (regions, 4) as x1, y1, x2, y2, or zeros.
+    """
 
     key: str
     size: tuple[int, int]  # Width and height in pixels; zeros if unknown.
@@ -92,6 +97,7 @@ class FeatureStore:
 
     @cached_property
     def labels(self) -> Labels | None:
+        """The detector's labels for all regions, or None if the store has none."""
         with h5py.File(self.path, "r", locking=False) as file:
             if "labels" not in file:
                 return None
@@ -99,16 +105,20 @@ class FeatureStore:
 
     @cached_property
     def box_shares(self) -> NDArray[np.float32]:
+        """(regions, 4): each box as shares of its image's width and height."""
         with h5py.File(self.path, "r", locking=False) as file:
             return box_shares(file["boxes"][:], file["sizes"][:], self.counts)
 
     def region_rows(self, images: NDArray[np.int64]) -> NDArray[np.int64]:
-        """(images, most regions). An image with fewer is padded with copies of its last one."""
+        """(images, most regions): the rows of `features` that hold each image's regions.
+
+        An image with fewer is padded with copies of its last one.
+        """
         last = self.counts[images, None] - 1
         return self.offsets[images, None] + np.minimum(np.arange(self.max_regions), last)
 
     def will_read(self, images: NDArray[np.int64]) -> None:
-        """Has the system fetch these images all at once, and nothing around them.
+        """Ask the system to fetch these images all at once, and nothing around them.
 
         Otherwise a store that is larger than memory is read one page fault at a time.
         """
@@ -174,6 +184,7 @@ def write_store(path: Path, images: Iterable[ImageRegions], source: str) -> None
 
 
 def no_labels(regions: int) -> Labels:
+    """Labels for regions that no detector has labelled."""
     ids = np.full(regions, -1, np.int32)
     confidence = np.zeros(regions, np.float32)
     return Labels(ids, confidence, ids, confidence)

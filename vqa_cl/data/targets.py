@@ -35,7 +35,7 @@ class Targets:
         return np.where(self.scores.any(axis=1), best, NO_ANSWER)
 
     def renamed(self, old: Sequence[str], new: Sequence[str]) -> "Targets":
-        """From one list of answers to another. An answer that `new` lacks loses its score."""
+        """The targets under a `new` list of answers. An answer that it lacks loses its score."""
         if old == new:
             return self
         index = {answer: position for position, answer in enumerate(new)}

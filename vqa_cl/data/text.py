@@ -86,6 +86,7 @@ _LONGEST = max(len(opening.split()) for opening in QUESTION_TYPES)
 
 
 def question_words(question: str) -> list[str]:
+    """Split a question into lower-case words, as the UpDn code base does."""
     text = question.lower()
     if not text.isascii():
         text = text.translate(_STRAIGHT_QUOTES)
@@ -95,7 +96,10 @@ def question_words(question: str) -> list[str]:
 
 
 def question_characters(question: str) -> list[str]:
-    """Its words, but in a script without spaces each letter with its marks."""
+    """Split a question into words, but a script without spaces into single letters.
+
+    A letter keeps its combining marks.
+    """
     pieces: list[str] = []
     for piece in question_words(UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", question))):
         kind = unicodedata.category(piece[0])[0] if len(piece) == 1 else "L"
@@ -123,7 +127,7 @@ _WORD_FORMS = {
 
 
 def without_spreadsheet_zero(text: str) -> str:
-    """`2.0` is `2`."""
+    """Drop the decimals that a spreadsheet gives a whole number: `2.0` becomes `2`."""
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
@@ -147,7 +151,10 @@ def normalise_answer(answer: str) -> str:
 
 
 def answer_class(answer: str) -> str:
-    """The name of an answer in the vocabulary. The letter "A" would normalise to nothing."""
+    """The name of an answer in the vocabulary.
+
+    That is its normal form, unless that is empty, as it is for the letter "A".
+    """
     return normalise_answer(answer) or answer.lower()
 
 
@@ -171,7 +178,10 @@ def own_answer_class(answer: str) -> str:
 
 
 def class_among(answers: Sequence[str]) -> Callable[[str], str]:
-    """From an answer as typed to its name in a vocabulary of either kind."""
+    """A function from an answer as typed to its name among `answers`.
+
+    It works whether they were named by `answer_class` or by `own_answer_class`.
+    """
     known = {*answers}
 
     def class_of(typed: str) -> str:
@@ -182,13 +192,17 @@ def class_among(answers: Sequence[str]) -> Callable[[str], str]:
 
 
 def without_capitals_or_punctuation(answer: str) -> str:
-    """The signs of `own_answer_class` stay."""
+    """Lower-case an answer and drop its punctuation, but keep signs as in "-5" and "C++"."""
     hidden = _with_signs_hidden(unified(answer).lower())
     return " ".join(re.sub(r"""[,;:!?"()\[\]*_-]|\.(?!\d)""", " ", hidden).split())
 
 
 def as_written(texts: Sequence[str], known: Mapping[str, str]) -> list[str]:
-    """Lower-case `texts` as people wrote them. New ones follow the habits of those `known`."""
+    """Restore lower-case `texts` to how people wrote them.
+
+    `known` maps texts to their written form. Any other text gets a capital and a question mark if
+    most of those have one.
+    """
     capital = 2 * sum(written[:1].isupper() for written in known.values()) > len(known)
     has_mark = 2 * sum(written.endswith("?") for written in known.values()) > len(known)
     mark = "?" if has_mark else ""
@@ -209,6 +223,7 @@ def derive_question_type(question: str) -> str:
 
 
 def derive_answer_type(answer: str) -> str:
+    """Whether an answer is of VQA's type "yes/no", "number" or "other"."""
     normal = normalise_answer(answer) if len(answer) < 100 else ""  # A longer one is "other".
     if normal in ("yes", "no"):
         return "yes/no"

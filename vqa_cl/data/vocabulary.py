@@ -33,6 +33,8 @@ MASK_WORD = "wordmask"  # What CSS puts in place of a word; the official vocabul
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """A model's words and answers, and how it turns questions into tokens and targets."""
+
     words: list[str]
     answers: list[str]
     spellings: dict[str, str] = field(default_factory=dict)  # See `usual_spellings`.
@@ -45,28 +47,35 @@ class Vocabulary:
 
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
-        """`known` words have a vector, so they are kept even if only evaluation uses them."""
+        """Build the vocabulary of a training set.
+
+        `known` words have a vector, so they are kept even if only evaluation uses them.
+        """
         words = sorted({*distinct_words([train]), *known, MASK_WORD})
         return cls(words, answers, usual_spellings(train, answers))
 
     def continued(self, new: Callable[[], "Vocabulary"]) -> "Vocabulary":
-        """That of a trained model which goes on with other data. `new` makes that data's own."""
+        """The vocabulary for a trained model that goes on with other data.
+
+        `new` builds that data's own vocabulary, for a kind of model that can change to it.
+        """
         return self
 
     def to_plain(self) -> dict[str, Any]:
-        """Its fields after the first three, for a checkpoint."""
+        """What a checkpoint stores of it besides the words, answers and spellings."""
         return {} if self.longest is None else {"longest": self.longest}
 
     def reading_whole(self, splits: Iterable[Questions]) -> "Vocabulary":
-        """One that does not cut questions, and pads them to the longest of these splits."""
+        """A copy that does not cut questions, and pads them to the longest of these splits."""
         lengths = (len(self.words_of(text)) for split in splits for text in split.text.names)
         return replace(self, longest=min(max(lengths), MOST_WORDS))
 
     def describe(self) -> str:
+        """Its size, for the terminal."""
         return f"{len(self.words):,} {self.unit}, {len(self.answers):,} answers"
 
     def for_scripts_of(self, train: Questions) -> "Vocabulary":
-        """One that reads by characters, if enough questions are in a script without spaces."""
+        """A copy that reads by characters, if enough questions are in a script without spaces."""
         unspaced = [text for text in train.text.names if UNSPACED.search(text)]
         if len(unspaced) < MANY_UNSPACED * len(train.text.names):
             return self
@@ -76,12 +85,12 @@ class Vocabulary:
 
     @property
     def length(self) -> int:
-        """What a question is padded to."""
+        """The number of tokens that a question is padded to."""
         return max(self._papers_length, self.longest or 0)
 
     @property
     def limit(self) -> int:
-        """Where a question is cut."""
+        """The number of tokens after which a question is cut."""
         return self._papers_length if self.longest is None else MOST_WORDS
 
     @property
@@ -89,6 +98,7 @@ class Vocabulary:
         return CHARACTERS_LENGTH if BY_CHARACTERS in self.word_index else QUESTION_LENGTH
 
     def words_of(self, question: str) -> list[str]:
+        """Split a question into the words or characters that the model reads."""
         split = question_characters if BY_CHARACTERS in self.word_index else question_words
         return split(question)
 
@@ -101,16 +111,18 @@ class Vocabulary:
 
     @cached_property
     def words_key(self) -> str:
-        """Stands for all that decides the tokens of its data's questions."""
+        """A hash of all that decides how questions are tokenised, for cache keys."""
         padded = "" if self.length == self._papers_length else f" {self.length}"
         return digest(json.dumps(self.words) + padded)
 
     @cached_property
     def answers_key(self) -> str:
+        """A hash of the answers, for cache keys."""
         return digest(json.dumps(self.answers))
 
     @cached_property
     def spelled_answers(self) -> list[str]:
+        """The answers as people mostly wrote them."""
         return [self.spellings.get(answer, answer) for answer in self.answers]
 
     @property
@@ -120,10 +132,12 @@ class Vocabulary:
 
     @cached_property
     def word_index(self) -> dict[str, int]:
+        """Each word's token."""
         return {word: index for index, word in enumerate(self.words)}
 
     @cached_property
     def answer_index(self) -> dict[str, int]:
+        """Each answer's position among the model's outputs."""
         return {answer: index for index, answer in enumerate(self.answers)}
 
     def inputs(self, questions: Questions) -> Column:
@@ -131,7 +145,7 @@ class Vocabulary:
         return questions.text
 
     def written(self, questions: Questions) -> Column | None:
-        """What a model reads that takes the questions as people wrote them."""
+        """The questions as people wrote them, for a model that reads them so."""
         return questions.written
 
     def asking(self, questions: Questions | None) -> Asking | None:
@@ -139,6 +153,7 @@ class Vocabulary:
         return None
 
     def targets(self, questions: Questions) -> Targets:
+        """What the model is trained to answer to each question."""
         return soft_targets(questions, self.answer_index)
 
     def best_answers(self, questions: Questions) -> list[list[str]]:
@@ -152,7 +167,7 @@ class Vocabulary:
         return [sayable[person].tolist() for person in questions.answers.codes.T]
 
     def spelled(self, said: Sequence[str], questions: Questions) -> list[str]:
-        """A model's answers as its predictions have them."""
+        """Spell a model's answers as they are written into its predictions."""
         return [self.spellings.get(answer, answer) for answer in said]
 
     def typed_input(self, question: str | None, program: str | None) -> str:
@@ -162,6 +177,7 @@ class Vocabulary:
         return str(question)
 
     def warn_of_unread(self, question: str) -> None:
+        """Warn if a typed question is too long, or has words that the model does not know."""
         words = self.words_of(question)
         if len(words) > self.limit:
             console.warn(f"The model reads only the first {self.limit} words.")
@@ -170,7 +186,10 @@ class Vocabulary:
             console.warn(f"The model does not know: {some(unknown)}.")
 
     def tokenise(self, questions: Sequence[str]) -> NDArray[np.int32]:
-        """(questions, length), padded in front. It is wider if it reads a longer question whole."""
+        """The questions' tokens: (questions, length), padded in front.
+
+        The array is wider if a longer question is read whole.
+        """
         every = [self.words_of(question)[: self.limit] for question in questions]
         width = max([self.length, *map(len, every)])
         tokens = np.full((len(questions), width), self.padding, dtype=np.int32)
@@ -180,14 +199,17 @@ class Vocabulary:
 
 
 class ProgramVocabulary(Vocabulary):
-    """For a model that reads programs. Its words are the modules."""
+    """The vocabulary of a model that reads programs. Its words are the modules."""
 
     unit = "modules"
     reads_programs = True
 
     @classmethod
     def of(cls, train: Questions, answers: list[str], known: Iterable[str] = ()) -> "Vocabulary":
-        """All of CLEVR's modules if it uses no other. `known` are those that evaluation needs."""
+        """Build it from the training programs and the `known` modules that evaluation needs.
+
+        If those are all CLEVR's, it has every module of CLEVR.
+        """
         used = {*modules_of(_programs_of(train)), *known}
         modules = list(MODULES) if used <= set(MODULES) else sorted(used)
         return cls(modules, answers)
@@ -196,6 +218,7 @@ class ProgramVocabulary(Vocabulary):
     def tokens_beyond_training(
         cls, train: Questions, others: Iterable[Questions], with_vectors: Iterable[str]
     ) -> Iterable[str]:
+        """The modules of all splits. Warns of those that training lacks or that look mistyped."""
         trained = modules_of(_programs_of(train))
         every = trained.union(*(modules_of(_programs_of(split)) for split in others))
         require_runnable(every)
@@ -218,9 +241,10 @@ class ProgramVocabulary(Vocabulary):
         return self
 
     def warn_of_unread(self, question: str) -> None:
-        """All of a program is read."""
+        """Never warns, since all of a program is read."""
 
     def typed_input(self, question: str | None, program: str | None) -> str:
+        """The program that was typed for `vqa-cl predict`, in prefix order."""
         if not program:
             raise UserError(
                 "The execution engine reads programs, not questions. Give one with its last step "
@@ -234,6 +258,7 @@ class ProgramVocabulary(Vocabulary):
         return found
 
     def inputs(self, questions: Questions) -> Column:
+        """Each question's program."""
         return self._require_known(_programs_of(questions))
 
     def _require_known(self, programs: Column) -> Column:
@@ -266,10 +291,12 @@ def _programs_of(questions: Questions) -> Column:
 
 
 def modules_of(programs: Column) -> set[str]:
+    """The modules that any of the programs uses."""
     return {module for program in programs.names for module in program.split()}
 
 
 def require_runnable(modules: Iterable[str]) -> None:
+    """Refuse modules that the execution engine cannot build."""
     inputs: dict[str, int] = {}
     for module in sorted(modules):
         name = name_and_arity(module)[0]
@@ -292,6 +319,7 @@ def require_runnable(modules: Iterable[str]) -> None:
 
 
 def distinct_words(splits: Iterable[Questions]) -> set[str]:
+    """The words that any question of the splits uses."""
     return {word for split in splits for text in split.text.names for word in text.split()}
 
 
@@ -329,6 +357,7 @@ def usual_spellings(train: Questions, answers: Sequence[str]) -> dict[str, str]:
 
 
 def warn_of_long_questions(splits: Mapping[str, Questions], vocabulary: Vocabulary) -> None:
+    """Warn of each split in which the model would cut many questions short."""
     for name, questions in splits.items():
         lengths = np.array([len(vocabulary.words_of(text)) for text in questions.text.names])
         share = (lengths[questions.text.codes] > vocabulary.limit).mean()

@@ -26,13 +26,15 @@ NO_PICTURE = "(no picture) "  # With a hash behind it, it names the image of a r
 
 
 class Message(NamedTuple):
+    """One turn of a chat."""
+
     role: str
     text: str
     pictures: Sequence[Any] = ()  # One for each PICTURE in the text.
 
 
 def words_of(message: Message) -> str:
-    """Its text without the marks."""
+    """A message's text without the marks for pictures and other parts."""
     return message.text.replace(PICTURE, " ").replace(BREAK, " ").replace(UNREAD, "")
 
 
@@ -42,12 +44,16 @@ def packed(value: object) -> str:
 
 
 def messages_of(chat: str) -> list[Message]:
+    """Unpack the messages of a packed chat."""
     return [Message(*message) for message in json.loads(chat)]
 
 
 @dataclass(frozen=True)
 class Written:
-    """The questions of one chat each hold all of it. What a row lacks is an empty text."""
+    """A split's rows as they were written, with one entry for each question.
+
+    The questions of one chat each hold all of it. What a row lacks is an empty text.
+    """
 
     question: Column
     reply: Column  # Of several true answers, the commonest.
@@ -55,14 +61,14 @@ class Written:
     system: Column
     context: Column
     options: Column  # A packed list.
-    chat: Column  # A packed list of messages. It then holds the four columns above.
+    chat: Column  # A packed list of messages. If set, it includes the four columns above.
     others: Column  # The row's other columns, as a packed mapping.
     turn: NDArray[np.int32]  # Which message of the chat the question is.
     place: NDArray[np.int32]  # The number of the row's record in its file.
 
     @classmethod
     def of_questions(cls, question: Column, picture: Column, reply: Column) -> "Written":
-        """Rows that have one picture each, and nothing else."""
+        """Build rows that have a question, one picture and a reply, and nothing else."""
         size = len(question)
         blank = Column(np.zeros(size, np.int32), [""])
         pictures = Column(picture.codes, [packed([key]) for key in picture.names])
@@ -73,34 +79,38 @@ class Written:
         return len(self.place)
 
     def __getitem__(self, rows: Any) -> "Written":
-        """Some rows. It is quick, since they keep all the distinct texts."""
+        """Those rows. This is quick, since they keep all the distinct texts."""
         columns = {name: Column(c.codes[rows], c.names) for name, c in self.columns.items()}
         return Written(**columns, turn=self.turn[rows], place=self.place[rows])
 
     def select(self, rows: NDArray[np.int64]) -> "Written":
-        """Some rows, with only the texts that they use."""
+        """Those rows, with only the texts that they use."""
         columns = {name: column.select(rows) for name, column in self.columns.items()}
         return Written(**columns, turn=self.turn[rows], place=self.place[rows])
 
     def joined(self, other: "Written") -> "Written":
+        """These rows followed by the other's."""
         columns = {name: c.joined(other.columns[name]) for name, c in self.columns.items()}
         turn = np.concatenate([self.turn, other.turn])
         return Written(**columns, turn=turn, place=np.concatenate([self.place, other.place]))
 
     @property
     def columns(self) -> dict[str, Column]:
+        """The fields that are a `Column`, by name."""
         found = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in found.items() if isinstance(value, Column)}
 
     def options_of(self, row: int) -> list[str]:
+        """The options of a multiple-choice row. Empty for any other."""
         return json.loads(self.options[row] or "[]")
 
     def pictures_of(self, row: int) -> list[str]:
+        """The keys of a row's pictures."""
         return json.loads(self.pictures[row] or "[]")
 
     @cached_property
     def picture_keys(self) -> list[str]:
-        """Of all rows, each once."""
+        """The keys of all rows' pictures, each once."""
         lists = (
             json.loads(self.pictures.names[at] or "[]") for at in np.unique(self.pictures.codes)
         )
@@ -112,15 +122,16 @@ class Written:
 
     @property
     def other_names(self) -> list[str]:
+        """The names of the file's columns that stand for no field."""
         return list(dict.fromkeys(name for cells in self._other_cells for name in cells))
 
     def other(self, name: str) -> list[Any]:
-        """One of the other columns. A cell is a text, a list of texts, or None."""
+        """The cells of one of `other_names`. A cell is a text, a list of texts, or None."""
         return [self._other_cells[code].get(name) for code in self.others.codes.tolist()]
 
     @cached_property
     def first_of_chat(self) -> NDArray[np.int64]:
-        """For each row, that of its chat's first question. Outside a chat, the row itself."""
+        """For each row, the row of its chat's first question. Outside a chat, the row itself."""
         first = np.arange(len(self))
         has_chat = np.array([bool(chat) for chat in self.chat.names])
         rows = np.flatnonzero(has_chat[self.chat.codes])
@@ -131,7 +142,7 @@ class Written:
         return first
 
     def with_replies(self, replies: Mapping[int, str]) -> "Written":
-        """With other replies in some rows, and in those rows' chats."""
+        """A copy with other replies in some rows, and in those rows' chats."""
         chats: dict[int, list[Message]] = {}
         for row, text in replies.items():
             if self.chat[row]:

@@ -21,6 +21,7 @@ Priors = dict[str, list[str]]  # By question type: its two commonest training an
 
 
 def priors_of(train: Questions) -> Priors:
+    """The two commonest training answers, overall and for each question type."""
     counts: dict[str, Counter[str]] = {ANY_TYPE: Counter(train.majority[:].tolist())}
     for kind, answer in zip(train.question_type[:], train.majority[:], strict=True):
         counts.setdefault(kind, Counter())[answer] += 1
@@ -28,13 +29,16 @@ def priors_of(train: Questions) -> Priors:
 
 
 def _guesses(questions: Questions, priors: Priors, place: int) -> list[str]:
-    """Place 0 is each type's commonest answer, and -1 its second."""
+    """A guess for each question: its type's commonest answer (place 0) or second (place -1)."""
     by_type = [priors.get(name, priors[ANY_TYPE])[place] for name in questions.question_type.names]
     return [by_type[code] for code in questions.question_type.codes]
 
 
 def baselines(questions: Questions, priors: Priors, vocabulary: Vocabulary) -> dict[str, float]:
-    """In percent. Without `priors` there is only the ceiling."""
+    """The accuracy, in percent, of guessing by question type, and the vocabulary's ceiling.
+
+    Without `priors` there is only the ceiling.
+    """
     found = {}
     spelled = vocabulary.spellings
     questions = without_reply_rules(questions)
@@ -85,6 +89,7 @@ def shifted_pair(shifts: Mapping[str, float]) -> list[str]:
 
 
 def harmonic(metrics: Mapping[str, Mapping[str, Any]], pair: Sequence[str]) -> float | None:
+    """The harmonic mean of two splits' accuracies. None unless both were scored."""
     if not pair or any(split not in metrics for split in pair):
         return None
     return float(harmonic_mean([metrics[split]["all"] for split in pair]))

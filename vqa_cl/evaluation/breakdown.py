@@ -13,7 +13,10 @@ Labels = list[list[str]]  # For each row, the groups that it is in.
 
 
 def labels_by_name(questions: Questions, asked: Sequence[str] = ()) -> dict[str, Labels]:
-    """The benchmark's categories, and then the `asked` columns, as far as the split has them."""
+    """Each row's groups, under the benchmark's categories and then the `asked` columns.
+
+    Those that the split lacks are left out.
+    """
     found: dict[str, Labels] = {}
     for name, category in questions.conventions.categories.items():
         for column in category["column"]:
@@ -30,7 +33,7 @@ def labels_by_name(questions: Questions, asked: Sequence[str] = ()) -> dict[str,
 
 
 def require_columns(splits: Collection[Questions], asked: Sequence[str]) -> None:
-    """Each name must be in at least one split."""
+    """Refuse a name in `dataset.by` that is a column of no split."""
     if not asked:
         return
     known: dict[str, object] = {}
@@ -46,7 +49,7 @@ def require_columns(splits: Collection[Questions], asked: Sequence[str]) -> None
 
 
 def rows_by_label(labels: Labels) -> dict[str, list[int]]:
-    """In the order of the labels, with 2 before 10."""
+    """The rows of each group, sorted by label with 2 before 10."""
     rows: dict[str, list[int]] = {}
     for row, values in enumerate(labels):
         for value in dict.fromkeys(values or [NO_VALUE]):
@@ -56,7 +59,7 @@ def rows_by_label(labels: Labels) -> dict[str, list[int]]:
 
 
 def _fields(questions: Questions) -> dict[str, Any]:
-    """The columns that were read as fields go by the fields' names."""
+    """The columns that were read as fields, under the fields' names."""
     found = {
         "question_type": questions.question_type,
         "answer_type": questions.answer_type,
@@ -88,7 +91,7 @@ def _column(questions: Questions, name: str) -> Labels | None:
 
 
 def _among(name: str, known: Collection[str]) -> str | None:
-    """As it is spelled there. Capitals make no difference."""
+    """`name` as `known` spells it, whatever its capitals. None if it is not there."""
     if name in known:
         return name
     return next((own for own in known if own.lower() == name.lower()), None)

@@ -16,6 +16,7 @@ COPY_STEP = 1_000_000  # A copy's id is its original's plus a multiple of this.
 
 
 def original_id(key: QuestionId) -> QuestionId:
+    """The id of the question that this one is a copy of, or else its own."""
     return key % COPY_STEP if isinstance(key, int) else key
 
 
@@ -31,7 +32,7 @@ def has_turned_copies(records: Sequence[Record]) -> bool:
 
 
 def original_rows(questions: Questions) -> NDArray[np.int64]:
-    """For each row, that of the question of which it is a copy; or else the row itself."""
+    """For each row, the row of the question that it is a copy of, or else the row itself."""
     if not questions.conventions.circular:
         return np.arange(len(questions))
     first: dict[QuestionId, int] = {}
@@ -45,11 +46,12 @@ def originals(questions: Questions) -> NDArray[np.int64]:
 
 
 def has_copies(questions: Questions) -> bool:
+    """Whether any row is a copy of another with its options turned."""
     return len(originals(questions)) < len(questions)
 
 
 def worst_of_copies(questions: Questions, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    """From a score for each row to one for each of `originals`."""
+    """Reduce a score for each row to one for each of `originals`: the lowest of its copies."""
     if not questions.conventions.circular:
         return scores
     worst = scores.copy()
@@ -58,12 +60,13 @@ def worst_of_copies(questions: Questions, scores: NDArray[np.float64]) -> NDArra
 
 
 def with_copies(questions: Questions, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A mask of rows, widened to whole questions."""
+    """Widen a mask of rows to every copy of the questions that it marks."""
     rows = original_rows(questions)
     return np.isin(rows, rows[marked])
 
 
 def warn_of_missing_copies(questions: Questions, source: str) -> None:
+    """Warn if the circular rule applies and some questions have no copies."""
     if not questions.conventions.circular:
         return
     copies = np.bincount(original_rows(questions))

@@ -31,6 +31,7 @@ LEAST_QUESTIONS = 10
 
 
 def warn_of_habits(questions: Questions, predictions: Sequence[str], source: str) -> None:
+    """Warn of replies that are nearly all the same, hold only thinking, or lose by their form."""
     replies = [*map(final_answer, predictions)]
     _warn_of_one_answer(_true_and_given(questions, replies), source)
     _warn_of_endless_thinking(predictions, replies, source)
@@ -40,7 +41,10 @@ def warn_of_habits(questions: Questions, predictions: Sequence[str], source: str
 
 
 def _true_and_given(questions: Questions, replies: Sequence[str]) -> list[tuple[str, str]]:
-    """For each question with a fixed set of answers. The second is empty if none was given."""
+    """The true and the given answer of each question that has a fixed set of answers.
+
+    The second is empty if none was given.
+    """
     metric = questions.conventions.metric
     if metric == "pope":
         return [(true, heard) for true, heard in true_and_heard(questions, replies).T]
@@ -83,7 +87,7 @@ def _warn_of_endless_thinking(written: Sequence[str], replies: Sequence[str], so
 
 
 def _warn_of_unread_options(questions: Questions, replies: Sequence[str], source: str) -> None:
-    """A benchmark's own rules may miss an option that a reader would see."""
+    """Warn if a benchmark's own rules miss options that a reader would see."""
     if not (has_letter_rules(questions) and questions.conventions.metric in BY_OPTION):
         return
     if not follows_letter_rules(questions, replies):

@@ -19,7 +19,7 @@ from vqa_cl.data.questions import Questions
 from vqa_cl.data.text import question_words
 from vqa_cl.data.written import USER, messages_of, words_of
 
-# (any, 2): a hash of a question's text and image, and what stands for the image in it.
+# (marks, 2): a hash of a question's text and image, and which of the four below named the image.
 Marks = NDArray[np.int64]
 WHOLE_NAME, SHORTENED, FILE_NAME, CONTENT = range(4)  # SHORTENED lacks some leading folders.
 _SPLIT_WORD = re.compile(r"train|val|test|dev")
@@ -43,10 +43,12 @@ class Leaks:
 
 
 def marks_of(questions: Questions) -> Marks:
+    """Hashes of a training set's questions and images, by which leaks are found later."""
     return _marks(_with_later_turns(questions)[1])
 
 
 def is_leaked(asked: Questions, trained: Marks) -> NDArray[np.bool_]:
+    """A mask of the `asked` questions that are in the training set with those marks."""
     return np.any([_is_marked(form, trained) for form in _forms(asked)], axis=0)
 
 
@@ -73,7 +75,10 @@ def check_leaks(
     seen: Sequence[Seen],
     left_out: Marks | None = None,
 ) -> Leaks:
-    """`scored` is what remains of the splits that were `read`. `left_out` was not trained on."""
+    """Count each split's leaked questions, and warn of those that are still scored.
+
+    `scored` is what remains of the splits that were `read`. `left_out` was not trained on.
+    """
     unknown = {role for role, marks in seen if marks is None}
     if unknown:
         console.warn(
@@ -105,7 +110,10 @@ def check_leaks(
 
 
 def warn_of_pretraining(known: Mapping[str, str], splits: Iterable[Questions]) -> None:
-    """`known` says what a pretrained model has seen, by benchmark."""
+    """Warn of each split whose benchmark a pretrained model has seen.
+
+    `known` says what a pretrained model has seen, by benchmark.
+    """
     for benchmark in sorted({split.conventions.benchmark for split in splits} & known.keys()):
         console.warn(
             f"{known[benchmark]} On questions from there, its accuracy is not one on unseen "
@@ -115,6 +123,7 @@ def warn_of_pretraining(known: Mapping[str, str], splits: Iterable[Questions]) -
 
 
 def may_have_seen(held: Questions, seen: Sequence[Seen]) -> bool:
+    """Whether any of those training sets holds one of the questions, or is unknown."""
     return any(marks is None or is_leaked(held, marks).any() for _, marks in seen)
 
 
@@ -125,7 +134,9 @@ class _Asked(NamedTuple):
 
 
 def _forms(questions: Questions) -> list[_Asked]:
-    """Its words alone and, if it has more, the words with its options, context and other pictures.
+    """The forms under which a question is looked for in training sets.
+
+    Its words alone and, if it has more, the words with its options, context and other pictures.
 
     Training rows go by the last form, so the same words with other options are another question.
     """
@@ -169,7 +180,9 @@ def _marks(asked: _Asked) -> Marks:
 
 
 def _is_marked(asked: _Asked, marks: Marks) -> NDArray[np.bool_]:
-    """Either side may name more of an image's leading folders than the other.
+    """A mask of the questions that are among the marks.
+
+    Either side may name more of an image's leading folders than the other.
 
     Under other names, two images are one if their bytes are. If a side lacks those, its file names
     stand in.
@@ -212,7 +225,10 @@ def _by_aliases(asked: _Asked) -> dict[int, NDArray[np.int64]]:
 
 
 def _file_names(images: Sequence[str]) -> dict[str, str]:
-    """Empty unless they tell the images apart. Each split's folder may count its files anew."""
+    """Each image's file name, with any split that its folders name.
+
+    Empty unless they tell the images apart. Each split's folder may count its files anew.
+    """
     paths = {name: name.rpartition("/") for name in images}
     if len({file for _, _, file in paths.values()}) < max(len(images), 2):
         return {}
@@ -224,7 +240,7 @@ def _file_names(images: Sequence[str]) -> dict[str, str]:
 
 
 def _among(hashes: NDArray[np.int64], known: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """`np.isin`, which takes seconds on a data set's worth of hashes."""
+    """The same as `np.isin`, which would take seconds on a data set's worth of hashes."""
     known = np.sort(known)
     return known.searchsorted(hashes, "right") > known.searchsorted(hashes, "left")
 

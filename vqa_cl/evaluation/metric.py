@@ -37,7 +37,9 @@ NOTABLE_POINTS = 0.1
 
 @dataclass(frozen=True)
 class Accuracy:
-    """In percent. `metrics` is overall, by answer type and by CLEVR's categories if they apply.
+    """A split's accuracy in percent, overall and by group.
+
+    `metrics` is overall, by answer type and by CLEVR's categories if they apply.
 
     A type without questions has None. Under the circular rule, a question is all its copies.
     """
@@ -82,25 +84,25 @@ def question_accuracy(
 
 
 def reads_sentences(questions: Questions) -> bool:
-    """The metrics that normalise also take the answer out of a sentence, unless it is official."""
+    """Whether a reply that is a sentence counts by the answer that it states."""
     rules = questions.conventions
     return rules.sentences and rules.metric in ("vqa", "vqa_normalised", "accepted")
 
 
 def mean_accuracy(questions: Questions, predictions: Sequence[str]) -> float:
-    """In percent, of the questions that count."""
+    """The accuracy in percent, over the questions that count."""
     return 100 * float(worst_of_copies(questions, question_accuracy(questions, predictions)).mean())
 
 
 def without_reply_rules(questions: Questions) -> Questions:
-    """For answers that were picked from a list, and not written as replies."""
+    """The questions without their rules for reading replies, for answers picked from a list."""
     conventions = questions.conventions
     extract: dict[str, list[str]] = {metric: [] for metric in conventions.extract}
     return replace(questions, conventions=replace(conventions, extract=extract, sentences=False))
 
 
 def _with_final_answers(questions: Questions) -> Questions:
-    """Data that teaches a model to think has thinking in its true answers too."""
+    """Strip thinking from the true answers, as data that teaches a model to think has it."""
     answers = questions.answers
     final = Column.of(map(final_answer, answers.names))
     if final.names == answers.names:
@@ -121,7 +123,7 @@ def _comparable(questions: Questions, predictions: Sequence[str]) -> tuple[list[
 def _best(
     questions: Questions, predictions: Sequence[str], score: Callable[[str, str], float]
 ) -> NDArray[np.float64]:
-    """Against each question's nearest answer. An empty prediction earns nothing."""
+    """Score each prediction against its nearest true answer. An empty one earns nothing."""
     names, said = _comparable(questions, predictions)
     best = []
     for codes, text in zip(questions.answers.codes.tolist(), said, strict=True):
@@ -179,17 +181,21 @@ def _matches(
 
 
 def _single_form(rules: Conventions, answer: str) -> str:
-    """A boolean is read as yes or no from JSON, and comes as True or False from a CSV."""
+    """The form in which a question's only answer is compared.
+
+    A boolean is read as yes or no from JSON, and comes as True or False from a CSV.
+    """
     form = rules.answer_class(without_spreadsheet_zero(answer))
     return form if rules.official else {"true": "yes", "false": "no"}.get(form, form)
 
 
 def _by_ten(questions: Questions) -> bool:
-    """Ten answers to every question: VQA's data, even if a conversion dropped its other fields."""
+    """Whether every question has ten answers. That marks VQA's data, even after a conversion."""
     return bool(((questions.answers.codes != NO_ANSWER).sum(axis=1) == VQA_PEOPLE).all())
 
 
 def describe_metric(questions: Questions) -> str:
+    """The split's metric and what it means, for the terminal."""
     rules = questions.conventions
     meaning = METRICS[rules.metric]
     if rules.metric.startswith("vqa") and questions.scores is not None:
@@ -206,7 +212,7 @@ def describe_metric(questions: Questions) -> str:
 
 
 def counted(questions: Questions, source: str) -> Questions:
-    """Without those that a benchmark's own evaluation leaves out."""
+    """The questions without those that a benchmark's own evaluation leaves out."""
     unscored = {*questions.conventions.unscored} if questions.annotated else set()
     rows = np.flatnonzero([key not in unscored for key in questions.ids])
     if len(rows) in (0, len(questions)):
@@ -219,7 +225,7 @@ def counted(questions: Questions, source: str) -> Questions:
 
 
 def require_clear_metric(questions: Questions, source: str) -> None:
-    """For `metric=auto`. Two or three people who disagree fit no metric for certain."""
+    """Refuse `metric=auto` if two or three people disagree, which fits no metric for certain."""
     if questions.conventions.metric == "accepted":
         rows = [[code for code in row if code >= 0] for row in questions.answers.codes.tolist()]
         repeating = [row for row in rows if len({*row}) < len(row)]
@@ -232,6 +238,7 @@ def require_clear_metric(questions: Questions, source: str) -> None:
 
 
 def warn_of_few_answers(questions: Questions, source: str) -> None:
+    """Warn if VQA's metric is used on answers that are too few, or are not votes."""
     people = (questions.answers.codes != NO_ANSWER).sum(axis=1)
     by_votes = questions.scores is None and questions.conventions.metric.startswith("vqa")
     if not by_votes:
@@ -255,7 +262,7 @@ def _any_agree(questions: Questions) -> bool:
 
 
 def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) -> None:
-    """Where the way that answers are written, and not what they say, moves the score."""
+    """Warn where the way that answers are written, and not what they say, moves the score."""
     rules = questions.conventions
     predictions = [*map(final_answer, predictions)]
     if rules.metric not in BY_VOTES or has_form(rules.reply_rules):
@@ -288,7 +295,7 @@ def warn_of_form(questions: Questions, predictions: Sequence[str], source: str) 
 def _warn_of_decimals(
     questions: Questions, predictions: Sequence[str], each: NDArray[np.float64], source: str
 ) -> None:
-    """`each` is what the predictions earn as they stand."""
+    """Warn if writing 2.0 for 2 costs points. `each` is what the predictions earn now."""
     whole = [*map(without_spreadsheet_zero, predictions)]
     if whole == [*predictions]:
         return
@@ -304,6 +311,7 @@ def _warn_of_decimals(
 
 
 def accuracy(questions: Questions, predictions: Sequence[str]) -> Accuracy:
+    """Score a split's predictions, overall and by answer type, question type and image."""
     percent = 100 * worst_of_copies(questions, question_accuracy(questions, predictions))
     yes_no: dict[str, float] = {}
     if questions.conventions.metric == "pope":

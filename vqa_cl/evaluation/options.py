@@ -13,14 +13,17 @@ NO_OPTION = -1
 
 
 class Choice(NamedTuple):
-    """Places in a question's list of options."""
+    """The right option and the one that a reply took, as places in the list of options."""
 
     right: int
     taken: int
 
 
 def choices(questions: Questions, replies: Sequence[str]) -> dict[int, Choice]:
-    """By row. A question whose answer is a letter needs no list of options. The others are open."""
+    """The `Choice` of each multiple-choice row. Open questions are left out.
+
+    A question whose answer is a letter needs no list of options.
+    """
     conventions = questions.conventions
     listed = {}
     right = {}
@@ -48,11 +51,15 @@ def choices(questions: Questions, replies: Sequence[str]) -> dict[int, Choice]:
 
 
 def has_letter_rules(questions: Questions) -> bool:
+    """Whether the benchmark has rules of its own for finding a letter in a reply."""
     return any(rule in LETTER_RULES for rule in questions.conventions.reply_rules)
 
 
 def follows_letter_rules(questions: Questions, replies: Sequence[str]) -> bool:
-    """Not if the predictions are mostly options' bare texts or indices, as a classifier's are."""
+    """Whether to read the replies by the benchmark's rules for letters.
+
+    They do not apply if most replies are options' bare texts or indices, as a classifier's are.
+    """
     if not has_letter_rules(questions):
         return False
     bare = 0
@@ -72,6 +79,9 @@ def _options_of(questions: Questions, row: int) -> list[str]:
 
 
 def _letter(questions: Questions, row: int, reply: str) -> str:
-    """Options that the file does not list have letters, but no text that a reply could quote."""
+    """The letter that the benchmark's rules find in a row's reply.
+
+    Options that the file does not list have letters, but no text that a reply could quote.
+    """
     options = _options_of(questions, row) or [f"(option {letter})" for letter in LETTERS]
     return letter_in(reply, options, questions.conventions.reply_rules)

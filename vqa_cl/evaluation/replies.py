@@ -25,7 +25,7 @@ _ANNOUNCEMENT = (
 
 
 def final_answer(reply: str) -> str:
-    """Without any thinking, and only what is inside its last `<answer>` tags, if it has some."""
+    """A reply without its thinking, and only what its last `<answer>` tags hold, if any."""
     if "<" not in reply:
         return reply
     text = without_thinking(_THINKING.sub("", reply)).partition("<think>")[0]
@@ -36,6 +36,7 @@ def final_answer(reply: str) -> str:
 
 
 def no_case_or_punctuation(text: str) -> str:
+    """The text in lower case, without punctuation."""
     return text.lower().translate(_NO_PUNCTUATION)
 
 
@@ -53,13 +54,16 @@ def leading_letter(reply: str, options: Options) -> str:
 
 
 def stated_letter(reply: str, options: Options) -> str:
-    """The form of ScienceQA's own scripts (Lu et al., 2022), if it comes once."""
+    """The letter of a single "The answer is A", as ScienceQA reads it (Lu et al., 2022)."""
     found = _STATED.findall(reply)
     return found[0] if len(found) == 1 else ""
 
 
 def mmmu_letter(reply: str, options: Options) -> str:
-    """Yue et al. (2024), as lmms-eval has it. Of several letters or options, the last counts."""
+    """The letter by MMMU's rule (Yue et al., 2024), as lmms-eval has it.
+
+    Of several letters or options, the last counts.
+    """
     text = _padded(reply, ",.!?;:'")
     # What makes a letter a candidate, and what tells its place.
     for sought, placed in (("(X)", "(X)"), ("X ", " X "), ("X.", " X ")):
@@ -126,7 +130,7 @@ def _quoted(reply: str, options: Options) -> dict[str, int]:
 
 
 def _padded(reply: str, marks: str) -> str:
-    """Without each of those marks in turn at its ends, and between two spaces."""
+    """The reply between two spaces, after stripping each of the marks in turn from its ends."""
     for mark in marks:
         reply = reply.strip(mark)
     return f" {reply} "
@@ -152,10 +156,12 @@ RULES = (*FORMS, *LETTER_RULES, ANY_MENTION)
 
 
 def has_form(rules: Sequence[str]) -> bool:
+    """Whether any of the rules rewrites answers before they are compared."""
     return any(rule in FORMS for rule in rules)
 
 
 def in_form(text: str, rules: Sequence[str]) -> str:
+    """Rewrite a reply or a true answer by those of the rules that are in FORMS."""
     text = text.strip()
     for rule in rules:
         if rule in FORMS:
@@ -164,7 +170,7 @@ def in_form(text: str, rules: Sequence[str]) -> str:
 
 
 def letter_in(reply: str, options: Options, rules: Sequence[str]) -> str:
-    """By the first rule that finds one."""
+    """The letter from the first rule that finds one in the reply. Empty if none does."""
     for rule in rules:
         letter = LETTER_RULES[rule](reply.strip(), options) if rule in LETTER_RULES else ""
         if letter:

@@ -38,22 +38,26 @@ class Predictions:
 
     @cached_property
     def missing(self) -> list[int]:
+        """The rows that have no prediction, or an empty one."""
         return [
             row for row, said in enumerate(self.answers) if not said.strip().strip(NO_PREDICTION)
         ]
 
     def without(self, rows: NDArray[np.bool_]) -> "Predictions":
-        """Turned copies of those rows go with them."""
+        """The predictions without the masked rows and their turned copies."""
         kept = np.flatnonzero(~with_copies(self.questions, rows))
         return Predictions(self.questions.select(kept), [self.answers[row] for row in kept])
 
     @cached_property
     def accuracy(self) -> Accuracy | None:
-        """None for a split without annotations."""
+        """The scores, or None for a split without answers."""
         return accuracy(self.questions, self.answers) if self.questions.annotated else None
 
     def breakdown(self, columns: Sequence[str] = ()) -> Breakdown:
-        """By the benchmark's categories and by `columns`. A copy goes by its original's values."""
+        """The scores by the benchmark's categories and by `columns`.
+
+        A turned copy goes by its original's values.
+        """
         if not self.accuracy:
             return {}
         percent = self.accuracy.by_question
@@ -94,6 +98,7 @@ def metrics_of(splits: Mapping[str, Predictions]) -> dict[str, Metrics]:
 
 
 def last_stage(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The epochs of the run's last stage."""
     return [epoch for epoch in epochs if epoch["stage"] == epochs[-1]["stage"]]
 
 
@@ -153,7 +158,7 @@ def holdout_merit(document: dict[str, Any]) -> float | None:
 
 
 def best_epochs(epochs: list[dict[str, Any]], splits: Iterable[str]) -> dict[str, Metrics]:
-    """Each split's best epoch of the last stage: what the official code would report."""
+    """Each split's best epoch of the last stage, which is what the official code reports."""
     best = {}
     for split in splits:
         scored = [epoch for epoch in last_stage(epochs) if split in epoch["metrics"]]
@@ -166,6 +171,8 @@ def best_epochs(epochs: list[dict[str, Any]], splits: Iterable[str]) -> dict[str
 
 @dataclass
 class Results:
+    """Everything that a run found, from which results.json is written."""
+
     predictions: dict[str, Predictions] = field(default_factory=dict)
     before_finetune: dict[str, Metrics] = field(default_factory=dict)
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -176,21 +183,23 @@ class Results:
     leaks: Leaks = field(default_factory=Leaks)
     missing: dict[str, int] = field(default_factory=dict)  # Predictions that a file lacks.
     warnings: list[str] = field(default_factory=list)
-    predictions_before: dict[str, Predictions] = field(default_factory=dict)  # Of fine-tuning.
-    predictions_last: dict[str, Predictions] = field(default_factory=dict)  # Of the last epoch.
+    predictions_before: dict[str, Predictions] = field(default_factory=dict)  # Before fine-tuning.
+    predictions_last: dict[str, Predictions] = field(default_factory=dict)  # After the last epoch.
     refitted: bool = False  # The saved model was trained again, with the hold-out.
     baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     prior_shift: dict[str, float] = field(default_factory=dict)
     selected: dict[str, Any] = field(default_factory=dict)  # The epoch that the hold-out chose.
-    files: dict[str, Callable[[Path], object]] = field(default_factory=dict)  # Others to write.
+    files: dict[str, Callable[[Path], object]] = field(default_factory=dict)  # More files to write.
     by: Sequence[str] = ()  # The columns that the user wants scores by.
 
     @property
     def shifted_pair(self) -> list[str]:
+        """The split with changed priors and the one without, if the run has both."""
         return shifted_pair(self.prior_shift)
 
     @property
     def harmonic_mean(self) -> dict[str, Any]:
+        """The harmonic mean of those two splits' accuracies, at three points of the run."""
         pair = self.shifted_pair
         if not pair:
             return {}
@@ -201,12 +210,12 @@ class Results:
 
     @property
     def metrics(self) -> dict[str, Metrics]:
-        """Of the model that the run ends with."""
+        """Each split's scores for the model that the run ends with."""
         return metrics_of(self.predictions)
 
     @property
     def unseen(self) -> dict[str, Metrics]:
-        """The same without the questions that leak, for each split in which some do."""
+        """The scores without the questions that leak, for each split in which some do."""
         rest = {}
         for name, rows in self.leaks.scored.items():
             if rows.any() and not with_copies(self.predictions[name].questions, rows).all():
@@ -215,20 +224,22 @@ class Results:
 
     @property
     def breakdowns(self) -> dict[str, Breakdown]:
-        """For each split that has any."""
+        """The scores by category and column, for each split that has any."""
         every = {name: found.breakdown(self.by) for name, found in self.predictions.items()}
         return {name: breakdown for name, breakdown in every.items() if breakdown}
 
     @property
     def last_epoch(self) -> dict[str, Metrics]:
-        """Of the last stage's final weights, whichever the hold-out chose."""
+        """The scores after the last epoch, whichever epoch the hold-out chose."""
         return self.epochs[-1]["metrics"] if self.epochs else {}
 
     @property
     def best_on_test(self) -> dict[str, Metrics]:
+        """Each split's scores at its own best epoch."""
         return best_epochs(self.epochs, self.metrics)
 
     def to_document(self) -> dict[str, Any]:
+        """The contents of results.json."""
         splits = self.predictions.items()
         return {
             "format": RESULTS_FORMAT,
@@ -263,6 +274,7 @@ class Results:
 
 
 def warn_of_findings(results: Results) -> None:
+    """Give the warnings about a finished run's training and predictions."""
     if not results.selected:
         _warn_of_harm(results)
     _warn_of_empty_epochs(results.epochs)
@@ -270,6 +282,7 @@ def warn_of_findings(results: Results) -> None:
 
 
 def warn_of_forms(splits: Mapping[str, Predictions]) -> None:
+    """Warn of each split whose score depends on how its predictions are written."""
     for name, found in splits.items():
         if found.questions.annotated:
             warn_of_form(found.questions, found.answers, name)
@@ -278,7 +291,10 @@ def warn_of_forms(splits: Mapping[str, Predictions]) -> None:
 
 
 def warn_of_answer_order(splits: Mapping[str, Predictions]) -> None:
-    """For official weights, which do not say which answer each output stands for."""
+    """Warn if official weights seem to be read with the wrong list of answers.
+
+    Such weights do not say which answer each output stands for.
+    """
     given = [
         answer in ("yes", "no")
         for found in splits.values()
@@ -295,7 +311,7 @@ def warn_of_answer_order(splits: Mapping[str, Predictions]) -> None:
 
 
 def _warn_of_harm(results: Results) -> None:
-    """For a run that keeps its last epoch unchecked, as the papers do."""
+    """Warn if fine-tuning lowered a score, in a run that keeps its last epoch unchecked."""
     before = results.before_finetune
     after = results.metrics
     changes = {split: (before[split]["all"] or 0, after[split]["all"] or 0) for split in before}

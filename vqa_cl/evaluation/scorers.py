@@ -32,7 +32,10 @@ def anls(answer: str, said: str) -> float:
 
 
 def relaxed(answer: str, said: str) -> float:
-    """ChartQA's (Masry et al., 2022), in Pix2Struct's form: 50% is 0.5, and 0 counts as text."""
+    """ChartQA's relaxed accuracy (Masry et al., 2022): a number within 5%, or the same text.
+
+    As in Pix2Struct, 50% is 0.5, and 0 counts as text.
+    """
     true = _number_or_percentage(answer)
     guess = _number_or_percentage(said)
     if true and guess is not None:
@@ -41,19 +44,26 @@ def relaxed(answer: str, said: str) -> float:
 
 
 def yes_or_no(said: str) -> str:
-    """Li et al. (2023): a reply is "no" if its first sentence has "No", "no" or "not"."""
+    """Read a reply as POPE does (Li et al., 2023).
+
+    It is "no" if its first sentence has "No", "no" or "not", and else "yes".
+    """
     words = said.partition(".")[0].replace(",", "").split(" ")
     is_no = {"No", "no", "not"} & {*words} or said.lower() == "no"
     return "no" if is_no else "yes"
 
 
 def pope(answer: str, said: str) -> float:
+    """Whether the reply, read as yes or no, is the answer. Any other answer must match as text."""
     is_yes_or_no = answer.lower() in ("yes", "no")
     return answer.lower() == (yes_or_no(said) if is_yes_or_no else said.lower())
 
 
 def mmmu_open(answer: str, said: str) -> float:
-    """Yue et al. (2024): the reply's conclusion has the answer, a number to two places."""
+    """MMMU's rule for open questions (Yue et al., 2024): the conclusion must hold the answer.
+
+    Numbers are compared to two decimal places.
+    """
     lines = said.strip(".").lower().split("\n")
     ends = [_after_cue(line, _CUES) for line in lines[:-1]]
     ends.append(_after_cue(lines[-1], (*_CUES, "=")))

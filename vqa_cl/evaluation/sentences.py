@@ -28,7 +28,7 @@ _IDLE = {*_FRAME.split(), *_PREPOSITIONS}
 
 
 def short_answers(questions: Questions, replies: Sequence[str]) -> list[str]:
-    """Each sentence that gives a true answer of its row becomes that answer. The rest stay."""
+    """Replace each sentence that gives a true answer of its row by that answer."""
     found = list(replies)
     names = questions.answers.names
     for row, reply in enumerate(replies):
@@ -47,7 +47,7 @@ def short_answers(questions: Questions, replies: Sequence[str]) -> list[str]:
 
 
 def _is_a_sentence(text: str) -> bool:
-    """Anything else, such as "red cup", is an answer of its own."""
+    """Whether a reply is a sentence, and not an answer of its own such as "red cup"."""
     if " " not in text:
         return False
     starts_so = re.match(_SUBJECT, text) or _YES_OR_NO.match(text) or _ANNOUNCED.match(text)
@@ -55,7 +55,7 @@ def _is_a_sentence(text: str) -> bool:
 
 
 def _gives(text: str, answer: str, question: str) -> bool:
-    """The first clause that denies nothing decides."""
+    """Whether a sentence states the answer. The first clause that denies nothing decides."""
     announced = _ANNOUNCED.match(text)
     if announced:
         text = text[announced.end() :]
@@ -78,7 +78,10 @@ def _gives(text: str, answer: str, question: str) -> bool:
 
 
 def _idle_words(question: str) -> set[str]:
-    """A reply may repeat the question's words, except those that it must choose between."""
+    """The words that a reply may have without changing its answer.
+
+    A reply may repeat the question's words, except those that it must choose between.
+    """
     words = own_answer_class(question).split()
     idle = {form for word in words for form in (word, f"{word}s", word.removesuffix("s"))}
     offered = {word for pair in _ALTERNATIVES.findall(question) for word in pair}

@@ -20,7 +20,10 @@ def true_and_heard(questions: Questions, replies: Sequence[str]) -> NDArray[np.o
 
 
 def yes_figures(pairs: NDArray[np.object_]) -> dict[str, float]:
-    """In percent, from `true_and_heard`. A figure with nothing to divide by is 0."""
+    """F1, precision, recall and the share of yes, in percent, from `true_and_heard`.
+
+    A figure with nothing to divide by is 0.
+    """
     is_yes, says_yes = pairs == "yes"
     hits = int((is_yes & says_yes).sum())
     true = int(is_yes.sum())

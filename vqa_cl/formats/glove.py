@@ -18,6 +18,7 @@ EXPECTED_GLOVE = (
 
 
 def find_glove(source: Path, width: int) -> Path:
+    """The GloVe file that `model.glove` names, itself or by its folder."""
     names = [f"glove.6B.{width}d.txt", "glove.6B.zip"]
     for path in (source, *(source / name for name in names)):
         if path.is_file():

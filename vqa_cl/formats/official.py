@@ -43,6 +43,8 @@ _LMH_NAMES = {
 
 
 class OfficialPool(NamedTuple):
+    """The augmented samples of a pickle that KDDAug's official code wrote."""
+
     image: Column
     question: Column
     kind: Column
@@ -51,17 +53,22 @@ class OfficialPool(NamedTuple):
 
 
 def read_words(path: Path) -> list[str]:
+    """Read the words of an official dictionary.pkl."""
     stored = _load(path)
     words = stored[1] if isinstance(stored, list | tuple) and len(stored) == 2 else None
     return _strings(words, path, _SIDE_FILES["dictionary"])
 
 
 def read_answers(path: Path) -> list[str]:
+    """Read the answers of an official trainval_label2ans.pkl."""
     return _strings(_load(path), path, _SIDE_FILES["answers"])
 
 
 def read_pool(path: Path, answers: Sequence[str], top_k: int | None) -> OfficialPool:
-    """Only the `top_k` largest of each sample's targets are ever held in memory."""
+    """Read an official file of augmented samples.
+
+    Only the `top_k` largest of each sample's targets are ever held in memory.
+    """
     keep = min(top_k or len(answers), len(answers))
     masses = np.zeros(2)
     with console.progress(f"Reading {path.name}", path.stat().st_size / 1e6, "MB") as advance:
@@ -99,7 +106,10 @@ def read_pool(path: Path, answers: Sequence[str], top_k: int | None) -> Official
 def _require_order(
     entries: list[dict[str, Any]], best: NDArray[np.int32], answers: Sequence[str], path: Path
 ) -> None:
-    """Under the right list, the top target is often the initial answer. Yes/no pairs have none."""
+    """Refuse a list of answers in another order than the pool was made with.
+
+    Under the right list, the top target is often the initial answer. Yes/no pairs have none.
+    """
     agree = []
     for entry, top in zip(entries, best, strict=True):
         named = entry.get("answer_text")
@@ -139,7 +149,7 @@ def _strings(found: object, path: Path, expected: str) -> list[str]:
 def import_updn(
     state: Mapping[str, Tensor], vocabulary: Vocabulary, path: Path
 ) -> tuple[UpDn, dict[str, Tensor]]:
-    """The network, and the weights of its LMH branch if it has one."""
+    """Build UpDn from official weights. Also returns those of its LMH branch, if it has one."""
     words = vocabulary.words
     answers = vocabulary.answers
     try:

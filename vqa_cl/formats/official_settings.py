@@ -12,7 +12,10 @@ _SIDE_FILES = {"dictionary": "dictionary.pkl", "answers": "trainval_label2ans.pk
 
 @dataclass
 class OfficialSettings:
-    """What an official file does not say of itself. The pickles default to those beside it."""
+    """What is needed to use a file of the KDDAug or CSS repository.
+
+    The two pickles default to those beside that file.
+    """
 
     dictionary: Path | None = None
     answers: Path | None = None
@@ -20,13 +23,16 @@ class OfficialSettings:
     teacher_questions: Path | None = None  # Those of a teacher or a pool, if they differ.
 
     def of_teacher(self) -> "OfficialSettings":
+        """The settings for a teacher or a pool, which may have been made from other questions."""
         return replace(self, train_questions=self.teacher_questions or self.train_questions)
 
     def training_set(self, role: str) -> Seen:
+        """What the file was trained on, for the leak guard."""
         questions = self.train_questions
         return Seen(role, marks_of(read_vqa(questions)) if questions else None)
 
     def side_file(self, key: str, beside: Path) -> Path:
+        """The path of the `dictionary` or the `answers` that go with an official file."""
         path = getattr(self, key) or beside.with_name(_SIDE_FILES[key])
         if not path.is_file():
             raise UserError(

@@ -35,7 +35,7 @@ class Reader(ABC):
 
 
 def checked_records(given: Iterable[object] | None, source: str, whole: bool) -> list[Record]:
-    """Records from a user's code, under the checks and limits that files get.
+    """Put records from a user's code through the checks and limits that files get.
 
     Unless the model reads `whole` rows, each keeps only its question about one picture.
     """
@@ -67,7 +67,10 @@ def checked_records(given: Iterable[object] | None, source: str, whole: bool) ->
 
 
 def records_key(records: Iterable[Record]) -> str:
-    """Text that differs if the records do. What none of them has is left out."""
+    """A text that differs if the records do, for a cache key.
+
+    A record that has only the usual fields is written without the others.
+    """
     rows = [r[:USUAL_FIELDS] if not any(r[USUAL_FIELDS:]) else r for r in records]
     return json.dumps(rows)
 
@@ -99,7 +102,7 @@ def _with_the_rest(checked: Record, given: Record, where: str) -> Record:
 
 
 def _plain(value: Any) -> Any:
-    """Without NumPy's types, tuples and paths."""
+    """A value with Python's own types in place of NumPy's, tuples and paths."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, list | tuple):

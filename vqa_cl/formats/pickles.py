@@ -46,7 +46,7 @@ class Array:
 
 
 def load_pickle(file: IO[bytes], condense: Condense = np.asarray) -> Any:
-    """Raises ValueError if the pickle is damaged or names anything but plain data.
+    """Read a pickle of plain data. Raises ValueError if it is damaged or names anything else.
 
     Each array passes through `condense` as it is read, so the file can be larger than memory.
     """
@@ -54,7 +54,7 @@ def load_pickle(file: IO[bytes], condense: Condense = np.asarray) -> Any:
 
 
 def load_torch(content: bytes) -> Any:
-    """A `torch.save` file, old or zipped, with its tensors as numpy arrays."""
+    """Read a `torch.save` file, old or zipped, with its tensors as numpy arrays."""
     try:
         return _zipped(content) if content.startswith(b"PK") else _legacy(content)
     except (zipfile.BadZipFile, KeyError, StopIteration, TypeError) as error:
@@ -72,7 +72,7 @@ def _zipped(content: bytes) -> Any:
 
 
 def _legacy(content: bytes) -> Any:
-    """Three header pickles, the object, the storages' keys, and then their bytes in turn."""
+    """Read torch's old format: three header pickles, the object, the storages' keys and bytes."""
     file = io.BytesIO(content)
     storages: dict[str, NDArray[Any]] = {}
 
@@ -108,7 +108,7 @@ class _Dtype:
 
 
 class _Memo(dict[int, Any]):
-    """Forgets arrays' raw bytes, which no pickle refers to twice."""
+    """An unpickler's memo that forgets arrays' raw bytes, which no pickle refers to twice."""
 
     def __setitem__(self, key: int, value: Any) -> None:
         parts = value if isinstance(value, tuple) else (value,)
@@ -127,7 +127,7 @@ def _tensor(
 
 
 class _Unpickler(pickle._Unpickler):
-    """The implementation in Python, since the one in C has no replaceable memo."""
+    """Reads only plain data. It builds on the Python unpickler, whose memo can be replaced."""
 
     def __init__(
         self,
@@ -141,6 +141,7 @@ class _Unpickler(pickle._Unpickler):
         self._storage = storage
 
     def read(self) -> Any:
+        """The next object in the file. Raises ValueError if it is damaged."""
         try:
             return self.load()
         except (ValueError, OSError):
@@ -149,6 +150,7 @@ class _Unpickler(pickle._Unpickler):
             raise ValueError("it cannot be read as a pickle of plain data") from error
 
     def find_class(self, module: str, name: str) -> Any:
+        """A harmless stand-in for a name in the pickle. Any name without one is refused."""
         package = module.partition(".")[0].replace("__builtin__", "builtins")
         if package == "torch" and name in _STORAGES:
             return _STORAGES[name]
@@ -169,6 +171,7 @@ class _Unpickler(pickle._Unpickler):
         return stand_ins[f"{package}.{name}"]
 
     def persistent_load(self, identity: Any) -> NDArray[Any]:
+        """The data of a tensor, which torch stores outside the pickle."""
         kind, dtype, key, _, size, *_ = identity
         if kind != "storage" or self._storage is None or dtype not in _STORAGES.values():
             raise ValueError("it refers to something other than a tensor's data")

@@ -53,14 +53,14 @@ def open_picture(path: Path) -> Any:
 
 
 def is_deep(path: Path) -> bool:
-    """Whether it has over 8 bits a pixel."""
+    """Whether a picture has over 8 bits a pixel."""
     with suppress(Exception), import_extra("PIL.Image", "images", "").open(path) as stored:
         return stored.mode.startswith(_DEEP_MODES)
     return False
 
 
 def is_transparent(path: Path) -> bool:
-    """Whether any pixel is, if only in part."""
+    """Whether any pixel of a picture is transparent, even in part."""
     with suppress(Exception), import_extra("PIL.Image", "images", "").open(path) as stored:
         if stored.has_transparency_data:
             return stored.convert("RGBA").getchannel("A").getextrema()[0] < 255
@@ -68,7 +68,10 @@ def is_transparent(path: Path) -> bool:
 
 
 def _in_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """White is 1 for fractions, 4,095 for a scanner's 12 bits stored in 16, or else 65,535."""
+    """Scale deep pixels to 8 bits.
+
+    White is 1 for fractions, 4,095 for a scanner's 12 bits stored in 16, or else 65,535.
+    """
     whites = [2**12 - 1, 2**16 - 1]
     if values.dtype.kind == "f":
         whites = [1, 255, *whites]
@@ -81,11 +84,13 @@ def _in_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def load_picture(path: Path, size: int) -> tuple[NDArray[np.uint8], tuple[int, int]]:
+    """A picture's pixels, resized to (size, size, 3), and its own width and height."""
     picture = open_picture(path)
     return np.asarray(picture.resize((size, size))), picture.size  # Bicubic, Pillow's default.
 
 
 def is_picture(cell: object) -> bool:
+    """Whether a table's cell holds a picture itself, and not a picture's name."""
     cell = _only(cell)
     if isinstance(cell, str):
         return cell.startswith(_BASE64 + _PRINTED)
@@ -93,7 +98,7 @@ def is_picture(cell: object) -> bool:
 
 
 def picture_bytes(cell: object, where: str) -> bytes:
-    """Empty if the cell has none."""
+    """The contents of the picture in a cell. Empty if the cell has none."""
     cell = _only(cell)
     content = cell.get("bytes") if isinstance(cell, dict) else cell
     if isinstance(content, str) and content.startswith(_BASE64):
@@ -105,7 +110,10 @@ def picture_bytes(cell: object, where: str) -> bytes:
 
 
 def picture_name(cell: object, where: str) -> object:
-    """Different pictures may share a file name, so a hash of the content is its folder."""
+    """The name of the picture that a cell holds. Any other cell is returned as its value.
+
+    Different pictures may share a file name, so a hash of the content is its folder.
+    """
     cell = _only(cell)
     if not is_picture(cell):
         return cell
@@ -117,7 +125,7 @@ def picture_name(cell: object, where: str) -> object:
 
 
 def _only(cell: object) -> object:
-    """Chats list their images even if there is one, and may give it as a data URL."""
+    """Unwrap a picture from a list of one, or from a data URL, as chats give them."""
     if isinstance(cell, list) and len(cell) < 2:
         cell = cell[0] if cell else None
     return cell.partition(",")[2] if isinstance(cell, str) and cell.startswith("data:") else cell

@@ -48,6 +48,7 @@ def tidy_keys(entry: object, where: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def column_name(typed: str) -> str:
+    """A key in lower case, with underscores between its words."""
     return "_".join(typed.lower().replace("-", " ").split())
 
 
@@ -66,20 +67,23 @@ def text_value(value: object, what: str, where: str, limit: int = MAX_TEXT_LENGT
 
 
 def long_text(value: object, what: str, where: str) -> str:
+    """As `text_value`, with the higher limit of a question or a reply."""
     return text_value(value, what, where, MAX_MESSAGE_LENGTH)
 
 
 def require_length(text: str, what: str, where: str, limit: int = MAX_MESSAGE_LENGTH) -> None:
+    """Refuse a text that is longer than the limit."""
     if len(text) > limit:
         raise UserError(f"{where}: {what} has {len(text):,} characters; the limit is {limit:,}.")
 
 
 def optional_text(value: object, what: str, where: str) -> str:
+    """As `text_value`, but an empty value gives an empty text."""
     return "" if value is None or not str(value).strip() else text_value(value, what, where)
 
 
 def question_id(value: object, where: str) -> QuestionId:
-    """`7`, `"7"` and `7.0` are the same id. `"007"` is another."""
+    """Read a question id. `7`, `"7"` and `7.0` are the same id, and `"007"` is another."""
     if type(value) is int:
         return value
     text = text_value(value, "question_id", where)
@@ -87,6 +91,7 @@ def question_id(value: object, where: str) -> QuestionId:
 
 
 def question_text(value: object, where: str) -> str:
+    """Read a question, and refuse one that has no words."""
     text = long_text(value, "question", where)
     if not question_words(text):
         raise UserError(f"{where}: the question {text!r} has no words. Mend or remove it.")
@@ -111,7 +116,10 @@ def answer_list(value: object, where: str) -> list[str]:
 
 
 def program_of(value: object) -> str:
-    """Raises ValueError, with the rest of a sentence about the program, if it is not sound."""
+    """Read a program from a text, a list of tokens or a list of nodes.
+
+    Raises ValueError, with the rest of a sentence about the program, if it is not sound.
+    """
     if isinstance(value, str) and value.strip():
         return _of_cell(value.strip())
     if value and isinstance(value, list) and all(isinstance(token, str) for token in value):
@@ -122,6 +130,7 @@ def program_of(value: object) -> str:
 
 
 def bad_program(where: str, key: object, text: str, error: ValueError) -> UserError:
+    """The error for a question whose program is not sound."""
     return UserError(
         f'{where}: the program of question {key} ("{text:.80}") {error}. Mend or remove it.'
     )
@@ -143,6 +152,7 @@ def _of_cell(text: str) -> str:
 
 
 def listed_nodes(listed: object) -> tuple[Node, ...]:
+    """Read a program's list of nodes. Raises ValueError if it is not one."""
     if not isinstance(listed, list):
         raise ValueError("is missing, or not a list")
     nodes = tuple(
@@ -154,7 +164,10 @@ def listed_nodes(listed: object) -> tuple[Node, ...]:
 
 
 def _as_in_clevr(node: dict[str, Any]) -> dict[str, Any]:
-    """A field that is not read could be what tells two functions apart, so it is refused."""
+    """A node with its fields named as CLEVR names them.
+
+    A field that is not read could be what tells two functions apart, so it is refused.
+    """
     filled = {column_name(k): v for k, v in node.items() if v not in (None, "", [])}
     function = filled.get("function") or filled.get("type")
     unread = sorted(filled.keys() - {*_FUNCTION_KEYS, *_LITERAL_KEYS, *_OTHERS})

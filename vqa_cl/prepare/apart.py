@@ -25,7 +25,7 @@ _HELD = re.compile(r"p([0-9a-f]{20})")  # A picture that a table holds is named 
 
 
 def with_picture_hashes(questions: Questions, folder: Path | None, cache: StageCache) -> Questions:
-    """By these, a picture is known again under another name."""
+    """Add a hash of each picture's contents, so that it is known under another name."""
     names = [name for name in questions.image.names if not name.startswith(NO_PICTURE)]
     hashes = {found.string: found[1] for found in map(_HELD.match, names) if found}
     if folder and len(hashes) < len(names):
@@ -40,7 +40,7 @@ def drop_leaks(
     evaluation: dict[str, Questions],
     seen: Sequence[Seen],
 ) -> Marks | None:
-    """In place: from training if they can go there, and else from the splits that are scored.
+    """Drop leaking questions in place: from training if possible, else from the scored splits.
 
     `evaluation` has the splits that a training set must not give away, and `seen` is what given
     checkpoints have learnt. Returns the marks of the training rows that went.
@@ -68,7 +68,10 @@ def drop_leaks(
 def _drop_from_scores(
     questions: dict[str, Questions], keys: dict[str, str], seen: Sequence[Seen]
 ) -> None:
-    """A split that has no other questions stays whole: it tests how well they were learnt."""
+    """Drop the questions that were trained on from each scored split.
+
+    A split that has no other questions stays whole: it tests how well they were learnt.
+    """
     for name, asked in questions.items():
         if name == TRAIN or not asked.annotated:
             continue

@@ -56,7 +56,7 @@ def prepare(
     splits: Sequence[str] | None = None,
     with_train: bool = True,
 ) -> Prepared:
-    """Both steps at once. By default there are features if the settings name any."""
+    """Read the questions and add their features, by default if the settings name any."""
     data = prepare_questions(settings, cache, splits, with_train=with_train)
     if with_features is None and not settings.features and scene_files(data.found.features):
         try:
@@ -247,7 +247,10 @@ def _cut_down(
 
 
 def _sample(table: Questions, most: int, seed: int) -> Questions:
-    """A question keeps all its turned copies, since fewer would be easier to get right."""
+    """A random sample of at most that many questions.
+
+    A question keeps all its turned copies, since fewer would be easier to get right.
+    """
     if not has_copies(table):
         return random_subset(table, most, seed)
     chosen = np.random.default_rng(seed).permutation(originals(table))[:most]
@@ -255,6 +258,7 @@ def _sample(table: Questions, most: int, seed: int) -> Questions:
 
 
 def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
+    """Import or extract the image features, and give each split its store."""
     if any(name.startswith(NO_PICTURE) for _, names in data.stored.values() for name in names):
         raise UserError(
             "Some rows have no picture, and augmentation needs the features of one for each. Set "

@@ -43,6 +43,8 @@ CHANNELS_LAST = re.compile(r"swin|mambaout|sequencer", re.IGNORECASE)
 
 
 class Extractor:
+    """Turns pictures into grids of features with a timm backbone."""
+
     def __init__(self, settings: ExtractorSettings, device: torch.device) -> None:
         self._backbone, self._mean, self._std = _load_backbone(settings)
         self._backbone.to(device)
@@ -51,12 +53,13 @@ class Extractor:
         self._load = partial(load_picture, size=settings.size)
 
     def arrays(self, paths: Sequence[Path]) -> dict[str, NDArray[Any]]:
-        """A row for each picture."""
+        """The grids and sizes of a batch of pictures, with a row for each."""
         grids, sizes = self.grids(paths)
         return {"grids": torch.from_numpy(grids).half().numpy(), "sizes": np.array(sizes)}
 
     @staticmethod
     def regions(key: str, row: Mapping[str, NDArray[Any]]) -> ImageRegions:
+        """One picture's regions, from its row of `arrays`."""
         width, height = row["sizes"].tolist()
         return grid_regions(key, (width, height), row["grids"])
 
@@ -119,14 +122,14 @@ def _load_backbone(
 
 
 def detector_labels(name: str) -> LabelNames:
-    """A detector gives no attributes."""
+    """The names of a detector's classes. It gives no attributes."""
     known = load_pretrained("AutoConfig", name, KEY, TO_GO_WITHOUT).id2label
     names = (" ".join(known.get(at, "").lower().split()) for at in range(max(known) + 1))
     return LabelNames([name.replace(",", "") or "n/a" for name in names], [])
 
 
 class Detector:
-    """For DETR and its relatives, which give each query a state, a class and a box."""
+    """Finds objects with DETR or a relative, which gives each query a state, class and box."""
 
     def __init__(self, name: str, side: int, device: torch.device) -> None:
         self._model = load_pretrained("AutoModelForObjectDetection", name, KEY, TO_GO_WITHOUT)
@@ -140,7 +143,10 @@ class Detector:
         self._model.to(device).eval()
 
     def arrays(self, paths: Sequence[Path]) -> dict[str, NDArray[Any]]:
-        """A row for each picture. They go through one at a time, as padding would change them."""
+        """The detections in a batch of pictures, with a row for each.
+
+        The pictures go through one at a time, as padding would change them.
+        """
         found = [self._detect(path) for path in paths]
         return {name: np.stack([each[name] for each in found]) for name in found[0]}
 
@@ -168,7 +174,10 @@ class Detector:
 
     @staticmethod
     def regions(key: str, row: Mapping[str, NDArray[Any]]) -> ImageRegions:
-        """A region's features are its query's state, its box and the detector's confidence."""
+        """One picture's regions, from its row of `arrays`.
+
+        A region's features are its query's state, its box and the detector's confidence.
+        """
         count = max(int((row["sure"] > CONFIDENT).sum()), LEAST_REGIONS)
         corners, sure, objects = (row[name][:count] for name in ("corners", "sure", "objects"))
         features = np.column_stack([row["states"][:count], corners, sure])
@@ -179,6 +188,7 @@ class Detector:
 
 
 def write_label_names(folder: Path, names: LabelNames) -> None:
+    """Write the lists of object and attribute names beside a store."""
     for file, labels in zip(LABEL_FILES, names, strict=True):
         (folder / file).write_text("\n".join(labels), encoding="utf-8")
 
@@ -191,7 +201,9 @@ def extract_store(
     device: torch.device,
     detector: DetectorSettings | None = None,
 ) -> Entry:
-    """Each batch is kept on disk until the store is whole, so an extraction can be resumed.
+    """Extract the pictures' features into a store in the cache.
+
+    Each batch is kept on disk until the store is whole, so an extraction can be resumed.
 
     The regions are the objects that `detector` finds, or else the cells of a feature map.
     """
@@ -235,13 +247,17 @@ def extract_store(
 def picture_reader(
     settings: ExtractorSettings, detector: DetectorSettings | None, device: torch.device
 ) -> Detector | Extractor:
+    """The detector if one is set, and else the backbone."""
     return Detector(*detector, device) if detector else Extractor(settings, device)
 
 
 def _adopt_batches(
     work: Path, paths: Sequence[Path], extractor: object, batches: Mapping[int, Path]
 ) -> None:
-    """Mending a picture changes the store's key, so take over the batches that it left alone."""
+    """Take over the finished batches of an earlier extraction.
+
+    Mending a picture changes the store's key, but the batches without that picture still hold.
+    """
     marks = {}
     for start, file in batches.items():
         pictures = {path: path.stat() for path in paths[start : start + PICTURES_PER_BATCH]}
@@ -263,7 +279,7 @@ def _adopt_batches(
 
 
 def _described(backbone: str) -> str:
-    """Text that names its architecture: its name, or the settings in its folder."""
+    """A text that names a backbone's architecture: its name, or the settings in its folder."""
     settings = Path(backbone.removeprefix("local-dir:"), "config.json")
     return read_text(settings) if settings.is_file() else backbone
 

@@ -43,6 +43,7 @@ DAMAGED_FILE = "damaged.json"
 
 
 def with_default_folders(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
+    """Fill in the folders that a data set implies. A generated one is written here."""
     if settings.world:
         console.say(export.NOTICE, style="bold")
         folder = export.demo_files(settings.world, cache).path
@@ -71,7 +72,7 @@ def with_default_folders(settings: DatasetSettings, cache: StageCache) -> Datase
 
 
 def clevr_grids(settings: DatasetSettings) -> list[Path]:
-    """The feature files, if they are clevr-iep's."""
+    """The feature files, if they are clevr-iep's, and else none."""
     described = instance_files(settings.features) or scene_files(settings.features)
     is_clevr = settings.layout == "clevr" and not described
     if is_clevr and settings.features:
@@ -94,7 +95,7 @@ def _by_grid_file(name: str, keys: list[str], grids: list[Path]) -> dict[Path, l
 
 
 def extractor_of(settings: DatasetSettings, cache: StageCache) -> ExtractorSettings:
-    """With timm's own index as its `stage`."""
+    """The extractor's settings, with timm's own index as their `stage`."""
     asked = settings.extractor
     if asked.index is not None:
         return replace(asked, stage=asked.index)
@@ -111,7 +112,9 @@ def feature_stores(
     device: torch.device,
     wider: Mapping[str, list[str]] | None = None,
 ) -> dict[str, Entry]:
-    """Region features make one store for all splits; grids and pictures make one for each.
+    """Build or find the feature store for each named list of images.
+
+    Region features make one store for all splits; grids and pictures make one for each.
 
     A split's store holds its `wider` images, unless the cache has one of just those it needs, or
     the others are missing.
@@ -165,7 +168,7 @@ def feature_stores(
 
 
 def import_features(source: Path, cache: StageCache) -> Entry:
-    """Every image in the files, so that all splits and data sets share one store."""
+    """Import every image in the files, so that all splits and data sets share one store."""
     instances = instance_files(source)
     if instances:
         return _import_objects(instances, cache)
@@ -190,7 +193,7 @@ def import_features(source: Path, cache: StageCache) -> Entry:
 
 
 def _import_objects(paths: Sequence[Path], cache: StageCache) -> Entry:
-    """The entry also has the lists of label names, as a detector's features have beside them."""
+    """Import COCO's annotated objects, and write the names of their classes beside them."""
 
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in paths)}")
@@ -206,7 +209,9 @@ def _import_objects(paths: Sequence[Path], cache: StageCache) -> Entry:
 def keys_in_store(
     source: Path | None, names: list[str], are_files: bool, cache: StageCache
 ) -> list[str]:
-    """A COCO file's images are stored by id, and questions may give their `file_name` instead.
+    """The keys under which the store holds these images.
+
+    A COCO file's images are stored by id, and questions may give their `file_name` instead.
 
     `are_files` says that they do for certain, which matters for a name such as 3.jpg.
     """
@@ -232,7 +237,7 @@ def _import_scenes(paths: Sequence[Path], cache: StageCache) -> Entry:
 
 
 def report_damage(entry: Entry, needed: set[str]) -> None:
-    """An image without an intact copy is an error if a question needs it, else a warning."""
+    """Refuse a damaged image if a question needs it, and else warn of it."""
     damaged = json.loads((entry.path / DAMAGED_FILE).read_bytes())
     lost = [key for key in damaged if key in needed]
     if lost:
@@ -248,7 +253,7 @@ def report_damage(entry: Entry, needed: set[str]) -> None:
 
 
 def import_grids(files: Mapping[Path, Sequence[str]], cache: StageCache) -> Entry:
-    """Only the listed images of each of clevr-iep's files."""
+    """Import the listed images of each of clevr-iep's feature files."""
 
     def build(folder: Path) -> None:
         images = (image for path, keys in files.items() for image in read_grids(path, keys))

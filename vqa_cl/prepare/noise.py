@@ -10,7 +10,7 @@ from vqa_cl.errors import UserError
 
 
 def with_noise(questions: Questions, share: float, seed: int) -> Questions:
-    """That `share` of the questions get the answers of another question of their type.
+    """Give that `share` of the questions the answers of another question of their type.
 
     The other question is drawn at random among those whose answer differs. Under one seed, the
     wrong answers of a smaller share are also those of a larger one.

@@ -48,7 +48,7 @@ class Pictures:
     _by_side: dict[int, NDArray[np.uint8]] = field(default_factory=dict)
 
     def __call__(self, side: int) -> NDArray[np.uint8]:
-        """(images, side, side, 3), by memory map."""
+        """All the pictures, resized and memory-mapped: (images, side, side, 3)."""
         if side not in self._by_side:
             require_number("The network's picture_side", side, 1, 2048, whole=True)
             paths = [self.files[image] for image in self.images]
@@ -62,30 +62,33 @@ class Pictures:
 
     @property
     def images(self) -> list[str]:
+        """The keys of the split's images."""
         return self.questions.image.names
 
     @cached_property
     def shown(self) -> list[str]:
-        """The keys of all its pictures. A row may have several, or none."""
+        """The keys of all the pictures that the rows show. A row may have several, or none."""
         written = self.questions.as_written
         firsts = [image for image in self.images if not image.startswith(NO_PICTURE)]
         return list(dict.fromkeys([*firsts, *(written.picture_keys if written else ())]))
 
     @cached_property
     def files(self) -> dict[str, Path]:
+        """Each picture's file, by key."""
         paths = find_pictures(_opened(self.folder), self.shown)
         self.keys[self.split] = pictures_key(paths, self.cache)
         return dict(zip(self.shown, paths, strict=True))
 
     @cached_property
     def sizes(self) -> dict[str, Any]:
-        """Every picture is decoded once. One that cannot be has the reason in place of a size."""
+        """Each picture's width and height, or the reason why it cannot be decoded."""
         paths = [*self.files.values()]
         found = self.cache.fact({"sizes": self.keys[self.split]}, lambda: _sizes(paths))
         return dict(zip(self.files, found, strict=True))
 
 
 def require_sound(splits: Sequence[Pictures]) -> None:
+    """Refuse splits with missing or unreadable pictures, and list those."""
     faults: dict[str, str] = {}
     for pictures in splits:
         try:
@@ -133,7 +136,7 @@ def _sizes(paths: Sequence[Path]) -> list[Any]:
 
 @dataclass
 class OnePicture:
-    """For `vqa-cl predict`. It is looked for only if the network asks."""
+    """The picture given to `vqa-cl predict`. It is looked for only if the network asks."""
 
     find: Callable[[], Path]
     cache: StageCache
@@ -160,7 +163,7 @@ def _opened(folder: Folder) -> Path:
 
 
 def thumbnails(folder: Folder, images: Sequence[str]) -> list[str]:
-    """Small JPEGs in base64. There are none if the pictures cannot be read."""
+    """The images as small JPEGs in base64. There are none if the pictures cannot be read."""
     found = []
     with suppress(UserError):  # A run whose network reads no pictures must not fail over them.
         for picture in map(open_picture, find_pictures(_opened(folder), images)):
@@ -172,7 +175,7 @@ def thumbnails(folder: Folder, images: Sequence[str]) -> list[str]:
 
 
 def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:
-    """Their fingerprint, with a mark for each kind of picture among them that is converted."""
+    """The pictures' fingerprint, with a mark if any are deep or transparent, and so converted."""
     key = marked = cache.fingerprint(paths)
     may_be = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
     for kind, test in (("deep", is_deep), ("transparent", is_transparent)):

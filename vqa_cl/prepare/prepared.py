@@ -50,24 +50,27 @@ class Prepared:
 
     @property
     def train(self) -> Split:
+        """The training split."""
         return self.splits[TRAIN]
 
     @property
     def true_train(self) -> Questions:
-        """With their right answers. Baselines and shifts are measured from these."""
+        """The training questions without label noise, for measuring baselines and shifts."""
         return self.before_noise or self.train.questions
 
     @property
     def evaluation(self) -> dict[str, Split]:
+        """The splits to predict: all but the training split and the hold-out."""
         apart = (TRAIN, HOLDOUT) if self.whole else (TRAIN,)
         return {name: split for name, split in self.splits.items() if name not in apart}
 
     @property
     def holdout(self) -> Split | None:
+        """The part of the training set that was set aside, if any."""
         return self.splits[HOLDOUT] if self.whole else None
 
     def rejoined(self) -> "Prepared":
-        """With the hold-out back in the training set."""
+        """A copy with the hold-out back in the training set."""
         assert self.whole
         keys = self.question_keys | {TRAIN: digest(f"{self.question_keys[TRAIN]} rejoined")}
         splits = {TRAIN: self.whole, **self.evaluation}
@@ -83,23 +86,27 @@ class Prepared:
 
     @cached_property
     def seen(self) -> Seen:
+        """The training set, for the leak guard."""
         return Seen("model", marks_of(self.train.questions))
 
     def require_sound_pictures(self) -> None:
-        """Names every picture of any split that is missing or cannot be read."""
+        """Refuse the data if a picture of any split is missing or cannot be read."""
         sources = [split.pictures for split in self.splits.values()]
         require_sound([source for source in sources if isinstance(source, Pictures)])
 
     @cached_property
     def priors(self) -> Priors:
+        """The commonest training answers of each question type."""
         return priors_of(self.true_train)
 
     @property
     def has_images(self) -> bool:
+        """Whether there are features, or pictures to extract them from."""
         return bool(self.found.features or self.found.images or self.unpack)
 
     @property
     def feature_width(self) -> int:
+        """The width of a region's features, or 0 without features."""
         for split in self.splits.values():
             if split.store:
                 return split.store.width
@@ -123,6 +130,7 @@ class Prepared:
 
     @cached_property
     def labels(self) -> DetectorLabels:
+        """The names of the detector's labels, or the reason why there are none."""
         first = next(iter(self.splits.values()))
         return find_labels(first.store, first.has_labels, self.found.labels, self.found.features)
 
@@ -135,5 +143,6 @@ class Prepared:
         return plain | {"train_split": source} if is_other else plain
 
     def describe(self) -> dict[str, object]:
+        """The hashes that identify the data in results.json."""
         keys = {"questions": self.question_keys, "features": self.feature_keys}
         return {"generated": self.asked.generated, **keys}

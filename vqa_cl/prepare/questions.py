@@ -60,6 +60,8 @@ class Wanted(NamedTuple):
 
 
 class QuestionTable(NamedTuple):
+    """One split's questions, and where they came from."""
+
     questions: Questions
     key: str  # A hash of what it was read from.
     cached: bool
@@ -80,7 +82,7 @@ def read_tables(
     generated: bool = False,
     inherited: Collection[str] = (),
 ) -> dict[str, QuestionTable]:
-    """The training split is returned as `train`, whatever its files are called.
+    """Read each split that a run needs. The training one is `train`, whatever its files' names.
 
     `whole` keeps each row as it was written, for a model that can take that. With `first_turns`,
     the training split has one row for each chat, and not one for each of its questions.
@@ -227,7 +229,10 @@ def _from_files(name: str, files: SplitFiles, cache: StageCache, wanted: Wanted)
 
 
 def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> QuestionTable:
-    """It is not known which files it opens, so it reads every time, and its records are hashed."""
+    """Read a split with the user's own reader.
+
+    It is not known which files it opens, so it reads every time, and its records are hashed.
+    """
     require_choice("split", name, reader.splits)
     if root is None:
         raise UserError("Set dataset.root, which the reader is given.")
@@ -248,7 +253,7 @@ def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> Q
 def cached_reading(
     files: SplitFiles, inputs: Mapping[str, object], wanted: Wanted, cache: StageCache
 ) -> tuple[Entry, str, Notes]:
-    """The entry, the split's key, and how it was read."""
+    """Read a user's files through the cache. Returns the entry, the split's key and notes."""
 
     def build(folder: Path) -> None:
         console.say(f"Reading {' and '.join(path.name for path in files.paths[:2])}")
@@ -283,6 +288,7 @@ def cached_reading(
 
 
 def how_read(files: SplitFiles) -> dict[str, object]:
+    """The settings that decide how the files are read, for cache keys."""
     naming = asdict(replace(files.naming or Naming(), train_split=None))
     if naming["benchmark"]:
         del naming["benchmark"]["published"]  # It changes what is refused, never what is read.

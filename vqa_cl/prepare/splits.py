@@ -24,7 +24,7 @@ LEAST_IMAGES = 10
 
 
 def stratified_subset(questions: Questions, share: float, seed: int) -> Questions:
-    """With the answer distribution of all, as s-CLEVR has it.
+    """A share of the questions with the same distribution of answers, as in s-CLEVR.
 
     Under one seed, a smaller subset lies within every larger one.
 
@@ -42,7 +42,7 @@ def stratified_subset(questions: Questions, share: float, seed: int) -> Question
 
 
 def random_subset(questions: Questions, most: int, seed: int) -> Questions:
-    """At most that many questions, in whole chats. If the first chat is larger, just that."""
+    """At most that many random questions, in whole chats. At least one chat is taken."""
     shuffled = np.random.default_rng(seed).permutation(questions.training_rows)
     totals = np.bincount(questions.first_of_chat)[shuffled].cumsum()
     count = max(np.count_nonzero(totals <= most), 1)
@@ -56,12 +56,15 @@ def auto_share(train: Questions) -> float:
 
 
 def is_small(train: Questions) -> bool:
-    """Whether it would miss the questions that `holdout=auto` takes."""
+    """Whether a training set is so small that it would miss what `holdout=auto` takes."""
     return len(train) <= SMALL_SET
 
 
 def unit_to_hold_out(train: Questions, evaluation: Iterable[Questions]) -> str:
-    """`questions` if evaluation also asks about training images, so that the two are alike."""
+    """Whether to hold out `questions` or `images`, so that the hold-out is like evaluation.
+
+    It is `questions` if evaluation also asks about training images, or if images are few.
+    """
     known = set(train.image.names)
     shared = [np.array([n in known for n in q.image.names])[q.image.codes] for q in evaluation]
     is_shared = bool(shared) and np.concatenate(shared).mean() > MANY_SHARED_IMAGES

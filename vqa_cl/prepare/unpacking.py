@@ -21,7 +21,7 @@ from vqa_cl.storage.cache import StageCache
 
 
 def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
-    """A folder that `find_pictures` reads. Its files are numbered, whatever the images' names."""
+    """Unpack the tables' pictures into a folder of numbered files, for `find_pictures`."""
     tables = list({files.paths: files for files in splits}.values())
 
     def build(folder: Path) -> None:
@@ -46,7 +46,7 @@ def unpacked_pictures(splits: Sequence[SplitFiles], cache: StageCache) -> Path:
 
 
 def with_pictures_unpacked(settings: DatasetSettings, cache: StageCache) -> DatasetSettings:
-    """`dataset.images` may hold Parquet files of ids and pictures, as GQA's on the Hub does."""
+    """Unpack `dataset.images` if it holds Parquet files of pictures, as GQA's on the Hub does."""
     paths = sorted(settings.images.glob("*.parquet")) if settings.images else []
     tables = [table for table in map(Parquet, paths) if {*table.names} == {"id", "image"}]
     if not tables:

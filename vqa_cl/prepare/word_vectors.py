@@ -25,7 +25,7 @@ DEVIATION = 0.4  # About the standard deviation of GloVe's vectors.
 
 
 class Glove:
-    """Without `model.glove` it knows no word."""
+    """The GloVe vectors of a run's words. Without `model.glove` it knows no word."""
 
     def __init__(self, source: Path | None, width: int) -> None:
         self._width = width
@@ -34,9 +34,11 @@ class Glove:
         self.vectors: Vectors = {}  # Of the questions' words.
 
     def look_up(self, words: Collection[str]) -> Vectors:
+        """Read the vectors of those words that the file has."""
         return glove.read_glove(self.path, words, self._width) if self.path else {}
 
     def load(self, data: Prepared, cache: StageCache) -> None:
+        """Fill `vectors` for the words of all the data's questions, through the cache."""
         path = self.path
         if not path:
             return
@@ -61,7 +63,7 @@ class Glove:
 
     @torch.no_grad()
     def initialise(self, network: Network, words: list[str]) -> None:
-        """Only a network with our GRU's word vectors is changed."""
+        """Copy the vectors into a network's word embedding, if it has our GRU encoder."""
         if not self.vectors:
             return
         layer = dict(network.named_parameters()).get(EMBEDDING)

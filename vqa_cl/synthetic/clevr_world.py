@@ -26,6 +26,8 @@ _TESTS = {"equal_integer": operator.eq, "greater_than": operator.gt, "less_than"
 
 @dataclass
 class ClevrWorldSettings:
+    """The settings under `dataset.clevr_world`."""
+
     seed: int = 0
     train_images: int = 24_000
     eval_images: int = 500
@@ -63,7 +65,7 @@ def generate(settings: ClevrWorldSettings, split: str) -> Iterator[tuple[Scene, 
 
 
 def _scene_of(settings: ClevrWorldSettings, split: str, rng: random.Random) -> Scene:
-    """Which objects a scene has decides its split, wherever they stand."""
+    """Draw a scene for a split. Its objects decide its split, wherever they stand."""
     while True:
         scene = random_scene(rng, settings.grid, (settings.min_objects, settings.max_objects))
         things = sorted([thing[name] for name in ATTRIBUTES] for thing in scene["objects"])
@@ -72,19 +74,23 @@ def _scene_of(settings: ClevrWorldSettings, split: str, rng: random.Random) -> S
 
 
 class Phrase(NamedTuple):
+    """A part of a question, as a program and in words."""
+
     program: str
     text: str
     members: frozenset[int]  # The objects that it stands for.
 
 
 class Asked(NamedTuple):
+    """A whole question, with its program and its answer."""
+
     program: str
     text: str
     answer: str
 
 
 class LongAsker:
-    """A draw that does not fit the scene raises IllPosed."""
+    """Draws long questions about one scene. A draw that does not fit it raises IllPosed."""
 
     def __init__(self, scene: Scene, rng: random.Random) -> None:
         self.scene = scene
@@ -93,7 +99,7 @@ class LongAsker:
         self.everything = Phrase("scene", "", frozenset(range(len(self.objects))))
 
     def balanced(self, given: dict[str, Counter[str]]) -> Asked:
-        """Draws again while the answer is the commonest so far for that kind of question."""
+        """Draw a question, and again while its answer is the commonest so far for its kind."""
         while True:
             kind, draw = self._kind()
             counts = given[kind]
@@ -186,7 +192,10 @@ class LongAsker:
         return Phrase(f"same_{attribute} {anchor.program}", text, alike - anchor.members)
 
     def _things(self, source: Phrase) -> Phrase:
-        """Mostly described like an object that is in the scene, though perhaps not in `source`."""
+        """A phrase for several objects of `source`.
+
+        Mostly described like an object that is in the scene, though perhaps not in `source`.
+        """
         values = self.rng.choice(self.objects)
         if self.rng.random() < 0.2:
             values = {name: self.rng.choice(values) for name, values in ATTRIBUTES.items()}

@@ -24,11 +24,13 @@ WORLD_NOTICE = CLEVR_NOTICE.replace("clevr_demo", "clevr_world")
 
 
 def demo_files(settings: WorldSettings, cache: StageCache) -> Entry:
+    """The cache entry with the files of `dataset=demo`."""
     inputs = {"version": VERSION, **asdict(settings)}
     return cache.entry("demo", inputs, lambda folder: write_world(settings, folder))
 
 
 def write_world(settings: WorldSettings, folder: Path) -> None:
+    """Write the demo's questions as VQA v2 does, and its features as LXMERT does."""
     world = World(settings)
     for split in SPLITS:
         records = []
@@ -44,11 +46,13 @@ def write_world(settings: WorldSettings, folder: Path) -> None:
 
 
 def clevr_demo_files(settings: scenes.SceneSettings, cache: StageCache) -> Entry:
+    """The cache entry with the files of `dataset=clevr_demo`."""
     inputs = {"version": VERSION, **asdict(settings)}
     return cache.entry("clevr_demo", inputs, lambda folder: write_scenes(settings, folder))
 
 
 def write_scenes(settings: scenes.SceneSettings, folder: Path) -> None:
+    """Write questions as CLEVR does, and feature maps as clevr-iep does."""
     for split in scenes.SPLITS:
         grids, questions = zip(*scenes.generate(settings, split), strict=True)
         records = [record for asked in questions for record in asked]
@@ -58,11 +62,13 @@ def write_scenes(settings: scenes.SceneSettings, folder: Path) -> None:
 
 
 def clevr_world_files(settings: clevr_world.ClevrWorldSettings, cache: StageCache) -> Entry:
+    """The cache entry with the files of `dataset=clevr_world`."""
     inputs = {"version": VERSION, **asdict(settings)}
     return cache.entry("clevr_world", inputs, lambda folder: write_clevr_world(settings, folder))
 
 
 def write_clevr_world(settings: clevr_world.ClevrWorldSettings, folder: Path) -> None:
+    """Write questions and scenes as CLEVR does."""
     total = settings.train_images + settings.eval_images
     with console.progress("Generating scenes", total, "scenes") as advance:
         for split in scenes.SPLITS:

@@ -53,6 +53,7 @@ class IllPosed(ValueError):
 
 
 def answer(program: str, scene: Scene) -> str:
+    """Run a program on a scene, and give its answer as text."""
     value = evaluate(program, scene)
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -94,6 +95,8 @@ def _apply(module: str, inputs: list[Any], scene: Scene) -> Any:
 
 @dataclass
 class SceneSettings:
+    """The settings under `dataset.scenes`."""
+
     seed: int = 0
     train_images: int = 2000
     eval_images: int = 400
@@ -107,6 +110,8 @@ class SceneSettings:
 
 
 class Phrase(NamedTuple):
+    """A question or a part of one, as a program and in words."""
+
     program: str
     text: str
 
@@ -135,7 +140,7 @@ def generate(
 
 
 def random_scene(rng: random.Random, grid: int, counts: tuple[int, int]) -> Scene:
-    """`counts` is the least and the most objects."""
+    """Draw objects on a square grid. `counts` is the least and the most objects."""
     places = [divmod(cell, grid) for cell in rng.sample(range(grid**2), rng.randint(*counts))]
     objects = [
         {"row": row, "column": column, **{a: rng.choice(vs) for a, vs in ATTRIBUTES.items()}}
@@ -160,7 +165,10 @@ class _Asker:
         self.rng = rng
 
     def balanced(self, given: dict[str, Counter[str]]) -> tuple[Phrase, str]:
-        """Draws again if the answer is the commonest so far for its last step, as CLEVR does."""
+        """Draw a question and its answer.
+
+        Draws again if the answer is the commonest so far for its last step, as CLEVR does.
+        """
         for _ in range(TRIES_FOR_BALANCE):
             question = self._well_posed()
             result = answer(question.program, self.scene)
@@ -171,7 +179,7 @@ class _Asker:
         return question, result
 
     def _well_posed(self) -> Phrase:
-        """Some scenes allow no question of a category, but any allows counting."""
+        """Draw a question that fits the scene. This ends, since any scene allows counting."""
         while True:
             (modules,) = self.rng.choices(list(CATEGORIES.values()), CATEGORY_WEIGHTS)
             for _ in range(TRIES_IN_CATEGORY):

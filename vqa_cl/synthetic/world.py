@@ -65,6 +65,8 @@ _PREFERRED = frozenset({"yes", *COUNTS[:2], *COLORS[::2], *OBJECTS[::2]})
 
 @dataclass
 class WorldSettings:
+    """The settings under `dataset.world`."""
+
     seed: int = 0
     train_images: int = 3000
     eval_images: int = 1000  # For each of `val` and `test`.
@@ -90,7 +92,10 @@ class Group(NamedTuple):
 
 
 class World:
-    """Scenes are unbiased. As in VQA-CP, a split is biased by which questions it asks."""
+    """Generates the images and questions of `dataset=demo`.
+
+    Scenes are unbiased. As in VQA-CP, a split is biased by which questions it asks.
+    """
 
     def __init__(self, settings: WorldSettings) -> None:
         self._settings = settings
@@ -101,6 +106,7 @@ class World:
         self._next_image = 1
 
     def generate(self, split: str) -> Iterator[tuple[ImageRegions, list[Record]]]:
+        """Each image of a split, as a detector sees it, with its questions."""
         settings = self._settings
         rng = self._rng
         for _ in range(settings.train_images if split == "train" else settings.eval_images):

@@ -28,23 +28,24 @@ _RELATIVE = re.compile(rf"((?:[^.].*)?({SPLIT_WORD.pattern}))\.json(?:\.gz)?")
 
 
 def split_named_in(path: Path) -> str:
-    """`CLEVR_val_questions.json` and `val_questions.h5` are of `val`."""
+    """The split in a file's name: `val` for `CLEVR_val_questions.json` or `val_questions.h5`."""
     found = re.search(r"([^_]*)_(?:questions|scenes)\.", path.name.lower())
     return found[1] if found else ""
 
 
 def split_of_images(path: Path) -> str:
-    """That of the pictures in `val_human_questions.h5` and `CLEVR-Humans-val.json` is `val`."""
+    """The split whose pictures a file asks about: `val` for `val_human_questions.h5`."""
     words = SPLIT_WORD.findall(path.name.lower())
     return words[-1] if words else split_named_in(path)
 
 
 def read_clevr(path: Path) -> Questions:
+    """Read one of CLEVR's JSON files of questions."""
     return Questions.from_records(clevr_records(path), path)
 
 
 def clevr_records(path: Path) -> list[Record]:
-    """A question's type is the last step of its program."""
+    """The records of a CLEVR file. A question's type is the last step of its program."""
     entries = list(values.json_entries(path, "questions", shrink_node))
     annotated = any(entry.get("answer") is not None for entry, _ in entries)
     with_programs = any(entry.get("program") for entry, _ in entries)
@@ -90,6 +91,7 @@ def _as_released(node: Node) -> dict[str, object]:
 
 
 def image_of(entry: dict[str, Any], path: Path, where: str) -> str:
+    """The name of the picture that a question or a scene is about."""
     if "image_filename" in entry:
         return values.text_value(entry["image_filename"], "image_filename", where)
     index = values.text_value(entry.get("image_index"), "image_filename or image_index", where)
@@ -99,6 +101,7 @@ def image_of(entry: dict[str, Any], path: Path, where: str) -> str:
 
 
 def read_iep_questions(path: Path, vocabulary: Path) -> Questions:
+    """Read an HDF5 file of questions that clevr-iep encoded, with its vocab.json."""
     with opened_hdf5(path) as file:
         missing = [name for name in ("questions", "image_idxs") if name not in file]
         if missing:
@@ -147,7 +150,7 @@ def _decoded(codes: h5py.Dataset, table: object, path: Path, vocabulary: Path) -
 
 
 def find_question_files(root: Path, asked: Sequence[str] = ()) -> dict[str, tuple[Path, ...]]:
-    """By split: a JSON file, or one of clevr-iep's with its vocabulary.
+    """Find each split's files: a JSON file, or one of clevr-iep's with its vocabulary.
 
     CLEVR's own names go before its relatives', and JSON before the HDF5 that is made from it.
     """
@@ -173,7 +176,10 @@ def find_question_files(root: Path, asked: Sequence[str] = ()) -> dict[str, tupl
 
 
 def _named(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
-    """`val_human_questions.h5` is `val_human`, and also `human` if no other file ends so."""
+    """Each file under the split names that it may go by.
+
+    `val_human_questions.h5` is `val_human`, and also `human` if no other file ends so.
+    """
     endings = [split_named_in(path) for path in paths]
     for path, ending in zip(paths, endings, strict=True):
         whole = path.name.lower().rpartition("_questions.")[0].removeprefix("clevr_")
@@ -185,7 +191,10 @@ def _named(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
 
 
 def _relatives(files: Mapping[str, Path], taken: Sequence[str]) -> dict[str, Path]:
-    """A file such as CLEVR-Humans-val.json goes by its name, and by `val` if no other could."""
+    """The splits of data sets that build on CLEVR.
+
+    A file such as CLEVR-Humans-val.json goes by its name, and by `val` if no other could.
+    """
     found = {}
     words = {}
     for name, path in files.items():
@@ -202,7 +211,10 @@ def _relatives(files: Mapping[str, Path], taken: Sequence[str]) -> dict[str, Pat
 
 
 def _vocabulary_of(path: Path, files: Mapping[str, Path]) -> Path:
-    """The only one; or `human_vocab.json` for `val_human_questions.h5`; or `vocab.json`."""
+    """The vocabulary file that goes with an HDF5 file of questions.
+
+    The only one; or `human_vocab.json` for `val_human_questions.h5`; or `vocab.json`.
+    """
     lists = {
         name.removesuffix(_VOCABULARY): at
         for name, at in files.items()

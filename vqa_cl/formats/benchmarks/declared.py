@@ -45,7 +45,10 @@ class Columns:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """docs/benchmarks.md describes the keys. The default one changes nothing."""
+    """The keys of a benchmark's YAML file, which docs/benchmarks.md describes.
+
+    The default one changes nothing.
+    """
 
     name: str = ""
     known_by: list[list[str]] = field(default_factory=list)
@@ -74,13 +77,13 @@ class Benchmark:
 
     @property
     def prompts(self) -> dict[str, str]:
-        """Those that it declares."""
+        """The prompts that the benchmark declares, by key."""
         return {key: getattr(self, key) for key in _PLACES if getattr(self, key)}
 
 
 @dataclass(frozen=True)
 class Naming:
-    """What the user said of the files."""
+    """The user's settings for reading files: columns, benchmark, training split and separator."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
     benchmark: Benchmark | None = None  # None goes by each file's fields.
@@ -90,12 +93,13 @@ class Naming:
 
 @cache
 def shipped() -> dict[str, Benchmark]:
+    """The benchmarks in conf/benchmarks, by file name."""
     paths = sorted(Path(str(files("vqa_cl.conf")), "benchmarks").glob("[!.]*.yaml"))
     return {path.stem: _read(path) for path in paths}
 
 
 def benchmark_named(name: str) -> Benchmark | None:
-    """`auto`, `none`, one of ours, or the path of a YAML file."""
+    """The benchmark that a setting names: `none`, one of ours, or a YAML file. None for `auto`."""
     if name.lower().endswith((".yaml", ".yml")):
         return _read(Path(name))
     known = {AUTO: None, "none": Benchmark(), **shipped()}
@@ -105,7 +109,7 @@ def benchmark_named(name: str) -> Benchmark | None:
 
 
 def recognised(names: Iterable[str]) -> Benchmark:
-    """The one that has the largest set of fields among `names`, spelled just so."""
+    """The benchmark with the largest `known_by` set among these column names."""
     have = {name.rpartition(".")[2] for name in names}
     best = Benchmark()
     most = 0
@@ -118,7 +122,7 @@ def recognised(names: Iterable[str]) -> Benchmark:
 
 
 def recognised_by_values(table: Table) -> Benchmark:
-    """For a table whose columns have common names: the first whose values fill one of them."""
+    """The first benchmark whose `known_by_values` fill one of the table's columns."""
     for benchmark in shipped().values():
         for name, patterns in benchmark.known_by_values.items():
             cells = [*islice(table.cells(name), 100)] if name in table.names else []
@@ -157,7 +161,7 @@ def _read(path: Path) -> Benchmark:
 
 
 def _categories(given: Any, where: str) -> dict[str, dict[str, Any]]:
-    """A list of columns stands for categories of the same names."""
+    """Read the key `categories`. A list of columns stands for categories of the same names."""
     if not isinstance(given, dict):
         given = {name: name for name in _names(given, where)}
     return {name: _category(value, f"{where}.{name}") for name, value in given.items()}
@@ -191,7 +195,7 @@ def _names(given: Any, where: str) -> list[str]:
 
 
 def _shaped(value: Any, default: Any, where: str) -> Any:
-    """In the form of `default`. A single name may stand for a list of one."""
+    """Check that a value has the type of `default`. A single name may stand for a list of one."""
     if isinstance(default, bool) and str(value).lower() in ("true", "false"):
         return value.lower() == "true"
     if type(value) is not type(default):

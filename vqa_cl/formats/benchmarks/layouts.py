@@ -23,16 +23,22 @@ _CONDITION = re.compile(r"(?:train|val|test)[ab]")
 
 @dataclass(frozen=True)
 class SplitFiles:
+    """The files of one split, and how to read them."""
+
     reader: Callable[..., Questions]
     paths: tuple[Path, ...]
     naming: Naming | None = None  # Only a user's own files have one.
     part: str = ""  # The split to take, where one table has several.
 
     def read(self) -> Questions:
+        """Read the split with its layout's own reader."""
         return self.reader(*self.paths)
 
     def reading(self, programs: bool, whole: bool = False, first_turns: bool = False) -> Reading:
-        """A table's `program` column is read only on request: it may mean something else."""
+        """Read the split as a user's table, with notes on how it was read.
+
+        A table's `program` column is read only on request: it may mean something else.
+        """
         paths = without_annotations(self.paths)
         annotations = self.paths[-1] if len(paths) < len(self.paths) else None
         return read_questions(
@@ -42,12 +48,15 @@ class SplitFiles:
 
 @dataclass(frozen=True)
 class Layout:
+    """How one kind of data set arranges its files in a folder."""
+
     find: Callable[[Path], dict[str, SplitFiles]]
     evaluation_splits: tuple[str, ...] | None  # None is every split but `train`.
     expected: str
     fields: str = "image from image_id, question from question, answer from answers"
 
     def split_files(self, root: Path | None, names: Sequence[str]) -> dict[str, SplitFiles]:
+        """The files of each named split. Refuses a split that the folder lacks."""
         found = self._find(root)
         missing = [name for name in names if name.lower() not in found]
         if missing:
@@ -63,7 +72,7 @@ class Layout:
         return {name: found[name.lower()] for name in names}
 
     def names(self, root: Path | None) -> list[str]:
-        """In lower case, but for CoGenT's `trainA`, `valB` and their like."""
+        """The folder's splits, in lower case but for CoGenT's `trainA`, `valB` and their like."""
         names = []
         for name, files in self._find(root).items():
             if files.reader in _CLEVR_READERS and _CONDITION.fullmatch(name):
@@ -80,7 +89,7 @@ class Layout:
 
 
 def layout_for(name: str, naming: Naming, asked: Sequence[str]) -> Layout:
-    """`asked` are the splits that the user named."""
+    """The layout of that name, set up for the user's naming and the splits they `asked` for."""
     if name == "clevr":
         return replace(LAYOUTS[name], find=partial(_find_clevr, asked=asked))
     if name != "custom":
@@ -89,6 +98,7 @@ def layout_for(name: str, naming: Naming, asked: Sequence[str]) -> Layout:
 
 
 def easy_vqa_root() -> Path:
+    """The data folder of the installed easy-vqa package."""
     package = find_spec("easy_vqa")
     if package is None or package.origin is None:
         raise missing_extra("easy-vqa", "dataset=easy_vqa without dataset.root")
@@ -96,7 +106,7 @@ def easy_vqa_root() -> Path:
 
 
 def read_easy_vqa(path: Path) -> Questions:
-    """Image ids restart in each split, so an image is named with its folder."""
+    """Read a split of easy-VQA. An image is named with its folder, as ids restart in each."""
     rows = parse_json(read_text(path), str(path))
     if not isinstance(rows, list) or not all(isinstance(r, list) and len(r) == 3 for r in rows):
         raise UserError(f"{path} should be a list of [question, answer, image id] rows.")

@@ -30,13 +30,15 @@ FEATURES = "features"
 
 
 class Placed(NamedTuple):
+    """An object's cell on the grid, and the channels of its attributes."""
+
     row: int
     column: int
     channels: list[int]
 
 
 def scene_files(source: Path | None) -> list[Path]:
-    """The files called `*_scenes.json` that `source` names. A folder's other features go first."""
+    """The `*_scenes.json` files that `source` names, but none beside other features."""
     found = []
     for path in named_paths(source):
         below = files_below(path) if path.is_dir() else [path]
@@ -66,7 +68,9 @@ def read_scenes(paths: Sequence[Path]) -> Iterator[ImageRegions]:
 
 
 def placed(scene: dict[str, Any], where: str) -> list[Placed]:
-    """Rows go from back to front and columns from left to right, with none left empty.
+    """Put a scene's objects on a grid: rows from back to front, and columns from left to right.
+
+    No row or column is left empty.
 
     Only the order is kept, so every relation can be read from the grid however close objects are.
     """
@@ -106,7 +110,7 @@ def _channels(thing: object, where: str) -> list[int]:
 
 
 def _without_coordinates(entry: dict[str, Any]) -> dict[str, Any]:
-    """They are most of a file, and the relationships say all that is needed."""
+    """Drop the coordinates, which are most of a file. The relationships say enough."""
     unread = ("3d_coords", "pixel_coords", "rotation", "directions", "mask")
     return {key: value for key, value in entry.items() if key not in unread}
 
@@ -123,7 +127,10 @@ def grid_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def grid_file_of(split: str, paths: Sequence[Path]) -> Path:
-    """Rows are image indices, which restart in each split, so the name must say which it is."""
+    """The one feature file of a split.
+
+    Rows are image indices, which restart in each split, so the name must say which it is.
+    """
     named = files_of_split(split, paths)
     if len(named) != 1:
         raise UserError(
@@ -135,12 +142,13 @@ def grid_file_of(split: str, paths: Sequence[Path]) -> Path:
 
 
 def files_of_split(split: str, paths: Sequence[Path]) -> list[Path]:
+    """The files that have the split as a whole word in their name."""
     whole_word = re.compile(rf"(?<![a-z]){re.escape(split.lower())}(?![a-z])")
     return [path for path in paths if whole_word.search(path.stem.lower())]
 
 
 def read_grids(path: Path, keys: Sequence[str]) -> Iterator[ImageRegions]:
-    """The images `keys`, whose names end in their rows."""
+    """Read images from a feature file of clevr-iep's. Each key ends in its image's row."""
     rows = {}
     for key in keys:
         number = re.search(r"\d+$", key)

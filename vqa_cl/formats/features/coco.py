@@ -25,7 +25,7 @@ _NAME = re.compile(r"instances[^/]*\.json(\.gz)?", re.IGNORECASE)
 
 
 def instance_files(source: Path | None) -> list[Path]:
-    """The files that `source` names, or none if it holds features of another layout."""
+    """The COCO files that `source` names, or none if it holds features of another layout."""
     found = []
     for path in named_paths(source):
         if path.is_dir():
@@ -41,7 +41,10 @@ def instance_files(source: Path | None) -> list[Path]:
 
 
 def read_instances(paths: Sequence[Path], names: list[str]) -> Iterator[ImageRegions]:
-    """`names` receives the classes. An image without objects gets one empty region."""
+    """Each image's annotated objects as regions.
+
+    `names` receives the classes. An image without objects gets one empty region.
+    """
     seen: set[str] = set()
     for document, where in _documents(paths):
         try:
@@ -72,7 +75,10 @@ def read_instances(paths: Sequence[Path], names: list[str]) -> Iterator[ImageReg
 
 
 def ids_by_file_name(paths: Sequence[Path]) -> dict[str, str]:
-    """For files that `read_instances` has read. An image without a file name goes by its id."""
+    """Map file names to image ids, in files that `read_instances` has already checked.
+
+    An image without a file name goes by its id.
+    """
     return {
         _key(image.get("file_name") or image["id"], where): _key(image["id"], where)
         for document, where in _documents(paths)
@@ -83,7 +89,7 @@ def ids_by_file_name(paths: Sequence[Path]) -> dict[str, str]:
 def _regions(
     key: str, size: tuple[int, int], rows: list[list[float]], classes: int
 ) -> ImageRegions:
-    """A row is x, y, width, height, class and crowd.
+    """One image's regions, from rows of x, y, width, height, class and crowd.
 
     A region's features are its class, its box, the root of its area, and whether it is a crowd.
     """
@@ -127,6 +133,6 @@ def _documents(paths: Sequence[Path]) -> Iterator[tuple[Any, str]]:
 
 
 def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
-    """The outlines are most of the file, and are dropped while it is parsed."""
+    """Drop an object's outline while parsing, since outlines are most of the file."""
     entry.pop("segmentation", None)
     return entry

@@ -49,12 +49,13 @@ class Stored(NamedTuple):
 
 
 def feature_kind(name: str) -> str | None:
+    """The suffix of a feature file, such as `tsv` or `npz`. None for any other file."""
     match = _NAME.fullmatch(name.rpartition("/")[2].lower())
     return match[match.lastindex or 0] if match else None
 
 
 def listed_sources(source: Path) -> list[Path]:
-    """`[a,b]` names several files, folders or patterns, unless something has that very name."""
+    """Split `[a,b]` into several files, folders or patterns, unless something has that name."""
     text = str(source)
     if source.exists() or not (text.startswith("[") and text.endswith("]")):
         return [source]
@@ -84,7 +85,10 @@ def find_feature_files(source: Path) -> list[Path]:
 
 
 def open_members(paths: Sequence[Path], stack: ExitStack) -> Iterator[Member]:
-    """Zips stay open until `stack` closes. A file of no known suffix is taken for a TSV."""
+    """The feature files among `paths`, and those inside any zips.
+
+    Zips stay open until `stack` closes. A file of no known suffix is taken for a TSV.
+    """
     for path in paths:
         with reading(path):
             if path.suffix.lower() != ".zip":
@@ -138,7 +142,7 @@ def _adds_to(unzipped: set[str], path: Path) -> bool:
 
 
 def _beside(path: Path) -> list[Path]:
-    """An HDF5 file's index."""
+    """The index files that lie beside an HDF5 file."""
     if feature_kind(path.name) not in HDF5_KINDS:
         return []
     return sorted(path.parent.glob(f"{glob.escape(path.stem)}_imgid2*.pkl"))
@@ -146,6 +150,7 @@ def _beside(path: Path) -> list[Path]:
 
 @contextmanager
 def opened_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Open an HDF5 file for reading, with errors that name it."""
     try:
         file = h5py.File(path, "r", locking=False)
     except OSError as error:

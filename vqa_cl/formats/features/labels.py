@@ -19,18 +19,21 @@ LABEL_FILES = ("objects_vocab.txt", "attributes_vocab.txt")
 
 
 class DetectorLabels(NamedTuple):
+    """The names of a detector's labels, or the reason why there are none."""
+
     names: LabelNames | None  # None unless every training image has labels and they are named.
     why_none: str = ""
 
     @property
     def key(self) -> str:
+        """A hash of the names, for cache keys."""
         return digest(json.dumps(self.names))
 
 
 def find_labels(
     store: FeatureStore | None, labelled: bool, folder: Path | None, features: Path | None
 ) -> DetectorLabels:
-    """The two lists of names are in `folder` if it is given, else beside the features."""
+    """Read the names of a store's labels, from `folder` if given, else beside the features."""
     if store and (instance_files(features) or (labelled and not features)):  # We wrote the lists.
         files = label_files_in(store.path.parent)
     else:
@@ -65,7 +68,7 @@ def _as_counted(names: list[str], ids: NDArray[np.int32]) -> list[str]:
 
 
 def find_label_files(feature_files: Sequence[Path]) -> list[Path]:
-    """Both lists, from the folder of a feature file or the one above; else nothing."""
+    """Find both lists of names beside a feature file or one folder up. Empty if absent."""
     folders = [path.absolute().parent for path in feature_files]
     for folder in dict.fromkeys([*folders, *(folder.parent for folder in folders)]):
         paths = _lists_in(folder)
@@ -75,6 +78,7 @@ def find_label_files(feature_files: Sequence[Path]) -> list[Path]:
 
 
 def label_files_in(folder: Path) -> list[Path]:
+    """Both lists of names in the folder of `dataset.labels`. Refuses a folder without them."""
     paths = _lists_in(folder)
     if not paths:
         raise UserError(
@@ -89,5 +93,6 @@ def _lists_in(folder: Path) -> list[Path]:
 
 
 def read_label_names(path: Path) -> list[str]:
+    """The first name on each line of a list of labels."""
     lines = read_text(path).split("\n")
     return [line.partition(",")[0].strip().lower() for line in lines if line.strip()]

@@ -36,7 +36,7 @@ MAX_FILE_BYTES = 256 * 2**20
 
 
 def read_region_files(paths: Sequence[Path], damaged: dict[str, str]) -> Iterator[ImageRegions]:
-    """Each image once, from its first intact copy.
+    """Read each image of the feature files once, from its first intact copy.
 
     `damaged` receives the place and fault of each image that has none.
     """
@@ -70,7 +70,10 @@ def read_region_files(paths: Sequence[Path], damaged: dict[str, str]) -> Iterato
 
 
 def _usual_width(members: Sequence[Member], indexes: dict[str, Member]) -> int:
-    """The widest of the first few images, since a row cut short can pass for a narrower one."""
+    """The width that the features should have.
+
+    The widest of the first few images, since a row cut short can pass for a narrower one.
+    """
     widths = [0]
     for member in members:
         with reading(Path(member.name)):
@@ -98,7 +101,7 @@ def _signature(image: ImageRegions) -> NDArray[np.float32]:
 
 
 def _require_copy(image: ImageRegions, where: str, first: str, known: NDArray[np.float32]) -> None:
-    """Copies may differ by rounding; more than that, and two images share an id."""
+    """Refuse two images that share an id. Copies of one image differ only by rounding."""
     if np.linalg.norm(_signature(image) - known) > 0.01 * np.linalg.norm(known):
         raise UserError(
             f"Image {image.key} has different features in {first} and {where}. Use one "
@@ -107,7 +110,7 @@ def _require_copy(image: ImageRegions, where: str, first: str, known: NDArray[np
 
 
 def _of_width(image: ImageRegions, width: int) -> ImageRegions:
-    """An image in which nothing was found gets one empty region."""
+    """Check an image's feature width. One in which nothing was found gets one empty region."""
     if not len(image.features):
         if not width:
             raise ValueError("it has no region, and no other image has one")
@@ -123,6 +126,7 @@ def _of_width(image: ImageRegions, width: int) -> ImageRegions:
 
 
 def tsv_file(member: Member) -> Iterator[Stored]:
+    """The images of a TSV file, one for each line."""
     with member.open() as file:
         for number, row in enumerate(iter(partial(file.readline, MAX_ROW_BYTES), b""), start=1):
             where = f"{member.name}, line {number}"
@@ -139,7 +143,10 @@ def tsv_file(member: Member) -> Iterator[Stored]:
 
 
 def parse_row(key: str, row: bytes) -> ImageRegions:
-    """Raises ValueError unless every field has exactly the length that the row declares."""
+    """Decode a TSV line in the Anderson or the LXMERT layout.
+
+    Raises ValueError unless every field has exactly the length that the row declares.
+    """
     fields = row.strip().split(b"\t")
     whole = [field.strip(b"b' \r\n") for field in row.split(b"\t")] if len(row) < 999 else []
     if len(whole) in LAYOUT_FIELDS and whole[-3:] == [b"0", b"", b""]:
@@ -200,6 +207,7 @@ def _array(field: bytes, dtype: str, what: str, rows: int, width: int | None) ->
 
 
 def image_file(member: Member) -> Iterator[Stored]:
+    """The single image of a .pth, .npz or .bin file."""
     key = image_key(member.name.rpartition("/")[2].rpartition(".")[0])
 
     def read() -> ImageRegions:
@@ -218,7 +226,10 @@ def image_file(member: Member) -> Iterator[Stored]:
 
 
 def hdf5_file(member: Member, indexes: Mapping[str, Member]) -> Iterator[Stored]:
-    """hengyuan-hu's layout, SCR's with labels, and BAN's with a varying number of regions."""
+    """The images of an HDF5 file.
+
+    It reads hengyuan-hu's layout, SCR's with labels, and BAN's with a varying number of regions.
+    """
     rows = _read_index(member, indexes)
     with member.open() as stream:
         try:
@@ -294,7 +305,10 @@ def _regions(
     objects: ArrayLike | None = None,
     attributes: ArrayLike | None = None,
 ) -> ImageRegions:
-    """Labels are rows of (id from 1, confidence). These layouts do not give the image's size."""
+    """Check one image's arrays, and make regions of them.
+
+    Labels are rows of (id from 1, confidence). These layouts do not give the image's size.
+    """
     values = np.asarray(features, np.float32)
     if values.ndim != 2 or len(values) > MAX_REGIONS:
         raise ValueError(f"features of shape {values.shape} are not 1 to {MAX_REGIONS:,} regions")

@@ -33,9 +33,11 @@ _JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
 
 
 def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
-    """Each row's answers, or None. Under a name in the plural, more texts count as lists.
+    """Each row's answers, or None.
 
-    For a model that takes `whole` rows, fewer do, since its reply may be JSON.
+    Under a column name in the plural, more kinds of text are read as lists.
+
+    For a model that takes `whole` rows, fewer are, since its reply may be JSON.
     """
     names = {last_part(name): name for name in fields.candidates("answer")}
     if names.keys() == {"answer", "answers"} and _are_votes(fields, names["answers"]):
@@ -76,7 +78,7 @@ def cells_of(fields: Fields, whole: bool = False) -> list[Any]:
 
 
 def _reply(cell: Any) -> Any:
-    """As it is written. Even `[]` is a reply, such as a list of no objects."""
+    """A reply as it is written, or None. Even `[]` is a reply, such as a list of no objects."""
     is_given = cell.strip() if isinstance(cell, str) else is_filled(cell)
     return cell if is_given else None
 
@@ -91,7 +93,7 @@ def _is_a_structure(value: Any) -> bool:
 
 
 def _unless_prose(cell: Any, typed: bool) -> Any:
-    """Unpacked if it can be, since a reply may only begin as a list does."""
+    """Unpack a cell if that can be done. A reply may merely begin as a list does."""
     try:
         return unpacked(cell, "", typed)
     except UserError:
@@ -99,7 +101,7 @@ def _unless_prose(cell: Any, typed: bool) -> Any:
 
 
 def _is_json_reply(value: Any) -> bool:
-    """An object, or numbers such as a box's, unless they are as many as VQA's votes."""
+    """Whether it is a JSON object, or numbers such as a box's but not VQA's ten votes."""
     if isinstance(value, list) and 1 < len(value) != VQA_PEOPLE:
         return all(isinstance(one, int | float) for one in value)
     return isinstance(value, dict) and bool(value)
@@ -130,12 +132,15 @@ def _are_votes(fields: Fields, name: str) -> bool:
 
 
 def _has_no_scores(cell: object) -> bool:
-    """LXMERT's question whose answers are all outside its list."""
+    """Whether it is LXMERT's empty label, for a question with no answer in its list."""
     return isinstance(cell, dict) and not any(cell.values()) and "answer" not in cell
 
 
 def options_of(fields: Fields) -> list[list[str]]:
-    """From a list, from a mapping by letter, or from columns such as A, B or option_1, option_2."""
+    """Each row's multiple-choice options.
+
+    They come from a list, a mapping by letter, or columns such as A, B or option_1, option_2.
+    """
     names = sorted((n for n in fields.table.names if _OPTION.fullmatch(squashed(n))), key=squashed)
     if not (fields.find("options") or len(names) > 1):
         return [[]] * len(fields.table)
@@ -183,7 +188,10 @@ def unpacked(cell: Any, where: str, typed: bool) -> Any:
 
 
 def _with_commas(text: str) -> str:
-    """NumPy prints a list without them, and Python would join `'a' 'b'` into one string."""
+    """Put commas between the items of a printed list.
+
+    NumPy prints a list without them, and Python would join `'a' 'b'` into one string.
+    """
     tokens = [_JSON_WORDS.get(token, token) for token in _TOKEN.findall(text)]
     return "".join(
         f",{token}" if before not in "[({,:" and token not in "])},:" else token
@@ -192,7 +200,10 @@ def _with_commas(text: str) -> str:
 
 
 def scored(cell: Any, where: str) -> dict[str, float] | None:
-    """LXMERT's `{"yes": 0.9}`, or the same as `ids` and `weights`. None for any other cell."""
+    """A cell's answers with their scores, or None if it gives no scores.
+
+    It reads LXMERT's `{"yes": 0.9}`, and the same as `ids` and `weights`.
+    """
     if not isinstance(cell, dict) or isinstance(cell.get("answer"), str | list):
         return None
     names = cell.get("ids")
@@ -209,7 +220,10 @@ def scored(cell: Any, where: str) -> dict[str, float] | None:
 
 
 def listed(cell: Any, where: str) -> list[str]:
-    """Hugging Face turns a list of `{"answer": ...}` into one such object of lists."""
+    """A cell's answers as a list of texts.
+
+    Hugging Face turns a list of `{"answer": ...}` into one such object of lists.
+    """
     if isinstance(cell, dict) and isinstance(cell.get("answer"), list):
         cell = cell["answer"]
     return values.answer_list(cell, where)

@@ -26,15 +26,18 @@ class Layout(NamedTuple):
     completion: str | None = None  # and its completion,
     history: str | None = None  # or has earlier turns.
     question: str | None = None  # The record's own question, as a text beside its chat.
-    answer: str | None = None  # The same for its answer.
+    answer: str | None = None  # The record's own answer, likewise.
 
     @property
     def columns(self) -> list[str]:
+        """The columns that hold messages."""
         parts = [name for name in (self.prompt, self.completion, self.history) if name]
         return [*self.whole, *parts]
 
 
 class Exchange(NamedTuple):
+    """One question of a chat, with its reply."""
+
     number: int
     turn: int
     reply: Message | None
@@ -43,20 +46,27 @@ class Exchange(NamedTuple):
 
 @dataclass
 class Chats:
+    """The messages of a table's records, and where each row's question is among them."""
+
     columns: Sequence[str] = ()
     messages: list[list[Message]] = field(default_factory=list)  # For each record.
-    lengths: list[int] = field(default_factory=list)  # The same: how many those were.
+    lengths: list[int] = field(default_factory=list)  # Each record's number of messages.
     turns: list[int] = field(default_factory=list)  # For each row, which message it is.
     idle: list[str] = field(default_factory=list)  # The places of records that ask nothing.
 
     def take(self, record: int) -> list[Message]:
-        """A large file has no room for its chats in two forms, so only their pictures stay here."""
+        """Hand over a record's messages, once.
+
+        A large file has no room for its chats in two forms, so only their pictures stay here.
+        """
         messages = self.messages[record]
         self.messages[record] = [message for message in messages if any(message.pictures)]
         return messages
 
 
 class ChatRows(NamedTuple):
+    """A table's chats, divided into one row for each question."""
+
     chats: Chats
     records: list[int]  # For each row, the number of its record,
     numbers: list[int]  # and its own among all questions of the file.
@@ -64,7 +74,10 @@ class ChatRows(NamedTuple):
 
 
 def layout_of(table: Table, names_for: Names, beside_question: bool) -> Layout | None:
-    """None if it has no chats. One `beside_question` may be left unread."""
+    """Find the columns that hold a table's chats. None if it has none.
+
+    A chat next to a column of questions counts only with `beside_question`.
+    """
 
     def holds_chats(name: str | None) -> bool:
         return name is not None and any(map(turns_in, islice(table.cells(name), 100)))
@@ -90,7 +103,7 @@ def layout_of(table: Table, names_for: Names, beside_question: bool) -> Layout |
 
 
 def chat_rows(table: Table, layout: Layout, wanted: str) -> ChatRows:
-    """Each turn of the user's is a row, with the reply that follows it.
+    """Make a row of each turn of the user's, with the reply that follows it.
 
     A record's own answer is that of its last question. Unless EVERY turn is `wanted`, one row
     stands for each chat.
@@ -149,7 +162,7 @@ def _cells(table: Table, name: str | None) -> Iterator[Any]:
 
 
 def _turns(table: Table, layout: Layout) -> Iterator[list[Any]]:
-    """For each record."""
+    """Each record's turns, from whichever columns the layout names."""
     if layout.whole:
         for cells in zip(*map(table.cells, layout.whole), strict=True):
             turns: list[Any] = []
@@ -168,7 +181,7 @@ def _turns(table: Table, layout: Layout) -> Iterator[list[Any]]:
 
 
 def _as_turns(cell: Any, role: str) -> list[Any]:
-    """A text is one message."""
+    """The turns in a cell. A plain text is one message with that role."""
     turns = turns_in(cell)
     if not turns and is_filled(cell):
         return [{"role": role, "content": cell}]

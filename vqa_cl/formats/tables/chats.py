@@ -39,7 +39,7 @@ _PLAIN_KEYS = {"from": "value", "role": "content"}
 
 @dataclass(frozen=True)
 class Nth:
-    """A place for that one of the record's pictures. Like None, it is no picture yet."""
+    """A place in a chat for the record's picture of that index. Like None, it is false."""
 
     index: int
 
@@ -48,7 +48,7 @@ class Nth:
 
 
 def as_message(entry: dict[str, Any]) -> Message | None:
-    """A JSON object that is a role and a text. As a `Message` it takes a third of the memory."""
+    """Turn a JSON object of a role and a text into a `Message`, a third of its size."""
     if len(entry) != 2:
         return None
     for role_key, text_key in _PLAIN_KEYS.items():
@@ -77,7 +77,7 @@ def turns_in(cell: Any) -> list[Any]:
 
 
 def _parsed(text: str) -> Any:
-    """As JSON, or as pandas prints a list into a CSV file."""
+    """Parse a text as JSON, or as pandas prints a list into a CSV file."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return parse(text.strip())
@@ -85,7 +85,9 @@ def _parsed(text: str) -> Any:
 
 
 def read_chat(turns: Sequence[Any], where: str) -> list[Message]:
-    """A picture is its cell, or None where the chat only marks its place.
+    """Turn a chat in any known form into messages.
+
+    A picture is its cell, or None where the chat only marks its place.
 
     Several messages of the user's in a row are one turn.
     """
@@ -166,7 +168,7 @@ def _from_object(turn: dict[str, Any], where: str) -> Message:
 
 
 def _are_parts(parts: Sequence[Any]) -> bool:
-    """Of a message, such as `{"type": "text", "text": "Yes"}`."""
+    """Whether these are the parts of a message, such as `{"type": "text", "text": "Yes"}`."""
     known = {"type", "index", "source", "annotations", *_TEXT_KEYS, *_PICTURE_KEYS}
     if len(parts) == 1 and isinstance(parts[0], str):
         return True
@@ -208,7 +210,7 @@ def _picture_of(part: dict[str, Any]) -> Any:
 
 
 def _with_marks(message: Message) -> Message:
-    """With a PICTURE for each `<image>` and `<img>PATH</img>` of its text."""
+    """Replace each `<image>` and `<img>PATH</img>` in a message by a PICTURE."""
     pictures: list[Any] = []
 
     def marked(found: re.Match[str]) -> str:

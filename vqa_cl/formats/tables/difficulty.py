@@ -20,7 +20,7 @@ from vqa_cl.formats.tables.table import is_filled
 def read_difficulty(
     paths: Sequence[Path], column: str, ids: Sequence[QuestionId], naming: Naming
 ) -> NDArray[np.float32]:
-    """The values for `ids`, from the files that have the column."""
+    """Read the difficulty of each of `ids`, from the files that have the column."""
     naming = Naming({"difficulty": column, **naming.columns}, naming.benchmark)
     tables = [Fields([path], "questions", naming) for path in paths]
     having = [fields for fields in tables if fields.table.spelled(column)]
@@ -55,7 +55,7 @@ def read_difficulty(
 
 
 def _require_clear_commas(cells: Sequence[tuple[object, str]], column: str) -> None:
-    """A comma is a decimal one, unless every comma could also group thousands."""
+    """Refuse numbers whose commas could all group thousands. Others are decimal commas."""
     found = [(str(cell).strip(), where) for cell, where in cells if "," in str(cell)]
     if found and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text) for text, _ in found):
         raise UserError(

@@ -66,6 +66,7 @@ class Fields:
             raise UserError(f"{self.table.path} holds no {holds}.")
 
     def only(self, rows: Sequence[int]) -> "Fields":
+        """The same fields for some of the rows."""
         part = copy(self)
         part.table = Picked(self.table, rows)
         part.taken = dict(self.taken)
@@ -74,7 +75,7 @@ class Fields:
 
     @property
     def names(self) -> list[str]:
-        """The nested ones come last."""
+        """The names of all columns, with the nested ones last."""
         outer = (name for name in self.table.names if squashed(name) not in _NOT_NESTED)
         return [*self.table.names, *(n for name in outer for n in self.table.nested_names(name))]
 
@@ -109,6 +110,7 @@ class Fields:
         return None
 
     def candidates(self, field: str, *, vague: bool = True) -> list[str]:
+        """The columns that could be a field: the declared one, or else the best known names."""
         name = self.declared(field)
         if name:
             return [name]
@@ -140,7 +142,10 @@ class Fields:
         return copies
 
     def _without_copies(self, truths: list[str]) -> list[str]:
-        """If all are copies, the model may be perfect. But a chat's replies are then its own."""
+        """Drop the candidates for the answer that only repeat the predictions.
+
+        If all are copies, the model may be perfect. But a chat's replies are then its own.
+        """
         copies = self.copies_of_prediction(truths)
         others = [name for name in truths if name not in copies]
         if others:
@@ -148,7 +153,10 @@ class Fields:
         return [name for name in truths if name != "assistant" or not self.spread.chats.columns]
 
     def find(self, field: str, *, vague: bool = True) -> str | None:
-        """Columns that say the same are one, and an empty one gives way to a filled one."""
+        """Choose a field's column and record it in `taken`. None if there is none.
+
+        Columns that say the same are one, and an empty one gives way to a filled one.
+        """
         found = self.candidates(field, vague=vague)
         if not found:
             return None
@@ -161,12 +169,14 @@ class Fields:
         return first
 
     def require(self, field: str) -> str:
+        """As `find`, but refuses a table without the field."""
         name = self.find(field)
         if not name:
             raise self.lacks(field)
         return name
 
     def lacks(self, field: str) -> UserError:
+        """The error for a field that the table does not have."""
         wanted = f"called {self.named[field]}" if field in self.named else f"for the {field}"
         has = f"It has {self.listed}"
         copies = self.copies_of_prediction(self.names) if field == "answer" else []
@@ -181,6 +191,7 @@ class Fields:
         )
 
     def tie(self, field: str, names: Sequence[str], why: str = "") -> UserError:
+        """The error for a field that several columns could be."""
         if "assistant" in names and self.spread.chats.columns:
             why += ", where assistant stands for the chat's replies"
         return UserError(
@@ -190,10 +201,11 @@ class Fields:
 
     @property
     def listed(self) -> str:
+        """The names of the columns, for a message."""
         return _listed(self.names)
 
     def cells(self, field: str) -> Iterator[Any]:
-        """Those of a field that was found, and None for each row of one that was not."""
+        """The cells of a field that was found, or None for each row if it was not."""
         name = self.taken.get(field)
         if not name:
             return repeat(None, len(self.table))
@@ -204,6 +216,7 @@ class Fields:
         return (next(filter(is_filled, cells), None) for cells in rows)
 
     def places(self) -> Iterator[str]:
+        """Where each row is in its file, for messages."""
         return map(self.table.place, range(len(self.table)))
 
     def _names_for(self, field: str) -> list[str]:
@@ -229,7 +242,10 @@ class Fields:
         return is_text or field in ("prediction", "options", "program", "context")
 
     def _agree(self, field: str, first: str, second: str) -> bool:
-        """An image's number and its file's name agree if they go one to one."""
+        """Whether two columns say the same.
+
+        An image's number and its file's name agree if they go one to one.
+        """
         rows = zip(self.table.cells(first), self.table.cells(second), strict=True)
         pairs = {(str(a), str(b)) for a, b in rows if is_filled(a) and is_filled(b)}
         if field == "image":
@@ -238,6 +254,7 @@ class Fields:
 
 
 def describe(path: Path, benchmark: str, taken: Mapping[str, str]) -> str:
+    """A line for the terminal that says which column each field was read from."""
     found = ", ".join(f"{field} from {name}" for field, name in taken.items())
     file = f"{path.name} ({benchmark})" if benchmark else path.name
     return f"{file}: {found}"
@@ -255,7 +272,7 @@ def _bare(cell: Any) -> str:
 
 
 def question_ids(fields: Fields) -> list[QuestionId]:
-    """Rows without ids are numbered from 0."""
+    """Each row's question id. Rows without ids are numbered from 0."""
     if not fields.find("question_id"):
         return [fields.spread.numbers[row] for row in fields.rows]
     return [*map(values.question_id, fields.cells("question_id"), fields.places())]

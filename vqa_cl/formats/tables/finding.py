@@ -35,12 +35,17 @@ TRAIN = "train"
 
 
 class Source(NamedTuple):
+    """The files that hold one split."""
+
     paths: tuple[Path, ...]
     part: str = ""  # The split to take, where one table has several.
 
 
 def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[str, Source]:
-    """Those that a benchmark declares, or else by the files' names. Any file is one if `asked`."""
+    """Find a folder's splits: as a benchmark declares them, or else by the files' names.
+
+    Any file is a split if its name was `asked` for.
+    """
     if naming.benchmark and not naming.benchmark.several_layouts:
         _require_declared_files(root, naming.benchmark)
     for folder in (root, root / "data"):
@@ -63,7 +68,7 @@ def find_splits(root: Path, naming: Naming, asked: Sequence[str] = ()) -> dict[s
 
 
 def declared_splits(root: Path, benchmark: Benchmark) -> dict[str, tuple[Path, ...]]:
-    """Those whose files are all in `root`, or in folders just below it."""
+    """A benchmark's splits whose files are all in `root`, or in folders just below it."""
     splits = {}
     for split, names in benchmark.splits.items():
         found = [_declared_file(root, name) for name in names]
@@ -97,6 +102,7 @@ def unread_tables(root: Path, naming: Naming, read: Collection[Path]) -> list[st
 
 
 def require_all_shards(paths: Sequence[Path]) -> None:
+    """Refuse a table in shards, such as `train-0-of-4`, if some are missing."""
     shard = _SHARD.search(_stem(paths[0]))
     if shard and int(shard[1]) != len(paths):
         raise UserError(
@@ -106,11 +112,15 @@ def require_all_shards(paths: Sequence[Path]) -> None:
 
 
 def without_annotations(paths: Sequence[Path]) -> Sequence[Path]:
+    """A split's files without its file of annotations, if it has one."""
     return paths[:-1] if len(paths) > 1 and _stem(paths[-1]).endswith("annotations") else paths
 
 
 def _by_name(tables: Tables, naming: Naming) -> dict[str, Source]:
-    """Every CSV and JSON Lines file of questions is a split. Others are if their name says so."""
+    """The splits that the files' names show.
+
+    Every CSV and JSON Lines file of questions is a split. Others are if their name says so.
+    """
     plain: dict[str, Source] = {}
     named: dict[str, Source] = {}
     for stem, paths in tables:
@@ -227,7 +237,7 @@ def _opened(path: Path, mode: str, **options: str) -> Any:
 
 
 def _tables(root: Path) -> Tables:
-    """A table may come in shards, or in a folder named for its split."""
+    """The tables in a folder. One may come in shards, or in a folder named for its split."""
     found: dict[tuple[str, str], list[Path]] = {}
     for name, path in files_by_name(root).items():
         if kind_of(path) in KINDS and not name.startswith((".", "~")):
@@ -272,7 +282,10 @@ def _fields(path: Path, naming: Naming, doubt: bool = True) -> set[str]:
 
 
 def _names_at_start(path: Path, naming: Naming) -> set[str] | None:
-    """For the kinds of file that may be huge. None if the whole table must be opened to tell."""
+    """The column names at the start of a JSON or TSV file, which may be huge.
+
+    None if the whole table must be opened to tell.
+    """
     if kind_of(path) not in ("tsv", *JSON_KINDS):
         return None
     with reading(path), _opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
@@ -284,7 +297,10 @@ def _names_at_start(path: Path, naming: Naming) -> set[str] | None:
 
 
 def training_split(names: Sequence[str]) -> str:
-    """`train`, or else the only split whose name starts so, or else the only one with that word."""
+    """Choose the split to train on.
+
+    `train`, or else the only split whose name starts so, or else the only one with that word.
+    """
     alike = [name for name in names if name.lower().startswith(TRAIN)]
     alike = alike or [name for name in names if TRAIN in re.split(r"[^a-z]", name.lower())]
     return alike[0] if len(alike) == 1 else TRAIN
@@ -293,7 +309,10 @@ def training_split(names: Sequence[str]) -> str:
 def evaluation_splits(
     names: Sequence[str], trained_on: str, usual: Sequence[str] | None
 ) -> list[str]:
-    """Each usual one, or else those whose names start so. With no usual ones, all the others."""
+    """Choose the splits to score: each `usual` one, or else those whose names start so.
+
+    If `usual` is None, every split but the training one is scored.
+    """
     others = [name for name in names if name.lower() not in (TRAIN, trained_on.lower())]
     if usual is None:
         return others
@@ -308,6 +327,7 @@ def evaluation_splits(
 
 
 def require_one(first: Path, second: Path, split: str) -> None:
+    """Refuse two different files for one split."""
     if first != second:
         raise UserError(
             f"Both {first.name} and {second.name} in {second.parent} could be split '{split}'. "

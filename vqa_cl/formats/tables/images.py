@@ -25,7 +25,7 @@ def find_images(fields: Fields) -> bool:
 
 
 def single_images(fields: Fields) -> list[str]:
-    """For a model that takes one picture. Empty for a row that is left out for having no such."""
+    """Each row's image, for a model that takes one. Empty for a row that is left out."""
     if not find_images(fields):
         raise fields.lacks("image")
     every = _first_column(fields)
@@ -43,7 +43,7 @@ def _not_single(where: str, count: int) -> str:
 
 
 def all_images(fields: Fields) -> list[Names]:
-    """Those of each row's columns. A chat may have others among its messages."""
+    """The images in each row's columns. A chat may have others among its messages."""
     if not find_images(fields):
         return [()] * len(fields.table)
     every = _first_column(fields)
@@ -54,7 +54,7 @@ def all_images(fields: Fields) -> list[Names]:
 
 
 def further_columns(fields: Fields) -> list[str]:
-    """`image_2` and so on, if the images are in `image` or `image_1`."""
+    """The columns `image_2` and so on, if the images are in `image` or `image_1`."""
     stem, least = _numbered(fields.taken.get("image", ""))
     numbered = sorted((_numbered(name), name) for name in fields.table.names)
     return [name for (own, number), name in numbered if own == stem and number > least]
@@ -66,7 +66,7 @@ def _numbered(name: str) -> tuple[str, int]:
 
 
 def names_in(cell: Any, where: str) -> Names:
-    """A cell has no picture, one, or a list of them."""
+    """The names of the pictures in a cell, which may have none, one, or a list."""
     if isinstance(cell, str) and cell.lstrip().startswith(("['", '["')):
         cell = unpacked(cell, where, typed=False)
     names = (picture_name(one, where) for one in _listed(cell))

@@ -1,4 +1,4 @@
-"""A name that the user gave, as a setting or in a benchmark file, must exist."""
+"""Checks that each name which the user gave, as a setting or in a benchmark file, exists."""
 
 from collections.abc import Collection
 
@@ -13,7 +13,7 @@ SETTING = "dataset.columns."
 
 
 def absent_names(fields: Fields) -> Absent:
-    """Those that this table lacks. Another file of the data set may still have them."""
+    """The user's names that this table lacks. Another file may still have them."""
     absent = {}
     for field, name in fields.naming.columns.items():
         if name.lower() != NONE and not fields.table.spelled(name):

@@ -79,9 +79,10 @@ def names_of(field: str, naming: Naming) -> list[str]:
 
 
 def is_vague(field: str, name: str) -> bool:
+    """Whether a column's name could mean the field, but could also mean something else."""
     return last_part(name) in map(squashed, ",".join(VAGUE[field]).split(","))
 
 
 def last_part(name: str) -> str:
-    """Of a nested name, as names are compared."""
+    """The last part of a nested name, in the form in which names are compared."""
     return squashed(name).rpartition(".")[2]

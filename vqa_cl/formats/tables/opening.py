@@ -26,13 +26,17 @@ _USUAL_KEYS = ("annotations", "questions", "data", "logs", "rows", "samples")
 
 
 def kind_of(path: Path) -> str:
+    """A file's suffix in lower case, ignoring `.gz`."""
     return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
 def open_table(
     paths: Sequence[Path], holds: str, recognise: Recognise, headers: Sequence[Sequence[str]] = ()
 ) -> Table:
-    """A file of no known kind is JSON. `headers` are those that a text file may have left out."""
+    """Open one file, or several shards, as a table.
+
+    A file of no known kind is JSON. `headers` are those that a text file may have left out.
+    """
     if len(paths) > 1:
         return Joined([open_table([path], holds, recognise, headers) for path in paths])
     path = paths[0]
@@ -53,7 +57,7 @@ def open_table(
 
 
 def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
-    """`key` names the list to take if there are several."""
+    """Read the records of a JSON file. `key` names the list to take if there are several."""
     text = read_joined_text(path)
     if _has_a_record_a_line(text):
         lines = {n: line for n, line in enumerate(text.split("\n"), start=1) if line.strip()}
@@ -89,7 +93,7 @@ def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
 
 
 def _has_a_record_a_line(text: str) -> bool:
-    """The name does not tell: many tools call JSON Lines `.json`."""
+    """Whether a text is JSON Lines. Many tools call such a file `.json`."""
     if not re.match(r"\s*\{", text):
         return False
     text = text.strip()
@@ -122,7 +126,7 @@ def _listed_or_keyed(
 
 
 def _require_distinct_keys(text: str, path: Path) -> None:
-    """Parsing keeps only the last value of a key that repeats."""
+    """Refuse an object with a repeated key, of which parsing would keep only the last."""
     require_unique(json.loads(text, object_pairs_hook=lambda pairs: [k for k, _ in pairs]), path)
 
 

@@ -23,7 +23,9 @@ TOLERANCE = 0.01
 def agreeing_with_file(
     found: Predictions, fields: Fields, order: Sequence[int | None], may_choose: bool
 ) -> Predictions:
-    """Under the metric that gives the file's own scores, if it `may_choose` one and one does.
+    """Compare our scores with the file's own, and switch to the metric that gives those.
+
+    The metric changes only with `may_choose`.
 
     `order` has the file's row for each question. Scores that still differ get a warning.
     """
@@ -63,7 +65,7 @@ def _own_scores(fields: Fields, order: Sequence[int | None]) -> tuple[str, NDArr
 
 
 def _scores_in(fields: Fields, name: str) -> NDArray[np.float64] | None:
-    """None unless the column holds shares or percentages."""
+    """A column's scores from 0 to 1. None unless it holds shares or percentages."""
     texts = [str(cell).lower() for cell in fields.table.cells(name)]
     try:
         scores = np.array([float(_AS_NUMBERS.get(text, text)) for text in texts])

@@ -27,7 +27,7 @@ _NOT_WORDS = re.compile(r"<image[^>]*>|[?!.,:;]")
 
 
 def pair_with_split(ours: Fields, theirs: Fields) -> tuple[Fields, Pairs]:
-    """Of a table with several splits, only the one that all the predictions are for."""
+    """Pair predictions with annotations. Of several splits, take the one that they all fit."""
     fitting = {}
     parts = parts_of(theirs)
     if len(parts) < 2:
@@ -49,7 +49,10 @@ def pair_with_split(ours: Fields, theirs: Fields) -> tuple[Fields, Pairs]:
 
 
 def pair_rows(ours: Fields, theirs: Fields) -> Pairs:
-    """Tries ids, then contents, then row numbers. The first way that nothing contradicts wins."""
+    """Pair the rows of predictions (`ours`) with those of annotations (`theirs`).
+
+    Tries ids, then contents, then row numbers. The first way that nothing contradicts wins.
+    """
     problems = []
     for way, mine, other in _ways(ours, theirs):
         try:
@@ -129,7 +132,7 @@ def _paired(ours: Fields, theirs: Fields, way: str, mine: Keys, other: Keys) -> 
 
 
 def _require_one_numbering(ours: Fields, theirs: Fields, way: str, mine: Keys) -> None:
-    """Numbers with nothing to check them by must not fit both the rows and a column of ids."""
+    """Refuse unchecked ids that could be either row numbers or a column of ids."""
     name = squashed(ours.taken.get("question_id", ""))
     if "question_id" in theirs.named or (
         way == _BY_ID and name == squashed(theirs.taken["question_id"])
@@ -152,7 +155,10 @@ def _require_one_numbering(ours: Fields, theirs: Fields, way: str, mine: Keys) -
 
 
 def require_agreement(ours: Fields, theirs: Fields, pairs: Mapping[int, int]) -> bool:
-    """`pairs` leads from their rows to ours. Returns whether there was anything to compare."""
+    """Refuse paired rows that differ in their question, image or options.
+
+    `pairs` leads from their rows to ours. Returns whether there was anything to compare.
+    """
     columns = {"question": question_columns(ours, theirs), "image": image_columns(ours, theirs)}
     our_options = ours.candidates("options")
     their_options = theirs.candidates("options") if our_options else []

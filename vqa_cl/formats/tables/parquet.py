@@ -18,6 +18,8 @@ ROWS_AT_ONCE = 256
 
 
 class Parquet(Table):
+    """A Parquet file as a table."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._features = {}
@@ -33,11 +35,13 @@ class Parquet(Table):
         return self._size
 
     def column(self, name: str) -> Iterator[Any]:
+        """Read a column in pieces, with Hugging Face's class numbers turned into names."""
         with _opened(self.path) as file:
             for batch in file.iter_batches(ROWS_AT_ONCE, columns=[name]):
                 yield from (_named(v, self._features.get(name)) for v in _values(batch.column(0)))
 
     def keys_in(self, name: str) -> list[str]:
+        """The fields inside a column, from the schema where it lists them."""
         kind = self._schema.types[self.names.index(name)]
         if pyarrow.types.is_struct(kind):
             return [inner.name for inner in kind]
@@ -48,7 +52,7 @@ class Parquet(Table):
 
 
 def _named(value: Any, feature: Any) -> Any:
-    """Hugging Face stores a `ClassLabel` as a number, and its names in the `feature`."""
+    """Replace the numbers of a Hugging Face `ClassLabel` by the names in its `feature`."""
     feature = feature[0] if feature and isinstance(feature, list) else feature
     if not isinstance(feature, dict) or "dtype" in feature:
         return value

@@ -30,7 +30,7 @@ class NotOneValueError(UserError):
 
 
 class Step(NamedTuple):
-    """Either `index_in_list`, or `name`, or the other three are set."""
+    """One step of a path. Either `index_in_list`, or `name`, or the other three are set."""
 
     index_in_list: str | None
     key: str | None
@@ -41,12 +41,12 @@ class Step(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def squashed(name: str) -> str:
-    """`Question ID`, `questionId` and `question_id` are one name."""
+    """A name as it is compared: `Question ID`, `questionId` and `question_id` are one."""
     return re.sub(r"[\s_-]", "", name.lower())
 
 
 def steps_of(path: str) -> list[Step]:
-    """`path` is what follows a column's name. Empty if that is no path."""
+    """Parse the part of a path that follows a column's name. Empty if it is no path."""
     found = list(_STEP.finditer(path))
     if "".join(step[0] for step in found) != path:
         return []
@@ -80,6 +80,7 @@ def needed_paths(steps: list[Step]) -> list[list[Step]]:
 
 
 def as_list(cell: Any) -> list[Any]:
+    """A cell's values as a list, which is empty for None."""
     if cell is None:
         return []
     return cell if isinstance(cell, list) else [cell]

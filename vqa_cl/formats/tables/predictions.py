@@ -40,7 +40,9 @@ MANY = 10  # From so many questions, a perfect score is odd.
 
 
 def find_prediction(fields: Fields, alone: bool) -> str:
-    """A vague name, such as `answer` or `response`, counts only if no other field could be meant.
+    """Choose the column of predictions.
+
+    A vague name, such as `answer` or `response`, counts only if no other field could be meant.
 
     A table that is `alone` holds the truth too.
     """
@@ -73,7 +75,7 @@ def find_prediction(fields: Fields, alone: bool) -> str:
 
 
 def read_predictions(fields: Fields) -> list[str]:
-    """They stay as written: a metric may be sensitive to their form."""
+    """Each row's prediction, exactly as written, since a metric may depend on its form."""
     name = fields.taken["prediction"]
     found = []
     printed = [_PRINTED.fullmatch(str(cell)) for cell in fields.head(name) if is_filled(cell)]
@@ -99,7 +101,10 @@ def read_predictions(fields: Fields) -> list[str]:
 def paired_tables(
     predictions: Path, annotations: Path | None, naming: Naming, split: str | None
 ) -> tuple[Fields, Fields, dict[int, int]]:
-    """The two tables, which may be one, and the row of ours for each of theirs that has one."""
+    """Open the predictions (ours) and the annotations (theirs), and pair their rows.
+
+    Returns the two tables, which may be one, and our row for each of theirs that has one.
+    """
     if not annotations or annotations.resolve() == predictions.resolve():
         table = Fields([predictions], RESULTS, naming)
         settle_benchmark(table)
@@ -150,6 +155,7 @@ def _part(fields: Fields, split: str) -> Fields:
 
 
 def truth_of(fields: Fields) -> Questions:
+    """Read the true answers of a table. Refuses one that has none."""
     reading = read_truth(fields)
     path = fields.table.path
     if "answer" not in fields.taken:
@@ -172,7 +178,7 @@ def truth_of(fields: Fields) -> Questions:
 
 
 def with_columns_of(ours: Fields, questions: Questions, order: list[int | None]) -> Questions:
-    """The other columns of the predictions join those of the annotations, which win a clash."""
+    """Add the predictions' other columns to the annotations', which win a clash."""
     assert questions.as_written
     added = [*other_columns(ours)]
     rows = []
@@ -222,7 +228,7 @@ def _has_a_number(text: str) -> bool:
 
 
 def _require_no_other_guess(ours: Fields, found: Predictions) -> None:
-    """`answer` was taken for the guess, and no other column may be full of answers."""
+    """With `answer` taken for the guess, refuse another column that is full of answers."""
     name = ours.taken["prediction"]
     known = {*map(normalise_answer, found.questions.answers.names)}
     for other in ours.names:
@@ -242,7 +248,7 @@ def _require_no_other_guess(ours: Fields, found: Predictions) -> None:
 def _require_the_truth(
     ours: Fields, other: str, questions: Questions, order: list[int | None]
 ) -> None:
-    """Beside the guess, an `answer` must be a copy of the truth."""
+    """Refuse an `answer` column beside the guess, unless it is a copy of the truth."""
     copy = ours.only(range(len(ours.table)))
     copy.named = {"answer": other}
     cells = zip(answers.cells_of(copy), copy.places(), strict=True)

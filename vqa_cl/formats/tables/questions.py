@@ -43,7 +43,7 @@ _PROMPTS = ("prompt", "prefix")  # A question under such a name has all its word
 
 @dataclass(frozen=True)
 class Reading:
-    """`records` are in the file's order."""
+    """What was read from a split's files. `records` are in the file's order."""
 
     records: list[Record]
     files: list[Fields]
@@ -54,6 +54,7 @@ class Reading:
 
     @cached_property
     def questions(self) -> Questions:
+        """The records as columns."""
         path = self.files[0].table.path
         return Questions.from_records(self.records, path, self.conventions, self.scores)
 
@@ -67,7 +68,9 @@ def read_questions(
     whole: bool = False,
     first_turns: bool = False,
 ) -> Reading:
-    """`annotations` are joined by id, and `part` keeps one split. Programs are read on request.
+    """Read a split's questions and answers from tables of any kind.
+
+    `annotations` are joined by id, and `part` keeps one split. Programs are read on request.
 
     Rows are read `whole` for a model that takes chats, and else as questions about one picture.
     With `first_turns`, one row stands for each chat.
@@ -127,7 +130,10 @@ def _part_of(asked: Fields, annotations: Fields | None, part: str) -> Fields:
 
 
 def settle_benchmark(fields: Fields) -> None:
-    """What the names of a table's columns do not tell, and their values do. In place."""
+    """Recognise the benchmark by the table's values, and choose its ids. In place.
+
+    The benchmark's `spare_id` is taken if the usual ids repeat.
+    """
     table = fields.table
     if not (fields.naming.benchmark or fields.benchmark.name):
         fields.benchmark = recognised_by_values(table)
@@ -139,7 +145,7 @@ def settle_benchmark(fields: Fields) -> None:
 
 
 def read_truth(fields: Fields) -> Reading:
-    """The answers alone, which are all that scoring needs. Images and questions may be absent."""
+    """Read the answers alone, which are all that scoring needs."""
     ids = question_ids(fields)
     require_unique(ids, fields.table.path)
     if len(fields.candidates("question")) == 1:
@@ -158,7 +164,10 @@ def _with_program(record: Record, cell: object, where: str) -> Record:
 def _answered(
     asked: list[Record], fields: Fields, left_out: Collection[int] = (), whole: bool = False
 ) -> Reading:
-    """A row without an answer is left out, unless none has one. `asked` is used up."""
+    """Give the records their answers, and work out the split's conventions.
+
+    A row without an answer is left out, unless none has one. `asked` is used up.
+    """
     cells = answers.cells_of(fields, whole)
     benchmark = fields.benchmark
     annotated = any(cell is not None for cell in cells)
@@ -329,5 +338,5 @@ def _with_truth(
 
 
 def read_vqa(questions: Path, annotations: Path | None = None) -> Questions:
-    """Questions joined to their annotations by id."""
+    """Read questions, joined by id to their annotations if those are given."""
     return read_questions([questions], annotations=annotations).questions

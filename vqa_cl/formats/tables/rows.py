@@ -23,13 +23,15 @@ _TYPES = ("question_type", "answer_type")
 
 
 class Asked(NamedTuple):
+    """The questions of a table, before their answers are read."""
+
     records: list[Record]  # One for each row, still without its answers.
     left_out: set[int]  # The rows that the model cannot take.
     warnings: list[str]
 
 
 def single_questions(fields: Fields) -> Asked:
-    """For a model that takes a question and one picture."""
+    """Read each row for a model that takes a question and one picture."""
     ids = question_ids(fields)
     images = single_images(fields)
     path = fields.table.path
@@ -46,7 +48,7 @@ def single_questions(fields: Fields) -> Asked:
 
 
 def whole_rows(fields: Fields) -> Asked:
-    """For a model that takes chats, context, and any number of pictures."""
+    """Read each row for a model that takes chats, context, and any number of pictures."""
     ids = question_ids(fields)
     images = all_images(fields)
     is_text_only = fields.named.get("image", "").lower() == NONE
@@ -83,7 +85,7 @@ def _names_pictures(fields: Fields) -> bool:
 
 
 def _require_clear_reply(fields: Fields) -> None:
-    """Beside a `completion`, a `label` may be the answer, a class, or a verdict on it."""
+    """Refuse a `label` beside a `completion`: it may be the answer, a class or a verdict."""
     found = fields.candidates("answer")
     completion = fields.table.spelled("completion")
     is_open = found and not fields.declared("answer") and is_vague("answer", found[0])
@@ -146,7 +148,10 @@ def _from_chats(fields: Fields, rows: Iterator[Any]) -> tuple[list[Record], list
 
 
 def _with_system(messages: list[Message], system: str, context: str) -> list[Message]:
-    """A chat is asked as it stands, so a context that it lacks goes into its system message."""
+    """Add a row's system message and context to its chat.
+
+    A chat is asked as it stands, so a context that it lacks goes into its system message.
+    """
     if context and any(context.strip() in message.text for message in messages):
         context = ""
     if not (system or context):
@@ -158,7 +163,7 @@ def _with_system(messages: list[Message], system: str, context: str) -> list[Mes
 
 
 def _whole_chat(given: list[Message], beside: tuple[str, ...], where: str) -> list[Message]:
-    """With the names of its pictures, wherever the record has them."""
+    """A chat with the names of its pictures, wherever the record has them."""
     messages = []
     inside = []
     for message in given:

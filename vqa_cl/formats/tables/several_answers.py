@@ -55,11 +55,12 @@ def separator_of(fields: Fields, name: str) -> str:
 
 
 def is_plural(name: str) -> bool:
+    """Whether a column's name ends in "answers"."""
     return any(part.endswith("answers") for part in squashed(name).split("+"))
 
 
 def is_joined(fields: Fields, name: str) -> bool:
-    """Whether it stands for several columns, as `answer+answer2` does."""
+    """Whether a name stands for several columns, as `answer+answer2` does."""
     return "+" in name and name not in fields.table.names
 
 
@@ -105,7 +106,7 @@ def _require_single_answers(
 
 
 def require_one_column(fields: Fields, name: str) -> None:
-    """A column such as `answer2` may hold a second right answer, or a wrong option."""
+    """Refuse a column such as `answer2`: it may hold a right answer, or a wrong option."""
     if fields.declared("answer") or fields.benchmark.published:
         return
     stem = re.escape(squashed(name).removesuffix("s") or "answer")

@@ -27,6 +27,8 @@ Line = tuple[int, Sequence[Any]]  # Its number and its cells.
 
 
 class Sheet(Rows):
+    """Rows of cells under a header, as a table."""
+
     typed = False
 
     def __init__(self, path: Path, lines: Iterable[Line], unit: str, hint: str = "") -> None:
@@ -58,13 +60,17 @@ class Sheet(Rows):
         super().__init__(path, rows, numbers, unit)
 
     def column(self, name: str) -> Iterator[Any]:
+        """A value for each row. Refuses a name that the header has twice."""
         if [*map(squashed, self._header)].count(squashed(name)) > 1:
             raise UserError(f"{self.path} has two '{name}' columns. Keep one.")
         return super().column(name)
 
 
 def read_delimited(path: Path, recognise: Recognise, headers: Sequence[Sequence[str]]) -> Sheet:
-    """A file with no header gets the one of `headers` that is as wide."""
+    """Read a CSV, TSV or text file, finding its header and its separator.
+
+    A file with no header gets the one of `headers` that is as wide.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     lines = [f"{line}\n" for line in read_joined_text(path).split("\n")]
     try:
@@ -85,7 +91,10 @@ def read_delimited(path: Path, recognise: Recognise, headers: Sequence[Sequence[
 
 
 def _bare(path: Path, lines: list[str], headers: Sequence[Sequence[str]]) -> Sheet | None:
-    """Under the one of `headers` that its rows fit, after any title. Quotes divide nothing."""
+    """Read a file without a header, under the one of `headers` that its rows fit.
+
+    Any title is skipped, and a separator divides a value even inside quotes.
+    """
     separator = max(SEPARATORS[::-1], key=lambda mark: sum(mark in line for line in lines))
     rows = [
         (number, [re.sub(r'^"([^"]*)"$', r"\1", cell.strip()) for cell in line.split(separator)])
@@ -101,7 +110,10 @@ def _bare(path: Path, lines: list[str], headers: Sequence[Sequence[str]]) -> She
 
 
 def _fits(cells: list[str], header: Sequence[str]) -> bool:
-    """An image's name has a digit and no space, and a question is more than a word of English."""
+    """Whether a row could stand under a header.
+
+    An image's name has a digit and no space, and a question is more than a word of English.
+    """
     row = dict(zip(header, cells, strict=False))
     is_named = re.fullmatch(r"\S*\d\S*", row.get("image", "0"))
     is_asked = not re.fullmatch(r"[A-Za-z]*", row.get("question", "?"))
@@ -110,6 +122,7 @@ def _fits(cells: list[str], header: Sequence[str]) -> bool:
 
 
 def read_workbook(path: Path, recognise: Recognise) -> Sheet:
+    """Read the one sheet of an xlsx file that holds records."""
     headers = {}
     for title, lines in _worksheets(path).items():
         fits = [_fit(cells, recognise) for _, cells in lines[:HEADER_SEARCH_LINES]]
@@ -124,7 +137,10 @@ def read_workbook(path: Path, recognise: Recognise) -> Sheet:
 
 
 def _worksheets(path: Path) -> dict[str, list[Line]]:
-    """A formula gives the value that was saved with it, and an empty cell is empty text."""
+    """The lines of each sheet, by its title.
+
+    A formula gives the value that was saved with it, and an empty cell is empty text.
+    """
     from openpyxl import load_workbook
 
     with reading(path), zipfile.ZipFile(path) as archive:
@@ -174,7 +190,7 @@ def _split(path: Path, lines: list[str], start: int, separator: str) -> Iterator
 
 
 def _require_closed(lines: list[str], separator: str, width: int, where: str) -> None:
-    """A value may run over several lines, but a stray quote must not swallow rows."""
+    """Refuse a stray quote that swallows rows. A quoted value may run over several lines."""
     try:
         next(_reader(lines, separator, strict=True))
     except csv.Error as error:
@@ -188,7 +204,7 @@ def _require_closed(lines: list[str], separator: str, width: int, where: str) ->
 
 
 def _fit(cells: Sequence[Any], recognise: Recognise) -> tuple[int, int]:
-    """The header is the first line with the most known names, or else with the most cells."""
+    """How well a line suits as the header: by its known names, or else by its number of cells."""
     names = [name for name in _texts(cells) if name]
     known = recognise(names) if len(names) > 1 else 0
     return known, 0 if known else len(names)
@@ -211,5 +227,5 @@ def _starts_with(texts: list[str], header: list[str]) -> bool:
 
 
 def _short(text: str) -> str:
-    """A cell may hold a picture, and is then no name."""
+    """The start of a cell, to compare with a name. A whole cell may hold a picture."""
     return squashed(text[:100])

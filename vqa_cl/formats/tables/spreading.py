@@ -12,6 +12,8 @@ Parts = list[dict[str, Any]]  # The fields of each question of one record.
 
 
 class Spread(NamedTuple):
+    """A table with one question a row, and the records that its rows came from."""
+
     table: Table
     records: Sequence[int]  # For each of its rows, the number of the record that it came from.
     numbers: Sequence[int]  # For each row, its number among all questions of the file.
@@ -25,7 +27,10 @@ class Spread(NamedTuple):
 def one_question_a_row(
     table: Table, names_for: Names, turns: str, chat_beside_question: bool
 ) -> Spread:
-    """From a chat, from a list of records inside each, or from lists of questions and answers."""
+    """Give each question a row of its own, where a record holds several.
+
+    Such a record is a chat, or holds a list of records, or holds lists of questions and answers.
+    """
     layout = layout_of(table, names_for, chat_beside_question)
     if layout:
         chats, records, numbers, own = chat_rows(table, layout, turns)

@@ -22,6 +22,7 @@ FIRST_ROWS = 100  # A column of texts or numbers is known by so many.
 
 
 def is_filled(value: object, depth: int = 3) -> bool:
+    """Whether a cell holds anything: not None, NaN, blank text, or a list of only those."""
     if isinstance(value, dict):
         value = [value["answer"]] if "answer" in value else [*value.values()]
     if isinstance(value, list):
@@ -32,6 +33,8 @@ def is_filled(value: object, depth: int = 3) -> bool:
 
 
 class Table(ABC):
+    """The records of a file, read column by column."""
+
     path: Path
     names: list[str]  # As the file spells them.
     typed = True  # False where a number and its text look alike, as in CSV.
@@ -80,7 +83,7 @@ class Table(ABC):
         return next(self.spelled_among(names), None)
 
     def cells(self, name: str) -> Iterator[Any]:
-        """Of a name that `spelled` gave. Under `a+b`, a row has the list of its values in both."""
+        """The cells under a name that `spelled` gave. Under `a+b`, each lists both values."""
         if name in self.names:
             return self.column(name)
         if "+" in name and all(map(self.spelled, name.split("+"))):
@@ -113,6 +116,7 @@ class Table(ABC):
         return {}
 
     def keys_in(self, name: str) -> list[str]:
+        """The keys of the objects in a column."""
         keys: dict[str, Any] = {}
         for row, cell in enumerate(self.column(name)):
             if isinstance(cell, dict):
