@@ -1,4 +1,4 @@
-"""`vqa-cl cache`"""
+"""`vqa-cl cache`: show or clear the cache."""
 
 from rich.filesize import decimal
 
@@ -11,7 +11,9 @@ from vqa_cl.storage.cache import StageCache
 
 
 def work(job: Job[CacheConfig]) -> None:
-    cache, clear = StageCache(job.settings.cache), job.settings.clear
+    """Clear the stages that the job names, and list what is left."""
+    cache = StageCache(job.settings.cache)
+    clear = job.settings.clear
     if clear is not None:
         require_choice("clear", clear, ["all", *cache.contents()])
         for stage in cache.contents() if clear == "all" else [clear]:

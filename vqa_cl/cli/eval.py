@@ -1,4 +1,4 @@
-"""`vqa-cl eval`"""
+"""`vqa-cl eval`: score a model, or a file of predictions."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -19,26 +19,27 @@ from vqa_cl.storage.run_folder import RunFolder
 
 
 def model_for(job: Job[Any]) -> Checkpoint | None:
-    """The checkpoint, or a pretrained model as it is. None if neither was named."""
-    config, keys = (
-        job.settings,
-        {key.split(".")[1] for key in job.overridden if key.startswith("model.")},
-    )
-    own, network = own_values(VLMSettings, vars(config.model)), config.model.network
+    """Open the job's checkpoint, or the pretrained model that it names. None if it has neither."""
+    config = job.settings
+    keys = {key.split(".")[1] for key in job.overridden if key.startswith("model.")}
+    own = own_values(VLMSettings, vars(config.model))
+    network = config.model.network
     if config.checkpoint:
         typed = {key: value for key, value in own.items() if key in keys}
         named = network if network and isinstance(network, dict) else typed
         return open_checkpoint(config.checkpoint, config.official, named)
-    return Checkpoint.as_published(network, own) if network and isinstance(network, str) else None
+    if network and isinstance(network, str):
+        return Checkpoint.as_published(network, own)
+    return None
 
 
 def dataset_for(job: Job[Any], checkpoint: Checkpoint) -> DatasetSettings:
-    """The checkpoint's data set unless `dataset=` names one, under the keys that were typed.
+    """The checkpoint's data set, or the one that `dataset=` names, with typed settings on top.
 
     Pictures go through the checkpoint's extractor or detector in either case.
     """
     typed = job.settings.dataset.to_plain()
-    trained = checkpoint.dataset and upgraded_dataset(checkpoint.dataset)
+    trained = upgraded_dataset(checkpoint.dataset) if checkpoint.dataset else {}
     chosen = typed if "dataset" in job.choices or not trained else trained
     merged = chosen | {"extractor": dict(trained.get("extractor", typed["extractor"]))}
     merged |= {key: trained[key] for key in ("detector", "detector_size") if key in trained}
@@ -62,8 +63,11 @@ def _section(settings: dict[str, Any], path: Sequence[str]) -> dict[str, Any]:
 
 
 def work(job: Job[EvalConfig]) -> None:
-    config, folder = job.settings, RunFolder(job.out, "eval")
-    if not (config.predictions or config.annotations) and (checkpoint := model_for(job)):
+    """Score what the job names, write the results and print them."""
+    config = job.settings
+    folder = RunFolder(job.out, "eval")
+    checkpoint = None if config.predictions or config.annotations else model_for(job)
+    if checkpoint:
         splits = [config.split.lower()] if config.split else None
         dataset = dataset_for(job, checkpoint)
         if dataset.reader and TARGET not in config.dataset.reader:

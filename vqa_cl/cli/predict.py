@@ -1,4 +1,4 @@
-"""`vqa-cl predict`"""
+"""`vqa-cl predict`: answer one question."""
 
 from functools import partial
 
@@ -17,8 +17,10 @@ from vqa_cl.storage.cache import StageCache
 
 
 def work(job: Job[PredictConfig]) -> None:
+    """Print the model's best answers, and draw its attention if that was asked for."""
     config = job.settings
-    if not (checkpoint := model_for(job)):
+    checkpoint = model_for(job)
+    if not checkpoint:
         raise UserError(
             "Give checkpoint=FILE_OR_RUN_DIR image=FILE_OR_ID question=TEXT, or model=vlm in place "
             "of the checkpoint."
@@ -30,7 +32,8 @@ def work(job: Job[PredictConfig]) -> None:
     runtime = Runtime.for_evaluation(config.device, config.precision)
     warn_of_idle_gpu(config.device)
     image = picture = None
-    dataset, cache = dataset_for(job, checkpoint), StageCache(config.cache)
+    dataset = dataset_for(job, checkpoint)
+    cache = StageCache(config.cache)
     if checkpoint.network.traits.features:
         if not config.image:
             raise UserError("Give image=FILE_OR_ID: a picture, or an image of the data set.")

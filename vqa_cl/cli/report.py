@@ -1,4 +1,4 @@
-"""`vqa-cl report`"""
+"""`vqa-cl report`: compare finished runs in tables and plots."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,7 +20,8 @@ from vqa_cl.reporting.tables import Table, build_tables, example_table, question
 from vqa_cl.storage.migrations import unlisted_report_files
 from vqa_cl.storage.run_folder import RunFolder
 
-PAGE, DETAILED = "report.html", 8
+PAGE = "report.html"
+DETAILED = 8
 WRITERS = {
     "report.md": formats.to_markdown,
     "report.csv": formats.to_csv,
@@ -36,6 +37,7 @@ def report(
     every_plot: bool = False,
     pictures: bool = False,
 ) -> Path:
+    """Print and write the report on the runs under the folders, and return its HTML page."""
     runs, evaluations, left_out = find_runs(folders)
     out = RunFolder(into or folders[0], "report", final_file=None)
     plots = [
@@ -51,8 +53,10 @@ def report(
     ]
     for table in tables:
         _show(table)
-    long_ones = question_type_table(groups), example_table(groups)  # Only for the files.
-    keys, (detailed, spared) = differing(groups), _in_detail(groups, every_plot)
+    # These two are too long for the terminal, and go only into the files.
+    long_ones = question_type_table(groups), example_table(groups)
+    keys = differing(groups)
+    detailed, spared = _in_detail(groups, every_plot)
     found = formats.Report(
         notes=[*kept_apart, *cautions(groups), *left_out, *spared],
         tables=[*tables, *(table for table in long_ones if table.rows)],
@@ -77,16 +81,20 @@ def report(
 def _show(table: Table) -> None:
     console.say(f"\n{table.title}", style="bold")
     console.say(table.explanation)
-    for part in table.parts(console.stdout.width) if console.stdout.is_terminal else [table]:
+    parts = table.parts(console.stdout.width) if console.stdout.is_terminal else [table]
+    for part in parts:
         numeric = [part.is_numeric(column) for column in part.columns]
         terminal.show_table(part.columns, part.texts(), numeric)
 
 
 def _in_detail(groups: Sequence[Group], every: bool) -> tuple[list[Group], list[str]]:
-    """The groups that get plots of their own: the curricula take turns, each from its best."""
+    """Choose the groups that get plots of their own, with a note if some get none."""
     ranked = sorted(groups, key=lambda group: (-len(group.runs), -(group.holdout or 0)))
-    turns = zip_longest(*collect((g for g in ranked if not g.first.is_random), lambda g: g.name))
+    candidates = [group for group in ranked if not group.first.is_random]
+    # The curricula take turns, each starting with its best group.
+    turns = zip_longest(*collect(candidates, lambda group: group.name))
     ordered = [group for turn in turns for group in turn if group]
-    shown = ordered if every else ordered[:DETAILED]
-    note = f"What was chosen is plotted for {len(shown)} of {len(ordered)} groups; add --all-plots."
-    return [group for group in groups if group in shown], [note] * (shown != ordered)
+    if every or len(ordered) <= DETAILED:
+        return [group for group in groups if group in ordered], []
+    note = f"What was chosen is plotted for {DETAILED} of {len(ordered)} groups; add --all-plots."
+    return [group for group in groups if group in ordered[:DETAILED]], [note]

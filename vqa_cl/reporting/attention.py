@@ -17,11 +17,12 @@ _PURPOSE = "Drawing the attention"
 def draw_attention(
     path: Path, image: ImageRegions, weights: NDArray[np.float32], picture: Path | None
 ) -> None:
-    """Regions are as bright as they are attended, and the top one is outlined with its weight.
+    """Write a PNG in which each region is as bright as the model's attention to it.
 
-    Without a picture they are drawn on white.
+    The top region is outlined, with its weight. Without a picture the regions are drawn on white.
     """
-    images, drawing = (import_extra(f"PIL.{m}", "images", _PURPOSE) for m in ("Image", "ImageDraw"))
+    images = import_extra("PIL.Image", "images", _PURPOSE)
+    drawing = import_extra("PIL.ImageDraw", "images", _PURPOSE)
     if not image.boxes.any():
         raise UserError("These features come without boxes, so there is no attention to draw.")
     extent = image.size if all(image.size) else image.boxes[:, 2:].max(axis=0)
@@ -40,7 +41,8 @@ def draw_attention(
     light = DIMMEST + (1 - DIMMEST) * light / max(light.max(), 1e-9)
     pixels = np.asarray(source.resize(tuple(shape))) if source else np.full(3, 255)
     canvas = images.fromarray((pixels * light[..., None]).astype(np.uint8))
-    pen, best = drawing.Draw(canvas), boxes[weights.argmax()].tolist()
+    pen = drawing.Draw(canvas)
+    best = boxes[weights.argmax()].tolist()
     pen.rectangle(best, outline="red", width=2)
     pen.text((best[0] + 5, best[1] + 4), f"{weights.max():.0%}", fill="red", font_size=16)
     try:

@@ -7,7 +7,7 @@ from vqa_cl.errors import some
 from vqa_cl.files import flattened
 from vqa_cl.reporting.comparisons import compare
 from vqa_cl.reporting.groups import Group, collect, frozen
-from vqa_cl.reporting.runs import UNKNOWN
+from vqa_cl.reporting.runs import UNKNOWN, Run
 from vqa_cl.reporting.tables import VQA_SETS, harmonic_pairs, published
 
 _STATED = (
@@ -25,20 +25,27 @@ _STATED = (
 )
 
 
+def _typed(run: Run) -> dict[str, str]:
+    """The settings on the run's command line."""
+    typed = {}
+    for argument in run.results.get("typed", ()):
+        key, _, value = argument.lstrip("+").partition("=")
+        typed[key] = value
+    return typed
+
+
 def _shared(groups: Sequence[Group]) -> dict[str, object]:
     """The main settings, and all that the user typed, where no run has another value."""
     seen: dict[str, set[object]] = defaultdict(set)
     runs = [(group, run) for group in groups for run in group.runs.values()]
-    typed = [
-        dict(one.lstrip("+").partition("=")[::2] for one in run.results.get("typed", ()))
-        for _, run in runs
-    ]
+    typed = [_typed(run) for _, run in runs]
     keys = [*_STATED, *(key for own in typed for key in own if key != "out")]
     for (group, run), own in zip(runs, typed, strict=True):
         stored = flattened(run.results["settings"])
         for key in dict.fromkeys(keys):
             sources = (group.settings,) if key in _STATED else (stored, own)
-            if found := [source[key] for source in sources if key in source]:
+            found = [source[key] for source in sources if key in source]
+            if found:
                 seen[key].add(str(found[0]))
             elif key not in _STATED:
                 seen[key].add(None)
@@ -46,8 +53,10 @@ def _shared(groups: Sequence[Group]) -> dict[str, object]:
 
 
 def cautions(groups: Sequence[Group]) -> Iterator[str]:
+    """The report's notes: the shared settings, unfair comparisons, and the runs' warnings."""
     runs = [run for group in groups for run in group.runs.values()]
-    if shared := _shared(groups):
+    shared = _shared(groups)
+    if shared:
         yield f"Shared settings: {' '.join(f'{key}={value}' for key, value in shared.items())}."
     if any("steps" in found.unequal for found in compare(groups)):
         yield (
@@ -60,12 +69,14 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
             "No settings are chosen among runs without a hold-out score, since choosing on a test "
             "split flatters. Add holdout=0.1."
         )
-    if generated := {run.setup["dataset"] for run in runs if run.results["data"]["generated"]}:
+    generated = {run.setup["dataset"] for run in runs if run.results["data"]["generated"]}
+    if generated:
         yield (
             f"The data of {' and '.join(sorted(generated))} is generated: its results say nothing "
             "about the papers' data sets."
         )
-    if len(names := {run.setup["dataset"] for run in runs}) > 1:
+    names = {run.setup["dataset"] for run in runs}
+    if len(names) > 1:
         yield f"These runs are on different data sets: {', '.join(sorted(names))}."
     if names >= VQA_SETS.keys() and not any(harmonic_pairs(groups)):
         yield "No harmonic mean: it needs a run on each VQA set with equal settings and seed."
@@ -95,7 +106,8 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
                 (run.folder.name, message)
             )
     for key, found in warned.items():
-        folders, message = list(dict.fromkeys(name for name, _ in found)), found[0][1]
+        folders = list(dict.fromkeys(name for name, _ in found))
+        message = found[0][1]
         how = "" if key == message else f" of {key}, for example"
         count = sum(any(key in warning for warning in run.warnings) for run in runs)
         yield f"{count} of {len(runs)} runs ({some(folders, 1)}) warned{how}: {message}"

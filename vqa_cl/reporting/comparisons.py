@@ -13,20 +13,21 @@ from vqa_cl.reporting.runs import Run
 
 LEVEL = 0.95
 UNEQUAL_FROM = {"steps": 0.005, "seconds": 0.2}  # Equal work can differ that much in seconds.
-AGAINST_BEFORE, AGAINST_NONE, AGAINST_RANDOM = (
-    "no fine-tuning",
-    "no curriculum",
-    "random, same sizes",
-)
+AGAINST_BEFORE = "no fine-tuning"
+AGAINST_NONE = "no curriculum"
+AGAINST_RANDOM = "random, same sizes"
 
 
 class Interval(NamedTuple):
+    """A difference in accuracy with its confidence interval, in points."""
+
     difference: float
     low: float
     high: float
 
     @property
     def includes_zero(self) -> bool:
+        """Whether the data is consistent with no difference."""
         return self.low <= 0 <= self.high
 
 
@@ -38,19 +39,22 @@ def over_seeds(first: Sequence[float], second: Sequence[float]) -> Interval:
 
 
 def over_images(first: NDArray[np.float64], second: NDArray[np.float64]) -> Interval:
-    """Both are (2, images): summed accuracy, and the number of questions.
+    """The interval for the difference between two models, from their scores by image.
 
-    The questions about one image are not independent, so the image is the unit.
+    Both are (2, images): summed accuracy, and the number of questions. The questions about one
+    image are not independent, so the image is the unit.
     """
-    sums, questions = first[0] - second[0], first[1]
-    difference, images = sums.sum() / questions.sum(), len(sums)
+    sums = first[0] - second[0]
+    questions = first[1]
+    difference = sums.sum() / questions.sum()
+    images = len(sums)
     residuals = sums - difference * questions
     error = np.sqrt(images / (images - 1) * (residuals**2).sum()) / questions.sum()
     return _around(difference, error, images - 1)
 
 
 def pooled_intervals(blocks: Sequence[NDArray[np.float64]], count: int) -> list[Interval]:
-    """For each later row of each block, (arms, seeds), minus its first row.
+    """Intervals for each later row of a block, (methods, seeds), minus the block's first row.
 
     They hold for `count` comparisons at once (Bonferroni). A few seeds say little of one row's
     variance, so that of all blocks is pooled. A row that varies more than that keeps its own.
@@ -66,6 +70,7 @@ def pooled_intervals(blocks: Sequence[NDArray[np.float64]], count: int) -> list[
 
 
 def verdict_of(interval: Interval | None, seeds: int) -> str:
+    """What the interval shows, in words."""
     if interval is None or seeds < 2:
         return "no verdict from one seed"
     if interval.includes_zero:
@@ -79,20 +84,24 @@ def _around(difference: float, error: float, freedom: int, count: int = 1) -> In
 
 
 class Comparison(NamedTuple):
+    """A group's accuracy on one split against that of a baseline."""
+
     group: Group
     against: str
     split: str
     interval: Interval | None
-    covers: str  # Or why there is no interval.
+    covers: str  # What the interval is over, or else why there is none.
     seeds: int
     unequal: str = ""  # How the two differ in cost, if they do.
 
     @property
     def verdict(self) -> str:
+        """What the comparison shows, in words."""
         return verdict_of(self.interval, self.seeds) if self.interval else "not compared"
 
 
 def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
+    """Compare each group with its baselines. A missing baseline gives no interval."""
     for group in groups:
         if group.first.results.get("control_of"):
             continue
@@ -107,12 +116,11 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
         plain = [run for other in peers if other.first.is_plain for run in other.runs.values()]
         others = {AGAINST_NONE: (_pairs(group, plain), "also run curriculum=none")}
         if needs_control(group.first.epochs) and not group.first.is_random:
-            controls = [
-                run
-                for other in peers
-                for seed, run in other.runs.items()
-                if run.is_random and seed in group.runs and _copies(run, group.runs[seed])
-            ]
+            controls = []
+            for other in peers:
+                for seed, run in other.runs.items():
+                    if run.is_random and seed in group.runs and _copies(run, group.runs[seed]):
+                        controls.append(run)
             own_loop = "model.network" not in group.setup
             remedy = "also train with Control(folder)" if own_loop else "add control=true"
             others[AGAINST_RANDOM] = _pairs(group, controls), remedy
@@ -125,10 +133,12 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
 
 
 def _copies(control: Run, run: Run) -> bool:
+    """Whether the control drew as many samples as the run chose, in every epoch."""
     return [*map(admitted, control.epochs)] == [*map(admitted, run.epochs)]
 
 
 def _unequal(pairs: Sequence[tuple[Run, Run]]) -> str:
+    """How the paired runs differ in cost, in words. Empty if they hardly do."""
     found = []
     for what, slack in UNEQUAL_FROM.items():
         costs: Any = [[run.cost(what) for run in pair] for pair in pairs]
@@ -140,6 +150,7 @@ def _unequal(pairs: Sequence[tuple[Run, Run]]) -> str:
 
 
 def _pairs(group: Group, others: Sequence[Run]) -> list[tuple[Run, Run]]:
+    """Each of the group's runs with the other run of the same seed."""
     by_seed = {run.seed: run for run in others}
     return [(run, by_seed[seed]) for seed, run in sorted(group.runs.items()) if seed in by_seed]
 
@@ -157,7 +168,9 @@ def _difference(
         if interval.high - interval.low < 1e-9 and not interval.includes_zero:
             return None, "the seeds tie, so add another"
         return interval, f"{len(pairs)} seeds"
-    first, second = pairs[0][0].by_image(split), pairs[0][1].by_image(split, section)
+    run, other = pairs[0]
+    first = run.by_image(split)
+    second = other.by_image(split, section)
     if first is None or second is None or first.shape[1] < 2:
         return None, "add a second seed"
     return over_images(first, second), f"{first.shape[1]:,} images, not seeds"

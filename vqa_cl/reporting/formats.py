@@ -53,6 +53,8 @@ PLOTS_SHOWN = 12  # The page folds the rest.
 
 
 class Report(NamedTuple):
+    """Everything that a report shows, in no particular format."""
+
     notes: Sequence[str]
     tables: Sequence[Table]
     plots: Sequence[Plot]
@@ -60,10 +62,12 @@ class Report(NamedTuple):
 
 
 def plot_file(number: int) -> str:
+    """The path of a plot's picture, relative to the report's folder."""
     return f"{PLOT_FOLDER}/{number:03d}.png"
 
 
 def to_markdown(report: Report) -> str:
+    """The report as Markdown, which links to the plots' files."""
     lines = [f"# {TITLE}", "", *(f"- {_markdown(note)}" for note in report.notes)]
     for table in report.tables:
         rule = ["---:" if table.is_numeric(column) else "---" for column in table.columns]
@@ -76,7 +80,7 @@ def to_markdown(report: Report) -> str:
 
 
 def to_csv(report: Report) -> str:
-    """One header for all tables, whose titles are in the first column. Nothing is rounded."""
+    """All tables as one CSV, with each table's title in the first column. Nothing is rounded."""
     rows = [
         _csv_row({"table": table.title} | {column: row.get(column) for column in table.columns})
         for table in report.tables
@@ -93,6 +97,7 @@ def to_csv(report: Report) -> str:
 
 
 def to_latex(report: Report) -> str:
+    """The notes and tables as a LaTeX document."""
     lines = [_PREAMBLE, *(f"\\noindent {_latex(note)}\\par" for note in report.notes)]
     for table in report.tables:
         lines += [f"\\section*{{{table.title}}}", _latex(table.explanation)]
@@ -117,6 +122,7 @@ def _latex_table(table: Table) -> list[str]:
 
 
 def to_html(report: Report) -> str:
+    """The report as one page, with its pictures embedded."""
     parts = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -128,25 +134,31 @@ def to_html(report: Report) -> str:
         parts += [f"<h2>{table.title}</h2><p>{escape(table.explanation)}</p>", _html_table(table)]
     parts.append("<h2>Plots</h2>")
     for number, plot in enumerate(report.plots):
-        title, data = escape(plot.title), base64.b64encode(plot.png).decode()
+        title = escape(plot.title)
+        data = base64.b64encode(plot.png).decode()
+        opening = "<details open>" if number < PLOTS_SHOWN else "<details>"
         parts += [
-            f"<details{' open' * (number < PLOTS_SHOWN)}><summary>{title}</summary>",
+            f"{opening}<summary>{title}</summary>",
             f'<img alt="{title}" src="data:image/png;base64,{data}"></details>',
         ]
-    parts += ["<h2>Samples dropped and kept</h2>"] * bool(report.galleries)
+    if report.galleries:
+        parts.append("<h2>Samples dropped and kept</h2>")
     for gallery in report.galleries:
         parts += [f"<h3>{escape(gallery.title)}</h3>", *map(_html_card, gallery.cards)]
     return "\n".join([*parts, "</body></html>", ""])
 
 
 def _html_card(card: Card) -> str:
-    picture = f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(card.jpeg).decode()}">'
+    picture = ""
+    if card.jpeg:
+        data = base64.b64encode(card.jpeg).decode()
+        picture = f'<img alt="" src="data:image/jpeg;base64,{data}">'
     caption = f"<figcaption>{'<br>'.join(map(escape, card.lines))}</figcaption>"
-    return f"<figure>{picture * bool(card.jpeg)}{caption}</figure>"
+    return f"<figure>{picture}{caption}</figure>"
 
 
 def _html_table(table: Table) -> str:
-    styles = [' class="number"' * table.is_numeric(column) for column in table.columns]
+    styles = [' class="number"' if table.is_numeric(column) else "" for column in table.columns]
 
     def row(tag: str, texts: Sequence[str]) -> str:
         cells = (f"<{tag}{s}>{escape(text)}</{tag}>" for s, text in zip(styles, texts, strict=True))

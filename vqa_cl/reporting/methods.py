@@ -17,26 +17,35 @@ Asked = str | tuple[str, ...]  # A hash of a split's questions, or for HM those 
 
 
 class Method(NamedTuple):
+    """A row of the table: a group of runs, or one evaluation."""
+
     name: str
-    runs: dict[int, Scored]  # By seed. An evaluation has none, and stands under -1.
-    splits: dict[Asked, str]  # What it calls each.
+    runs: dict[int, Scored]  # By seed. An evaluation has no seed, and is under -1.
+    splits: dict[Asked, str]  # Its own name for each split.
 
     def values(self, asked: Asked) -> dict[int, Any]:
+        """The saved model's accuracy on a split, by seed."""
         return {seed: run.value("metrics", self.splits[asked]) for seed, run in self.runs.items()}
 
 
 def methods_table(groups: Sequence[Group], others: Sequence[Scored], against: Path | None) -> Table:
-    """`others` are evaluations. The baseline is the method of the run in `against`, if given."""
+    """Every group and evaluation by every split, with its difference from a baseline.
+
+    `others` are evaluations. The baseline is the method of the run in `against`, if given.
+    """
     every = [*(group.first for group in groups), *others]
     # Runs of earlier releases know a split only by its files, and newer ones by its questions too.
     known = {run.files_of(split): key for run in every for split, key in run.asked.items()}
 
     def method(name: str, runs: dict[int, Any]) -> Method:
         first: Scored = next(iter(runs.values()))
-        keys: dict[str, Any] = {
-            split: first.asked.get(split) or known.get(files := first.files_of(split), files)
-            for split in first.results["metrics"]
-        }
+        keys: dict[str, Any] = {}
+        for split in first.results["metrics"]:
+            if first.asked.get(split):
+                keys[split] = first.asked[split]
+            else:
+                files = first.files_of(split)
+                keys[split] = known.get(files, files)
         if all(run.shifted_pair for run in runs.values()):
             keys[HM] = tuple(keys[split] for split in first.shifted_pair)
         return Method(name, runs, {key: split for split, key in keys.items()})
@@ -70,24 +79,27 @@ def methods_table(groups: Sequence[Group], others: Sequence[Scored], against: Pa
 
 def _plainness(group: Group) -> tuple[Any, ...]:
     """The usual baseline has no curriculum, augmentation or noise, and the most steps and seeds."""
-    setup, steps = group.setup, group.first.cost("steps") or 0
+    setup = group.setup
+    steps = group.first.cost("steps") or 0
     noise = setup.get("dataset.label_noise", 0)
     return not group.first.is_plain, setup["augment"] != NONE, noise, -len(group.runs), -steps
 
 
 def _names(runs: Sequence[Scored]) -> list[str]:
-    """The folder's name, or its whole path if two have the same."""
+    """Name each evaluation by its folder, or by its whole path if two folders have one name."""
     counts = Counter(run.folder.name for run in runs)
     return [f"eval {r.folder if counts[r.folder.name] > 1 else r.folder.name}" for r in runs]
 
 
 def _columns(methods: Sequence[Method]) -> dict[Asked, str]:
-    """Other questions under the same name get a number."""
-    columns, taken = dict[Asked, str](), Counter[str]()
-    for asked, name in (pair for method in methods for pair in method.splits.items()):
-        if asked not in columns:
-            taken[name] += 1
-            columns[asked] = f"{name} ({taken[name]})" if taken[name] > 1 else name
+    """A title for each split. Different splits with the same name are numbered."""
+    columns: dict[Asked, str] = {}
+    taken: Counter[str] = Counter()
+    for method in methods:
+        for asked, name in method.splits.items():
+            if asked not in columns:
+                taken[name] += 1
+                columns[asked] = f"{name} ({taken[name]})" if taken[name] > 1 else name
     return columns
 
 
@@ -103,15 +115,19 @@ def _row(method: Method, columns: dict[Asked, str], baselines: dict[Asked, Metho
 
 
 def _difference(method: Method, baseline: Method, asked: Asked) -> str:
+    """The method minus the baseline, with an interval over seeds or else over images."""
     if method is baseline:
         return "baseline"
     ours, theirs = method.values(asked), baseline.values(asked)
-    if len(seeds := sorted(ours.keys() & theirs.keys())) > 1:
+    seeds = sorted(ours.keys() & theirs.keys())
+    if len(seeds) > 1:
         return _shown(over_seeds([ours[seed] for seed in seeds], [theirs[seed] for seed in seeds]))
-    pair = [(side, seeds[0] if seeds else min(side.runs)) for side in (method, baseline)]
-    first, second = (side.runs[seed].by_question(side.splits[asked]) for side, seed in pair)
+    our_seed = seeds[0] if seeds else min(method.runs)
+    their_seed = seeds[0] if seeds else min(baseline.runs)
+    first = method.runs[our_seed].by_question(method.splits[asked])
+    second = baseline.runs[their_seed].by_question(baseline.splits[asked])
     if first is None or second is None or first.shape[1] < 2:
-        return f"{ours[pair[0][1]] - theirs[pair[1][1]]:+.2f}"
+        return f"{ours[our_seed] - theirs[their_seed]:+.2f}"
     images = max(first[1], second[1], key=np.max).astype(np.int64)
     units = images if images.any() else np.arange(len(images))
     sums = (

@@ -15,17 +15,25 @@ ROW_INCHES = 0.22
 
 
 class Departure(NamedTuple):
+    """When one run left the plateau."""
+
     line: float  # The accuracy above which a run is off the plateau.
     step: int | None  # None if it ended below the line.
     steps: int  # Of the whole run.
 
 
 def departure(run: Run, split: str) -> Departure | None:
-    """At the end of the first epoch from which it stays above the line. None without a prior."""
-    if (prior := run.value("baselines", split, "prior")) is None:
+    """Find the end of the first epoch from which the run stays above the plateau's line.
+
+    None if the run has no prior's accuracy, from which that line is drawn.
+    """
+    prior = run.value("baselines", split, "prior")
+    if prior is None:
         return None
     # On CLEVR that is 61%, and the paper's runs that stayed on the plateau ended at 47 to 56.
-    line, steps, left = prior + (100 - prior) / 3, [*map(int, run.spent("steps") or ())], None
+    line = prior + (100 - prior) / 3
+    steps = [*map(int, run.spent("steps") or ())]
+    left = None
     for step, epoch in reversed(list(zip(steps, run.epochs, strict=True))):
         if split not in epoch["metrics"]:
             continue
@@ -37,13 +45,16 @@ def departure(run: Run, split: str) -> Departure | None:
 
 def _departures(groups: Sequence[Group]) -> Iterator[tuple[Group, str, list[Departure]]]:
     for group in groups:
-        for split in group.splits if group.setup.get("model.network") == "execution_engine" else ():
+        if group.setup.get("model.network") != "execution_engine":
+            continue
+        for split in group.splits:
             found = [departure(run, split) for _, run in sorted(group.runs.items())]
             if None not in found:
-                yield group, split, [*filter(None, found)]
+                yield group, split, [one for one in found if one]
 
 
 def plateau_table(groups: Sequence[Group]) -> Table:
+    """For each group of the execution engine, the steps at which its runs left the plateau."""
     keys = differing(groups)
     rows: list[Row] = [
         head(group, keys)
@@ -67,6 +78,7 @@ def plateau_table(groups: Sequence[Group]) -> Table:
 
 
 def plateau_plots(groups: Sequence[Group]) -> Iterator[Plot]:
+    """Plot the step at which each run left the plateau, for each data set and split."""
     for rows in collect(_departures(groups), lambda row: (row[0].setup["dataset"], row[1])):
         yield _steps(rows)
 
@@ -78,9 +90,11 @@ def _steps(rows: Sequence[tuple[Group, str, list[Departure]]]) -> Plot:
         (panel,) = panels
         for place, (_, _, found) in enumerate(rows):
             for number, run in enumerate(found):
-                marker, name = ("x", "never: its last step") if run.step is None else ("o", "left")
+                if run.step is None:
+                    marker, color, name = "x", "tab:red", "never: its last step"
+                else:
+                    marker, color, name = "o", "tab:blue", "left"
                 height = place + 0.6 * ((number + 0.5) / len(found) - 0.5)
-                color = "tab:red" if run.step is None else "tab:blue"
                 panel.plot(run.step or run.steps, height, marker, color=color, ms=4, label=name)
         panel.set_yticks(range(len(rows)), [label(group, keys) for group, _, _ in rows])
         panel.set(xlabel="step", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))

@@ -27,6 +27,8 @@ STYLE: dict[Any, Any] = {
 
 
 class Plot(NamedTuple):
+    """A finished picture and its title."""
+
     title: str
     png: bytes
 
@@ -38,16 +40,18 @@ def plot(
     width: float = PANEL_INCHES[0],
     height: float = PANEL_INCHES[1],
 ) -> Plot:
-    """`draw` fills rows x columns of panels. What it labels goes into one legend."""
+    """Make a figure with `shape` rows and columns of panels, which `draw` fills.
+
+    Whatever `draw` gives a label goes into one legend.
+    """
     with matplotlib.rc_context(STYLE):
         figure = Figure((width * shape[1] + 2, height * shape[0] + 0.3), layout="constrained")
         panels = list(figure.subplots(*shape, squeeze=False).flat)
         draw(panels)
-        found = {
-            name: handle
-            for panel in panels
-            for handle, name in zip(*panel.get_legend_handles_labels(), strict=True)
-        }
+        found = {}
+        for panel in panels:
+            handles, names = panel.get_legend_handles_labels()
+            found.update(zip(names, handles, strict=True))
         if found:
             figure.legend(
                 found.values(), found, loc="outside right center", ncols=1 + len(found) // 18
@@ -59,6 +63,7 @@ def plot(
 
 
 def by_epoch(panel: Axes, ylabel: str) -> None:
+    """Label a panel whose horizontal axis counts epochs."""
     panel.set(xlabel="epoch", ylabel=ylabel)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
@@ -68,6 +73,7 @@ def titled(text: str, group: Group, keys: Sequence[str]) -> str:
 
 
 def accuracy_plots(groups: Sequence[Group]) -> Iterator[Plot]:
+    """Plot accuracy against cost, against ECL's paces and against the training set's size."""
     every = differing(groups)
     keys = [key for key in every if not key.startswith("curriculum")]
     for peers in collect(groups, lambda group: frozen(group.setup)):
@@ -100,7 +106,7 @@ def _names(groups: Sequence[Group]) -> list[str]:
 def line(
     panel: Axes, x: Sequence[float], seeds: Sequence[Sequence[float]], name: str, marker: str
 ) -> None:
-    """`seeds` has the values of all seeds for each x. The band is their range."""
+    """Draw the mean over seeds, and their range as a band. `seeds` has their values for each x."""
     style = "--" if name.startswith("random") else "-"
     (drawn,) = panel.plot(x, [*map(fmean, seeds)], style, marker=marker, markersize=3, label=name)
     panel.fill_between(
@@ -112,7 +118,8 @@ def _curve(group: Group, split: str, what: str) -> tuple[list[float], list[list[
     """The mean cost at each evaluation, and the seeds' accuracies, from before fine-tuning."""
     seeds = []
     for run in group.runs.values():
-        before, costs = run.results["before_finetune"].get(split), run.spent(what) or ()
+        before = run.results["before_finetune"].get(split)
+        costs = run.spent(what) or ()
         points = [
             (cost, epoch["metrics"][split]["all"])
             for epoch, cost in zip(run.epochs, costs, strict=False)
@@ -120,13 +127,15 @@ def _curve(group: Group, split: str, what: str) -> tuple[list[float], list[list[
         ]
         seeds.append([(0, before["all"]), *points] if before else points)
     # Seeds can differ in length, so a late point is of those that got there.
-    stops = [[*filter(None, alike)] for alike in zip_longest(*seeds)]
+    stops = [[point for point in alike if point] for alike in zip_longest(*seeds)]
     return [fmean(x for x, _ in at) for at in stops], [[y for _, y in at] for at in stops]
 
 
 def _curves(groups: Sequence[Group], title: str) -> Plot:
-    splits, names = groups[0].splits, _names(groups)
-    costs = "steps" if all(group.cost("steps") for group in groups) else "samples", "seconds"
+    splits = groups[0].splits
+    names = _names(groups)
+    work = "steps" if all(group.cost("steps") for group in groups) else "samples"
+    costs = work, "seconds"
 
     def draw(panels: list[Axes]) -> None:
         for (split, what), panel in zip(product(splits, costs), panels, strict=True):
@@ -140,7 +149,8 @@ def _curves(groups: Sequence[Group], title: str) -> Plot:
 def _heat_map(groups: Sequence[Group], title: str) -> Plot:
     paces = [(g.curriculum["curriculum.p"], g.curriculum["curriculum.q"]) for g in groups]
     ps, qs = (sorted(set(values), key=_auto_last) for values in zip(*paces, strict=True))
-    best, splits = chosen(groups), groups[0].splits
+    best = chosen(groups)
+    splits = groups[0].splits
     scores = {
         f"{s}, %": [fmean(r.accuracy(s) for r in g.runs.values()) for g in groups] for s in splits
     }
@@ -152,7 +162,7 @@ def _heat_map(groups: Sequence[Group], title: str) -> Plot:
             cells = np.full((len(qs), len(ps)), np.nan)
             for group, (p, q), value in zip(groups, paces, values, strict=True):
                 cells[qs.index(q), ps.index(p)] = value
-                text = f"{value:.2f}" + "\nchosen" * (group is best)
+                text = f"{value:.2f}\nchosen" if group is best else f"{value:.2f}"
                 panel.text(ps.index(p), qs.index(q), text, ha="center", va="center")
             low, high = np.nanmin(cells), np.nanmax(cells)
             # The dark end of the scale is left out, so that the numbers stay readable.

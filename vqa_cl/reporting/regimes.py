@@ -19,25 +19,30 @@ _TUNED = ("steps", "lr", "warmup", "decay", "weight_decay", "optimiser", "max_gr
 
 
 class Cell(NamedTuple):
+    """A curriculum at one budget and level of noise, with plain training to compare it with."""
+
     group: Group
     plain: Group  # With the same setup, and so the same budget, noise and learning rate.
 
     @property
     def name(self) -> str:
-        """A try of ECL with `q=0` stays one of ECL's."""
+        """The curriculum's name. ECL that was tried with `q=0` still counts as ECL."""
         choice = self.group.first.results["choices"]["curriculum"]
         return choice if choice == self.group.family else self.group.name
 
     @property
     def steps(self) -> int:
+        """The budget of steps."""
         return self.group.first.budget or 0
 
     @property
     def noise(self) -> float:
+        """The share of training answers that were made wrong."""
         return self.group.setup.get(NOISE, 0)
 
     @property
     def seeds(self) -> list[int]:
+        """The seeds that both sides ran."""
         return sorted(self.group.runs.keys() & self.plain.runs.keys())
 
     def scores(self, split: str) -> NDArray[np.float64]:
@@ -47,14 +52,14 @@ class Cell(NamedTuple):
 
 
 def maps_of(groups: Sequence[Group]) -> list[list[Cell]]:
-    """One for each data set and model that ran under several budgets or levels of noise."""
+    """The cells of each data set and model that ran under several budgets or levels of noise."""
     budgeted = [g for g in groups if g.first.budget and not g.first.results.get("control_of")]
     found = []
     for family in collect(
         budgeted, lambda g: frozen(g.setup, NOISE, *(f"{g.first.stage}.{key}" for key in _TUNED))
     ):
         plain = {frozen(g.setup): g for g in sorted(family, key=_merit) if g.first.is_plain}
-        paired = [Cell(g, plain[key]) for g in family if (key := frozen(g.setup)) in plain]
+        paired = [Cell(g, plain[frozen(g.setup)]) for g in family if frozen(g.setup) in plain]
         rivals = [cell for cell in paired if cell.seeds and not cell.group.first.is_plain]
         places = collect(rivals, lambda cell: (cell.name, cell.steps, cell.noise))
         cells = [max(tries, key=lambda cell: _merit(cell.group)) for tries in places]
@@ -69,7 +74,7 @@ def _merit(group: Group) -> tuple[int, float]:
 
 
 def intervals(cells: Sequence[Cell], split: str) -> dict[Cell, Interval]:
-    """They hold for all cells at once. A cell with a single seed has none."""
+    """Each cell's interval, valid for all cells at once. A cell with one seed has none."""
     found: dict[Cell, Interval] = {}
     for alike in collect((c for c in cells if len(c.seeds) > 1), lambda c: (c.steps, *c.seeds)):
         blocks = collect(alike, lambda cell: cell.plain)
@@ -83,8 +88,10 @@ def intervals(cells: Sequence[Cell], split: str) -> dict[Cell, Interval]:
 
 
 def regimes_table(groups: Sequence[Group]) -> Table:
+    """Each curriculum against plain training, by budget and level of noise."""
     rows: list[Row] = []
-    for cells in (maps := maps_of(groups)):
+    maps = maps_of(groups)
+    for cells in maps:
         keys = differing([one[0].plain for one in maps]) if len(maps) > 1 else []
         for split in cells[0].group.splits_and_mean:
             found = intervals(cells, split)
@@ -99,7 +106,8 @@ def regimes_table(groups: Sequence[Group]) -> Table:
 
 
 def _row(cell: Cell, split: str, interval: Interval | None, keys: Sequence[str]) -> Row:
-    group, (ours, theirs) = cell.group, cell.scores(split)
+    group = cell.group
+    ours, theirs = cell.scores(split)
     return head(group, keys) | {
         "split": split,
         "noise": f"{cell.noise:.0%}",
@@ -108,8 +116,8 @@ def _row(cell: Cell, split: str, interval: Interval | None, keys: Sequence[str])
         "accuracy": Spread.of(ours.tolist()),
         "plain": Spread.of(theirs.tolist()),
         "difference": float((ours - theirs).mean()),
-        "low": interval and interval.low,
-        "high": interval and interval.high,
+        "low": interval.low if interval else None,
+        "high": interval.high if interval else None,
         "seconds": group.cost("seconds"),
         "plain seconds": cell.plain.cost("seconds"),
         "corrupted, %": group.corrupted,
@@ -118,14 +126,17 @@ def _row(cell: Cell, split: str, interval: Interval | None, keys: Sequence[str])
 
 
 def regimes_plots(groups: Sequence[Group]) -> Iterator[Plot]:
+    """For each map, plot the gains over plain training, and accuracy against seconds."""
     for cells in maps_of(groups):
         yield _map(cells)
         yield _by_seconds(cells)
 
 
 def _map(cells: Sequence[Cell]) -> Plot:
-    splits, rows = cells[0].group.splits_and_mean, collect(cells, lambda cell: cell.noise)
-    names, budgets = sorted({c.name for c in cells}), sorted({c.steps for c in cells})
+    splits = cells[0].group.splits_and_mean
+    rows = collect(cells, lambda cell: cell.noise)
+    names = sorted({c.name for c in cells})
+    budgets = sorted({c.steps for c in cells})
 
     def draw(panels: list[Axes]) -> None:
         places = iter(panels)
@@ -136,8 +147,10 @@ def _map(cells: Sequence[Cell]) -> Plot:
                 for cell in row:
                     y, x = names.index(cell.name), budgets.index(cell.steps)
                     gains[y, x] = -np.diff(cell.scores(split).mean(axis=1))[0]
-                    text, weight = f"{gains[y, x]:+.1f}", "normal"
-                    if interval := found.get(cell):
+                    text = f"{gains[y, x]:+.1f}"
+                    weight = "normal"
+                    interval = found.get(cell)
+                    if interval:
                         text += f"\n± {interval.high - interval.difference:.1f}"
                         weight = "normal" if interval.includes_zero else "bold"
                     panel.text(x, y, text, ha="center", va="center", weight=weight)
@@ -152,7 +165,8 @@ def _map(cells: Sequence[Cell]) -> Plot:
 
 
 def _by_seconds(cells: Sequence[Cell]) -> Plot:
-    splits, rows = cells[0].group.splits_and_mean, collect(cells, lambda cell: cell.noise)
+    splits = cells[0].group.splits_and_mean
+    rows = collect(cells, lambda cell: cell.noise)
 
     def draw(panels: list[Axes]) -> None:
         places = iter(panels)

@@ -30,7 +30,9 @@ from vqa_cl.storage.run_folder import (
     SUMMARY_FORMAT,
 )
 
-NONE, RANDOM, HM = "none", "random", "HM"
+NONE = "none"
+RANDOM = "random"
+HM = "HM"
 _NAMES = {plugin_of(kind)[TARGET]: name for name, kind in CURRICULA.items()}
 # Sections that may hold a class. The report shows it under the section's own key.
 _CLASSES = (
@@ -39,7 +41,8 @@ _CLASSES = (
     "augment.method",
     *(f"{stage}.{part}" for stage in ("train", "finetune") for part in ("objective", "curriculum")),
 )
-DEFAULT, UNKNOWN = "default", "unknown"
+DEFAULT = "default"
+UNKNOWN = "unknown"
 _AMENDMENTS = (
     "dataset.label_noise",
     "train.steps",
@@ -82,12 +85,15 @@ class Scored:
 
     @property
     def asked(self) -> dict[str, str]:
+        """For each split, a hash of its question ids, answers and metric."""
         return self.results.get("asked", {})
 
     def files_of(self, split: str) -> str:
-        """What stands for the split's questions where `asked` does not."""
-        data, names = self.results["data"], self.results.get("choices", {})
-        if key := data.get("questions", {}).get(split):
+        """A key for the split's questions, for results that have none in `asked`."""
+        data = self.results["data"]
+        names = self.results.get("choices", {})
+        key = data.get("questions", {}).get(split)
+        if key:
             return key
         return f"{names.get('dataset')} {split}" if self.results["epochs"] else str(self.folder)
 
@@ -97,7 +103,7 @@ class Scored:
         return self.results.get("harmonic_mean", {}).get("splits", [])
 
     def value(self, section: str, split: str, name: str = "all") -> float | None:
-        """A figure of results.json by split, if it has one. `split` may be HM."""
+        """A split's figure in a section of results.json, or None. `split` may be HM."""
         splits = self.shifted_pair if split == HM else [split]
         found = [self.results.get(section, {}).get(one, {}).get(name) for one in splits]
         if not found or None in found:
@@ -106,14 +112,17 @@ class Scored:
 
     def by_image(self, split: str, section: str = "last_epoch") -> NDArray[np.float64] | None:
         """(2, images): summed accuracy and questions. None if they were not kept."""
-        is_saved = self.results.get(section) == self.results["metrics"]
-        kept = self._by_image.get(section, self._by_image.get("splits", {}) if is_saved else {})
+        kept = {}
+        if section in self._by_image:
+            kept = self._by_image[section]
+        elif self.results.get(section) == self.results["metrics"]:  # It is the saved model.
+            kept = self._by_image.get("splits", {})
         return np.array(kept[split]) if split in kept else None
 
     def by_question(self, split: str) -> NDArray[np.float64] | None:
         """(2, questions): the saved model's accuracy, and the image's number."""
         found = self._by_image.get("by_question", {}).get(split)
-        return found and np.array(found)
+        return np.array(found) if found else None
 
     @cached_property
     def _by_image(self) -> dict[str, Any]:
@@ -130,10 +139,12 @@ class Run(Scored):
 
     @property
     def is_random(self) -> bool:
+        """Whether it drew its samples at random, as a control does."""
         return _NAMES.get(self.results["settings"]["curriculum"][TARGET]) == RANDOM
 
     @property
     def is_plain(self) -> bool:
+        """Whether it trained without a curriculum."""
         return _NAMES.get(self.results["settings"]["curriculum"][TARGET]) == NONE
 
     @property
@@ -157,8 +168,9 @@ class Run(Scored):
 
     @cached_property
     def setup(self) -> dict[str, Any]:
-        """All that decides the result but the curriculum, the seed and the data's contents."""
-        settings, sources = self.results["settings"], self.results["data"]["sources"]
+        """The settings that decide the result, other than the curriculum and the seed."""
+        settings = self.results["settings"]
+        sources = self.results["data"]["sources"]
         setup = {
             name: self.results["choices"][name]
             for name in ("dataset", "model", "augment", "regularizer")
@@ -169,7 +181,8 @@ class Run(Scored):
             setup = {k: v for k, v in setup.items() if not k.startswith(("augment.", "finetune."))}
         for key, source in _SOURCES.items():
             if key in setup:
-                setup[key] = sources[source] and sources[source][:8]
+                fingerprint = sources[source]
+                setup[key] = fingerprint[:8] if fingerprint else fingerprint
         if setup["dataset"].startswith("s_clevr"):
             setup["dataset"] = "clevr"  # With `dataset.share`.
         setup |= {key: settings.get(key) for key in ("amended", "holdout", "holdout_by", "select")}
@@ -191,18 +204,21 @@ class Run(Scored):
 
     @cached_property
     def curriculum(self) -> dict[str, Any]:
-        """Its name and settings. A control goes by those of the curriculum whose sizes it has."""
+        """The curriculum's name and settings. A control has those of the run that it copies."""
         own = {
             "choice": self.results["choices"]["curriculum"],
             "settings": self.results["settings"]["curriculum"],
         }
         copied = self.results.get("control_of")
-        choice, settings = (copied or own)["choice"], dict((copied or own)["settings"])
+        described = copied or own
+        choice = described["choice"]
+        settings = dict(described["settings"])
         target = settings.pop("_target_")
         name = choice  # A file of the user's gives its name, whichever class it holds.
         if choice in CURRICULA:  # Overrides may have made it another than the file says.
             name = _NAMES.get(target, target.rpartition(".")[2])
-            name = "cl" if name == "ecl" and not settings.get("q", 1) else name
+            if name == "ecl" and not settings.get("q", 1):
+                name = "cl"
         if not target.startswith("vqa_cl."):
             settings["code"] = UNKNOWN
         for key, contents in (copied or curriculum_inputs(self.results)).items():
@@ -217,52 +233,59 @@ class Run(Scored):
 
     def contents(self, *, of_train: bool) -> str:
         """The fingerprints of the training split's questions and images, or of the others'."""
-        parts = ("questions", "features", "pictures")
-        both = (self.results["data"].get(part, {}).items() for part in parts)
-        return json.dumps(
-            [sorted(k for name, k in keys if (name == "train") == of_train) for keys in both]
-        )
+        fingerprints = []
+        for part in ("questions", "features", "pictures"):
+            by_split = self.results["data"].get(part, {})
+            keys = [key for split, key in by_split.items() if (split == "train") == of_train]
+            fingerprints.append(sorted(keys))
+        return json.dumps(fingerprints)
 
     @cached_property
     def epochs(self) -> list[dict[str, Any]]:
-        """Those that the curriculum governed."""
+        """The records of the epochs that the curriculum governed."""
         return last_stage(self.results["epochs"])
 
     @property
     def stage(self) -> str:
+        """The stage that the curriculum governed: `train` or `finetune`."""
         return self.epochs[0]["stage"]
 
     @property
     def budget(self) -> int | None:
+        """The number of steps that the last stage was given, if any."""
         return self.results["settings"].get(self.stage, {}).get("steps")
 
     @cached_property
     def holdout(self) -> float | None:
+        """The last epoch's score on the hold-out, if there was one."""
         return holdout_merit(self.results)
 
     def spent(self, what: str) -> list[float] | None:
-        """By the end of each epoch: `steps`, `samples`, samples `scored`, or `seconds`.
+        """The total by each epoch's end of `steps`, `samples`, samples `scored`, or `seconds`.
 
-        A reference model's count from the start. None if the run did not record it.
+        A reference model's costs count from the start. None if the run did not record it.
         """
         figures = [_COSTS[what](epoch) for epoch in self.epochs]
         first = self.epochs[0].get("reference", {}).get(what, 0) if what != "steps" else 0
         return None if None in figures else [*accumulate(figures, initial=first)][1:]
 
     def cost(self, what: str) -> float | None:
-        return found[-1] if (found := self.spent(what)) else None
+        """The last stage's total of one of the costs in `spent`."""
+        totals = self.spent(what)
+        return totals[-1] if totals else None
 
     @property
     def warnings(self) -> list[tuple[str, str]]:
+        """The kind and the message of each warning that the run gave."""
         return [(given["kind"], given["message"]) for given in self.results["warnings"]]
 
     def accuracy(self, split: str) -> float:
-        """Of the last epoch, which is what curricula are compared on."""
+        """The last epoch's accuracy, which is what curricula are compared on."""
         return self.results["last_epoch"][split]["all"]
 
     @cached_property
     def history(self) -> dict[str, Any]:
-        """Its data map and gallery. Empty if they were not kept."""
+        """The samples for its data map and gallery. Empty if they were not kept."""
         path = self.folder / SUMMARY_FILE
         return _printable(read_versioned(path, SUMMARY_FORMAT)) if path.is_file() else {}
 
@@ -273,9 +296,12 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[Scored], list[st
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder. Name the `out` of a run or a sweep.")
     found = dict.fromkeys(path.resolve() for folder in folders for path in files_below(folder))
-    runs, evaluations, others = [], [], []
+    runs = []
+    evaluations = []
+    others = []
     for path in (path for path in found if path.name == RESULTS_FILE):
-        if (document := _scored_results(path)) is None:
+        document = _scored_results(path)
+        if document is None:
             others.append(path.parent.name)
         elif document["epochs"]:
             runs.append(Run(path.parent, _printable(document)))
@@ -283,14 +309,11 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[Scored], list[st
             evaluations.append(Scored(path.parent, _printable(document)))
     started = [path.parent for path in found if path.name == RUN_FILE]
     unfinished = [folder.name for folder in started if folder / RESULTS_FILE not in found]
-    notes = [
-        f"Left out, {why}: {some(names)}."
-        for why, names in (
-            ("as unfinished", unfinished),
-            ("as no scored run under a curriculum", others),
-        )
-        if names
-    ]
+    notes = []
+    if unfinished:
+        notes.append(f"Left out, as unfinished: {some(unfinished)}.")
+    if others:
+        notes.append(f"Left out, as no scored run under a curriculum: {some(others)}.")
     if not (runs or evaluations):
         where = ", ".join(map(str, folders))
         raise UserError(" ".join([f"There is no finished run under {where}.", *notes]))
@@ -298,6 +321,7 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[Scored], list[st
 
 
 def _scored_results(path: Path) -> dict[str, Any] | None:
+    """Read a results.json. None if it is another tool's, or has no scores to compare."""
     try:
         document = parse_json(read_text(path), str(path))
     except UserError:
@@ -311,7 +335,8 @@ def _scored_results(path: Path) -> dict[str, Any] | None:
         return None
     if not document.get("epochs"):
         return {"data": {}, "epochs": []} | document
-    if missing := [key for key in (*_KEYS, "settings") if key not in document]:
+    missing = [key for key in (*_KEYS, "settings") if key not in document]
+    if missing:
         raise UserError(f"{path} is not whole: it lacks {some(missing)}. Move that run away.")
     upgrade_results(document)
     document["settings"] = completed(document["settings"])
@@ -332,6 +357,7 @@ def _flat(settings: dict[str, Any], above: str) -> dict[str, Any]:
 
 
 def _leaves(value: object, key: str) -> Iterator[tuple[str, object]]:
+    """Each nested setting with its dotted key."""
     if isinstance(value, dict):
         if key in _CLASSES:
             target = str(value.get(TARGET, DEFAULT))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from vqa_cl.errors import plural
 from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.plots import Plot, plot, titled
 
@@ -15,17 +16,24 @@ MEANINGS = {"dropped": "Chosen least often", "kept": "Chosen most often"}
 
 
 class Card(NamedTuple):
+    """One sample in a gallery: a few lines of text, and perhaps its picture."""
+
     lines: list[str]
     jpeg: bytes  # May be empty.
 
 
 class Gallery(NamedTuple):
+    """The samples that a curriculum chose least often, or most often."""
+
     title: str
     cards: list[Card]
 
 
 def galleries(groups: Sequence[Group], keys: Sequence[str], pictures: bool) -> Iterator[Gallery]:
-    """A report gets passed on, so the user's `pictures` go into it only on request."""
+    """The galleries of the groups that have a curriculum.
+
+    A report gets passed on, so the user's `pictures` go into it only on request.
+    """
     for group in (group for group in groups if not group.first.is_plain):
         for name, cards in group.first.history.get("gallery", {}).items():
             yield Gallery(
@@ -34,15 +42,19 @@ def galleries(groups: Sequence[Group], keys: Sequence[str], pictures: bool) -> I
 
 
 def _card(found: dict[str, Any], with_picture: bool) -> Card:
-    answer = found.get("answer", "") + " (corrupted)" * found.get("corrupted", False)
-    times = f"chosen {found['visits']:,} time{'s' * (found['visits'] != 1)}"
-    lines, jpeg = [found.get("question"), answer, found.get("image"), times], b""
+    answer = found.get("answer", "")
+    if found.get("corrupted"):
+        answer += " (corrupted)"
+    times = f"chosen {plural(found['visits'], 'time')}"
+    lines = [found.get("question"), answer, found.get("image"), times]
+    jpeg = b""
     with suppress(ValueError):
         jpeg = base64.b64decode(found.get("picture", "") if with_picture else "")
     return Card([str(text) for text in lines if text], jpeg)
 
 
 def data_maps(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Plot]:
+    """Plot each sample's confidence against its variability over the epochs."""
     for group in groups:
         points = group.first.history.get("points", {})
         if max(points.get("visits", ()), default=0) > 1:  # One visit shows no variability.
@@ -55,7 +67,8 @@ def _data_map(points: dict[str, list[Any]], title: str) -> Plot:
         wrong = np.array(points["corrupted"])
         layers = {"right answer": ~wrong, "corrupted": wrong}
     else:
-        often = visits >= (usual := int(np.median(visits)))
+        usual = int(np.median(visits))
+        often = visits >= usual
         layers = {f"chosen {usual}+ times": often, "less often": ~often}
 
     def draw(panels: list[Axes]) -> None:

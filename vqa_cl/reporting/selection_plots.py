@@ -15,22 +15,27 @@ Epochs = Sequence[Mapping[str, Any]]
 
 COLOURS = {"kept": "#0072b2", "low_value": "#e69f00", "too_hard": "#b8bcc6", "left_out": "#b8bcc6"}
 HARDNESS = {"easy": "#c6dbef", "medium": "#6baed6", "hard": "#2171b5", "very_hard": "#08306b"}
-MOST_PANELS, NARROW = 5, 2.3
+MOST_PANELS = 5
+NARROW = 2.3
 
 
 def selection_plots(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Plot]:
+    """Plot whatever each group's curriculum recorded about its choices."""
     for group in groups:
         epochs = group.first.epochs
-        if selective := [epoch for epoch in epochs if "selection" in epoch]:
+        selective = [epoch for epoch in epochs if "selection" in epoch]
+        if selective:
             # Under a budget, only some rounds are described.
             known = [e for e in epochs if "selection" in e or admitted(e) >= e["pool"]]
             yield _by_kind(known, titled("What was chosen", group, keys))
         if "corrupted" in epochs[0] and not group.first.is_plain:
             shares = [100 * e["corrupted"] / (e["trained_on"] or np.nan) for e in epochs]
             yield _steps(shares, "corrupted, %", titled("Wrong answers trained on", group, keys))
-        if scored := [e for e in selective if len(e["selection"].get("points", ())) > 2]:
+        scored = [e for e in selective if len(e["selection"].get("points", ())) > 2]
+        if scored:
             yield _scatter(scored, titled("Scores and thresholds", group, keys))
-        if mixed := [epoch for epoch in epochs if HARDNESS.keys() <= epoch["curriculum"].keys()]:
+        mixed = [epoch for epoch in epochs if HARDNESS.keys() <= epoch["curriculum"].keys()]
+        if mixed:
             yield _hardness(mixed, titled("Hardness of the picks", group, keys))
         for note, meaning in (("length", "length reached"), ("answer_groups", "answer groups")):
             if all(note in epoch["curriculum"] for epoch in epochs):
@@ -52,7 +57,9 @@ def _stack(
 
 def _by_kind(epochs: Epochs, title: str) -> Plot:
     recorded = [epoch.get("selection", {}).get("counts") for epoch in epochs]
-    pool = sum(map(Counter, next(filter(None, recorded)).values()), Counter[str]())
+    first = next(found for found in recorded if found)
+    pool = sum(map(Counter, first.values()), Counter[str]())
+    # An epoch without a record kept the whole pool.
     counts = [found or {"kept": pool} for found in recorded]
     verdicts = sorted({v for found in counts for v in found}, key=lambda v: (v != "kept", v))
     kinds = [kind for kind, _ in pool.most_common(MOST_PANELS)]
@@ -73,7 +80,8 @@ def _scatter(every: Epochs, title: str) -> Plot:
     def draw(panels: list[Axes]) -> None:
         for epoch, panel in zip((every[place] for place in places), panels, strict=True):
             points, thresholds = (epoch["selection"][key] for key in ("points", "thresholds"))
-            verdicts, x, y = np.array(points["verdict"]), *list(points)[1:3]
+            verdicts = np.array(points["verdict"])
+            x, y = list(points)[1:3]  # The names of the first two scores.
             for verdict in sorted(set(points["verdict"]), reverse=True):
                 across, up = (np.array(points[axis])[verdicts == verdict] for axis in (x, y))
                 panel.scatter(across, up, 7, COLOURS.get(verdict), label=verdict.replace("_", " "))

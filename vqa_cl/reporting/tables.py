@@ -13,18 +13,20 @@ from vqa_cl.reporting.comparisons import compare
 from vqa_cl.reporting.groups import DATA, Group, chosen, collect, differing, frozen, heading, label
 from vqa_cl.reporting.runs import HM, NONE
 
-PUBLISHED, PUBLISHED_BEFORE = "published (not ours)", "published baseline (not ours)"
+PUBLISHED = "published (not ours)"
+PUBLISHED_BEFORE = "published baseline (not ours)"
 VQA_SETS = {"vqacp_v2": "test", "vqa_v2": "val"}
 
 
 class Spread(NamedTuple):
-    """Over seeds. One seed has no deviation."""
+    """A figure's mean and standard deviation over seeds. One seed has no deviation."""
 
     mean: float
     deviation: float | None
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Spread":
+        """Summarise one value for each seed."""
         return cls(fmean(values), stdev(values) if len(values) > 1 else None)
 
 
@@ -33,31 +35,36 @@ Row = dict[str, Cell]
 
 
 class Table(NamedTuple):
+    """A titled table whose rows map column names to cells."""
+
     title: str
     explanation: str
     rows: list[Row]
 
     @property
     def columns(self) -> list[str]:
-        """Those with a value in any row."""
+        """The names of the columns that have a value in any row."""
         names = dict.fromkeys(name for row in self.rows for name in row)
         return [name for name in names if any(row.get(name) is not None for row in self.rows)]
 
     def is_numeric(self, column: str) -> bool:
+        """Whether the column holds only numbers, and so is aligned to the right."""
         return not any(isinstance(row.get(column), str) for row in self.rows)
 
     def texts(self) -> list[list[str]]:
+        """The rows with every cell as text."""
         columns = self.columns
         return [[shown(row.get(column)) for column in columns] for row in self.rows]
 
     def widths(self) -> dict[str, int]:
-        """In characters, with a gap. A heading may wrap between its words."""
+        """Each column's width in characters, with a gap. A heading may wrap between its words."""
         cells = zip(self.columns, *self.texts(), strict=True)
         return {name: 2 + max(map(len, (*name.split(), *texts))) for name, *texts in cells}
 
     def parts(self, width: int) -> list["Table"]:
-        """Tables about `width` characters wide. Each repeats the columns that name a row."""
-        columns, sizes = self.columns, self.widths()
+        """Cut it into tables about `width` characters wide, which repeat the rows' names."""
+        columns = self.columns
+        sizes = self.widths()
         names = [*takewhile(lambda name: not self.is_numeric(name), columns[:-1])]
         room = max(width - sum(sizes[name] for name in names), width // 2)
         parts: list[list[str]] = [[]]
@@ -65,20 +72,28 @@ class Table(NamedTuple):
             if parts[-1] and sum(sizes[one] for one in (*parts[-1], name)) > room:
                 parts.append([])
             parts[-1].append(name)
-        rows = ([{n: row.get(n) for n in (*names, *part)} for row in self.rows] for part in parts)
-        return [self._replace(rows=found) for found in rows]
+        tables = []
+        for part in parts:
+            rows = [{name: row.get(name) for name in (*names, *part)} for row in self.rows]
+            tables.append(self._replace(rows=rows))
+        return tables
 
 
 def shown(cell: Cell) -> str:
+    """A cell as text, with numbers rounded to two decimals."""
     if isinstance(cell, Spread):
-        return shown(cell.mean) + ("" if cell.deviation is None else f" ± {cell.deviation:.2f}")
+        if cell.deviation is None:
+            return shown(cell.mean)
+        return f"{shown(cell.mean)} ± {cell.deviation:.2f}"
     if isinstance(cell, float):
         return f"{cell:.2f}"
-    return f"{cell:,}" if isinstance(cell, int) else cell or ""
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return cell or ""
 
 
 def build_tables(groups: Sequence[Group]) -> list[Table]:
-    """Empty ones are left out."""
+    """The report's main tables, without those that have no rows."""
     keys = differing(groups)
     tables = [
         Table(
@@ -122,8 +137,9 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
 
 
 def question_type_table(groups: Sequence[Group]) -> Table:
-    """A column for each group, since there are many types."""
-    keys, rows = differing(groups), dict[tuple[str, str], Row]()
+    """Accuracy with a row for each question type and a column for each group."""
+    keys = differing(groups)
+    rows: dict[tuple[str, str], Row] = {}
     for group in groups:
         for split, types in group.first.results.get("question_types", {}).items():
             for name, found in types.items():
@@ -139,19 +155,19 @@ def question_type_table(groups: Sequence[Group]) -> Table:
 
 
 def example_table(groups: Sequence[Group]) -> Table:
-    keys, rows = differing(groups), list[Row]()
+    """Example questions that each curriculum kept and left out."""
+    keys = differing(groups)
+    rows: list[Row] = []
     for group in groups:
         selective = [epoch for epoch in group.first.epochs if "selection" in epoch]
-        for epoch in () if group.first.is_random else selective[:1]:
-            for verdict, examples in epoch["selection"]["examples"].items():
-                start = head(group, keys) | {
-                    "epoch": epoch["epoch"],
-                    "sample": verdict.replace("_", " "),
-                }
-                rows += [
-                    start | {name: text or None for name, text in example.items()}
-                    for example in examples
-                ]
+        if group.first.is_random or not selective:
+            continue
+        epoch = selective[0]
+        for verdict, examples in epoch["selection"]["examples"].items():
+            start = head(group, keys)
+            start |= {"epoch": epoch["epoch"], "sample": verdict.replace("_", " ")}
+            for example in examples:
+                rows.append(start | {name: text or None for name, text in example.items()})
     return Table(
         "What the curricula chose",
         "Questions as the model reads them, with their top target, from the first epoch that "
@@ -161,6 +177,7 @@ def example_table(groups: Sequence[Group]) -> Table:
 
 
 def head(group: Group, keys: Sequence[str]) -> Row:
+    """The first cells of a group's row: its values of the settings in `keys`."""
     settings = group.settings
     return {heading(key): str(settings[key]) if key in settings else None for key in keys}
 
@@ -190,9 +207,12 @@ def _over_seeds(group: Group, section: str, split: str, kind: str = "all") -> Sp
 
 
 def _baseline(group: Group, split: str, name: str) -> float | None:
-    """It is the same for every seed."""
-    found = (run.value("baselines", split, name) for run in group.runs.values())
-    return next((value for value in found if value is not None), None)
+    """A baseline's accuracy, from the first seed that recorded it. All seeds have the same."""
+    for run in group.runs.values():
+        value = run.value("baselines", split, name)
+        if value is not None:
+            return value
+    return None
 
 
 def _blind(group: Group, groups: Sequence[Group], split: str) -> Spread | None:
@@ -206,7 +226,8 @@ def _blind(group: Group, groups: Sequence[Group], split: str) -> Spread | None:
             and other.setup.get("model.network") == "blind"
             and other.setup["dataset.share"] == group.setup.get("dataset.share")
         ):
-            if found := _over_seeds(other, "before_finetune", split):
+            found = _over_seeds(other, "before_finetune", split)
+            if found:
                 return found
             if other.first.is_plain:
                 return _over_seeds(other, "metrics", split)
@@ -248,7 +269,10 @@ def _whole(value: float | None) -> int | None:
 
 def _choice_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
     for peers in collect(groups, lambda group: (frozen(group.setup), group.family)):
-        if not peers[0].first.results.get("control_of") and (best := chosen(peers)):
+        if peers[0].first.results.get("control_of"):
+            continue
+        best = chosen(peers)
+        if best:
             scores = {f"{s}, %": _over_seeds(best, "last_epoch", s) for s in best.splits_and_mean}
             yield head(best, keys) | {"tries": len(peers), "hold-out": best.holdout} | scores
 
@@ -261,14 +285,17 @@ def _kind_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
             if by_kind:
                 row = head(group, keys) | {"split": split}
                 taken = {*row, "table", "note"}  # The CSV adds the last two.
-                yield row | {k + " (type)" * (k in taken): v for k, v in by_kind.items()}
+                for kind, spread in by_kind.items():
+                    row[f"{kind} (type)" if kind in taken else kind] = spread
+                yield row
 
 
 def harmonic_pairs(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
-    """One method on VQA-CP v2 and on VQA v2, with a seed in common."""
+    """The pairs of groups that ran one method on VQA-CP v2 and on VQA v2, with a shared seed."""
     candidates = [g for g in groups if VQA_SETS.get(g.setup["dataset"]) in g.splits]
     for alike in collect(candidates, _method):
-        shifted, usual = ([g for g in alike if g.setup["dataset"] == name] for name in VQA_SETS)
+        shifted = [group for group in alike if group.setup["dataset"] == "vqacp_v2"]
+        usual = [group for group in alike if group.setup["dataset"] == "vqa_v2"]
         if len(shifted) == len(usual) == 1 and shifted[0].runs.keys() & usual[0].runs.keys():
             yield shifted[0], usual[0]
 
@@ -293,20 +320,28 @@ def _harmonic_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row
 
 
 def _method(group: Group) -> Hashable:
-    """All but the data set, its teacher, and the files that are made from one."""
+    """The settings that identify a method, without those that depend on the data set."""
     teacher = [key for key in group.setup if key.startswith("augment.teacher.")]
     files = ("model.checkpoint", "augment.file", "dataset.labels")
     return frozen(group.settings, "dataset", "dataset.layout", DATA, *teacher, *files)
 
 
 def published(group: Group, split: str, *, before: bool = False) -> float | None:
-    """`split` may be HM. `before` asks for the figure before fine-tuning."""
-    setup, dataset, tables = group.setup, group.setup["dataset"], _published_tables()
+    """The papers' accuracy for the group's settings, if they give one.
+
+    `split` may be HM. `before` asks for the figure before fine-tuning.
+    """
+    setup = group.setup
+    dataset = group.setup["dataset"]
+    tables = _published_tables()
     if not group.first.is_as_in_the_papers or (before and setup["augment"] == NONE):
         return None
     if dataset in VQA_SETS and split in (VQA_SETS[dataset], HM):
         row = tables["ecl"].get(setup["model"], {}).get(_ecl_row(group, before))
-        return row and row[[*VQA_SETS, HM].index(HM if split == HM else dataset)]
+        if not row:
+            return None
+        columns = [*VQA_SETS, HM]
+        return row[columns.index(HM if split == HM else dataset)]
     if (dataset, split, setup["model"]) == ("clevr", "val", "execution_engine"):
         row = tables["low_data"].get(group.name, {}).get(setup["regularizer"], ())
         return dict(zip(tables["shares"], row, strict=False)).get(setup["dataset.share"])
@@ -314,7 +349,9 @@ def published(group: Group, split: str, *, before: bool = False) -> float | None
 
 
 def _ecl_row(group: Group, before: bool) -> str | None:
-    setup, name, pace = group.setup, group.name, _published_tables()["pace"]
+    setup = group.setup
+    name = group.name
+    pace = _published_tables()["pace"]
     if setup["dataset.share"] != 1 or setup["regularizer"] != NONE:
         return None
     if before or setup["augment"] == NONE:

@@ -27,7 +27,10 @@ SAVED = " (saved)"
 def show_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], numbers: int | Sequence[bool]
 ) -> None:
-    """`numbers` is the first column of numbers, or says of each column whether it is one."""
+    """Print a table, and add it to the run's log.
+
+    `numbers` is the first column of numbers, or says of each column whether it is one.
+    """
     if isinstance(numbers, int):
         numbers = [position >= numbers for position in range(len(header))]
     table = Table(box=box.SIMPLE_HEAD if console.stdout.is_terminal else None, pad_edge=False)
@@ -46,7 +49,7 @@ def show_table(
 
 
 def show_accuracy(results: Results) -> None:
-    """Of one model, or one file of predictions."""
+    """Print the accuracy of one model or file of predictions, with its baselines."""
     _show_breakdowns(results)
     columns = kinds_of_question(results.metrics)
     scored = results.metrics | {f"{n}, unseen questions": m for n, m in results.unseen.items()}
@@ -61,7 +64,7 @@ def show_accuracy(results: Results) -> None:
 
 
 def kinds_of_question(metrics: Mapping[str, Metrics]) -> list[str]:
-    """`all`, and then CLEVR's categories, or else the answer types."""
+    """The kinds to show accuracy for: `all`, then CLEVR's categories or else the answer types."""
     found = {name: None for m in metrics.values() for name in m if m[name] is not None}
     names = [name for name in ("all", *ANSWER_TYPES) if name in found]
     names += [name for name in found if name not in (*names, "questions")]
@@ -70,6 +73,7 @@ def kinds_of_question(metrics: Mapping[str, Metrics]) -> list[str]:
 
 
 def show_metric(results: Results) -> None:
+    """Say which metric scored each split, and whether the data is generated."""
     scored = {n: describe_metric(p.questions) for n, p in results.predictions.items() if p.accuracy}
     for metric in dict.fromkeys(scored.values()):
         console.say(f"Metric of {', '.join(n for n in scored if scored[n] == metric)}: {metric}")
@@ -85,16 +89,19 @@ def _show_baselines(results: Results) -> None:
             [split, *(f"{found[n]:.2f}" for n in names)]
             for split, found in results.baselines.items()
         ]
-        if pair := results.shifted_pair:
+        pair = results.shifted_pair
+        if pair:
             both = ([results.baselines[split][name] for split in pair] for name in names)
             rows.append(["HM", *(f"{harmonic_mean(values):.2f}" for values in both)])
         show_table(header, rows, 1)
-    if mean := results.harmonic_mean:
+    mean = results.harmonic_mean
+    if mean:
         shifted, usual = mean["splits"]
         console.say(f"\nHM, the harmonic mean of {shifted} and {usual}: {mean['metrics']:.2f}.")
 
 
 def show_question_types(results: Results) -> None:
+    """Print each split's accuracy by question type."""
     for split, predictions in results.predictions.items():
         if predictions.accuracy:
             types = predictions.accuracy.question_types.items()
@@ -114,6 +121,7 @@ def _show_breakdowns(results: Results) -> None:
 
 
 def show_closing(written: Iterable[Path], notes: Sequence[str] = ()) -> None:
+    """End a command with its notes and the files that it wrote."""
     console.say("")
     for note in notes:
         console.say(f"Note: {note}", style="yellow")
@@ -127,12 +135,14 @@ def _cells(metrics: Metrics, names: Sequence[str]) -> list[str]:
 
 
 def show_outcome(results: Results, out: Path) -> None:
-    """A column for each split. The saved model's kinds of question stand below its row."""
-    splits, pair = list(results.metrics), results.shifted_pair
+    """End a training run with the accuracy of each of its models, and say which was saved."""
+    splits = list(results.metrics)
+    pair = results.shifted_pair
 
     def row(title: str, found: BySplit, kind: str = "all") -> list[str]:
         values = [found.get(split, {}).get(kind) for split in splits]
-        values += [harmonic(found, pair) if kind == "all" else None] * bool(pair)
+        if pair:
+            values.append(harmonic(found, pair) if kind == "all" else None)
         return [title, *("" if value is None else f"{value:.2f}" for value in values)]
 
     _show_breakdowns(results)
@@ -141,39 +151,53 @@ def show_outcome(results: Results, out: Path) -> None:
         rows.append(row(title, found))
         if title.endswith(SAVED):
             rows += [row(f"  {kind}", found, kind) for kind in kinds_of_question(found)[1:]]
-            rows += [row("  unseen questions", unseen)] if (unseen := results.unseen) else []
+            if results.unseen:
+                rows.append(row("  unseen questions", results.unseen))
     if splits:
-        show_table(["accuracy, %", *splits, *["HM"] * bool(pair)], rows, 1)
+        header = ["accuracy, %", *splits]
+        if pair:
+            header.append("HM")
+        show_table(header, rows, 1)
     show_metric(results)
     console.say(f"Saved in {out / MODEL_FILE}: {_saved(results)}.")
     console.say(f"Beside it are results.json, predictions/ and {LOG_FILE}, which has every epoch.")
 
 
 def _states(results: Results) -> dict[str, BySplit]:
+    """The accuracies of the baselines, the teacher and each stage's model, by row title."""
     states: dict[str, BySplit] = {}
     for name in next(iter(results.baselines.values()), {}):
         found = {split: {"all": values[name]} for split, values in results.baselines.items()}
-        states[name.replace("_", " ") + " (baseline)" * ("prior" in name)] = found
+        title = name.replace("_", " ")
+        if "prior" in name:
+            title += " (baseline)"
+        states[title] = found
     augment = results.augment
-    if rejected := augment.get("rejected_teacher"):
+    rejected = augment.get("rejected_teacher")
+    if rejected:
         states[f"teacher: {rejected['name']} (not used)"] = rejected["metrics"]
     elif "teacher_name" in augment:
         states[f"teacher: {augment['teacher_name']}"] = augment["teacher"]
-    before, last = "before fine-tuning", "last epoch"
+    before = "before fine-tuning"
+    last = "last epoch"
     if results.before_finetune:
-        states[before], last = results.before_finetune, "after fine-tuning"
-    epoch, final = results.selected.get("epoch"), results.epochs[-1] if results.epochs else {}
+        states[before] = results.before_finetune
+        last = "after fine-tuning"
+    epoch = results.selected.get("epoch")
+    final = results.epochs[-1] if results.epochs else {}
     if final.get("stage") == "finetune" or not results.before_finetune:
         states[last] = results.last_epoch
-    saved = (
-        last
-        if last in states and epoch in (None, final.get("epoch"))
-        else f"{_unit(results)} {epoch}"
-    )
-    if "blend" in results.selected:
+    if results.refitted:
+        saved = "refit"
+    elif epoch and "blend" in results.selected:
         saved = "blend of the two"
-    saved = "refit" if results.refitted else saved if epoch or saved == last else before
-    states = {title + SAVED * (title == saved): found for title, found in states.items()}
+    elif "blend" not in results.selected and last in states and epoch in (None, final.get("epoch")):
+        saved = last
+    elif epoch:
+        saved = f"{_unit(results)} {epoch}"
+    else:
+        saved = before
+    states = {title + SAVED if title == saved else title: found for title, found in states.items()}
     return states | {saved + SAVED: results.metrics}
 
 
@@ -182,6 +206,7 @@ def _unit(results: Results) -> str:
 
 
 def _saved(results: Results) -> str:
+    """Which model was saved, in words."""
     tuned = any(epoch["stage"] == "finetune" for epoch in results.epochs)
     epoch = results.selected.get("epoch")
     if results.before_finetune and (epoch == 0 or not tuned):
@@ -193,5 +218,8 @@ def _saved(results: Results) -> str:
     if "blend" in results.selected:
         share = results.selected["blend"]
         which = f"a blend of {which} ({share:.0%}) and the model before it"
-    chosen = ", chosen on the hold-out" * bool(results.selected)
-    return which + chosen + ", and trained again with the hold-out" * results.refitted
+    if results.selected:
+        which += ", chosen on the hold-out"
+    if results.refitted:
+        which += ", and trained again with the hold-out"
+    return which
