@@ -21,6 +21,8 @@ MAX_DEPTH = 20
 
 
 class Branch(NamedTuple):
+    """An inner node of the answer tree: a group of answers that is split in some round."""
+
     name: str
     opens: int  # The round from which its children are told apart. Training starts in round 0.
     children: "Tree"
@@ -30,7 +32,7 @@ Tree = Sequence[Branch | str]
 
 
 def least_step(number: int, deadline: int, steps: int) -> int:
-    """How many of the `steps` openings epoch `number` needs, to have them all by `deadline`."""
+    """How many of the `steps` rounds must be over by epoch `number` to end all by `deadline`."""
     if number >= deadline:
         return steps
     return max(min(steps - (deadline - number), steps * (number - 1) // (deadline - 1)), 0)
@@ -60,16 +62,19 @@ class AnswerHierarchy(Curriculum):
         require_number("curriculum.leaves_by", leaves_by, 0, 1)
         self.source = tree
         self.given = read_answer_tree(Path(str(tree))) if tree else None
-        self.threshold, self.patience, self.leaves_by = threshold, patience, leaves_by
+        self.threshold = threshold
+        self.patience = patience
+        self.leaves_by = leaves_by
         self.step = 0  # How many rounds have ended.
         self.age = 0  # The epochs trained in this round.
         self.accuracy: float | None = None  # An epoch ago, over this round's groups.
 
     def tree(self, answers: Sequence[str]) -> Tree:
-        """The user's; else CLEVR's if it has all the answers; else one of answer types."""
+        """The tree to use: the user's, else CLEVR's if it has all answers, else one by type."""
         if self.given:
             self.given = renamed(self.given, getattr(answers, "normalise", str.lower))
-            if twice := [name for name, n in Counter(leaves(self.given)).items() if n > 1]:
+            twice = [name for name, n in Counter(leaves(self.given)).items() if n > 1]
+            if twice:
                 raise UserError(f"{self.source} names the answer '{twice[0]}' twice. Keep one.")
         tree = self.given or read_answer_tree(CLEVR_TREE)
         missing = sorted(set(answers) - set(leaves(tree)))
@@ -89,23 +94,28 @@ class AnswerHierarchy(Curriculum):
         return True
 
     def plan(self, epoch: Epoch) -> Plan:
+        """Take all samples, with the answers grouped as the current round has them."""
         tree = self.tree(epoch.answers)
         rounds = sorted({0, *(branch.opens for branch in branches(tree))})
         levels = [groups_in_round(tree, round_, epoch.answers) for round_ in rounds]
-        last, notes = len(rounds) - 1, dict[str, Any]()
+        last = len(rounds) - 1
+        notes: dict[str, Any] = {}
         deadline = math.ceil(Fraction(str(self.leaves_by)) * epoch.last)
         step = least_step(epoch.number, deadline, last)
         if epoch.pool.targets is None:  # In a user's own loop, only time ends a round.
-            step = min(max(step, self.step + (self.age >= self.patience)), last)
+            reached = self.step + 1 if self.age >= self.patience else self.step
+            step = min(max(step, reached), last)
         elif epoch.number > 1 and self.step < last:
             predicted, true = self._top_answers(epoch)
             accuracies = [float((groups[predicted] == groups[true]).mean()) for groups in levels]
             notes["train_accuracy"] = 100 * accuracies[self.step]
-            step = max(step, self.step + self._round_is_over(accuracies[self.step]))
+            reached = self.step + 1 if self._round_is_over(accuracies[self.step]) else self.step
+            step = max(step, reached)
             self.accuracy = accuracies[step]
         self.age = self.age + 1 if step <= self.step else 1
         self.step = max(step, self.step)
-        groups, round_ = levels[self.step], rounds[self.step]
+        groups = levels[self.step]
+        round_ = rounds[self.step]
         notes |= {
             "round": round_,
             "open_nodes": [branch.name for branch in branches(tree) if branch.opens <= round_],
@@ -120,7 +130,7 @@ class AnswerHierarchy(Curriculum):
         return changed or self.age >= self.patience
 
     def _top_answers(self, epoch: Epoch) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-        """The network's and the targets', for each sample."""
+        """Each sample's predicted answer and its true answer."""
         predicted = epoch.score(lambda logits: logits.argmax(dim=1).float()).statistic
         return predicted.astype(np.int64), epoch.pool.targets.top
 
@@ -138,15 +148,19 @@ class AnswerHierarchy(Curriculum):
                 f"curriculum.tree={self.source} has changed since the run was saved. "
                 "Put it back as it was."
             )
-        self.step, self.age, self.accuracy = state["step"], state["age"], state["accuracy"]
+        self.step = state["step"]
+        self.age = state["age"]
+        self.accuracy = state["accuracy"]
 
 
 def leaves(tree: Tree) -> Iterator[str]:
+    """Every answer in the tree."""
     for node in tree:
         yield from [node] if isinstance(node, str) else leaves(node.children)
 
 
 def branches(tree: Tree) -> Iterator[Branch]:
+    """Every inner node of the tree, each before its children."""
     for node in tree:
         if isinstance(node, Branch):
             yield node
@@ -168,7 +182,10 @@ def groups_in_round(tree: Tree, round_: int, answers: Sequence[str]) -> NDArray[
 
 
 def tree_of_types(answers: Sequence[str]) -> Tree:
-    """Yes/no opens first; then number, into 0, 1 and many, and other; then many."""
+    """A tree for any answers, by their type.
+
+    Yes/no opens first; then number, into 0, 1 and many, and other; then many.
+    """
     yes_no = [answer for answer in answers if answer in ("yes", "no")]
     numbers = [answer for answer in answers if re.fullmatch(r"\d+(\.\d+)?", answer)]
     others = sorted(set(answers) - {*yes_no, *numbers})
@@ -182,6 +199,7 @@ def tree_of_types(answers: Sequence[str]) -> Tree:
 
 
 def renamed(tree: Tree, name: Callable[[str], str]) -> Tree:
+    """A copy of the tree with `name` applied to each answer."""
     return [
         name(node)
         if isinstance(node, str)
@@ -191,7 +209,7 @@ def renamed(tree: Tree, name: Callable[[str], str]) -> Tree:
 
 
 def read_answer_tree(path: Path) -> Tree:
-    """From YAML: a list whose entries are answers, or nodes with children."""
+    """Read a tree from YAML: a list whose entries are answers, or nodes with children."""
     try:
         # This loader gives only text, so that `yes` and `2` stay answers.
         document = yaml.load(path.read_bytes(), yaml.BaseLoader)
@@ -211,7 +229,8 @@ def read_answer_tree(path: Path) -> Tree:
     def child(entry: object, where: str, above: int, depth: int) -> Branch | str:
         if not isinstance(entry, dict):
             # Checked here too, so that YAML's aliases cannot blow a small file up.
-            if (answer := _text(entry, "answer", where)) in met:
+            answer = _text(entry, "answer", where)
+            if answer in met:
                 raise UserError(f"{path} names the answer '{answer}' twice. Keep one.")
             met.add(answer)
             return answer

@@ -27,6 +27,8 @@ class Scores(NamedTuple):
 
 
 class Scorer(Protocol):
+    """How a curriculum asks for the network's current losses."""
+
     def __call__(
         self, statistic: Statistic | None = None, rows: NDArray[np.int64] | None = None
     ) -> Scores:
@@ -45,20 +47,30 @@ class Pool(Protocol):
     """The samples to choose from, as columns. A column that the data lacks is None."""
 
     @property
-    def text(self) -> Any: ...
+    def text(self) -> Any:
+        """Each sample's question."""
+
     @property
-    def program(self) -> Any: ...
+    def program(self) -> Any:
+        """Each sample's functional program, as in CLEVR."""
+
     @property
-    def targets(self) -> Any: ...
+    def targets(self) -> Any:
+        """Each sample's answers, with their scores."""
+
     @property
-    def kind(self) -> Any: ...
+    def kind(self) -> Any:
+        """Each sample's kind of question, such as yes/no or number."""
+
     @property
-    def question_type(self) -> Any: ...
+    def question_type(self) -> Any:
+        """Each sample's question type, as a number."""
+
     def __len__(self) -> int: ...
 
 
 class Answers(list[str]):
-    """What the columns of logits stand for. `normalise` turns an answer as typed into its name."""
+    """The answer of each column of logits. `normalise` turns a typed answer into its name."""
 
     def __init__(self, names: Iterable[str], normalise: Callable[[str], str]) -> None:
         super().__init__(names)
@@ -120,7 +132,7 @@ class Curriculum(ABC):
 
     # If it is set, `Epoch.reference` has each sample's loss under a model that never saw it.
     reference_source: ReferenceSource | None = None
-    sorts = False  # Its order is not random. A user's curriculum is always taken to sort.
+    sorts = False  # True if its order is not random. A user's curriculum is taken to sort.
     sets_decay = False  # If so, its `Plan.lr_factors` take the place of the stage's decay.
     groups_answers = False  # If so, it needs a model with a fixed list of answers.
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -131,11 +143,14 @@ class Curriculum(ABC):
         return made
 
     def rounds_within(self, steps: int) -> int:
-        """How often it would like to plan within a budget of steps. Each round is an `Epoch`."""
+        """Into how many rounds it would cut a budget of steps. Each round is an `Epoch`."""
         return 10
 
     def needs_rounds(self, pretrained: bool) -> bool:
-        """Whether a single epoch is cut into rounds for it. `pretrained` is of the network."""
+        """Whether a run of a single epoch must be cut into rounds for it to have an effect.
+
+        `pretrained` is false if the stage starts from a new network.
+        """
         return False
 
     def begin(self, epochs: int, pretrained: bool) -> None:
@@ -169,18 +184,18 @@ def paced_count(pace: float, epoch: int, samples: int) -> int:
 
 
 def shuffled(size: int, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """`count` random samples of `size`. None comes twice before all have come once."""
+    """Draw `count` of `size` samples at random. None comes twice before all have come once."""
     passes = range(max(math.ceil(count / size), 1))
     return np.concatenate([rng.permutation(size) for _ in passes])[:count]
 
 
 def defines(curriculum: Curriculum, method: str) -> bool:
-    """Whether it has its own version of one of `Curriculum`'s methods."""
+    """Whether the curriculum overrides one of `Curriculum`'s methods."""
     return getattr(type(curriculum), method) is not getattr(Curriculum, method)
 
 
 def settings_of(curriculum: Curriculum) -> dict[str, Any]:
-    """The arguments that it was made with, defaults included."""
+    """The arguments that the curriculum was made with, defaults included."""
     if type(curriculum).__init__ is object.__init__:
         return {}
     given, named = curriculum._arguments
@@ -194,7 +209,10 @@ def settings_of(curriculum: Curriculum) -> dict[str, Any]:
 
 
 def step_weights(weigh: Callable[["Tensor"], "Tensor"], losses: "Tensor") -> "Tensor":
-    """Another shape would broadcast, and every sample would get the mean weight."""
+    """Call a curriculum's `weigh`, and refuse anything but one weight for each loss.
+
+    Another shape would broadcast, and every sample would get the mean weight.
+    """
     weights = weigh(losses)
     if not (isinstance(weights, type(losses)) and weights.shape == losses.shape):
         raise UserError(

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 WARM_SHARE = 0.3
 # `auto` admits all samples after two thirds of the epochs, and drops a quarter in the last.
-AUTO, AUTO_P, AUTO_Q = "auto", 1.5, 0.25
+AUTO = "auto"
+AUTO_P = 1.5
+AUTO_Q = 0.25
 
 
 def softmax_entropy(logits: "Tensor") -> "Tensor":
@@ -68,10 +70,15 @@ class ECL(Curriculum):
         require_choice("curriculum.difficulty", difficulty, ("loss", "excess"))
         if warm_epochs is not None:
             require_number("curriculum.warm_epochs", warm_epochs, 0, whole=True)
-        self.p, self.q, self.entropy = p, q, entropy
-        self.within_kind, self.difficulty, self.warm_epochs = within_kind, difficulty, warm_epochs
+        self.p = p
+        self.q = q
+        self.entropy = entropy
+        self.within_kind = within_kind
+        self.difficulty = difficulty
+        self.warm_epochs = warm_epochs
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
+        """Warn of settings under which it would never rank, or would drop everything."""
         if 0 < epochs <= (self.warm_epochs or 0):
             message = f"ECL only warms up in {epochs} epochs, and never ranks."
             warnings.warn(f"{message} Lower curriculum.warm_epochs.", Caution, stacklevel=2)
@@ -84,24 +91,28 @@ class ECL(Curriculum):
             )
 
     def needs_rounds(self, pretrained: bool) -> bool:
-        """For the papers' networks, one epoch is the first step of the papers' schedule."""
+        """Not for the papers' networks, where one epoch is the first step of their schedule."""
         return pretrained
 
     def rounds_within(self, steps: int) -> int:
         return 5  # As many as the paper's epochs, for which its p and q are meant.
 
     def begin(self, epochs: int, pretrained: bool) -> None:
-        """A new network's losses say nothing yet, so it first trains on everything."""
+        """Plan a warm-up on all samples for a new network, whose losses say nothing yet."""
         if self.warm_epochs is None:
             self.warm_epochs = 0 if pretrained else math.ceil(WARM_SHARE * epochs)
 
     def _paces(self, epochs: int) -> tuple[float, float]:
+        """The values of p and q, with `auto` worked out for this many epochs."""
         ranked = max(epochs - (self.warm_epochs or 0), 1)
         p = AUTO_P / ranked if self.p == AUTO else float(self.p)
-        return p, AUTO_Q / ranked if self.q == AUTO else float(self.q)
+        q = AUTO_Q / ranked if self.q == AUTO else float(self.q)
+        return p, q
 
     def plan(self, epoch: Epoch) -> Plan:
-        size, step = len(epoch.pool), epoch.number - (self.warm_epochs or 0)
+        """Score the pool, and keep the samples of lowest loss less those of lowest entropy."""
+        size = len(epoch.pool)
+        step = epoch.number - (self.warm_epochs or 0)
         if step < 1:
             return Plan(epoch.rng.permutation(size), {"warming_up": epoch.number})
         loss, entropy = epoch.score(ENTROPIES[self.entropy])

@@ -16,11 +16,16 @@ from vqa_cl.errors import Caution, require_choice, require_number
 
 Values = NDArray[np.float64]
 
-EMBEDDING_WIDTH, LANDMARKS, BLOCK, TEMPERATURE = 64, 1024, 8192, 0.1
-LONGEST_DEFAULT_CYCLE, LR_POINTS = 5, 65
+EMBEDDING_WIDTH = 64
+LANDMARKS = 1024
+BLOCK = 8192
+TEMPERATURE = 0.1
+LONGEST_DEFAULT_CYCLE = 5
+LR_POINTS = 65
 CYCLES = (1, 1, 1, 2, 2, 4, 6, 10, 14, 18)  # DIHCL's, as multiples of the first.
 ROUNDS = 22  # For a warm-up of 5, and the first seven cycles.
-HARDNESS_NAMES, TAIL = ("easy", "medium", "hard", "very_hard"), 0.95
+HARDNESS_NAMES = ("easy", "medium", "hard", "very_hard")
+TAIL = 0.95
 _STATE = ("hardness", "loss", "visits", "density", "bounds")
 
 
@@ -38,7 +43,7 @@ def density(features: NDArray[np.float32], rng: np.random.Generator) -> Values:
 def draw(
     weights: Values, count: int, rng: np.random.Generator, tau: float | None = None
 ) -> NDArray[np.int64]:
-    """`count` samples without replacement: by a softmax of `tau * weights / mean`, as in DIHCL.
+    """Draw `count` samples without replacement, by a softmax of `tau * weights / mean` (DIHCL).
 
     Without `tau`, each draw is in proportion to `weights`.
     """
@@ -49,7 +54,10 @@ def draw(
 
 
 def hardness_bounds(hardness: Values) -> Values:
-    """The top 5% are very hard, and the range below them is cut into equal thirds."""
+    """The three values that separate easy, medium, hard and very hard samples.
+
+    The top 5% are very hard, and the range below them is cut into equal thirds.
+    """
     return np.linspace(hardness.min(), np.quantile(hardness, TAIL), len(HARDNESS_NAMES))[1:]
 
 
@@ -103,6 +111,7 @@ class HardExamples(Curriculum):
         return ROUNDS
 
     def check(self, answers: Sequence[str], epochs: int) -> None:
+        """Warn if the run ends within the warm-up."""
         if 0 < epochs <= self._lengths(epochs)[0]:
             warnings.warn(
                 f"HardEx only warms up in {epochs} epochs, and never selects. Lower "
@@ -112,9 +121,12 @@ class HardExamples(Curriculum):
             )
 
     def plan(self, epoch: Epoch) -> Plan:
+        """Take all samples in the warm-up, and afterwards draw them by hardness and diversity."""
         size = len(epoch.pool)
         if not len(self.hardness):
-            self.hardness, self.loss, self.visits = np.ones(size), np.zeros(size), np.zeros(size)
+            self.hardness = np.ones(size)
+            self.loss = np.zeros(size)
+            self.visits = np.zeros(size)
         cycle, position, length = self._place(epoch)
         angles = np.linspace(position, position + 1, LR_POINTS) * math.pi / length
         factors = (self.min_lr + (1 - self.min_lr) * (1 + np.cos(angles)) / 2).tolist()
@@ -130,7 +142,7 @@ class HardExamples(Curriculum):
         if not len(self.bounds):
             self.bounds = hardness_bounds(self.hardness)
         share = max(Fraction(str(self.shrink)) ** cycle, Fraction(str(self.min_share)))
-        tau = self.tau and max(self.tau * self.tau_decay**cycle, 1)
+        tau = None if self.tau is None else max(self.tau * self.tau_decay**cycle, 1)
         order = draw(self.weights(epoch.last, weight), math.ceil(share * size), epoch.rng, tau)
         counts = np.bincount(self.bounds.searchsorted(self.hardness[order]), minlength=4)
         mix = dict(zip(HARDNESS_NAMES, counts / max(len(order), 1), strict=True))
@@ -138,7 +150,10 @@ class HardExamples(Curriculum):
         return Plan(order, {"cycle": cycle, **mix}, why_empty, lr_factors=factors)
 
     def weights(self, epochs: int, diversity: float) -> Values:
-        """Normalised hardness under its upper confidence bound, plus the diversity term."""
+        """Each sample's weight in the draw.
+
+        Normalised hardness under its upper confidence bound, plus the diversity term.
+        """
         bonus = self.exploration * np.sqrt(math.log(epochs) / np.maximum(self.visits, 1))
         weights = _shares(self.hardness + bonus)
         if diversity:
@@ -146,6 +161,7 @@ class HardExamples(Curriculum):
         return weights
 
     def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:
+        """Update the hardness of the samples that were trained on."""
         self._update(plan.order, losses)
         self.visits[plan.order] += 1
 
@@ -156,12 +172,14 @@ class HardExamples(Curriculum):
         self.loss[seen] = losses
 
     def _lengths(self, epochs: int) -> tuple[int, int]:
-        """Of the warm-up and of the first cycle."""
-        warmup, cycle = (
-            min(LONGEST_DEFAULT_CYCLE, max(math.ceil(epochs / parts), 1))
-            for parts in (5, ROUNDS if self._as_dihcl else 5)
-        )
-        return warmup if self.warmup is None else self.warmup, self.cycle or cycle
+        """The epochs of the warm-up, and those of the first cycle."""
+
+        def default(parts: int) -> int:
+            return min(LONGEST_DEFAULT_CYCLE, max(math.ceil(epochs / parts), 1))
+
+        warmup = default(5) if self.warmup is None else self.warmup
+        cycle = self.cycle or default(ROUNDS if self._as_dihcl else 5)
+        return warmup, cycle
 
     def _place(self, epoch: Epoch) -> tuple[int, int, int]:
         """The epoch's cycle, where the warm-up is 0; its position from 0; the cycle's length."""

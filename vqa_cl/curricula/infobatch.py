@@ -28,20 +28,23 @@ class InfoBatch(Curriculum):
     def __init__(self, prune: float = 0.5, delta: float = 0.875) -> None:
         require_number("curriculum.prune", prune, 0, 1)
         require_number("curriculum.delta", delta, 0, 1)
-        self.keep, self.delta = max(1 - Fraction(str(prune)), Fraction(str(LEAST_KEPT))), delta
+        self.keep = max(1 - Fraction(str(prune)), Fraction(str(LEAST_KEPT)))
+        self.delta = delta
         self.scores = np.zeros(0, np.float32)
 
     def needs_rounds(self, pretrained: bool) -> bool:
         return True
 
     def plan(self, epoch: Epoch) -> Plan:
+        """Prune well-learnt samples at random, and weigh up the well-learnt ones that stay."""
         size = len(epoch.pool)
         if not len(self.scores):
             self.scores = np.full(size, FIRST_SCORE, np.float32)
         if epoch.number > Fraction(str(self.delta)) * epoch.last:
             return Plan(epoch.rng.permutation(size), {"pruned": 0})
         mean = self.scores.mean(dtype=np.float64)
-        learnt, pruned = self.scores < mean, np.zeros(size, bool)
+        learnt = self.scores < mean
+        pruned = np.zeros(size, bool)
         shuffled = epoch.rng.permutation(np.flatnonzero(learnt))
         pruned[shuffled[math.floor(self.keep * len(shuffled)) :]] = True
         order = epoch.rng.permutation(np.flatnonzero(~pruned))
@@ -49,6 +52,7 @@ class InfoBatch(Curriculum):
         return Plan(order, {"pruned": pruned.sum()}, reasons={"pruned": pruned}, weights=weights)
 
     def observe(self, plan: Plan, losses: NDArray[np.float32]) -> None:
+        """Remember each sample's latest loss."""
         self.scores[plan.order] = losses
 
     def state_dict(self) -> dict[str, Any]:

@@ -33,6 +33,7 @@ class Length(Curriculum):
         return True
 
     def plan(self, epoch: Epoch) -> Plan:
+        """Take every sample up to the length that the ramp has reached."""
         found = lengths(epoch.pool)
         steps = max(math.ceil(Fraction(str(self.ramp)) * epoch.last), 1)
         count = math.ceil(Fraction(min(epoch.number, steps) * len(found), steps))

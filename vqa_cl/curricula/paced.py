@@ -12,7 +12,9 @@ from vqa_cl.curricula.base import Curriculum, Epoch, Plan, Pool, ReferenceSource
 from vqa_cl.curricula.length import lengths
 from vqa_cl.errors import UserError, require_choice, require_number
 
-LEAST_SAMPLES, ROUNDS, STEEPNESS = 256, 40, 10
+LEAST_SAMPLES = 256
+ROUNDS = 40
+STEEPNESS = 10
 # From the share of the ramp that is done, to the share of the remaining samples that is in.
 PACINGS: dict[str, Callable[[float], float]] = {
     "linear": lambda done: done,
@@ -65,7 +67,7 @@ class Paced(Curriculum):
         if self.order != "random" and self.difficulty != "length":
             column = None if self.difficulty == "reference" else str(self.difficulty)
             self.reference_source = ReferenceSource(self.reference_epochs, column, self.table)
-        self._seed: int | None = None  # Of its ties, and of its random order.
+        self._seed: int | None = None  # It breaks ties, and decides the random order.
         self._ranking: NDArray[np.int64] | None = None
 
     def needs_rounds(self, pretrained: bool) -> bool:
@@ -81,6 +83,7 @@ class Paced(Curriculum):
         return min(max(count, LEAST_SAMPLES), size)
 
     def plan(self, epoch: Epoch) -> Plan:
+        """Take as many samples from the front of the ranking as the pace admits."""
         if self._seed is None:
             self._seed = int(epoch.rng.integers(2**31))
         if self._ranking is None:
@@ -94,7 +97,8 @@ class Paced(Curriculum):
             return ranking
         values = lengths(epoch.pool) if epoch.reference is None else epoch.reference
         ranking = ranking[np.argsort(values[ranking], kind="stable")]  # Ties stay shuffled.
-        if self.balance and (classes := _classes(epoch.pool)) is not None:
+        classes = _classes(epoch.pool) if self.balance else None
+        if classes is not None:
             ranking = interleaved(ranking, classes)
         return ranking if self.order == "easy" else ranking[::-1]
 
@@ -102,7 +106,8 @@ class Paced(Curriculum):
         return {"seed": self._seed}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._seed, self._ranking = state["seed"], None
+        self._seed = state["seed"]
+        self._ranking = None
 
 
 def _classes(pool: Pool) -> NDArray[Any] | None:

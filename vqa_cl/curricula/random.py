@@ -24,17 +24,24 @@ class RandomSubset(Curriculum):
         sets_decay: bool = False,
     ) -> None:
         require_number("curriculum.p", p, 0, 1)
-        listed = counts if isinstance(counts, Sequence) else [] if counts is None else [counts]
+        listed: Sequence[int] = []
+        if isinstance(counts, Sequence):
+            listed = counts
+        elif counts is not None:
+            listed = [counts]
         if not all(type(count) is int and count >= 0 for count in listed):
             raise UserError(
                 "curriculum.counts must be a whole number or a list such as [100,200], "
                 f"not {counts!r}."
             )
-        self.p, self.counts, self.lr_factors, self.sets_decay = p, listed, lr_factors, sets_decay
+        self.p = p
+        self.counts = listed
+        self.lr_factors = lr_factors
+        self.sets_decay = sets_decay
         self._rounds = len(counts) if isinstance(counts, Sequence) else None
 
     def needs_rounds(self, pretrained: bool) -> bool:
-        """As CL does, or as the run whose counts it copies did."""
+        """It needs rounds where CL would, or where the run that it copies had several."""
         return len(self.counts) > 1 if self.counts else pretrained
 
     def rounds_within(self, steps: int) -> int:

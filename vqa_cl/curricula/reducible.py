@@ -39,8 +39,10 @@ class Reducible(Curriculum):
         return math.ceil(steps / self.every)
 
     def plan(self, epoch: Epoch) -> Plan:
+        """Draw candidates, and keep those of highest reducible loss in each block."""
         assert epoch.reference is not None
-        size, keep = len(epoch.pool), Fraction(str(self.keep))
+        size = len(epoch.pool)
+        keep = Fraction(str(self.keep))
         candidates = shuffled(size, math.ceil(epoch.room / keep) if epoch.room else size, epoch.rng)
         rows, places = np.unique(candidates, return_inverse=True)
         reducible = (epoch.score(rows=rows).loss - epoch.reference[rows])[places]

@@ -13,7 +13,7 @@ NEWTON_STEPS = 10
 
 
 def lambert_w(values: Tensor) -> Tensor:
-    """The `w` from -1 up with `w * exp(w) = values`. Unlike SciPy's, it stays on the device."""
+    """Solve `w * exp(w) = values` for `w` from -1 up. Unlike SciPy's, it stays on the device."""
     near_lowest = (2 * (math.e * values + 1)).clamp_min(0).sqrt() - 1
     w = torch.where(values < 0, near_lowest, values.clamp_min(0).log1p())
     for _ in range(NEWTON_STEPS):
@@ -43,7 +43,8 @@ class SuperLoss(Curriculum):
             require_number("curriculum.tau", tau, 0)
         require_number("curriculum.lam", lam, 1e-9)
         require_number("curriculum.fac", fac, 0, 1)
-        self.lam, self.fac = lam, fac
+        self.lam = lam
+        self.fac = fac
         self.load_state_dict({"tau": tau})
 
     def plan(self, epoch: Epoch) -> Plan:
@@ -51,6 +52,7 @@ class SuperLoss(Curriculum):
         return Plan(epoch.rng.permutation(len(epoch.pool)), notes)
 
     def weigh(self, losses: Tensor) -> Tensor:
+        """Move `tau` towards the batch's mean loss, and weigh each sample by its confidence."""
         mean = losses.double().mean()
         self.tau = mean if self.tau is None else self.fac * mean + (1 - self.fac) * self.tau
         return confidence(losses, self.tau, self.lam)

@@ -13,7 +13,8 @@ from vqa_cl.errors import UserError, require_choice
 
 SHARES = (1, 0.1, 0.3, 0.5, 0.7, 0.9, 1)  # Of the types, in the warm-up and in each stage.
 WEIGHTS = (0.1, 0.1, 0.3, 0.5)  # Of a type's last four changes, the latest last.
-BINS, HIGHEST_LOSS = 101, 100
+BINS = 101
+HIGHEST_LOSS = 100
 EDGES = np.linspace(0, HIGHEST_LOSS, BINS + 1)  # The official ones, for a sum over many answers.
 FINE_EDGES = np.concatenate([[0], np.geomspace(1e-4, HIGHEST_LOSS, 400)])  # For any smaller scale.
 Values = NDArray[np.float64]
@@ -27,14 +28,20 @@ def histograms(losses: NDArray[np.float32], types: NDArray[Any], edges: Values =
 
 
 def difficulty(spreads: Values, edges: Values = EDGES) -> Values:
-    """From (epochs, types, bins): the weighted earth mover's distances from epoch to epoch."""
+    """Each question type's difficulty: how much the spread of its losses still changes.
+
+    It is a weighted sum of earth mover's distances between the `spreads`, (epochs, types, bins).
+    """
     # On a line, that distance is the area between the two cumulative distributions.
     areas = np.abs(np.diff(spreads.cumsum(axis=2), axis=0)) @ np.diff(edges)
     return np.array(WEIGHTS[len(WEIGHTS) - len(areas) :]) @ areas
 
 
 def stage_of(number: int, last: int) -> int:
-    """0 is the warm-up. A run of under seven epochs leaves stages out, but not the last."""
+    """The stage that epoch `number` of `last` belongs to.
+
+    0 is the warm-up. A run of under seven epochs leaves stages out, but not the last.
+    """
     return max(
         (number - 1) * len(SHARES) // last, (number - 1) * (len(SHARES) - 1) // max(last - 1, 1)
     )
@@ -68,10 +75,12 @@ class TPCL(Curriculum):
         return len(SHARES) * (len(WEIGHTS) + 1)
 
     def plan(self, epoch: Epoch) -> Plan:
+        """Rank the question types when a stage begins, and take the stage's share of them."""
         if epoch.pool.question_type is None:
             raise UserError("TPCL ranks the question types. Give the sampler `types=` or `text=`.")
         present, types = np.unique(epoch.pool.question_type, return_inverse=True)
-        before, stage = (stage_of(n, epoch.last) for n in (epoch.number - 1, epoch.number))
+        before = stage_of(epoch.number - 1, epoch.last)
+        stage = stage_of(epoch.number, epoch.last)
         if before < len(SHARES) - 1:
             losses = epoch.score().loss
             self.spreads = [*self.spreads[-len(WEIGHTS) :], histograms(losses, types)]

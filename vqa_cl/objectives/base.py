@@ -28,6 +28,7 @@ NEEDS = {
 
 
 def no_vectors(words: Collection[str]) -> Mapping[str, NDArray[np.float32]]:
+    """The word vectors of a run without GloVe: none."""
     return {}
 
 
@@ -73,7 +74,7 @@ class Objective(nn.Module, ABC):
         super().__init__()
 
     def losses_on(self, network: Any, batch: Any) -> Iterator[Tensor]:
-        """`losses`, with the network as an objective calls it on this batch."""
+        """What the training loop calls: `losses`, with the network bound to this batch."""
         return self.losses(network.seeing(batch), batch)
 
     @abstractmethod

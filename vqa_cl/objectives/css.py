@@ -25,11 +25,15 @@ TOP_ANSWERS = 5
 
 
 class Inputs(NamedTuple):
+    """The arguments of one call of the network."""
+
     tokens: Tensor
     regions: Regions
 
 
 class Synthesis(NamedTuple):
+    """A batch's output, and the two counterfactual inputs that were made from it."""
+
     output: Output  # On the ordinary batch.
     positive: Inputs  # Only what is critical.
     negative: Inputs  # All but what is critical.
@@ -57,7 +61,10 @@ def critical_regions(contributions: Tensor, candidates: Tensor, share: float) ->
 
 
 class CSS(LMH):
-    uses_labels, needs = True, frozenset({"contributions", "joint"})
+    """LMH, with a second step on each batch in which its critical words or regions are masked."""
+
+    uses_labels = True
+    needs = frozenset({"contributions", "joint"})
     steps_per_batch = 2
 
     def __init__(
@@ -74,8 +81,10 @@ class CSS(LMH):
         require_number("objective.critical_share", critical_share, 0, 1)
         if MASK_WORD not in task.vocabulary.words:
             raise UserError(f"CSS needs '{MASK_WORD}' among the network's words.")
-        self.task, self.candidates = task, int(candidates)
-        self.question_share, self.critical_share = question_share, critical_share
+        self.task = task
+        self.candidates = int(candidates)
+        self.question_share = question_share
+        self.critical_share = critical_share
 
     def negative_targets(self, targets: Tensor, positive_logits: Tensor) -> Tensor:
         """The true answers less the top five on the positive input."""
@@ -83,10 +92,10 @@ class CSS(LMH):
         return targets.scatter(1, top, 0)
 
     def losses(self, network: Network, batch: Batch) -> Iterator[Tensor]:
+        """Yield the loss on the batch, and then that on its counterfactual negative."""
         by_question = torch.rand(()).item() < self.question_share
-        output, positive, negative = (self.by_question if by_question else self.by_image)(
-            network, batch
-        )
+        synthesise = self.by_question if by_question else self.by_image
+        output, positive, negative = synthesise(network, batch)
         yield self.ensemble_loss(output, batch)
         with torch.no_grad():
             targets = self.negative_targets(batch.targets, network(*positive).logits.float())
@@ -95,8 +104,10 @@ class CSS(LMH):
         yield self.ensemble_loss(network(*negative), batch._replace(targets=targets))
 
     def by_question(self, network: Network, batch: Batch) -> Synthesis:
+        """Make counterfactual inputs by masking words."""
         assert batch.regions is not None
-        tokens, vocabulary = batch.tokens, self.task.vocabulary
+        tokens = batch.tokens
+        vocabulary = self.task.vocabulary
         # `shift` is added to every element of a word's vector, so its gradient is the sum of
         # that vector's gradient: the word's contribution.
         shift = torch.zeros(tokens.shape, device=tokens.device, requires_grad=True)
@@ -110,6 +121,7 @@ class CSS(LMH):
         return Synthesis(output, Inputs(positive, batch.regions), Inputs(negative, batch.regions))
 
     def by_image(self, network: Network, batch: Batch) -> Synthesis:
+        """Make counterfactual inputs by masking regions."""
         assert batch.regions is not None
         features, present = batch.regions
         probed = features.detach().requires_grad_()
@@ -130,7 +142,7 @@ class CSS(LMH):
 
     @cached_property
     def _candidate_regions(self) -> Tensor | None:
-        """None without region labels, when every region is a candidate."""
+        """The regions that may be critical. None without labels, when all of them may."""
         task = self.task
         if task.label_names is None:
             return None
@@ -144,6 +156,7 @@ class CSSPlus(CSS):
     """A reconstruction: CSS with a soft target for the negative input."""
 
     def negative_targets(self, targets: Tensor, positive_logits: Tensor) -> Tensor:
+        """The true answers, each scaled down by its probability on the positive input."""
         return targets * (1 - positive_logits.sigmoid())
 
 
@@ -161,11 +174,13 @@ def candidate_words(questions: Questions, vocabulary: Vocabulary) -> NDArray[np.
 def candidate_regions(
     train: Split, labels: Sequence[str], vectors: WordVectors, count: int
 ) -> NDArray[np.bool_]:
-    """(samples, regions): the `count` regions of highest hint score, the earlier on a tie.
+    """A mask, (samples, regions), of the `count` regions of highest hint score.
 
     The score is the highest similarity of the region's label to a noun of question or answer.
+    On a tie, the earlier region wins.
     """
-    store, questions = train.store, train.questions
+    store = train.store
+    questions = train.questions
     assert store is not None and store.labels is not None
     asked, answered = (_nouns(column.names) for column in (questions.text, questions.majority))
     nouns = sorted({noun for found in (*asked, *answered) for noun in found})

@@ -14,6 +14,8 @@ from vqa_cl.objectives.base import Objective, ObjectiveTask
 
 
 class LMH(Objective):
+    """Adds a gated prior to the logits in training, so that the network learns what it misses."""
+
     needs = frozenset({"joint"})
     prior: Tensor  # (question types, answers)
 
@@ -33,6 +35,7 @@ class LMH(Objective):
         return gate * functional.embedding(question_type, log_odds)
 
     def ensemble_loss(self, output: Output, batch: Batch) -> Tensor:
+        """Each sample's loss for the network plus the bias, with the entropy penalty."""
         bias = self.bias_logits(output.joint, batch.question_type)
         entropy = functional.softplus(bias) - bias * bias.sigmoid()  # Of sigmoid(bias).
         penalty = self.entropy_penalty * entropy.mean(dim=1)

@@ -11,6 +11,8 @@ from vqa_cl.objectives.base import Objective
 
 
 class Plain(Objective):
+    """Trains on the network's own loss."""
+
     def losses_on(self, network: Any, batch: Any) -> Iterator[Tensor]:
         return self.losses(network, batch)
 

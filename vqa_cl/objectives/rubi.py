@@ -11,7 +11,10 @@ from vqa_cl.objectives.base import Objective, ObjectiveTask
 
 
 class RUBi(Objective):
-    """RUBi's own code takes a `softmax` loss. The ECL paper builds on a port with a `sigmoid`."""
+    """Scales the logits by a mask that is predicted from the question alone.
+
+    RUBi's own code takes a `softmax` loss. The ECL paper builds on a port with a `sigmoid`.
+    """
 
     needs = frozenset({"question"})
 
@@ -19,7 +22,8 @@ class RUBi(Objective):
         super().__init__()
         require_choice("objective.loss", loss, ("softmax", "sigmoid"))
         self.single_answer = loss == "softmax"
-        hidden, answers = task.hidden, len(task.vocabulary.answers)
+        hidden = task.hidden
+        answers = len(task.vocabulary.answers)
         self.mask = nn.Sequential(
             nn.Linear(hidden, hidden),
             nn.ReLU(),
