@@ -29,12 +29,16 @@ from vqa_cl.storage.workspace import Workspace
 
 
 class PoolSource(Protocol):
-    """Its constructor refuses bad input before training starts. `pool` then makes the samples."""
+    """Anything that makes the pool of samples for fine-tuning.
+
+    Its constructor refuses bad input before training starts. `pool` then makes the samples.
+    """
 
     summary: dict[str, Any]  # `augment` in results.json; `pool` adds to it.
     seen: list[Seen]
 
-    def pool(self, student: Checkpoint) -> Samples: ...
+    def pool(self, student: Checkpoint) -> Samples:
+        """The samples to fine-tune `student` on."""
 
 
 class Augmentation(ABC):
@@ -61,13 +65,17 @@ class Originals(Augmentation):
 
 
 class OwnAugmentation:
+    """Runs an `Augmentation` class, and checks the samples that it makes."""
+
     def __init__(
         self, plugin: Plugin, train: Split, vocabulary: Vocabulary, seed: int, workspace: Workspace
     ) -> None:
-        started, source = time.perf_counter(), f"{plugin[TARGET]}.augment"
+        started = time.perf_counter()
+        source = f"{plugin[TARGET]}.augment"
         rng = reseed(seed, "augment")
         method: Augmentation = build_plugin("augment.method", plugin, Augmentation)
-        originals, whole = train.questions.records(), vocabulary.reads_whole_rows
+        originals = train.questions.records()
+        whole = vocabulary.reads_whole_rows
         made = checked_records(method.augment([*originals], rng), source, whole)
         records = renewed(made, originals)
         questions = Questions.from_records(records, source, train.questions.conventions)
@@ -103,7 +111,7 @@ class OwnAugmentation:
 
 
 def _rows_in(train: Split, questions: Questions) -> NDArray[np.int64]:
-    """Where each of the questions' images is. A row of text alone takes any place."""
+    """Each image's row in the training set's store. A question without one gets any row."""
     held = train.questions.image.names
     names = [held[0] if name.startswith(NO_PICTURE) else name for name in questions.image.names]
     return train.rows[locate_images(names, held, "the training set")]

@@ -11,14 +11,15 @@ ChatKey = tuple[int, str, int]  # A chat's place and text, and which of its copi
 
 
 def renewed(made: Sequence[Record], originals: Sequence[Record]) -> list[Record]:
-    """A changed record still has its original's id, types and reply, so those are made anew.
+    """Give augmented records new ids, and clear what they inherited that may no longer hold.
 
     Changes to the questions of a chat go into that chat. Each copy of a chat is a sample.
     """
     by_id = {record.id: record for record in originals}
-    copies = Counter[tuple[int, str, int]]()
+    copies: Counter[tuple[int, str, int]] = Counter()
     chats: dict[ChatKey, list[Message]] = {}
-    records, keys = [], []
+    records = []
+    keys = []
     for number, record in enumerate(made):
         original = by_id.get(record.id, record)
         if [*record.answers] != [*original.answers]:

@@ -26,6 +26,8 @@ _KINDS = {"yesno": "yes/no", "paraphrasing": "paraphrase"}
 
 
 class OfficialAugmentation:
+    """Reads a pool that the KDDAug repository made, without pairs on the hold-out's images."""
+
     def __init__(
         self,
         settings: AugmentSettings,
@@ -34,7 +36,8 @@ class OfficialAugmentation:
         vocabulary: Vocabulary,
         workspace: Workspace,
     ) -> None:
-        path, train = settings.file, data.train
+        path = settings.file
+        train = data.train
         if path is None or not path.is_file():
             raise UserError(
                 "augment=official needs augment.file, a pickle such as cpv2_all_aug_dataset.pkl "
@@ -74,7 +77,8 @@ class OfficialAugmentation:
         targets, self.summary = load_targets(folder)
         images, texts = json.loads((folder / "names.json").read_bytes())
         with np.load(folder / "codes.npz") as codes:
-            image, question = codes["image"].astype(np.int64), codes["question"]
+            image = codes["image"].astype(np.int64)
+            question = codes["question"]
             kind = Column(codes["kind"], list(self.summary["kinds"]))
         if data.holdout:  # The file was made from the whole training set.
             stems = {name.rpartition("/")[2] for name in data.holdout.questions.image.names}
@@ -83,8 +87,11 @@ class OfficialAugmentation:
                 raise UserError(f"Every pair of {path} is about an image of the hold-out.")
             console.say(f"{len(image) - len(rows):,} pairs on the hold-out's images are left out")
             kept = Column(image.astype(np.int32), images).select(rows)
-            image, images, question = kept.codes.astype(np.int64), kept.names, question[rows]
-            targets, kind = targets[rows], kind.select(rows)
+            image = kept.codes.astype(np.int64)
+            images = kept.names
+            question = question[rows]
+            targets = targets[rows]
+            kind = kind.select(rows)
             self.summary |= {"pool": len(rows), "kinds": dict(Counter(kind[:].tolist()))}
         if train.store:
             image = locate_images(images, train.store.keys, f"the features, for {path}")[image]

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from vqa_cl import console
 from vqa_cl.data.targets import Targets
 
-MUCH_MASS, MUCH_UNKNOWN_MASS = 0.05, 0.01
-# top_k=auto keeps this share of the mass, with at least so many targets and at most so many bytes.
-AUTO_MASS, LEAST_TOP_K, MOST_BYTES = 0.99, 64, 2**32
+MUCH_MASS = 0.05
+MUCH_UNKNOWN_MASS = 0.01
+# top_k=auto keeps AUTO_MASS of the targets' mass, within the two limits below it.
+AUTO_MASS = 0.99
+LEAST_TOP_K = 64
+MOST_BYTES = 2**32
 
 
 def enough_targets(sample: NDArray[np.float32], pairs: int) -> int:
-    """The `top_k` of `auto`, from all the targets of some of the pairs, largest first."""
+    """Choose `top_k` for `auto`. `sample` has all targets of some pairs, largest first."""
     kept = sample.sum(axis=0, dtype=np.float64).cumsum()
     needed = 1 + int(kept.searchsorted(AUTO_MASS * kept[-1]))
     return max(min(needed, MOST_BYTES // (8 * pairs)), LEAST_TOP_K)
@@ -29,7 +32,10 @@ def save_targets(
     answers: tuple[Sequence[str], Sequence[str]],
     summary: Mapping[str, object],
 ) -> None:
-    """`answers` are those that `given` is over, and the model's."""
+    """Store targets under the model's answers, with a summary of what that loses.
+
+    `answers` is the list that `given` refers to, and then the model's list.
+    """
     targets = given.renamed(*answers)
     before, after = (float(t.scores.sum(dtype=np.float64)) for t in (given, targets))
     summary = {**summary, "mass_on_unknown_answers": 1 - after / before if before else 0.0}
@@ -39,7 +45,7 @@ def save_targets(
 
 
 def load_targets(folder: Path) -> tuple[Targets, dict[str, Any]]:
-    """The targets by memory map, and their summary."""
+    """Open stored targets as a memory map with their summary, and warn if much was lost."""
     summary = json.loads((folder / "summary.json").read_bytes())
     answers, scores = (np.load(folder / f"{name}.npy", "c") for name in ("answers", "scores"))
     dropped = summary["mass_dropped"]
@@ -52,7 +58,8 @@ def load_targets(folder: Path) -> tuple[Targets, dict[str, Any]]:
         )
     else:
         console.log(message)
-    if (unknown := summary["mass_on_unknown_answers"]) > MUCH_UNKNOWN_MASS:
+    unknown = summary["mass_on_unknown_answers"]
+    if unknown > MUCH_UNKNOWN_MASS:
         console.warn(
             f"{unknown:.1%} of the target mass is on answers that the model cannot give, and is "
             "left out. Was the teacher or the pool made for another data set?"
@@ -61,4 +68,5 @@ def load_targets(folder: Path) -> tuple[Targets, dict[str, Any]]:
 
 
 def describe_kinds(counts: Mapping[str, int]) -> str:
+    """The count of each kind of pair, for a message."""
     return ", ".join(f"{kind} {count:,}" for kind, count in counts.items())

@@ -33,9 +33,12 @@ class Clip:
     def __init__(self, name: str, runtime: Runtime) -> None:
         source = (name, "augment.clip.model", "augment.clip.keep=1 augment.clip.trust=1")
         self._model = load_pretrained("CLIPModel", *source).to(runtime.device).eval()
-        self._processor, self._device = load_pretrained("CLIPProcessor", *source), runtime.device
+        self._processor = load_pretrained("CLIPProcessor", *source)
+        self._device = runtime.device
 
     def pictures(self, paths: Sequence[Path]) -> Tensor:
+        """Embed picture files: (pictures, width)."""
+
         def embed(batch: Sequence[Path]) -> Tensor:
             inputs = self._processor(images=[*map(open_picture, batch)], return_tensors="pt")
             pooled = self._model.vision_model(**inputs.to(self._device)).pooler_output
@@ -44,6 +47,8 @@ class Clip:
         return self._in_batches(embed, paths, "pictures")
 
     def texts(self, texts: Sequence[str]) -> Tensor:
+        """Embed texts: (texts, width)."""
+
         def embed(batch: Sequence[str]) -> Tensor:
             inputs = self._processor(text=batch, padding=True, truncation=True, return_tensors="pt")
             pooled = self._model.text_model(**inputs.to(self._device)).pooler_output
@@ -65,8 +70,9 @@ class Clip:
 
 
 def restate(kind: str, text: str, question_type: str, nouns: Sequence[Noun], answer: str) -> str:
-    """The question as a statement that with the answer, such as "red bus" or "2 dogs are there"."""
-    words, opening = text.split(), opening_length(text, question_type)
+    """Turn a question and its answer into a statement, such as "red bus" or "2 dogs are there"."""
+    words = text.split()
+    opening = opening_length(text, question_type)
     if kind == "paraphrase" or not nouns:
         return " ".join([answer, *words[opening:]])
     at = nouns[0].position
@@ -83,7 +89,10 @@ def top_share(scores: NDArray[np.float32], share: float) -> NDArray[np.bool_]:
 
 @dataclass
 class Judge:
-    """`pictures` has a unit vector for each row of the store that `pairs` uses."""
+    """Uses CLIP to drop pairs, and initial answers, that do not fit their picture.
+
+    `pictures` has a unit vector for each row of the store that `pairs` uses.
+    """
 
     pairs: Pairs
     train: Questions
@@ -116,14 +125,16 @@ class Judge:
         """Each pair's mean similarity of its picture to "a photo of a NOUN"; 0 with no noun."""
         prompts = Column.of(f"a photo of a {n.singular}" for nouns in self._nouns for n in nouns)
         counts = torch.tensor([len(nouns) for nouns in self._nouns], dtype=torch.int64)
-        codes, vectors = torch.from_numpy(prompts.codes), self.embed(prompts.names)
+        codes = torch.from_numpy(prompts.codes)
+        vectors = self.embed(prompts.names)
         starts = (counts.cumsum(dim=0) - counts).int()
         means = torch.nn.functional.embedding_bag(codes, vectors, starts, mode="mean")
         return self._similarity(self.pairs.image, means, self.pairs.question)
 
     def trusted(self, share: float) -> NDArray[np.bool_]:
         """For each kind, the `share` of initial answers whose statement best fits the picture."""
-        pairs, trusted = self.pairs, np.zeros(len(self.pairs), dtype=bool)
+        pairs = self.pairs
+        trusted = np.zeros(len(self.pairs), dtype=bool)
         answers = [*self.vocabulary.answers, *self.train.majority.names]
         copied = len(self.vocabulary.answers) + self.train.majority.codes[pairs.source]
         answer = np.where(pairs.source == NO_ANSWER, pairs.initial, copied)

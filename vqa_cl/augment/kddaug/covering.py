@@ -24,7 +24,8 @@ from vqa_cl.runtime.process import SELDOM, collecting_after
 
 NEGATIVE_SHARE = 0.25  # Of a yes/no or number question's images, those that lack its objects.
 # A rule answers a wording once it was right on this share of at least so many training samples.
-LEAST_RIGHT, LEAST_SAMPLES = 0.9, 10
+LEAST_RIGHT = 0.9
+LEAST_SAMPLES = 10
 # Each turns the attributes of an image's objects of one class into an answer.
 RULES = (
     lambda found: str(len(found)),
@@ -38,6 +39,8 @@ DENIALS = ("no", "0")
 
 @dataclass
 class Covering:
+    """Pairs every training question with new images, in proportion to how often it is asked."""
+
     originals: Sequence[Original]
     mentioned: Mapping[int, set[str]]  # By image: the nouns of its questions and answers.
     detections: Mapping[int, Sequence[Detection]]  # Empty without labels.
@@ -56,12 +59,14 @@ class Covering:
         self._rules = self._verified_rules()
 
     def pairs(self, limit: int, rng: np.random.Generator) -> Iterator[Block]:
+        """Draw up to `limit` pairs, as one block for each question."""
         asked = np.cumsum([len(question.rows) for question in self.originals])
         quotas = np.diff(asked * limit // asked[-1], prepend=0).tolist()
         for question, quota in zip(self.originals, quotas, strict=True):
             if quota:
                 images = np.sort(self._draw(question, quota, rng))
-                kind, initial = kind_of(question), self._rule_answers(question, images)
+                kind = kind_of(question)
+                initial = self._rule_answers(question, images)
                 yield Block(kind, question.text, question.question_type, images, initial)
 
     def _draw(self, question: Original, quota: int, rng: np.random.Generator) -> Images:
@@ -78,8 +83,9 @@ class Covering:
         return np.concatenate([drawn, rest])
 
     def _fitting(self, question: Original, quota: int) -> Images:
-        """Those with the objects that it names; or else with an object of its own image."""
-        if named := self._named(question):
+        """The images with the objects that the question names, or else with one of its image's."""
+        named = self._named(question)
+        if named:
             return self._detected(tuple(named.values()))
         talked_of = self._talked_of(tuple(question.names))
         own = self._objects.get(question.images[0])
@@ -88,22 +94,25 @@ class Covering:
         return min((self._detected((name,)) for name in own), key=len)
 
     def _named(self, question: Original) -> dict[int, str]:
-        """The detector's objects among its nouns, by their position."""
+        """The detector's objects among the question's nouns, by their position."""
         words = {noun.position: question.text.split()[noun.position] for noun in question.nouns}
         return {at: self._object_of[word] for at, word in words.items() if word in self._object_of}
 
     def _evidence(self, question: Original, images: Sequence[int]) -> list[tuple[Case, list[str]]]:
         """For each image, what the rules go by. Nothing unless the question names one object."""
-        if len(named := self._named(question)) != 1:
+        named = self._named(question)
+        if len(named) != 1:
             return []
-        ((at, name),), words = named.items(), question.text.split()
+        ((at, name),) = named.items()
+        words = question.text.split()
         wording = content_of(" ".join([*words[:at], "_", *words[at + 1 :]]))
         found = ([d.attribute for d in self.detections[i] if _last(d.name) == name] for i in images)
         return [((wording, bool(attributes)), attributes) for attributes in found]
 
     def _verified_rules(self) -> dict[Case, int]:
         """For each case that a rule gets right on the training set, that rule's number."""
-        samples, right = Counter[Case](), Counter[tuple[Case, int]]()
+        samples: Counter[Case] = Counter()
+        right: Counter[tuple[Case, int]] = Counter()
         for question in self.originals:
             evidence = self._evidence(question, question.images)
             for (case, found), truth in zip(evidence, question.majority, strict=False):
@@ -164,6 +173,7 @@ def mentioned_objects(originals: Sequence[Original], tagger: Tagger) -> dict[int
 def pair_without_labels(
     originals: Sequence[Original], tagger: Tagger, limit: int, rng: np.random.Generator
 ) -> list[Block]:
+    """Pair questions with images whose own questions and answers mention the same nouns."""
     return pair_by_nouns(originals, ImageIndex(mentioned_objects(originals, tagger)), limit, rng)
 
 
@@ -171,7 +181,7 @@ def pair_without_labels(
 def pair_by_nouns(
     originals: Sequence[Original], index: ImageIndex, limit: int, rng: np.random.Generator
 ) -> list[Block]:
-    """Each question on images that hold its nouns, with `limit` shared evenly among questions.
+    """Pair each question with images that hold its nouns, sharing `limit` evenly among them.
 
     There can be billions of candidates, so they are counted first and then drawn.
     """
@@ -189,7 +199,8 @@ def pair_by_nouns(
             yield from product(numbers, [images])
 
     # By question: the places among its candidates of the images that it was asked of.
-    sizes, asked = np.zeros(len(originals), np.int64), dict[int, Images]()
+    asked: dict[int, Images] = {}
+    sizes = np.zeros(len(originals), np.int64)
     for number, images in candidates():
         asked[number] = originals[number].places_in(images)
         sizes[number] = len(images) - len(asked[number])
@@ -199,7 +210,8 @@ def pair_by_nouns(
         for number in np.flatnonzero(quotas).tolist()
     }
     for number, images in candidates():
-        if (places := drawn.get(number)) is not None:
+        places = drawn.get(number)
+        if places is not None:
             skipped = asked[number] - np.arange(len(asked[number]))
             drawn[number] = images[places + skipped.searchsorted(places, side="right")]
     paired = ((originals[number], images) for number, images in drawn.items())
@@ -207,6 +219,7 @@ def pair_by_nouns(
 
 
 def kind_of(question: Original) -> str:
+    """The kind of pair that a question makes: yes/no, number, color or other."""
     if question.answer_type in ("yes/no", "number"):
         return question.answer_type
     return "color" if "color" in question.question_type.split() else "other"

@@ -26,7 +26,10 @@ TRIAL_PAIRS = 2000
 
 
 class KDDAug:
-    """With a `judge`, the teacher labels the pool only if it beats the student there."""
+    """Makes the pool from KDDAug's new pairs and a teacher's targets for them.
+
+    With a `judge`, the teacher labels the pool only if it beats the student on that hold-out.
+    """
 
     def __init__(
         self,
@@ -35,11 +38,17 @@ class KDDAug:
         seen: list[Seen],
         judge: Holdout | None,
     ) -> None:
-        self._settings, self._data = search.settings, search.data
-        self._vocabulary, self._workspace = search.vocabulary, search.workspace
-        self._teacher_of, self.seen, self._judge = teacher_of, seen, judge
-        by_labels, entry = search.by_labels, search.pairs()
-        self._pairs_key, self._pairs = entry.key, Pairs.load(entry.path)
+        self._settings = search.settings
+        self._data = search.data
+        self._vocabulary = search.vocabulary
+        self._workspace = search.workspace
+        self._teacher_of = teacher_of
+        self.seen = seen
+        self._judge = judge
+        by_labels = search.by_labels
+        entry = search.pairs()
+        self._pairs_key = entry.key
+        self._pairs = Pairs.load(entry.path)
         self.summary: dict[str, Any] = {
             "pairing": "labels" if by_labels else "questions",
             "pool": len(self._pairs),
@@ -56,6 +65,7 @@ class KDDAug:
             )
 
     def pool(self, student: Checkpoint) -> Samples:
+        """Have the teacher label the pairs, or take their targets from the cache."""
         teacher = self._checked(self._teacher_of(student), student)
         self.summary |= {"teacher_name": teacher.name, "teacher": self._accuracy(teacher)}
         inputs = {
@@ -69,7 +79,8 @@ class KDDAug:
         )
         targets, summary = load_targets(entry.path)
         self.summary |= summary
-        if (moved := summary["initial_answers"])["count"]:
+        moved = summary["initial_answers"]
+        if moved["count"]:
             console.log(
                 f"The teacher changes the top answer of {moved['changed_share']:.1%} of the "
                 f"{moved['count']:,} pairs with an initial answer"
@@ -77,7 +88,9 @@ class KDDAug:
         return self._pairs.samples(self._data.train, self._vocabulary, targets)
 
     def _checked(self, teacher: Teacher, student: Checkpoint) -> Teacher:
-        if not (judge := self._judge) or teacher.name == SELF:
+        """The teacher if it beats the student on the hold-out, or else the student."""
+        judge = self._judge
+        if not judge or teacher.name == SELF:
             return teacher
         own = own_teacher(student, self._workspace.runtime)
         theirs = judge.merit(judge.scores(teacher.predict(judge.split)))
@@ -103,7 +116,9 @@ class KDDAug:
         return metrics_of(predictions)
 
     def _label(self, teacher: Teacher, folder: Path) -> None:
-        pairs, train, ours = self._pairs, self._data.train, self._vocabulary
+        pairs = self._pairs
+        train = self._data.train
+        ours = self._vocabulary
         originals = soft_targets(train.questions, ours.answer_index)
 
         def label(chosen: Pairs, top_k: int | None) -> Labelled:
@@ -113,7 +128,8 @@ class KDDAug:
             given = (initial.scores.max(axis=1) > 0) | (chosen.source != NO_ANSWER)
             return teacher.label(samples, initial, given, top_k)
 
-        if (top_k := self._settings.top_k) == "auto":
+        top_k = self._settings.top_k
+        if top_k == "auto":
             trial = pairs.select(np.arange(0, len(pairs), len(pairs) // TRIAL_PAIRS + 1))
             top_k = enough_targets(label(trial, None).targets.scores, len(pairs))
         targets, dropped, moved = label(pairs, top_k)

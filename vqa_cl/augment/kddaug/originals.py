@@ -38,28 +38,30 @@ class Original:
 
     @property
     def names(self) -> list[str]:
+        """Its nouns, in the singular."""
         return [noun.singular for noun in self.nouns]
 
     def is_new(self, images: Images) -> NDArray[np.bool_]:
-        """Where the question was not asked of the image in the training set."""
+        """A mask of the images that the question was not asked of in the training set."""
         return ~np.isin(images, self.images) if len(self.images) > 1 else images != self.images[0]
 
     def places_in(self, images: Images) -> NDArray[np.int64]:
-        """Where its own images are among these, without a pass over them."""
+        """The positions in `images` of the question's own images, found by bisection."""
         own = np.array(sorted(set(self.images)))
         places = images.searchsorted(own)
         return places[places != images.searchsorted(own, side="right")]
 
 
 def distinct_questions(train: Split, vocabulary: Vocabulary, tagger: Tagger) -> list[Original]:
-    """In the order of their first question id."""
+    """Group the training samples by question text, in the order of their first question id."""
     questions = train.questions
     targets = soft_targets(questions, vocabulary.answer_index)
     given = np.where(targets.scores > 0, targets.answers, -1)
     images = train.rows[questions.image.codes]
     by_text = np.argsort(questions.text.codes, kind="stable")
     groups = np.split(by_text, np.bincount(questions.text.codes).cumsum()[:-1])
-    texts, names = questions.text.names, [*vocabulary.answers, ""]
+    texts = questions.text.names
+    names = [*vocabulary.answers, ""]
     first = given[np.arange(len(given)), (given >= 0).argmax(axis=1)]
     return [
         Original(
@@ -112,6 +114,8 @@ class ImageIndex:
 
 
 class Detection(NamedTuple):
+    """An object that the detector found in an image."""
+
     name: str
     attribute: str  # Empty if the region has none.
 
@@ -120,8 +124,11 @@ Detections = dict[int, list[Detection]]  # By row of the store, in the order of 
 
 
 def confident_detections(train: Split, names: LabelNames, min_confidence: float) -> Detections:
+    """Each training image's detected objects with a confidence above `min_confidence`."""
     assert train.store is not None and train.store.labels is not None
-    labels, offsets, (objects, attributes) = train.store.labels, train.store.offsets, names
+    labels = train.store.labels
+    offsets = train.store.offsets
+    objects, attributes = names
     confident = (labels.objects >= 0) & (labels.object_confidence > min_confidence)
     detections = {}
     for image in np.unique(train.rows).tolist():

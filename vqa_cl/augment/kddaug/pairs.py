@@ -33,6 +33,8 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Pairs:
+    """Image-question pairs, with one entry for each pair in every column but `texts`."""
+
     texts: list[str]
     image: NDArray[np.int64]  # A row of the training split's store.
     question: NDArray[np.int32]  # Into `texts`.
@@ -46,6 +48,7 @@ class Pairs:
 
     @classmethod
     def from_blocks(cls, found: Iterable[Block], question_types: Sequence[str]) -> "Pairs":
+        """Join blocks into columns."""
         blocks = [block for block in found if len(block.images)]
         sizes = np.array([len(block.images) for block in blocks], dtype=np.int64)
         texts = Column.of(block.text for block in blocks)
@@ -54,7 +57,9 @@ class Pairs:
         initial, source = np.empty((2, sizes.sum()), np.int32)
         for block, end in zip(blocks, sizes.cumsum(), strict=True):
             rows = slice(end - len(block.images), end)
-            image[rows], initial[rows], source[rows] = block.images, block.initial, block.source
+            image[rows] = block.images
+            initial[rows] = block.initial
+            source[rows] = block.source
 
         def spread(codes: Iterable[int]) -> NDArray[np.int32]:
             return np.repeat(np.fromiter(codes, np.int32), sizes)
@@ -77,14 +82,15 @@ class Pairs:
         quotas: Callable[[NDArray[np.int64]], NDArray[np.int64]],
         rng: np.random.Generator,
     ) -> "Pairs":
-        """A uniform sample of each kind. `quotas` turns the kinds' candidates into its sizes.
+        """Draw a uniform sample of each kind. `quotas` turns the kinds' sizes into the sample's.
 
         It goes through `blocks()` twice, to count and then to draw, and so never holds them all.
         """
         sizes = np.zeros(len(KINDS), np.int64)
         for block in blocks():
             sizes[KINDS.index(block.kind)] += len(block.images)
-        if ((counts := quotas(sizes)) == sizes).all():
+        counts = quotas(sizes)
+        if (counts == sizes).all():
             return cls.from_blocks(blocks(), question_types)
         wanted = {
             kind: np.sort(rng.choice(size, count, replace=False))
@@ -93,25 +99,32 @@ class Pairs:
         return cls.from_blocks(_parts(blocks(), wanted), question_types)
 
     def count_by_kind(self) -> dict[str, int]:
+        """How many pairs there are of each kind."""
         return dict(zip(KINDS, np.bincount(self.kind, minlength=len(KINDS)).tolist(), strict=True))
 
     def select(self, rows: NDArray[np.int64]) -> "Pairs":
+        """The pairs at these positions."""
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
     @property
     def has_initial(self) -> NDArray[np.bool_]:
+        """A mask of the pairs that have an answer before the teacher sees them."""
         return (self.initial != NO_ANSWER) | (self.source != NO_ANSWER)
 
     def initial_targets(self, train: Targets) -> Targets:
-        """A rule's answer with score 1, or the targets of the source sample; else nothing."""
-        answers, scores = train.answers[self.source], train.scores[self.source]
+        """Each pair's targets before labelling: a rule's answer, its source's, or none."""
+        answers = train.answers[self.source]
+        scores = train.scores[self.source]
         scores[self.source == NO_ANSWER] = 0
         ruled = self.initial != NO_ANSWER
-        answers[ruled, 0], scores[ruled, 0] = self.initial[ruled], 1
+        answers[ruled, 0] = self.initial[ruled]
+        scores[ruled, 0] = 1
         return Targets(answers, scores)
 
     def samples(self, train: Split, vocabulary: Vocabulary, targets: Targets) -> Samples:
-        asked, written = train.questions, None
+        """The pairs as samples that a model with this vocabulary can read."""
+        asked = train.questions
+        written = None
         if asked.written:
             firsts = np.unique(asked.text.codes, return_index=True)[1]
             known = dict(zip(asked.text[firsts], asked.written[firsts], strict=True))
@@ -132,22 +145,30 @@ class Pairs:
         )
 
     def save(self, folder: Path) -> None:
+        """Write the pairs into a folder of the cache."""
         np.savez(folder / "pairs.npz", **{name: getattr(self, name) for name in _COLUMNS})
         (folder / "texts.json").write_text(json.dumps(self.texts), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Pairs":
+        """Read what `save` wrote."""
         with np.load(folder / "pairs.npz") as columns:
             return cls(json.loads((folder / "texts.json").read_bytes()), **columns)
 
 
 def _parts(blocks: Iterable[Block], wanted: Mapping[str, NDArray[np.int64]]) -> Iterator[Block]:
-    """`wanted` has, for each kind, sorted positions among all the pairs of that kind."""
-    passed, taken = dict.fromkeys(KINDS, 0), dict.fromkeys(KINDS, 0)
+    """Cut blocks down to the wanted pairs.
+
+    `wanted` has, for each kind, sorted positions among all the pairs of that kind.
+    """
+    passed = dict.fromkeys(KINDS, 0)
+    taken = dict.fromkeys(KINDS, 0)
     for block in blocks:
-        kind, start = block.kind, passed[block.kind]
+        kind = block.kind
+        start = passed[block.kind]
         passed[kind] += len(block.images)
-        first, taken[kind] = taken[kind], int(wanted[kind].searchsorted(passed[kind]))
+        first = taken[kind]
+        taken[kind] = int(wanted[kind].searchsorted(passed[kind]))
         if first < taken[kind]:
             rows = wanted[kind][first : taken[kind]] - start
             columns: list[Any] = [c[rows] if isinstance(c, np.ndarray) else c for c in block[3:]]

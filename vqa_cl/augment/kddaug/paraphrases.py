@@ -78,6 +78,7 @@ def nearest_neighbors(directions: Tensor, count: int, min_similarity: float) -> 
 
 
 def without_changed_meaning(texts: Sequence[str], near: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Strike out the neighbours whose content words differ from the question's."""
     meanings = Column.of(map(content_of, texts)).codes
     return np.where(meanings[near] == meanings[:, None], near, NO_NEIGHBOR)
 
@@ -97,7 +98,10 @@ def same_meaning_neighbors(texts: Sequence[str], count: int) -> NDArray[np.int64
 def paraphrase_pairs(
     originals: Sequence[Original], neighbors: NDArray[np.int64]
 ) -> Iterator[Block]:
-    """A question is asked of an image once, for the first training sample that leads to it."""
+    """Ask each training sample's image the questions that are near its own.
+
+    A question is asked of an image once, for the first training sample that leads to it.
+    """
     offers: dict[int, list[tuple[int, int]]] = {}
     for question, near in zip(originals, neighbors.tolist(), strict=True):
         for neighbor in near:
@@ -106,7 +110,8 @@ def paraphrase_pairs(
                     zip(question.rows, question.images, strict=True)
                 )
     for neighbor, offered in sorted(offers.items()):
-        question, (rows, images) = originals[neighbor], np.array(sorted(offered)).T
+        question = originals[neighbor]
+        rows, images = np.array(sorted(offered)).T
         images, firsts = np.unique(images, return_index=True)
         new = question.is_new(images)
         yield Block(
@@ -119,7 +124,9 @@ def paraphrase_pairs(
 
 
 def content_of(text: str) -> str:
-    """`text` is in lower case. "how many dogs are in the photo" gives "how many dogs".
+    """Reduce a question to the words that carry its meaning.
+
+    `text` is in lower case. "how many dogs are in the photo" gives "how many dogs".
 
     The order of the words stays, and so do singular and plural.
     """
@@ -130,7 +137,9 @@ def content_of(text: str) -> str:
     # "is this a dog". So what follows "is" or "are" counts, but for "the" against "this".
     opening = words[:1]
     if words[0] in ("is", "are") and len(words) > 2:
-        opening += ["there" if words[1] == "there" else "the", *["a"] * _is_a(words)]
+        opening.append("there" if words[1] == "there" else "the")
+        if _is_a(words):
+            opening.append("a")
     return " ".join([*opening, *(_SAME.get(w, w) for w in words[1:] if w not in _FILLERS)])
 
 

@@ -20,6 +20,8 @@ Answered = tuple[Images, NDArray[np.int32]]  # Images, and the initial answer fo
 
 @dataclass
 class Rules:
+    """Finds new pairs by KDDAug's rules, with one method for each kind of question."""
+
     originals: Sequence[Original]
     detections: Mapping[int, Sequence[Detection]]
     vocabulary: Vocabulary
@@ -31,6 +33,7 @@ class Rules:
         self.index = ImageIndex(names)
 
     def all_pairs(self) -> Iterator[Block]:
+        """The pairs of all four rules."""
         for rule in (self.yes_no, self.number, self.color, self.other):
             yield from rule()
 
@@ -93,7 +96,7 @@ class Rules:
                     yield from _ask_of_other_objects(question, others)
 
     def other(self) -> Iterator[Block]:
-        """Type "what" answered by an object, on the images with its noun and that object."""
+        """Questions of type "what" that an object answers, on images with it and their noun."""
         for question in self.originals:
             if question.question_type != "what" or len(question.nouns) != 1:
                 continue
@@ -105,11 +108,12 @@ class Rules:
             for answer in sorted(frozenset().union(*question.answers)):
                 images = self.index.holding([*question.names, answer])
                 known = [image for image, given in samples if answer in given]
-                images, initial = images[~np.isin(images, known)], self._answer(answer)
+                images = images[~np.isin(images, known)]
+                initial = self._answer(answer)
                 yield Block("other", question.text, question.question_type, images, initial)
 
     def _attributes(self, image: int, noun: str) -> list[str]:
-        """One for each detection of `noun` in the image."""
+        """The attribute of each detection of `noun` in the image."""
         return [found.attribute for found in self.detections[image] if found.name == noun]
 
     def _answer(self, text: str | None) -> int:
@@ -148,7 +152,8 @@ def _new_pairs(kind: str, question: Original, images: Images, initial: NDArray[n
 
 def _ask_of_other_objects(question: Original, others: Mapping[str, Answered]) -> Iterator[Block]:
     """The colour question with its noun replaced, once for each other coloured detection."""
-    words, position = question.text.split(), question.nouns[0].position
+    words = question.text.split()
+    position = question.nouns[0].position
     for name, (images, initial) in others.items():
         if name != words[position]:
             text = " ".join([*words[:position], name, *words[position + 1 :]])

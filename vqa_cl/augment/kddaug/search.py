@@ -53,6 +53,8 @@ UNLABELLED_PAIRS_PER_QUESTION = 10
 
 @dataclass(frozen=True)
 class PairSearch:
+    """Runs the cached stages that find KDDAug's pairs."""
+
     settings: AugmentSettings
     data: Prepared
     vocabulary: Vocabulary
@@ -62,7 +64,8 @@ class PairSearch:
     @cached_property
     def by_labels(self) -> bool:
         """Whether to pair by KDDAug's rules, rather than by the nouns of questions."""
-        pairing, labels = self.settings.pairing, self.data.labels
+        pairing = self.settings.pairing
+        labels = self.data.labels
         if pairing == "questions" or labels.names:
             return pairing != "questions"
         if pairing == "labels":
@@ -74,6 +77,7 @@ class PairSearch:
         return False
 
     def pairs(self) -> Entry:
+        """The cache entry that holds the pairs, which is built if it is missing."""
         clip = self.settings.clip
         pictures = self._clip_pictures() if min(clip.keep, clip.trust) < 1 else None
         neighbors = self._paraphrase() if self.settings.paraphrase.count else None
@@ -90,7 +94,8 @@ class PairSearch:
             else:
                 directions = embed_questions(texts, settings.model, self.workspace.runtime)
                 found = nearest_neighbors(directions, settings.count, settings.min_similarity)
-                found = without_changed_meaning(texts, found) if settings.filter else found
+                if settings.filter:
+                    found = without_changed_meaning(texts, found)
             np.save(folder / "neighbors.npy", found)
 
         inputs = {
@@ -103,7 +108,8 @@ class PairSearch:
         return self.workspace.entry("paraphrase", "paraphrase", inputs, build)
 
     def _pair(self, neighbors: Entry | None) -> Entry:
-        settings, by_labels = self.settings, self.by_labels
+        settings = self.settings
+        by_labels = self.by_labels
 
         def build(folder: Path) -> None:
             console.log("Pairing training questions with training images")
@@ -119,7 +125,7 @@ class PairSearch:
             "questions": self.data.question_keys[TRAIN],
             "features": self.data.feature_keys[TRAIN],
             "answers": self.vocabulary.answers_key,
-            "paraphrases": neighbors and neighbors.key,
+            "paraphrases": neighbors.key if neighbors else None,
             "settings": [settings.pool, settings.tagger, settings.max_pairs],
             "images_per_question": settings.images_per_question,
             "layout": self.data.asked.layout,
@@ -135,20 +141,24 @@ class PairSearch:
         return TAGGERS[self.settings.tagger]
 
     def _detections(self) -> Detections:
-        if not (self.by_labels and (names := self.data.labels.names)):
+        names = self.data.labels.names if self.by_labels else None
+        if not names:
             return {}
         return confident_detections(self.data.train, names, self.settings.min_confidence)
 
     def _covering(
         self, originals: list[Original], paraphrases: list[Block], rng: Generator
     ) -> Pairs:
-        train, held = self.data.train.questions, defaultdict(list)
-        if holdout := self.data.holdout:
+        train = self.data.train.questions
+        held = defaultdict(list)
+        holdout = self.data.holdout
+        if holdout:
             images = holdout.rows[holdout.questions.image.codes].tolist()
             for text, image in zip(holdout.questions.text[:], images, strict=True):
                 held[text].append(image)
         limit = self.settings.max_pairs or self.settings.images_per_question * len(train)
-        mentioned, found = mentioned_objects(originals, self._tagger), self._detections()
+        mentioned = mentioned_objects(originals, self._tagger)
+        found = self._detections()
         blocks = Covering(originals, mentioned, found, held, self.vocabulary).pairs(limit, rng)
         pairs = Pairs.from_blocks(chain(blocks, paraphrases), train.question_type.names)
         return pairs.select(np.sort(rng.permutation(len(pairs))[:limit]))
@@ -156,9 +166,12 @@ class PairSearch:
     def _by_rules(
         self, originals: list[Original], paraphrases: list[Block], rng: Generator
     ) -> Pairs:
-        """Under a cap, memory follows the cap and not the number of candidates."""
-        settings, train, most = self.settings, self.data.train.questions, self.settings.max_pairs
-        limit, found = most or UNLABELLED_PAIRS_PER_QUESTION * len(train), self._detections()
+        """KDDAug's own pool. Under a cap, memory follows the cap and not the candidates."""
+        settings = self.settings
+        train = self.data.train.questions
+        most = self.settings.max_pairs
+        limit = most or UNLABELLED_PAIRS_PER_QUESTION * len(train)
+        found = self._detections()
         first_only = self.data.asked.layout == "vqa_v2"
         rules = Rules(originals, found, self.vocabulary, settings.min_color_count, first_only)
         listed: list[Block] = []
@@ -183,7 +196,8 @@ class PairSearch:
         return find_pictures(folder, self.data.train.questions.image.names)
 
     def _clip(self, paired: Entry, paths: list[Path]) -> Entry:
-        settings, train = self.settings, self.data.train
+        settings = self.settings
+        train = self.data.train
         seen_by = {
             "version": CLIP_VERSION,
             "pictures": pictures_key(paths, self.workspace.cache),
@@ -192,7 +206,8 @@ class PairSearch:
         }
 
         def build(folder: Path) -> None:
-            clip, name = Clip(settings.clip.model, self.workspace.runtime), "pictures.npy"
+            clip = Clip(settings.clip.model, self.workspace.runtime)
+            name = "pictures.npy"
             embedded = self.workspace.cache.entry(
                 "clip_pictures",
                 seen_by,
@@ -201,7 +216,8 @@ class PairSearch:
             vectors = torch.from_numpy(np.load(embedded.path / name))
             by_row = vectors.new_zeros(train.rows.max() + 1, vectors.shape[1])
             by_row[train.rows] = vectors
-            pairs, tagger = Pairs.load(paired.path), TAGGERS[settings.tagger]
+            pairs = Pairs.load(paired.path)
+            tagger = TAGGERS[settings.tagger]
             judge = Judge(pairs, train.questions, self.vocabulary, tagger, by_row, clip.texts)
             judge.apply(settings.clip).save(folder)
 

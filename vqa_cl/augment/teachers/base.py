@@ -25,6 +25,8 @@ SELF = "self"
 
 
 class Labelled(NamedTuple):
+    """The targets that a teacher gave to a pool's pairs."""
+
     targets: Targets  # Over `Teacher.answers`.
     mass_dropped: float  # The share of all target mass that is outside `targets`.
     initial_answers: dict[str, float | None]  # How far the teacher moved them.
@@ -41,16 +43,20 @@ class Teacher:
 
     @cached_property
     def answers(self) -> list[str]:
-        """All that any member can give."""
+        """Every answer that any member can give."""
         return list(dict.fromkeys(a for member in self.members for a in member.vocabulary.answers))
 
     def predict(self, split: Split) -> Predictions:
+        """Answer a split's questions, so that the teacher's accuracy can be measured."""
         if len(self.members) == 1:
             return self.members[0].predict({self.name: split}, self.runtime)[self.name]
         spellings = {a: s for m in self.members for a, s in m.vocabulary.spellings.items()}
         blocks = self._scores(split.samples, self.runtime.in_float32(), f"Asking {self.name}")
-        tops = (zip(*(t.tolist() for t in scores.max(dim=1)), strict=True) for _, scores in blocks)
-        best = [self.answers[at] if score else "" for block in tops for score, at in block]
+        best = []
+        for _, scores in blocks:
+            top_scores, places = scores.max(dim=1)
+            for score, at in zip(top_scores.tolist(), places.tolist(), strict=True):
+                best.append(self.answers[at] if score else "")
         return Predictions(split.questions, [spellings.get(answer, answer) for answer in best])
 
     def label(
@@ -58,8 +64,10 @@ class Teacher:
     ) -> Labelled:
         """Each pair's `top_k` largest targets. A pair that has an `initial` answer keeps it."""
         count = min(top_k or len(self.answers), len(self.answers))
-        shape, has_initial = (len(initial), count), has_initial & initial.scores.any(axis=1)
-        targets, mass = Targets(np.empty(shape, np.int32), np.empty(shape, np.float32)), 0.0
+        shape = (len(initial), count)
+        has_initial = has_initial & initial.scores.any(axis=1)
+        targets = Targets(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        mass = 0.0
         for rows, dense in self._scores(pairs, self.runtime, "Labelling"):
             given = initial[rows]
             dense[torch.from_numpy(has_initial[rows])] = 0
@@ -76,7 +84,8 @@ class Teacher:
         """For each block of rows, the members' mean score of every answer: (rows, answers)."""
         place = {answer: at for at, answer in enumerate(self.answers)}
         asked = [samples(member.vocabulary) for member in self.members]
-        size, step = len(asked[0]), max(BLOCK_VALUES // len(place), 1)
+        size = len(asked[0])
+        step = max(BLOCK_VALUES // len(place), 1)
         with console.progress(label, size, "samples") as advance:
             for start in range(0, size, step):
                 rows = slice(start, min(start + step, size))
@@ -94,7 +103,7 @@ class Teacher:
 def movement(
     changed: NDArray[np.generic], distance: NDArray[np.generic]
 ) -> dict[str, float | None]:
-    """For the pairs with an initial answer: whether its top answer changed, and by how much."""
+    """Summarise how often and how far the teacher changed the pairs' initial answers."""
     return {
         "count": len(changed),
         "changed_share": float(changed.mean()) if len(changed) else None,
@@ -103,4 +112,5 @@ def movement(
 
 
 def own_teacher(student: Checkpoint, runtime: Runtime) -> Teacher:
+    """The student as its own teacher."""
     return Teacher(SELF, [SELF, student.digest()], [student], runtime)

@@ -20,7 +20,7 @@ from vqa_cl.objectives.lmh import LMH
 
 @dataclass
 class TwoBranch(Teacher):
-    """One network with LMH's branch, which works with the priors of `train`."""
+    """A teacher that is one network with LMH's bias branch, which uses the priors of `train`."""
 
     train: Split
 
@@ -35,8 +35,9 @@ class TwoBranch(Teacher):
     def label(
         self, pairs: SamplesFor, initial: Targets, has_initial: NDArray[np.bool_], top_k: int | None
     ) -> Labelled:
-        """Unlike other teachers, it mixes an initial answer with its own."""
-        (member,), ensemble = self.members, self._ensemble
+        """Label the pairs. Unlike other teachers, it mixes an initial answer with its own."""
+        (member,) = self.members
+        ensemble = self._ensemble
         assert isinstance(member.network, Classifier)
         feed = member.network.feed(replace(pairs(member.vocabulary), targets=initial), self.runtime)
         return label_pairs(feed, has_initial, member.network, ensemble, top_k)
@@ -64,10 +65,12 @@ def label_pairs(
     top_k: int | None,
 ) -> Labelled:
     """Each pair's `top_k` largest targets. The feed's own targets are the initial answers."""
-    answers, given = len(teacher.task.answers), feed.runtime.put(has_initial)
+    answers = len(teacher.task.answers)
+    given = feed.runtime.put(has_initial)
 
     def reduce(output: Output, index: Tensor) -> list[Tensor]:
-        initial, question_type = feed.targets(index), feed.question_type[index]
+        initial = feed.targets(index)
+        question_type = feed.question_type[index]
         reference = torch.where(given[index, None], initial, ensemble.prior[question_type])
         ood_logits = output.logits.float()
         id_logits = ood_logits + ensemble.bias_logits(output.joint, question_type)
