@@ -18,15 +18,17 @@ import transformers as hf
 from vqa_cl.api import ECL, Control, Curriculum, CurriculumTrainer, Everything, report
 
 BERT = "google/bert_uncased_L-2_H-128_A-2"
-COLOURS, THINGS = ["red", "blue", "green", "black"], ["cup", "dog", "car", "hat", "box"]
+COLOURS = ["red", "blue", "green", "black"]
+THINGS = ["cup", "dog", "car", "hat", "box"]
 Samples = list[dict[str, Any]]
 
 
 def generate(size: int, noise: float, tokenizer: Any, generative: bool) -> Samples:
-    """The share `noise` of the answers is random."""
+    """Make tokenised samples, in which the share `noise` of the answers is random."""
     samples = []
     for _ in range(size):
-        (thing, other), colour = random.sample(THINGS, 2), random.choice(COLOURS)
+        thing, other = random.sample(THINGS, 2)
+        colour = random.choice(COLOURS)
         ids = tokenizer(f"a {colour} {thing} by a {other}. what color is the {thing}?").input_ids
         answer = random.choice(COLOURS) if random.random() < noise else colour
         if generative:  # The labels -100 keep the prompt out of the loss.
@@ -38,6 +40,7 @@ def generate(size: int, noise: float, tokenizer: Any, generative: bool) -> Sampl
 
 
 def new_model(generative: bool) -> Any:
+    """Load BERT as a classifier, or as a decoder that writes its answers."""
     if generative:
         model = hf.AutoModelForCausalLM.from_pretrained(BERT, is_decoder=True)
         model.resize_token_embeddings(6400)  # The words used here are among the first 6,400.
@@ -46,6 +49,7 @@ def new_model(generative: bool) -> Any:
 
 
 def arguments(out: Path, seed: int) -> hf.TrainingArguments:
+    """The Trainer's settings, which all runs share."""
     return hf.TrainingArguments(
         str(out),
         num_train_epochs=3,
@@ -63,6 +67,7 @@ def arguments(out: Path, seed: int) -> hf.TrainingArguments:
 def finetune(
     curriculum: Curriculum, start: Any, data: dict[str, Samples], seed: int, out: Path
 ) -> None:
+    """Train a copy of `start` under the curriculum, and write its run folder."""
     if (out / "results.json").exists():
         return
     trainer = CurriculumTrainer(
@@ -77,6 +82,7 @@ def finetune(
 
 
 def main(out: Path, generative: bool) -> None:
+    """Run the three methods on three seeds, and compare them."""
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     random.seed(0)
@@ -88,7 +94,8 @@ def main(out: Path, generative: bool) -> None:
     for seed in range(3):
         # ECL ranks samples by a model's loss, so it starts from one that has learnt something.
         hf.set_seed(seed)
-        start, ecl = new_model(generative), out / f"ecl_seed{seed}"
+        start = new_model(generative)
+        ecl = out / f"ecl_seed{seed}"
         hf.Trainer(start, arguments(out / "start", seed), train_dataset=data["train"]).train()
         finetune(Everything(), start, data, seed, out / f"none_seed{seed}")
         finetune(ECL(p=0.3), start, data, seed, ecl)

@@ -23,11 +23,16 @@ from vqa_cl.api import (
     report,
 )
 
-SHAPES, COLOURS, EPOCHS, LR = 4, 6, 5, 3e-3
+SHAPES = 4
+COLOURS = 6
+EPOCHS = 5
+LR = 3e-3
 
 
 def generate(size: int, noise: float) -> TensorDataset:
-    colours, asked = torch.randint(COLOURS, (size, SHAPES)), torch.randint(SHAPES, (size,))
+    """Make scenes with questions, in which the share `noise` of the answers is random."""
+    colours = torch.randint(COLOURS, (size, SHAPES))
+    asked = torch.randint(SHAPES, (size,))
     scenes = torch.eye(COLOURS)[colours].flatten(1) + 0.3 * torch.randn(size, SHAPES * COLOURS)
     true = colours[torch.arange(size), asked]
     answers = torch.where(torch.rand(size) < noise, torch.randint(COLOURS, (size,)), true)
@@ -35,7 +40,7 @@ def generate(size: int, noise: float) -> TensorDataset:
 
 
 def pretrained(data: TensorDataset, seed: int) -> nn.Module:
-    """ECL ranks samples by a model's loss, so it starts from one that has learnt something."""
+    """Train a first model. ECL ranks samples by loss, so it needs one that knows something."""
     torch.manual_seed(seed)
     model = nn.Sequential(nn.Linear(SHAPES * (COLOURS + 1), 64), nn.ReLU(), nn.Linear(64, COLOURS))
     optimiser = torch.optim.AdamW(model.parameters(), LR)
@@ -50,6 +55,7 @@ def pretrained(data: TensorDataset, seed: int) -> nn.Module:
 def finetune(
     curriculum: Curriculum, train: TensorDataset, test: TensorDataset, seed: int, out: Path
 ) -> None:
+    """Fine-tune under the curriculum, resuming if need be, and write the run folder."""
     if (out / "results.json").exists():
         return
     model = pretrained(train, seed)
@@ -66,7 +72,8 @@ def finetune(
     parts: dict[str, nn.Module | torch.optim.Optimizer | CurriculumSampler]
     parts = {"model": model, "optimiser": optimiser, "sampler": sampler}
     out.mkdir(parents=True, exist_ok=True)
-    if (saved := out / "state.pt").exists():
+    saved = out / "state.pt"
+    if saved.exists():
         for name, state in torch.load(saved, weights_only=True).items():
             parts[name].load_state_dict(state)
 
@@ -85,8 +92,10 @@ def finetune(
 
 
 def main(out: Path) -> None:
+    """Run the three methods on three seeds, and compare them."""
     torch.manual_seed(0)
-    train, test = generate(4000, noise=0.2), generate(2000, noise=0)
+    train = generate(4000, noise=0.2)
+    test = generate(2000, noise=0)
     for seed in range(3):
         ecl = out / f"ecl_seed{seed}"
         finetune(Everything(), train, test, seed, out / f"none_seed{seed}")

@@ -28,12 +28,13 @@ def vqa_accuracy(
 def as_predictions(
     records: Sequence[Record], said: Sequence[str], metric: str, source: str
 ) -> Predictions:
-    """`said` has an answer for each of `records`."""
+    """Pair a user's answers, one in `said` for each record, with the metric that scores them."""
     require_choice("metric", metric, (AUTO, *METRICS))
     if len(said) != len(records):
         raise UserError(f"{source} has {len(records):,} questions, for {len(said):,} predictions.")
     records = [record._replace(answers=listed(record.answers)) for record in records]
-    if not all(answers := [record.answers for record in records]):
+    answers = [record.answers for record in records]
+    if not all(answers):
         raise UserError(f"Every question of {source} needs an answer.")
     is_vqa = all(len(given) == VQA_PEOPLE for given in answers)
     rules = Conventions(metric_for(answers) if metric == AUTO else metric, official=is_vqa)
@@ -45,5 +46,6 @@ def as_predictions(
 
 
 def listed(answers: object) -> list[str]:
+    """One answer or several, as a list of strings."""
     several = isinstance(answers, list | tuple | np.ndarray)
     return [*map(str, answers if several else [answers])]  # type: ignore[call-overload]

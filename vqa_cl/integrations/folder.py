@@ -30,7 +30,7 @@ from vqa_cl.storage.run_folder import RESULTS_FILE, RunFolder
 
 
 class Control(RandomSubset):
-    """Random samples, in each epoch as many as the run in `folder` chose, at its rates.
+    """Draws random samples, with the counts and learning rates of the run in `folder`.
 
     Example:
         CurriculumSampler(Control("outputs/study/ecl"), len(data), epochs=5)
@@ -42,17 +42,20 @@ class Control(RandomSubset):
             raise UserError(f"{folder} holds no training run.")
         self.given = control_settings(last_stage(results["epochs"]))
         super().__init__(0, **self.given)
-        choice, settings = results["choices"]["curriculum"], results["settings"]["curriculum"]
+        choice = results["choices"]["curriculum"]
+        settings = results["settings"]["curriculum"]
         self.copied = {"choice": choice, "settings": settings, **curriculum_inputs(results)}
 
 
 def describe_curriculum(curriculum: Curriculum) -> Plugin:
+    """The curriculum's class and settings, as results.json records them."""
     if isinstance(curriculum, Control):
         return plugin_of(RandomSubset, p=0, **curriculum.given)
     return _as_json(plugin_of(type(curriculum)) | settings_of(curriculum))
 
 
 def as_metrics(split: str, given: float | Mapping[str, float]) -> Metrics:
+    """Check a split's accuracies as the user gave them, and put them in our form."""
     named = given if isinstance(given, Mapping) else {"all": given}
     if "all" not in named:
         raise UserError(f"The accuracies of {split} need the key 'all'.")
@@ -70,14 +73,16 @@ def write_run(
     settings: Mapping[str, object],
     generated: bool,
 ) -> None:
-    """`names` has those of the model and the data set."""
+    """Write a folder that the report can read. `names` names the model and the data set."""
     *earlier, last = results.epochs
     metrics = last["metrics"] | results.metrics
     epochs = results.epochs = [*earlier, last | {"metrics": metrics}]
     if not metrics:
         raise UserError("A report needs the last epoch's accuracy: call end_epoch(test=PERCENT).")
     described = describe_curriculum(curriculum)
-    name = next((name for name, kind in CURRICULA.items() if type(curriculum) is kind), None)
+    own_names = {kind: name for name, kind in CURRICULA.items()}
+    name = own_names.get(type(curriculum))
+    code_key = code_of([type(curriculum)]).key
     document = {
         "metrics": metrics,
         "best_on_test": best_epochs(epochs, metrics),
@@ -86,7 +91,7 @@ def write_run(
             "questions": {"train": str(epochs[0]["pool"])},  # All that is known of the data.
             "features": {},
             "sources": {},
-            "code": {"curriculum": key} if (key := code_of([type(curriculum)]).key) else {},
+            "code": {"curriculum": code_key} if code_key else {},
         },
         "runtime": {"device": "unknown", "precision": "unknown", "vqa_cl": __version__},
         "warnings": [
@@ -112,7 +117,10 @@ def write_run(
 
 
 def _as_json(settings: Mapping[str, object], *, exact: bool = False) -> dict[str, Any]:
-    """Unless `exact`, an object that JSON lacks goes by its type, such as a curriculum's model."""
+    """The settings as plain JSON values.
+
+    Unless `exact`, an object that JSON lacks goes by its type, such as a curriculum's model.
+    """
 
     def plain(value: Any) -> object:
         if isinstance(value, np.generic | np.ndarray | Tensor):

@@ -30,6 +30,7 @@ class Call:
 
     @property
     def loss(self) -> Tensor | None:
+        """The loss among the outputs, if there is one."""
         if isinstance(self.outputs, Mapping):
             return self.outputs.get("loss")
         first = self.outputs[0] if isinstance(self.outputs, tuple) else None
@@ -38,7 +39,7 @@ class Call:
 
 @contextmanager
 def watching(modules: Iterable[nn.Module]) -> Iterator[list[Call]]:
-    """The modules' calls in the order in which they end, and so the inner ones first."""
+    """Record the modules' calls in the order in which they end, and so the inner ones first."""
     calls: list[Call] = []
 
     def note(module: nn.Module, _: Any, inputs: dict[str, Any], outputs: Any) -> None:
@@ -56,7 +57,7 @@ def head_of(calls: list[Call]) -> Call:
 
 
 def scores_of(outputs: Any) -> Tensor:
-    """The logits. Under another name, they are the first output after the loss."""
+    """The logits in a model's output. Under another name, they are the first after the loss."""
     if isinstance(outputs, Mapping):
         outputs = outputs.get("logits"), outputs.get(TRL_SCORES), *outputs.values()
     for value in outputs if isinstance(outputs, tuple) else [outputs]:
@@ -97,7 +98,8 @@ def weigh_gradient(scores: Tensor, weights: Tensor) -> list[bool]:
     alone. The list gets an entry once it has happened.
     """
     node: Any = scores.grad_fn
-    number, happened = scores.output_nr, []
+    number = scores.output_nr
+    happened = []
     if node and node.name().startswith("ToCopy"):  # Mixed precision returns a float32 copy.
         ((node, number),) = node.next_functions
     weights = weights.view(*weights.shape, *[1] * (scores.ndim - weights.ndim))

@@ -17,7 +17,8 @@ def labels_the_prompt(batch: Mapping[str, Any]) -> bool:
 
     Those are the same few tokens in every sample, whereas questions differ.
     """
-    ids, labels = batch.get("input_ids"), batch["labels"]
+    ids = batch.get("input_ids")
+    labels = batch["labels"]
     if ids is None or ids.shape != labels.shape:
         return False
     masked = places_of(labels == IGNORED_LABEL, packed_positions(batch))
@@ -27,7 +28,8 @@ def labels_the_prompt(batch: Mapping[str, Any]) -> bool:
 
 def packed_positions(batch: Mapping[str, Any]) -> Tensor | None:
     """(length,): each token's place in its sample, if the batch is one row without padding."""
-    labels, positions = batch["labels"], batch.get("position_ids")
+    labels = batch["labels"]
+    positions = batch.get("position_ids")
     if positions is None or len(labels) > 1 or "attention_mask" in batch:
         return None
     return positions.flatten()[: labels.shape[-1]]
@@ -40,18 +42,23 @@ def generated(
     continues: bool,
     options: Mapping[str, Any],
 ) -> tuple[list[str], list[str]]:
-    """What the model says, and what the labels do. A model that `continues` is decoder-only."""
+    """Generate a batch's answers, and return them and the labels' answers as text.
+
+    `continues` is true for a decoder-only model, whose output starts with its prompt.
+    """
     if packed_positions(batch) is not None:
         raise UserError("generate= needs a collator that pads, and this one packs its batches.")
-    labels, inputs = batch["labels"], {k: v for k, v in batch.items() if k != "labels"}
-    inputs = _prompts(inputs, labels) if continues else inputs
+    labels = batch["labels"]
+    inputs = {k: v for k, v in batch.items() if k != "labels"}
+    if continues:
+        inputs = _prompts(inputs, labels)
     inputs = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
     tokens = model.generate(**inputs, **{"do_sample": False, "max_new_tokens": 16, **options})
     said = tokens[:, inputs["input_ids"].shape[1] :] if continues else tokens
     wanted = [row[row != IGNORED_LABEL] for row in labels]
-    texts = (tokenizer.batch_decode(rows, skip_special_tokens=True) for rows in (said, wanted))
-    ours, theirs = ([text.strip() for text in side] for side in texts)
-    return ours, theirs
+    ours = tokenizer.batch_decode(said, skip_special_tokens=True)
+    theirs = tokenizer.batch_decode(wanted, skip_special_tokens=True)
+    return [text.strip() for text in ours], [text.strip() for text in theirs]
 
 
 def _prompts(inputs: dict[str, Any], labels: Tensor) -> dict[str, Any]:
@@ -61,9 +68,7 @@ def _prompts(inputs: dict[str, Any], labels: Tensor) -> dict[str, Any]:
     places = torch.arange(width, device=labels.device) - (width - lengths)
     inputs = {"attention_mask": torch.ones_like(labels), **inputs}
     inputs.pop("position_ids", None)
-    return {
-        name: value.gather(1, places.clamp_min(0)) * (places >= 0)
-        if isinstance(value, Tensor) and value.shape == labels.shape
-        else value
-        for name, value in inputs.items()
-    }
+    for name, value in inputs.items():
+        if isinstance(value, Tensor) and value.shape == labels.shape:
+            inputs[name] = value.gather(1, places.clamp_min(0)) * (places >= 0)
+    return inputs

@@ -30,7 +30,7 @@ STATE_FILE = "curriculum.pt"
 
 
 class CurriculumTrainer(JudgingTrainer):
-    """Takes `Trainer`'s arguments and a curriculum. `text` to `reference` are the sampler's.
+    """A `Trainer` that follows a curriculum. `text` to `reference` go to the sampler.
 
     After each epoch it measures the accuracy on `eval_dataset`, for `sampler.write`. It is also a
     mix-in: `class Mine(CurriculumTrainer, SFTTrainer)`.
@@ -75,6 +75,7 @@ class CurriculumTrainer(JudgingTrainer):
     def compute_loss(  # type: ignore[override]
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, **named: Any
     ) -> Any:
+        """`Trainer`'s loss, or that of `judge` if it is overridden or answers are grouped."""
         groups = self.sampler.plan.groups if model.training else None
         if groups is None and not self.has_own_judge:
             return super().compute_loss(model, inputs, return_outputs, **named)
@@ -91,7 +92,8 @@ class CurriculumTrainer(JudgingTrainer):
         """Any class's `compute_loss`, with each sample's loss noted and its weight applied."""
         if not model.training:
             return compute(model, inputs, *given, **named)
-        sampler, start = self.sampler, self.sampler.position
+        sampler = self.sampler
+        start = self.sampler.position
         whole = dict(inputs)  # `compute_loss` may take the labels out.
         with self.watching(model) as calls:
             found = compute(model, inputs, *given, **named)
@@ -101,7 +103,8 @@ class CurriculumTrainer(JudgingTrainer):
             head, judged = self.judge_calls(calls, whole, sampler.next_batch)
         weights = sampler.weights_for(judged.loss)
         if sampler.plan.weights is not None or defines(sampler.curriculum, "weigh"):
-            if (positions := packed_positions(whole)) is not None:
+            positions = packed_positions(whole)
+            if positions is not None:
                 owners = owners_of(positions).clamp(0, len(weights) - 1)
                 weights = weights[owners][None, : scores_of(head.outputs).shape[1]]
             passes = (c for c in calls if c.module is head.module and c.has_gradient)
@@ -109,6 +112,7 @@ class CurriculumTrainer(JudgingTrainer):
         return found
 
     def training_step(self, *given: Any, **named: Any) -> Tensor:
+        """`Trainer`'s step, which is refused if the samples' weights did not take effect."""
         loss = super().training_step(*given, **named)
         if not any(self._weighed):
             raise UserError(
@@ -118,11 +122,12 @@ class CurriculumTrainer(JudgingTrainer):
         return loss
 
     def train(self, *given: Any, **named: Any) -> Any:
+        """Train with a new sampler, so that each call starts the curriculum afresh."""
         self.sampler = self._new_sampler()
         return super().train(*given, **named)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
-        """The schedule is laid out for epochs over the whole data set."""
+        """Lay out the schedule for epochs over the whole data set."""
         share: Any = range(math.ceil(self.sampler.size / args.world_size))
         loader = DataLoader(share, self._train_batch_size)
         return self.sampler.last, *super().set_initial_training_values(args, loader)[1:]
@@ -132,8 +137,10 @@ class CurriculumTrainer(JudgingTrainer):
 
     def _init_training_state(self, *given: Any) -> tuple[int, int]:
         super()._init_training_state(*given)
-        if folder := given[3]:
-            if not (path := Path(folder, STATE_FILE)).is_file():
+        folder = given[3]
+        if folder:
+            path = Path(folder, STATE_FILE)
+            if not path.is_file():
                 raise UserError(f"{folder} has no {STATE_FILE}, so the curriculum cannot go on.")
             self.sampler.load_state_dict(read_plain(path))
             self._load_rng_state(folder)
@@ -188,13 +195,20 @@ class CurriculumTrainer(JudgingTrainer):
             group["lr"] = base * factor(step) * self.sampler.lr_factor()
 
     def end_epoch(self) -> None:
+        """Measure the accuracy on `eval_dataset` if it is due, and close the sampler's epoch."""
         given = self.eval_dataset if self.sampler.is_evaluated else None
-        splits = given if isinstance(given, Mapping) else {} if given is None else {"eval": given}
+        splits: Mapping[str, Any] = {}
+        if isinstance(given, Mapping):
+            splits = given
+        elif given is not None:
+            splits = {"eval": given}
         self.sampler.end_epoch(**{name: self.accuracy(name, s) for name, s in splits.items()})
 
     def _refuse_what_cannot_work(self) -> None:
-        args, config = self.args, getattr(self.model, "config", None)
-        loaders, regression = self.accelerator, getattr(config, "problem_type", "") == "regression"
+        args = self.args
+        config = getattr(self.model, "config", None)
+        loaders = self.accelerator
+        regression = getattr(config, "problem_type", "") == "regression"
         for wrong, message in (
             (not hasattr(JudgingTrainer, "_run_epoch"), "needs the 'trainer' extra's transformers"),
             (not isinstance(self.train_dataset, Sized), "needs a train_dataset with a length"),

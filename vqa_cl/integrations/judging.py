@@ -30,8 +30,9 @@ Rows = NDArray[np.int64]
 
 
 class JudgingTrainer(Trainer):
-    """With `generate`, the options of `model.generate`, accuracy is that of generated answers.
+    """A `Trainer` that measures each sample's loss, entropy and accuracy.
 
+    With `generate`, the options of `model.generate`, accuracy is that of generated answers.
     They are scored by `metric` against the split's `records`, or else against its labels.
     """
 
@@ -47,9 +48,12 @@ class JudgingTrainer(Trainer):
         if generate is not None and self.processing_class is None:
             raise UserError("generate= needs processing_class=, to turn tokens into text.")
         splits = [*self.eval_dataset] if isinstance(self.eval_dataset, Mapping) else ["eval"]
-        if others := sorted({*(records or ())} - {"train", *splits}):
+        others = sorted({*(records or ())} - {"train", *splits})
+        if others:
             raise UserError(f"records has {some(others)}, and eval_dataset's splits are {splits}.")
-        self._generate, self._records, self._metric = generate, records or {}, metric
+        self._generate = generate
+        self._records = records or {}
+        self._metric = metric
         self.predictions: dict[str, list[str]] = {}  # The latest generated answers, by split.
         self.has_own_judge = type(self).judge is not JudgingTrainer.judge
         self._shift: bool | None = None
@@ -59,7 +63,8 @@ class JudgingTrainer(Trainer):
         """Each sample's loss, entropy and accuracy. Override it for a loss of your own."""
         if "labels" not in inputs:
             raise UserError(f"The batch has no `labels`. {OVERRIDE}")
-        logits, labels = forward.scores_of(outputs), inputs["labels"]
+        logits = forward.scores_of(outputs)
+        labels = inputs["labels"]
         if logits.ndim == 2 and not _is_trls(outputs):
             return judge_answers(logits, labels, groups)
         if groups is not None:
@@ -78,18 +83,19 @@ class JudgingTrainer(Trainer):
         return judge_tokens(logits, labels, shift=self._shift, positions=positions, whole=whole)
 
     def judge_all(self, dataset: Any) -> Judged:
-        """For a whole data set, in its order. Processes share the work."""
+        """Judge a whole data set, in its order. Processes share the work."""
         found = Ranks.of_group().shared(np.arange(len(dataset)), partial(self.judge_rows, dataset))
         return Judged(*map(torch.tensor, found))
 
     @torch.no_grad()
     def judge_rows(self, dataset: Any, rows: Rows) -> Judged:
+        """Judge some rows of a data set, on this process."""
         batches = self._batches(dataset, rows)
         found = [self.judge_batch(self.model, inputs, size)[1] for inputs, size in batches]
         return Judged(*(torch.cat(column).float().cpu() for column in zip(*found, strict=True)))
 
     def accuracy(self, split: str, dataset: Any) -> float:
-        """In percent."""
+        """The model's accuracy on a data set, in percent."""
         if self._generate is None:
             return 100 * float(self.judge_all(dataset).correct.mean())
         self.judge_rows(dataset, np.arange(1))  # It shows what kind of model this is.
@@ -112,7 +118,10 @@ class JudgingTrainer(Trainer):
         return 100 * float(vqa_accuracy(said.tolist(), truths, self._metric).mean())
 
     def watching(self, model: nn.Module) -> AbstractContextManager[list[Call]]:
-        """Copies of a model on several GPUs, and a compiled one, are seen only from outside."""
+        """Record the calls of the model, and of the pretrained models inside it.
+
+        Copies of a model on several GPUs, and a compiled one, are seen only from outside.
+        """
         assert self.model is not None
         inner = [self.model, *(m for m in self.model.modules() if isinstance(m, PreTrainedModel))]
         is_closed = model is not self.model and (self.args.n_gpu > 1 or self.args.torch_compile)
@@ -121,7 +130,7 @@ class JudgingTrainer(Trainer):
     def judge_batch(
         self, model: Any, inputs: Mapping[str, Any], size: int | None, groups: Any = None
     ) -> tuple[Any, Judged]:
-        """Runs the model on a batch of `size` samples."""
+        """Run the model on a batch of `size` samples, and return its outputs and their scores."""
         with self.watching(model) as calls, self.accelerator.autocast():
             outputs = model(**inputs)
         return outputs, self.judge_calls(calls, inputs, size, groups)[1]
@@ -129,17 +138,20 @@ class JudgingTrainer(Trainer):
     def judge_calls(
         self, calls: list[Call], inputs: Mapping[str, Any], size: int | None, groups: Any = None
     ) -> tuple[Call, Judged]:
+        """Judge a recorded forward pass. Also returns the call that gave the logits."""
         if not calls:
             raise UserError("The class below CurriculumTrainer did not call the model.")
         calls = [call for call in calls if call.has_gradient] or calls
-        head, outputs = forward.head_of(calls), calls[-1].outputs
+        head = forward.head_of(calls)
+        outputs = calls[-1].outputs
         own = head.inputs.get("labels")  # Prompt tuning, for one, makes them longer.
         labels: Any = inputs.get("labels") if own is None else own
         if self._shift is None and _are_tokens(head, labels):
             self._shift = forward.shifts_labels(head, labels)
             self._continues = bool(self._shift) and _holds_labels(inputs)
         if not self.has_own_judge:
-            outputs, inputs = head.outputs, {**inputs, **({} if own is None else {"labels": own})}
+            outputs = head.outputs
+            inputs = dict(inputs) if own is None else {**inputs, "labels": own}
         judged = self.judge(outputs, inputs, groups)
         if size is None or len(judged.loss) == size:
             return head, judged
@@ -155,7 +167,8 @@ class JudgingTrainer(Trainer):
         rows = spread(np.arange(len(self.train_dataset)), LOOKED_AT)  # type: ignore[arg-type]
         with self._same_random_state():
             (batch,) = self._loader(self.train_dataset, [rows.tolist()])
-        if is_labelled := labels_the_prompt(batch):
+        is_labelled = labels_the_prompt(batch)
+        if is_labelled:
             warnings.warn(
                 "The labels seem to cover the prompts too, so accuracy is the share of tokens that "
                 "are right. For that of whole answers, set the prompts' labels to -100.",
@@ -165,7 +178,7 @@ class JudgingTrainer(Trainer):
         return is_labelled
 
     def _batches(self, dataset: Any, rows: Rows, alone: bool = False) -> Iterator[tuple[Any, int]]:
-        """On the device, with the model in eval mode."""
+        """The rows' batches on the device, with their sizes. It puts the model in eval mode."""
         assert self.model is not None
         step = 1 if alone else self.args.per_device_eval_batch_size
         parts = [rows[at : at + step].tolist() for at in range(0, len(rows), step)]
@@ -182,7 +195,7 @@ class JudgingTrainer(Trainer):
     def _same_random_state(self) -> AbstractContextManager[None]:
         """Scoring leaves dropout's draws as they would have been."""
         device = self.args.device
-        return torch.random.fork_rng([device] * (device.type == "cuda"))
+        return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 def _is_trls(outputs: Any) -> bool:
@@ -197,7 +210,8 @@ def _are_tokens(head: Call, labels: Any) -> bool:
 
 def _holds_labels(inputs: Mapping[str, Any]) -> bool:
     """Whether `input_ids` has the labels' tokens in their places, as for a decoder-only model."""
-    ids, labels = inputs.get("input_ids"), inputs["labels"]
+    ids = inputs.get("input_ids")
+    labels = inputs["labels"]
     return (
         ids is not None and ids.shape == labels.shape and bool((ids == labels)[labels >= 0].all())
     )

@@ -22,7 +22,7 @@ from vqa_cl.runtime.ranks import Ranks
 
 
 class OwnPool:
-    """It has only the columns that the user gave."""
+    """A `Pool` with only the columns and functions that the user gave the sampler."""
 
     program = targets = store = corrupted = None
 
@@ -35,17 +35,23 @@ class OwnPool:
         score: Callable[..., Any] | None,
         embed: Callable[[], Any] | None,
     ) -> None:
-        self._size, self._score, self._embed = size, score, embed
-        self.scores, self.embeds = score is not None, embed is not None
-        self.text, self.kind = self._column("text", text), self._column("kinds", kinds)
+        self._size = size
+        self._score = score
+        self._embed = embed
+        self.scores = score is not None
+        self.embeds = embed is not None
+        self.text = self._column("text", text)
+        self.kind = self._column("kinds", kinds)
         self.unasked = 0  # Samples that were scored only because `score` takes no `rows`.
         self._types = self._column("types", types)
 
     @cached_property
     def question_type(self) -> NDArray[np.int32] | None:
-        """Without `types`, those of VQA, by a question's first words."""
-        if self._types or not self.text:
-            return self._types.codes if self._types else None
+        """Each sample's type: from `types`, or else VQA's type for its first words."""
+        if self._types:
+            return self._types.codes
+        if not self.text:
+            return None
         words = (" ".join(question_words(text)) for text in self.text.names)
         return Column.of(map(derive_question_type, words)).codes[self.text.codes]
 
@@ -71,7 +77,7 @@ class OwnPool:
         statistic: Statistic | None = None,
         rows: NDArray[np.int64] | None = None,
     ) -> Scores:
-        """The user's uncertainty stands in for either of ECL's entropies."""
+        """Call the user's `score`. Its uncertainty stands in for either of ECL's entropies."""
         name = type(curriculum).__name__
         if self._score is None:
             raise UserError(f"{name} ranks the samples, so give the sampler `score=`.")
@@ -79,7 +85,8 @@ class OwnPool:
             raise UserError(
                 f"{name} asks for a statistic of the logits, which `score` cannot give."
             )
-        score, wanted = self._score, np.arange(self._size) if rows is None else rows
+        score = self._score
+        wanted = np.arange(self._size) if rows is None else rows
         needs_both = statistic and not (isinstance(curriculum, ECL) and curriculum.q == 0)
 
         def checked(found: Any, size: int) -> list[NDArray[np.float32]]:
@@ -97,6 +104,7 @@ class OwnPool:
             return Scores(*(values[wanted] for values in checked(score(), self._size)))
 
     def embed(self, width: int) -> NDArray[np.float32]:
+        """The user's features, projected at random to `width` columns."""
         assert self._embed is not None
         with torch.no_grad():
             features = self.values("embed", self._embed(), 2)
@@ -106,6 +114,7 @@ class OwnPool:
     def values(
         self, source: str, given: Any, dimensions: int, size: int | None = None
     ) -> NDArray[np.float32]:
+        """Check what the user's `source` gave, and return it as a float32 array."""
         values = torch.as_tensor(given).detach().float().cpu().numpy()
         if values.ndim != dimensions or len(values) != (size or self._size):
             each = "one value" if dimensions == 1 else "a row"

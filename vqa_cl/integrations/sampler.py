@@ -41,7 +41,8 @@ from vqa_cl.training.rounds import plan_epoch
 from vqa_cl.training.settings import DECAYS
 
 FORMAT = 1
-STAGE, DETAILED_ROUNDS = "train", 10
+STAGE = "train"
+DETAILED_ROUNDS = 10
 
 
 class CurriculumSampler(Sampler[int]):
@@ -92,13 +93,17 @@ class CurriculumSampler(Sampler[int]):
         for name, value in counts.items():
             if value is not None:
                 require_number(name, value, 1, whole=True)
-        self._budget, self.steps = None, steps
+        self._budget = None
+        self.steps = steps
         if steps and batch_size:
             epochs = min(epochs or curriculum.rounds_within(steps), steps)
             self._budget = Budget(steps, batch_size, epochs, seed)
         elif steps or not epochs:
             raise UserError("Give the sampler `epochs=`, or `steps=` with `batch_size=`.")
-        self.curriculum, self.size, self.last, self.seed = curriculum, size, epochs, seed
+        self.curriculum = curriculum
+        self.size = size
+        self.last = epochs
+        self.seed = seed
         self._pool = OwnPool(size, text, kinds, types, score, embed)
         self._reference = None
         if curriculum.reference_source:
@@ -123,12 +128,12 @@ class CurriculumSampler(Sampler[int]):
 
     @property
     def plan(self) -> Plan:
-        """The current epoch's. If none is open, the curriculum plans the next one now."""
+        """The current epoch's plan. If no epoch is open, the curriculum plans the next now."""
         return self._epoch().plan
 
     @property
     def progress(self) -> float:
-        """From 0 to 1. Without a budget, each epoch is an equal share, whatever its size."""
+        """The share of the run that is done. Without a budget, all epochs count the same."""
         if self._budget:
             return self._budget.share(self.records, self.position)
         within = self.position / max(len(self._open.plan.order), 1) if self._open else 0
@@ -136,12 +141,13 @@ class CurriculumSampler(Sampler[int]):
 
     @property
     def is_evaluated(self) -> bool:
-        """False for most of a budget's rounds, if they are many. The last one always is."""
+        """Whether to evaluate after this epoch. Of a budget's many rounds, only some are."""
         return not self._budget or is_marked(len(self.records) + 1, self.last, DETAILED_ROUNDS)
 
     def epochs(self) -> Iterator[int]:
         """The numbers, from 1, of the epochs that are left."""
-        while (ended := len(self.records)) < self.last:
+        while len(self.records) < self.last:
+            ended = len(self.records)
             self._epoch()
             yield ended + 1
             if len(self.records) == ended:
@@ -160,7 +166,7 @@ class CurriculumSampler(Sampler[int]):
         self._served = True
 
     def lr_factor(self, warmup: float = 0.0, decay: str = "none") -> float:
-        """For the next step: the curriculum's factor, times a warm-up and decay by `progress`."""
+        """The next step's learning-rate factor: the curriculum's, times warm-up and decay."""
         require_number("warmup", warmup, 0, 1)
         require_choice("decay", decay, DECAYS)
         own = planned_factor(self.plan, self.position)
@@ -181,10 +187,15 @@ class CurriculumSampler(Sampler[int]):
         Under Accelerate, the processes' batches follow each other in the plan. The samples that
         it repeats to fill the last ones get no weight.
         """
-        epoch, start, ranks = self._epoch(), self.position, Ranks.of_group()
-        plan, left = epoch.plan, len(epoch.plan.order) - start
+        epoch = self._epoch()
+        start = self.position
+        ranks = Ranks.of_group()
+        plan = epoch.plan
+        left = len(epoch.plan.order) - start
         if losses.ndim != 1 or not left or (len(losses) > left and ranks.count == 1):
-            shared = " Pass the loader through accelerator.prepare." * (ranks.count > 1 > left)
+            shared = ""
+            if ranks.count > 1 and left < 1:
+                shared = " Pass the loader through accelerator.prepare."
             raise UserError(
                 f"update takes one loss for each sample of a batch (reduction='none'), once. It "
                 f"got shape {tuple(losses.shape)}, with {left:,} samples left in the epoch.{shared}"
@@ -194,22 +205,30 @@ class CurriculumSampler(Sampler[int]):
                 "This curriculum groups the answers, so use sampler.losses for the loss."
             )
         every = ranks.joined(losses.detach().float().clone())
-        self._losses.append(plain := every[:left])
+        plain = every[:left]
+        self._losses.append(plain)
         self.position += len(plain)
         epoch.record["batches"] = epoch.record.get("batches", 0) + 1
-        epoch.record["training_seconds"] += (now := time.perf_counter()) - self._clock
-        self._clock, weights = now, step_weights(self.curriculum.weigh, plain)
+        now = time.perf_counter()
+        epoch.record["training_seconds"] += now - self._clock
+        self._clock = now
+        weights = step_weights(self.curriculum.weigh, plain)
         if plan.weights is not None:
             weights = weights * torch.from_numpy(plan.weights[start : self.position]).to(weights)
         filled = functional.pad(weights * (len(every) / len(plain)), (0, len(every) - len(plain)))
         return filled.view(ranks.count, -1)[ranks.number]
 
     def end_epoch(self, **accuracies: float | Mapping[str, float]) -> None:
-        """Takes each split's accuracy in percent: a number, or a dict with "all" and any types."""
+        """Close the epoch, and record its accuracies.
+
+        Each split's is in percent: a number, or a dict with "all" and any types.
+        """
         if self._open is None:
             raise UserError("No epoch has begun since the last call of end_epoch.")
         metrics = {split: as_metrics(split, value) for split, value in accuracies.items()}
-        plan, record, losses = self._open.plan, self._open.record, self._seen()
+        plan = self._open.plan
+        record = self._open.record
+        losses = self._seen()
         reads_losses = any(defines(self.curriculum, method) for method in ("observe", "weigh"))
         if len(losses):  # A loader may have dropped the last batch.
             self._refuse_stale_length(record.get("batches", 0), len(plan.order) - len(losses))
@@ -231,8 +250,10 @@ class CurriculumSampler(Sampler[int]):
         self.records.append(
             record | {"trained_on": len(plan.order), "loss": loss, "metrics": metrics}
         )
-        for earlier in self.records if len(losses) else ():  # One with no loss had no full batch.
-            earlier["trained_on"] *= earlier["loss"] is not None
+        if len(losses):
+            for earlier in self.records:
+                if earlier["loss"] is None:  # That epoch had no full batch.
+                    earlier["trained_on"] = 0
         self._begin(None)
 
     def write(
@@ -255,7 +276,8 @@ class CurriculumSampler(Sampler[int]):
         """
         if len(self.records) < self.last:
             raise UserError(f"Only {len(self.records)} of the {self.last} epochs have ended.")
-        out, records = Path(out).expanduser(), records or {}
+        out = Path(out).expanduser()
+        records = records or {}
         if not records and (images or metric != AUTO):
             raise UserError("`metric` and `images` go with `records`. Give a setting another name.")
         if not Ranks.of_group().first:
@@ -274,12 +296,13 @@ class CurriculumSampler(Sampler[int]):
 
     def state_dict(self) -> dict[str, Any]:
         """Plain data and tensors, at any step. Save it with the model and the optimiser."""
-        epoch = self._open and replace(self._open, losses=self._seen()).to_plain()
+        epoch = replace(self._open, losses=self._seen()).to_plain() if self._open else None
         state = {"format": FORMAT, "run": self._identity, "records": self.records, "epoch": epoch}
         state["history"] = self._history.state_dict()
         return deepcopy(state) | {"curriculum": plain_state(self.curriculum)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from what `state_dict` gave. The sampler must have the same settings."""
         require_format(state.get("format"), FORMAT, "The sampler's state")
         settings, end = json.JSONDecoder().raw_decode(state["run"])
         self.curriculum = as_it_began(self.curriculum, settings)
@@ -290,12 +313,13 @@ class CurriculumSampler(Sampler[int]):
         self._history.load_state_dict(state.get("history", self._history.state_dict()))
         self.curriculum.load_state_dict(state["curriculum"])
         self.records = state["records"]
-        self._begin(state["epoch"] and OpenEpoch.from_plain(state["epoch"]))
+        self._begin(OpenEpoch.from_plain(state["epoch"]) if state["epoch"] else None)
 
     @property
     def _identity(self) -> str:
         settings = json.dumps(describe_curriculum(self.curriculum))
-        length, budget = f"{self.last} epochs", self._budget
+        length = f"{self.last} epochs"
+        budget = self._budget
         if budget:
             length = f"{budget.batches:,} steps of {budget.batch_size:,} in {self.last} rounds"
         return f"{settings} on {self.size:,} samples for {length} with seed {self.seed}"
@@ -313,7 +337,9 @@ class CurriculumSampler(Sampler[int]):
             )
 
     def _begin(self, epoch: OpenEpoch | None) -> None:
-        self._open, self._served, self._clock = epoch, False, time.perf_counter()
+        self._open = epoch
+        self._served = False
+        self._clock = time.perf_counter()
         self._losses = [torch.from_numpy(epoch.losses)] if epoch else []
         self.position = self._resumed_at = len(epoch.losses) if epoch else 0
 
@@ -325,10 +351,13 @@ class CurriculumSampler(Sampler[int]):
 
     def _epoch(self) -> OpenEpoch:
         if self._open is None:
-            if (number := len(self.records) + 1) > self.last:
+            number = len(self.records) + 1
+            if number > self.last:
                 raise UserError(f"The sampler was made for {self.last} epochs, and all have ended.")
-            rng, pool = generator(self.seed, STAGE, number), self._pool
-            score, embed = partial(pool.score, self.curriculum), pool.embed if pool.embeds else None
+            rng = generator(self.seed, STAGE, number)
+            pool = self._pool
+            score = partial(pool.score, self.curriculum)
+            embed = pool.embed if pool.embeds else None
             epoch = Epoch(number, self.last, pool, rng, score, embed, self._answers)
             epoch = replace(epoch, reference=self._reference, can_score=pool.scores)
             before = pool.unasked
@@ -342,7 +371,8 @@ class CurriculumSampler(Sampler[int]):
                 detailed=self.is_evaluated,
             )
             planned.record["scored"] += pool.unasked - before
-            if why := planned.record.get("skipped"):
+            why = planned.record.get("skipped")
+            if why:
                 warnings.warn(f"Epoch {number} is skipped: {why}.", Caution, stacklevel=2)
             self._begin(planned)
             return planned

@@ -16,11 +16,13 @@ IGNORED_LABEL = -100  # As in Hugging Face's collators.
 def judge_answers(
     logits: Tensor, labels: Tensor, groups: NDArray[np.int64] | None = None
 ) -> Judged:
-    """`logits` is (samples, answers). `labels` are answer numbers, or soft targets of that shape.
+    """Each sample's loss, entropy and accuracy under a classifier.
 
+    `logits` is (samples, answers). `labels` are answer numbers, or soft targets of that shape.
     Answers in one of `groups` are not told apart by the loss.
     """
-    soft, plain = labels.shape == logits.shape, logits.detach().float()
+    soft = labels.shape == logits.shape
+    plain = logits.detach().float()
     if not soft and (labels.ndim != 1 or labels.is_floating_point()):
         raise UserError(
             f"Labels for logits of shape {tuple(logits.shape)} are whole numbers, one for each "
@@ -46,8 +48,9 @@ def judge_tokens(
     positions: Tensor | None = None,
     whole: bool = True,
 ) -> Judged:
-    """Means over each sample's labelled tokens: (samples, length, vocabulary), (samples, length).
+    """Each sample's mean loss, entropy and accuracy over its labelled tokens.
 
+    `logits` is (samples, length, vocabulary), and `labels` is (samples, length).
     `shift` is for a decoder-only model, whose position `t` predicts token `t + 1`. `positions` are
     those of one packed row. A sample is correct if every token is, and greedy decoding would then
     give exactly its labels. Unless `whole`, it is by the share of tokens.
@@ -59,7 +62,7 @@ def judge_tokens(
 
 
 def aligned(logits: Tensor, labels: Tensor, shift: bool) -> tuple[Tensor, Tensor]:
-    """Each label beside the logits that predict it. Any more logits are of a picture, in front."""
+    """Put each label beside the logits that predict it, dropping a picture's logits in front."""
     logits = logits[:, -labels.shape[1] :]
     return (logits[:, :-1], labels[:, 1:]) if shift else (logits, labels)
 
@@ -70,7 +73,7 @@ def owners_of(positions: Tensor) -> Tensor:
 
 
 def places_of(mask: Tensor, positions: Tensor | None) -> Tensor:
-    """`mask` with a row for each sample."""
+    """Give `mask` a row for each sample, if it is one packed row with these `positions`."""
     if positions is None:
         return mask
     owners = owners_of(positions)
