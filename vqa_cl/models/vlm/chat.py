@@ -12,10 +12,14 @@ from vqa_cl.models.vlm.form import NO_TOKEN, Draft, Form, Lesson, Pictures, Span
 
 _PARTS = re.compile(f"({PICTURE})|{BREAK}")
 # What a template is tried on, to see how it frames a message.
-_RULE, _ASKED, _SAID = Message(SYSTEM, "Rule?"), Message(USER, "Asked?"), Message(ASSISTANT, "Said")
+_RULE = Message(SYSTEM, "Rule?")
+_ASKED = Message(USER, "Asked?")
+_SAID = Message(ASSISTANT, "Said")
 
 
 class Chat(Form):
+    """The form of a model with a chat template, which takes whole conversations."""
+
     def __init__(self, model: Any, processor: Any, thinking: bool) -> None:
         super().__init__(model, processor)
         can_choose = "enable_thinking" in str(processor.chat_template)
@@ -26,10 +30,9 @@ class Chat(Form):
         self.opens_thinking = prompt.rstrip().endswith("<think>")
         start = self.tokenizer.bos_token
         self._adds_start = not (start and prompt.startswith(start))
-        last, earlier = (
-            self._render(messages).rpartition(_SAID.text)[2]
-            for messages in ([_ASKED, _SAID], [_ASKED, _SAID, _ASKED])
-        )
+        # What the template writes after a reply that is the last message, and after an earlier one.
+        last = self._render([_ASKED, _SAID]).rpartition(_SAID.text)[2]
+        earlier = self._render([_ASKED, _SAID, _ASKED]).rpartition(_SAID.text)[2]
         self._closing = last[: _shared_length(last, earlier)]  # What follows every reply.
         between = self._render([_ASKED, _SAID]).rpartition(_ASKED.text)[2].rpartition(_SAID.text)[0]
         self._lead = max(len(self.tokens_of(between.partition("<think>")[0].rstrip())) - 1, 1)
@@ -43,6 +46,7 @@ class Chat(Form):
             self._takes_system = False
 
     def draft(self, messages: Sequence[Message], taught: bool) -> Draft:
+        """Render the messages with the chat template, and mark the tokens of the replies."""
         messages = [*messages] if self._takes_system else without_system(messages)
         pictures = [key for message in messages for key in message.pictures]
         taught = taught and messages[-1].role == ASSISTANT
@@ -63,6 +67,7 @@ class Chat(Form):
         return self._process([draft.text for draft in drafts], pictures, "left")
 
     def lesson(self, drafts: Sequence[Draft], pictures: Pictures) -> Lesson:
+        """Process whole conversations, with a loss on the replies' tokens only."""
         inputs = dict(self._process([draft.text for draft in drafts], pictures, "right"))
         ids = inputs["input_ids"]
         wanted = torch.full_like(ids, NO_TOKEN)
@@ -77,7 +82,8 @@ class Chat(Form):
 
         A reply is all that the template writes for it beyond the prompt, as in TRL.
         """
-        places, end = [], 0
+        places = []
+        end = 0
         for at, message in enumerate(messages):
             if message.role != ASSISTANT or at == 0:
                 continue
@@ -122,12 +128,13 @@ class Chat(Form):
 
 
 def _found_again(draft: Draft, tokens: list[int], lead: int) -> list[Span]:
-    """The draft's replies among `tokens`, which have those of the pictures too.
+    """Locate the draft's replies among `tokens`, which include those of the pictures.
 
     Each picture moves all that follows it, so a reply has moved at most as far as the next one.
     The `lead` tokens before a reply are the template's, and tell it from a turn of the user's.
     """
-    found, added = [], len(tokens) - len(draft.tokens)
+    found = []
+    added = len(tokens) - len(draft.tokens)
     for start, end in reversed(draft.spans):
         sought = draft.tokens[start - lead : end]
         while added >= 0 and tokens[start - lead + added : end + added] != sought:
@@ -139,8 +146,9 @@ def _found_again(draft: Draft, tokens: list[int], lead: int) -> list[Span]:
 
 
 def without_system(messages: Sequence[Message]) -> list[Message]:
-    """For a model that has no system message: its text goes before the next message's."""
-    found, waiting = [], ""
+    """Move each system message's text to the front of the next message."""
+    found = []
+    waiting = ""
     for message in messages:
         if message.role == SYSTEM:
             waiting += f"{message.text}\n\n"
@@ -153,7 +161,7 @@ def without_system(messages: Sequence[Message]) -> list[Message]:
 
 
 def _shared_length(first: str, second: str) -> int:
-    """Of the start that they have in common."""
+    """The length of the start that two texts have in common."""
     if second.startswith(first):
         return len(first)
     differing = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)

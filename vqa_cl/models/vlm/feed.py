@@ -34,6 +34,8 @@ class Asked(NamedTuple):
 
 
 class Questioning(Feed):
+    """The feed of a vision-language model: it turns samples into batches of drafts."""
+
     takes_passes = True
 
     def __init__(
@@ -46,8 +48,10 @@ class Questioning(Feed):
     ) -> None:
         super().__init__(samples, runtime)
         assert samples.pixels is not None
-        self.pixels, self.written = samples.pixels, samples.rows(answers)
-        self._form, self._settings = form, settings
+        self.pixels = samples.pixels
+        self.written = samples.rows(answers)
+        self._form = form
+        self._settings = settings
         self.asking = form.wording(samples.asking or Asking())
         if settings.prompt:
             self.asking = self.asking.everywhere(settings.prompt)
@@ -68,18 +72,20 @@ class Questioning(Feed):
         return (self.asked(order[rows], taught=True) for rows in slices)
 
     def asked(self, rows: Rows, taught: bool) -> Asked:
+        """The batch of these rows, with their replies if those are to be `taught`."""
         return Asked([self.draft(row, taught) for row in rows.tolist()], self)
 
     def weights(self, rows: Rows) -> NDArray[np.float32]:
-        """Every token of a batch counts the same, as in Hugging Face's trainers."""
+        """Weigh samples so that every reply token counts the same, as Hugging Face does."""
         for row in rows[self._taught[rows] < 0].tolist():
             self._taught[row] = self.draft(row, True).taught
         counts = self._taught[rows]
         return (counts / max(counts.mean(), 1e-9)).astype(np.float32)
 
     def passes(self, batch: Asked, room: int = 1) -> list[Pass]:
-        """Samples of like length go together, as many as fit `room` times the tokens of a pass."""
-        settings, lengths = self._settings, [*map(self.length_of, batch.drafts)]
+        """Cut a batch into passes of similar lengths, each `room` times the usual size."""
+        settings = self._settings
+        lengths = [*map(self.length_of, batch.drafts)]
         most_samples = room * (settings.samples_per_pass or len(lengths))
 
         def kind(at: int) -> tuple[bool, int]:
@@ -98,16 +104,18 @@ class Questioning(Feed):
         return [Pass(group, Asked([batch.drafts[at] for at in group], self)) for group in groups]
 
     def length_of(self, draft: Draft) -> int:
-        """About how many tokens it has, with its pictures."""
+        """Estimate a draft's number of tokens, with those of its pictures."""
         of_reply = 0 if draft.spans else draft.taught
         return len(draft.tokens) + of_reply + sum(map(self._picture_tokens, draft.pictures))
 
     def opened(self, drafts: Sequence[Draft]) -> Pictures:
+        """Each draft's pictures. One that several drafts share is opened once."""
         keys = {key for draft in drafts for key in draft.pictures}
         found = {key: self.picture(key) for key in keys}
         return [[found[key] for key in draft.pictures] for draft in drafts]
 
     def picture(self, key: str) -> Any:
+        """Open a picture, shrunk to `model.max_pixels`."""
         source = self.pixels.pictures
         return sizing.fitted(source.open(source.files[key]), self._settings.max_pixels)
 
@@ -120,8 +128,9 @@ class Questioning(Feed):
         return max(len(self._form.tokens_of(reply)) for reply in longest)
 
     def check(self, context: int | None) -> None:
-        """Refuses rows that the model cannot take. It was made for `context` tokens."""
-        most_picture, limit = self._check_pictures(), self._settings.max_length
+        """Refuse rows that the model cannot take, and warn of any over `context` tokens."""
+        most_picture = self._check_pictures()
+        limit = self._settings.max_length
         lengths = {}
         for row in self._to_check(most_picture, min(limit, context or limit)):
             lengths[row] = self.length_of(self.draft(row, True))
@@ -141,7 +150,8 @@ class Questioning(Feed):
 
     def _to_check(self, most_picture: int, limit: int) -> list[int]:
         """One row of each order of roles and number of pictures, and any that may be too long."""
-        found, shapes = [], set()
+        found = []
+        shapes = set()
         for row in np.unique(self.written.first_of_chat).tolist():
             messages = self.asking.lesson(self.written, row)
             shape = tuple((message.role, len(message.pictures)) for message in messages)
@@ -158,7 +168,8 @@ class Questioning(Feed):
 
     def _check_pictures(self) -> int:
         """Tries the processor on the extreme sizes. Returns the most tokens that those take."""
-        keys, budget = self.written.picture_keys, self._settings.max_pixels
+        keys = self.written.picture_keys
+        budget = self._settings.max_pixels
         if not keys:
             return 0
         sizes = self.pixels.pictures.sizes
@@ -183,7 +194,10 @@ class Questioning(Feed):
             ) from error
 
     def _new_draft(self, row: int, taught: bool) -> Draft:
-        messages = (self.asking.lesson if taught else self.asking.question)(self.written, row)
+        if taught:
+            messages = self.asking.lesson(self.written, row)
+        else:
+            messages = self.asking.question(self.written, row)
         try:
             return self._form.draft(messages, taught)
         except Unfit as error:
@@ -197,7 +211,7 @@ class Questioning(Feed):
 
 @lru_cache(2**14)
 def _tokens_for(form: Form, width: int, height: int) -> int:
-    """How many a picture of that size takes."""
+    """How many tokens a picture of that size takes."""
     from PIL import Image
 
     draft = form.draft(ABOUT_A_PICTURE, taught=False)

@@ -27,10 +27,12 @@ class Draft(NamedTuple):
     tokens: list[int]  # Of the text alone.
     taught: int = 0  # How many tokens have a loss.
     spans: Sequence[Span] = ()  # Where those are among `tokens`, if the replies are in the text.
-    reply: str = ""  # If it is not.
+    reply: str = ""  # The reply, for a model that takes it apart from the text.
 
 
 class Lesson(NamedTuple):
+    """A batch for training: the model's inputs, and the tokens that it should predict."""
+
     inputs: dict[str, Any]
     # (samples, length): the token that each place should predict, or NO_TOKEN.
     wanted: Tensor
@@ -40,12 +42,15 @@ Pictures = Sequence[Sequence[Any]]  # For each sample, its opened pictures.
 
 
 class Form(ABC):
+    """Turns messages into one family of models' inputs, and its output back into text."""
+
     can_pad = True  # Whether padding leaves its generated answers as they are.
     takes_chats = True  # False takes one question about one picture.
     opens_thinking = False  # Whether its prompt makes the model think before it answers.
 
     def __init__(self, model: Any, processor: Any) -> None:
-        self.processor, self.tokenizer = processor, processor.tokenizer
+        self.processor = processor
+        self.tokenizer = processor.tokenizer
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         ends = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
         listed = ends if isinstance(ends, list) else [ends]
@@ -58,35 +63,37 @@ class Form(ABC):
         self._marks = _any_of(str(mark) for mark in marks if mark)
 
     def wording(self, asking: Asking) -> Asking:
-        """How it is asked where the data would be asked so."""
+        """Adapt the data set's prompts to what this model understands."""
         return asking
 
     @abstractmethod
     def draft(self, messages: Sequence[Message], taught: bool) -> Draft:
-        """The messages as a prompt, or with their replies to be `taught`."""
+        """Write the messages as a prompt, or with their replies if those are to be `taught`."""
 
     @abstractmethod
     def prompts(self, drafts: Sequence[Draft], pictures: Pictures) -> Any:
         """The inputs for generating."""
 
     @abstractmethod
-    def lesson(self, drafts: Sequence[Draft], pictures: Pictures) -> Lesson: ...
+    def lesson(self, drafts: Sequence[Draft], pictures: Pictures) -> Lesson:
+        """The inputs and targets for training."""
 
     def generated(self, tokens: Tensor, inputs: Any) -> Tensor:
-        """The new ones among what `generate` returns."""
+        """The newly written tokens among those that `generate` returns."""
         return tokens[:, inputs["input_ids"].shape[1] :]
 
     def decode(self, tokens: list[int], kept: set[int]) -> tuple[str, bool]:
-        """A reply's text, and whether it ended by itself. Of special tokens, only those `kept`."""
+        """A reply's text, and whether it ended by itself. Special tokens go unless `kept`."""
         end = next((at for at, token in enumerate(tokens) if token in self.ends), None)
         shown = [token for token in tokens[:end] if token in kept or token not in self.special]
         return self.tokenizer.decode(shown).strip(), end is not None
 
     def plain(self, text: str) -> str:
-        """Without tokens that shape the input. `<image>` would stand for another picture."""
+        """Remove control tokens from a text, where `<image>` would ask for another picture."""
         return self._marks.sub("", text)
 
     def tokens_of(self, text: str) -> list[int]:
+        """Tokenise a text, adding no special tokens."""
         return self.tokenizer(text, add_special_tokens=False)["input_ids"]
 
 

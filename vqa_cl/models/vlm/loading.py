@@ -26,8 +26,9 @@ TRAINED_BYTES = 16  # A float32 weight, its gradient, and Adam's two moments.
 
 
 def load(settings: VLMSettings, in_full: bool, trains: bool) -> tuple[Any, Any]:
-    """The model and its processor. `in_full` says that its own weights are not frozen."""
-    hf, _ = (import_extra(module, "vlm", "model=vlm") for module in ("transformers", "psutil"))
+    """Load the model and its processor. `in_full` says that its own weights will be trained."""
+    hf = import_extra("transformers", "vlm", "model=vlm")
+    import_extra("psutil", "vlm", "model=vlm")
 
     def pretrained(loader: str, **options: Any) -> Any:
         source = settings.name, "model.name", "model=updn"
@@ -52,7 +53,8 @@ def load(settings: VLMSettings, in_full: bool, trains: bool) -> tuple[Any, Any]:
 
 
 def _processor(settings: VLMSettings, pretrained: Callable[..., Any]) -> Any:
-    processor, typed = pretrained("AutoProcessor"), dict(settings.processor)
+    processor = pretrained("AutoProcessor")
+    typed = dict(settings.processor)
     if not (hasattr(processor, "tokenizer") and hasattr(processor, "image_processor")):
         raise UserError(f"model.name={settings.name} has no processor for pictures with text.")
     resizer = processor.image_processor
@@ -73,7 +75,7 @@ def _processor(settings: VLMSettings, pretrained: Callable[..., Any]) -> Any:
 
 
 def pinned(settings: VLMSettings) -> VLMSettings:
-    """With the whole path of the loaded model's folder, or else with its commit on the hub."""
+    """The settings with the model's absolute folder, or else with its commit on the hub."""
     from transformers.utils import cached_file
 
     if Path(settings.name).is_dir():
@@ -85,6 +87,7 @@ def pinned(settings: VLMSettings) -> VLMSettings:
 
 
 def form_for(model: Any, processor: Any, settings: VLMSettings) -> Form:
+    """Choose the form in which this model takes messages."""
     if processor.chat_template:
         try:
             return Chat(model, processor, settings.thinking)
@@ -114,7 +117,7 @@ def decode_greedily(model: Any, form: Form) -> None:
 
 
 def context_of(model: Any) -> int | None:
-    """The most tokens that it was made for, if it says."""
+    """The most tokens that the model was made for, if its configuration says."""
     return getattr(model.config.get_text_config(), "max_position_embeddings", None)
 
 
@@ -133,7 +136,8 @@ def _require_memory(name: str, size: int, dtype: torch.dtype, in_full: bool) -> 
 
     trains_here = in_full and not torch.cuda.is_available()
     needed = size * (TRAINED_BYTES if trains_here else dtype.itemsize)
-    if needed > (free := psutil.virtual_memory().available):
+    free = psutil.virtual_memory().available
+    if needed > free:
         halved = ", or set model.dtype=bfloat16" if dtype == torch.float32 else ""
         raise UserError(
             f"model.name={name} does not fit in memory: its {size / 1e9:.1f} billion weights need "
@@ -145,11 +149,12 @@ def _require_memory(name: str, size: int, dtype: torch.dtype, in_full: bool) -> 
 def head_of(model: Any) -> nn.Module:
     """The layer that gives the logits."""
     parts = (part for part in model.modules() if hasattr(part, "get_output_embeddings"))
-    return next(filter(None, (part.get_output_embeddings() for part in parts)))
+    heads = (part.get_output_embeddings() for part in parts)
+    return next(head for head in heads if head)
 
 
 def picture_step(model: Any) -> tuple[nn.Module, str]:
-    """A module and its method: all that the model computes from pictures alone."""
+    """The module, and its method's name, that does all the work on pictures alone."""
     name = "get_image_features"
     for part in reversed([part for part in model.modules() if hasattr(part, name)]):
         if not any("input_ids" in key for key in signature(getattr(part, name)).parameters):
@@ -160,9 +165,8 @@ def picture_step(model: Any) -> tuple[nn.Module, str]:
 def make_trainable(model: Any, settings: VLMSettings) -> Any:
     """Adds LoRA to the linear layers and returns its configuration, or frees the weights."""
     _, method = picture_step(model)
-    parts = {
-        *(model if method == "forward" or settings.train_vision else model.get_decoder()).modules()
-    }
+    trained = model if method == "forward" or settings.train_vision else model.get_decoder()
+    parts = set(trained.modules())
     if not settings.train_vision:
         parts -= {*model.get_encoder("image").modules()}
     if settings.checkpointing:
@@ -172,7 +176,8 @@ def make_trainable(model: Any, settings: VLMSettings) -> Any:
             for parameter in part.parameters(recurse=False):
                 parameter.requires_grad_()
         return None
-    peft, parts = import_extra("peft", "vlm", "LoRA"), parts - {head_of(model)}
+    peft = import_extra("peft", "vlm", "LoRA")
+    parts -= {head_of(model)}
     config = peft.LoraConfig(
         r=settings.lora_rank,
         lora_alpha=settings.lora_alpha,
@@ -180,15 +185,16 @@ def make_trainable(model: Any, settings: VLMSettings) -> Any:
         target_modules=[n for n, m in model.named_modules() if m in parts and type(m) is nn.Linear],
     )
     peft.inject_adapter_in_model(config, model)
-    for parameter in filter(lambda p: p.requires_grad, model.parameters()):
-        parameter.data = parameter.data.float()
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
     return config
 
 
 def adapter_files(
     config: Any, weights: Mapping[str, Tensor], name: str, revision: str | None
 ) -> dict[str, Callable[[Path], object]]:
-    """A folder that `PeftModel.from_pretrained` reads."""
+    """A writer for each file of a folder that `PeftModel.from_pretrained` reads."""
     from safetensors.torch import save_file
 
     plain = config.to_dict() | {"base_model_name_or_path": name, "revision": revision}
@@ -201,12 +207,12 @@ def adapter_files(
 
 
 def whole_hash(model: nn.Module) -> str:
-    """Of all the weights. It is the same in either dtype."""
+    """A hash of all the weights, which is the same in float32 and bfloat16."""
     return hash_of(parameter.detach().bfloat16() for parameter in model.parameters())
 
 
 def sample_hash(model: nn.Module) -> str:
-    """Of some values of every weight. Every checkpoint has this one."""
+    """A quick hash of some values of every weight. Every checkpoint records it."""
     weights = (parameter.detach().flatten() for parameter in model.parameters())
     return hash_of(weight[:: len(weight) // 256 + 1].bfloat16() for weight in weights)
 
@@ -215,7 +221,10 @@ def known_training_sets(name: str) -> dict[str, str]:
     """By benchmark, a sentence on what of it the model has seen."""
     known = yaml.safe_load((files("vqa_cl.conf") / "pretrained_on.yaml").read_text("utf-8"))
     last = name.lower().rstrip("/").rpartition("/")[2]
-    sets: dict[str, str] = next(
-        (sets for pattern, sets in known.items() if fnmatch(last, pattern)), {}
-    )
-    return {key: f"{name} is known to have been trained on {what}." for key, what in sets.items()}
+    for pattern, sets in known.items():
+        if fnmatch(last, pattern):
+            return {
+                key: f"{name} is known to have been trained on {what}."
+                for key, what in sets.items()
+            }
+    return {}

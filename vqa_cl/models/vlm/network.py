@@ -33,21 +33,29 @@ from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, VLMSetti
 from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import ON_CPU, Runtime
 
-VERSION, ANSWERS_FILE = 3, "answers.json"
+VERSION = 3
+ANSWERS_FILE = "answers.json"
 BLOCK = 128  # So many answers are cached together, so that a stopped pass goes on.
 ROOM_WITHOUT_GRADIENTS = 2  # In passes of training.
-# The default limit of a reply, in tokens: the least, that if no true reply is known, and what is
-# added for a model that thinks first.
-LEAST_REPLY, UNKNOWN_REPLY, THINKING = 64, 1024, 4096
-# Hashes beside the weights: of a few values of each base weight, of them all, and of the prompt.
-BASE, WHOLE, ASKING = "base", "whole", "asking"
+# The default limit of a reply, in tokens.
+LEAST_REPLY = 64
+UNKNOWN_REPLY = 1024  # If no true reply is known.
+THINKING = 4096  # Added for a model that thinks first.
+# The names of the hashes that are saved beside the weights.
+BASE = "base"  # Of a few values of each base weight.
+WHOLE = "whole"  # Of all base weights.
+ASKING = "asking"  # Of the prompt and the processor.
 _checked: WeakKeyDictionary[Pixels, set[str]] = WeakKeyDictionary()  # By split.
 
 
 class VLM(Network):
-    """A sample's loss is the mean over the tokens of its replies. It saves only what it trains."""
+    """A generative vision-language model, trained with LoRA or in full.
 
-    name, Settings = "vlm", VLMSettings
+    A sample's loss is the mean over the tokens of its replies. It saves only what it trains.
+    """
+
+    name = "vlm"
+    Settings = VLMSettings
     traits = Traits(
         vocabulary=OpenVocabulary,
         features=False,
@@ -84,7 +92,7 @@ class VLM(Network):
         return Questioning(samples, runtime, self.form, self.settings, spelled)
 
     def check(self, samples: Samples) -> None:
-        """A run builds its network several times, and a large split takes minutes to check."""
+        """Check each split once: a run builds its network often, and a check takes minutes."""
         assert samples.pixels is not None
         done = _checked.setdefault(samples.pixels, set())
         if self._hashes[ASKING] not in done:
@@ -96,6 +104,8 @@ class VLM(Network):
 
     @torch.no_grad()
     def score(self, feed: Questioning, statistic: Statistic | None = None) -> Scores:
+        """Each sample's loss and `statistic`, as means over the tokens of its replies."""
+
         def scored(batch: Asked) -> list[tuple[float, float]]:
             judged = self._judge(batch, statistic)
             return [*zip(judged.loss.tolist(), judged.entropy.tolist(), strict=True)]
@@ -107,12 +117,15 @@ class VLM(Network):
 
     @torch.no_grad()
     def predict(self, feed: Questioning, label: str) -> list[str]:
-        limit, kept = self.reply_limit(feed), self._special_in_replies(feed)
+        """Generate each sample's answer. Answers are cached in blocks."""
+        limit = self.reply_limit(feed)
+        kept = self._special_in_replies(feed)
         arithmetic = f"{feed.runtime.device.type} {feed.runtime.precision} {self.model.dtype}"
         how = [VERSION, hash_of(self.state_dict().values()), arithmetic, limit, sorted(kept)]
 
         def run(rows: Rows) -> list[Any]:
-            batch, cache = feed.asked(rows, taught=False), feed.pixels.cache
+            batch = feed.asked(rows, taught=False)
+            cache = feed.pixels.cache
             asked = [
                 [draft.text, [content_key(feed.pixels.pictures.files[k]) for k in draft.pictures]]
                 for draft in batch.drafts
@@ -138,7 +151,8 @@ class VLM(Network):
     def _each(self, feed: Questioning, label: str, run: Callable[[Rows], list[Any]]) -> list[Any]:
         """`run`'s value for every sample. It gets them in blocks."""
         self.eval()
-        ranks, size = feed.runtime.ranks, len(feed.samples)
+        ranks = feed.runtime.ranks
+        size = len(feed.samples)
 
         def share(rows: Rows) -> list[NDArray[np.object_]]:
             found = np.empty(len(rows), object)
@@ -153,7 +167,7 @@ class VLM(Network):
             return ranks.shared(np.arange(size), share)[0].tolist()
 
     def reply_limit(self, feed: Questioning) -> int:
-        """Unless it is set, twice the longest true reply."""
+        """The most tokens that a reply may have: by default, twice the longest true reply."""
         if self.settings.max_new_tokens:
             return self.settings.max_new_tokens
         limit = max(2 * feed.longest_reply, LEAST_REPLY) if feed.longest_reply else UNKNOWN_REPLY
@@ -187,7 +201,9 @@ class VLM(Network):
 
     def _logits(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
         """(reply tokens, vocabulary), and `Lesson.wanted`. No other logits are made."""
-        wanted, head, made = lesson.wanted.to(self.model.device), loading.head_of(self.model), []
+        wanted = lesson.wanted.to(self.model.device)
+        head = loading.head_of(self.model)
+        made = []
         with ExitStack() as hooks:
             for hook in (
                 head.register_forward_pre_hook(lambda _, x: x[0][wanted != NO_TOKEN][None]),
@@ -213,10 +229,12 @@ class VLM(Network):
         return {name: p.detach() for name, p in self.model.named_parameters() if p.requires_grad}
 
     def state_dict(self, *given: Any, **named: Any) -> Any:
+        """The trained weights, and hashes that identify the base model and the prompt."""
         hashes = {name: torch.tensor([*key.encode()]) for name, key in self._hashes.items()}
         return self._trained | hashes
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *given: Any, **named: Any) -> Any:
+        """Load trained weights, unless they were trained from another base model."""
         for name in (BASE, WHOLE):
             if (
                 name in state_dict
@@ -232,17 +250,19 @@ class VLM(Network):
     def __deepcopy__(self, memo: dict[int, Any]) -> "VLM":
         """A copy shares the frozen weights."""
         memo |= {id(p): p for p in self.parameters() if not p.requires_grad}
-        memo[id(self.form)], made = self.form, object.__new__(VLM)
+        memo[id(self.form)] = self.form
+        made = object.__new__(VLM)
         vars(made).update(deepcopy(vars(self), memo))
         return made
 
     def exports(self) -> dict[str, Callable[[Path], object]]:
+        """The files of the LoRA adapter, if there is one."""
         base = self.settings.name, self.settings.revision
         return loading.adapter_files(self._lora, self._trained, *base) if self._lora else {}
 
     @classmethod
     def restored(cls, task: ModelTask, stored: dict[str, Any], named: Plugin) -> Network:
-        """`named` has the settings that the user typed, such as another prompt."""
+        """Rebuild a saved model. `named` has typed settings, such as another prompt."""
         if TARGET in named:
             return super().restored(task, stored, named)
         if not stored:  # As it was published.

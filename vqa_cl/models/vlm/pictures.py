@@ -21,15 +21,17 @@ from vqa_cl.models.vlm.form import Form
 from vqa_cl.models.vlm.loading import head_of, picture_step
 from vqa_cl.runtime.process import is_out_of_memory
 
-VERSION, FILE_NAME = 3, "outputs.pt"
+VERSION = 3
+FILE_NAME = "outputs.pt"
 # The disk keeps this free, and room for so many copies of the trained weights: a run saves its
 # progress twice over, with the optimiser's state, and then its models.
-SPARE_BYTES, CHECKPOINT_COPIES = 5 * 10**9, 12
+SPARE_BYTES = 5 * 10**9
+CHECKPOINT_COPIES = 12
 Outputs = dict[str, Any]
 
 
 def placed(inputs: Mapping[str, Any], model: Any) -> dict[str, Any]:
-    """On the model's device, with pixels in its dtype."""
+    """Move inputs to the model's device, with pixels in its dtype."""
     found = dict(inputs)
     for name, value in inputs.items():
         if isinstance(value, Tensor):
@@ -38,7 +40,9 @@ def placed(inputs: Mapping[str, Any], model: Any) -> dict[str, Any]:
 
 
 def content_key(path: Path) -> str:
-    return _hashed(path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    """A hash of a file's contents. The file is read again only if it has changed."""
+    stat = path.stat()
+    return _hashed(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 @lru_cache(2**18)
@@ -52,6 +56,8 @@ class _Encoded(Exception):
 
 @dataclass
 class StoredPictures:
+    """Keeps a frozen picture encoder's outputs in the cache, and feeds them to the model."""
+
     model: Any
     form: Form
     key: str  # Stands for the encoder's weights and the processor's settings.
@@ -82,7 +88,8 @@ class StoredPictures:
         each = [pictures[:1], pictures if self.form.takes_chats else pictures[1:]]
         asked = [Message(USER, PICTURE * len(own) + "?", ["any"] * len(own)) for own in each]
         drafts = [self.form.draft([one, Message(ASSISTANT, "yes")], taught=True) for one in asked]
-        head, made = head_of(self.model), []
+        head = head_of(self.model)
+        made = []
         with self._exactly(), head.register_forward_hook(lambda *call: made.append(call[-1])):
             try:
                 inputs = placed(self.form.lesson(drafts, each).inputs, self.model)
@@ -98,7 +105,8 @@ class StoredPictures:
         return bool((ours - usual).norm() <= tolerance * usual.norm())
 
     def _outputs(self, key: str, feed: Questioning) -> Outputs:
-        device, cache = self.model.device, feed.pixels.cache
+        device = self.model.device
+        cache = feed.pixels.cache
         picture = content_key(feed.pixels.pictures.files[key])
         inputs = {"version": VERSION, "model": self.key, "picture": picture}
         inputs["arithmetic"] = f"{device.type} {self.model.dtype}"
@@ -114,7 +122,7 @@ class StoredPictures:
 
     @torch.no_grad()
     def _encode(self, picture: Any) -> Outputs:
-        """Alone and without autocast, so that it is the same whichever batch asks first."""
+        """Encode a picture alone and without autocast, so that no batch affects the result."""
         found: Outputs = {}
         unread = {"hidden_states", "attentions"}
         if picture_step(self.model)[1] != "forward":

@@ -16,9 +16,12 @@ from vqa_cl.models.vlm.form import NO_TOKEN, Draft, Form, Lesson, Pictures, Unfi
 
 
 class Single(Form):
+    """The base of the forms that take one question about one picture."""
+
     takes_chats = False
 
     def draft(self, messages: Sequence[Message], taught: bool) -> Draft:
+        """Take the one question and its reply. Anything more raises `Unfit`."""
         asked, *later = without_system(messages)
         if len(later) > 1 or any(message.role != ASSISTANT for message in later):
             raise Unfit("it has no chat template, and so takes no earlier turns")
@@ -30,17 +33,18 @@ class Single(Form):
         return Draft(text, [*asked.pictures], self.tokens_of(text), count, reply=reply)
 
     def _process(self, drafts: Sequence[Draft], pictures: Pictures, **options: Any) -> Any:
-        texts, images = [draft.text for draft in drafts], [own[0] for own in pictures]
+        texts = [draft.text for draft in drafts]
+        images = [own[0] for own in pictures]
         return self.processor(
             text=texts, images=images, padding=True, return_tensors="pt", **options
         )
 
 
 class Prefixed(Single):
-    """PaliGemma's: the question is a prefix that is read both ways, and the reply its suffix."""
+    """PaliGemma's form: the question is a prefix that is read both ways, the reply its suffix."""
 
     def wording(self, asking: Asking) -> Asking:
-        """It was taught its tasks by such words, and follows no instruction."""
+        """Use PaliGemma's own task prefix, since it follows no instructions."""
         prompt = QUESTION if asking.prompt == QUESTION else f"answer en {QUESTION}"
         return replace(asking, prompt=prompt, choice_prompt=prompt)
 

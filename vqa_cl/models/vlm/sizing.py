@@ -9,7 +9,7 @@ _TILE_COUNTS = ("max_patches", "max_tiles", "max_num_tiles")
 
 
 def shrunk(size: Sequence[int], max_pixels: int | None) -> tuple[int, int]:
-    """Width and height within the budget."""
+    """The width and height of a picture that is scaled down to at most `max_pixels`."""
     width, height = size
     if max_pixels is None or width * height <= max_pixels:
         return width, height
@@ -18,12 +18,13 @@ def shrunk(size: Sequence[int], max_pixels: int | None) -> tuple[int, int]:
 
 
 def padded(size: Sequence[int]) -> tuple[int, int]:
+    """The size with its short side widened, so that no processor refuses its ratio."""
     least = math.ceil(max(size) / MOST_RATIO)
     return max(size[0], least), max(size[1], least)
 
 
 def fitted(picture: Any, max_pixels: int | None) -> Any:
-    """Shrunk to the budget. A thin strip gets a white margin."""
+    """Shrink a picture to the budget, and give a thin strip a white margin."""
     from PIL import Image
 
     size = shrunk(picture.size, max_pixels)
@@ -37,11 +38,12 @@ def fitted(picture: Any, max_pixels: int | None) -> Any:
 
 
 def limit_tiles(resizer: Any, max_pixels: int, typed: Collection[str]) -> None:
-    """Some image processors blow up any picture and cut it into tiles. They get as many as fit.
+    """Limit a processor that enlarges pictures into tiles to as many as fit `max_pixels`.
 
     Options that the user has `typed` stay.
     """
-    size, tile = _sides(resizer, "size"), _sides(resizer, "max_image_size")
+    size = _sides(resizer, "size")
+    tile = _sides(resizer, "max_image_size")
     if tile.get("longest_edge") and size.get("longest_edge") and "size" not in typed:
         side = tile["longest_edge"]  # As Idefics3 and SmolVLM have it.
         along = max(math.isqrt(max_pixels) // side, 1)
