@@ -92,13 +92,16 @@ def test_a_sweep_with_controls(sweep, capsys):
 def test_with_one_seed_the_interval_is_over_images(sweep, tmp_path):
     for folder in sweep.glob("*_seed0_*"):
         shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("control"))
-    before, plain, random = rows(reported(tmp_path), HELP, split="val", curriculum="ecl")
+    before, plain = rows(reported(tmp_path), HELP, split="val", curriculum="ecl")
     start = results_in(next(tmp_path.glob("demo*")))["before_finetune"]["val"]["all"]
     ecl, none = (results_in(f)["metrics"]["val"]["all"] for f in sorted(tmp_path.glob("demo*")))
     assert plain["interval over"] == "30 images, not seeds"
     assert float(plain["difference"]) == pytest.approx(ecl - none, abs=1e-5)
     assert float(before["difference"]) == pytest.approx(ecl - start, abs=1e-5)
-    assert random["verdict"] == "not compared: add control=true"
+    assert all(row["difference"] for row in rows(tmp_path, HELP))
+    text = Page(tmp_path).text
+    assert 'ecl are not compared with "random, same sizes": add control=true.' in text
+    assert "on HM: add a second seed." in text
 
 
 @pytest.mark.parametrize(
@@ -129,7 +132,8 @@ def test_other_features_or_settings_are_kept_apart_and_repeats_count_once(constr
         ("1", "0.5", "30.0"),
         ("2", "0.001", "20.0"),
     ]
-    assert "not compared" in rows(tmp_path, HELP, against="no curriculum")[0]["verdict"]
+    assert not rows(tmp_path, HELP, against="no curriculum")
+    assert "also run curriculum=none" in Page(tmp_path).text
     assert ("2 different sets" in (text := Page(tmp_path).text), "repeats" in text) == (True, True)
 
 
@@ -150,7 +154,40 @@ def test_seeds_that_tie_give_no_verdict(constructed, tmp_path):
     for seed in (0, 1):
         constructed("none", seed, 1.0)
         constructed("ecl", seed, 2.0)
-    assert "the seeds tie" in rows(reported(tmp_path), HELP, against="no curriculum")[0]["verdict"]
+    row = rows(reported(tmp_path), HELP, against="no curriculum")[0]
+    assert row["verdict"] == "no verdict: the seeds tie, so add another"
+    assert float(row["difference"]) == 1
+
+
+def test_a_table_without_a_comparison_is_left_out(constructed, tmp_path):
+    path = constructed("ecl", 0, 1.0) / "results.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"before_finetune": {}}))
+    text = Page(reported(tmp_path)).text
+    assert HELP not in text
+    assert text.count("also run curriculum=none") == text.count("add control=true") == 1
+
+
+def test_a_method_alone_on_its_split_is_not_its_own_baseline(constructed, tmp_path):
+    constructed("none", 0, 1.0)
+    path = constructed("ecl", 0, 2.0) / "results.json"
+    results = json.loads(path.read_text())
+    results["asked"]["val"] = results["data"]["questions"]["val"] = "other questions"
+    path.write_text(json.dumps(results))
+    plain, _ = rows(reported(tmp_path), "Methods by splits")
+    assert [name for name in plain if name.endswith(", difference")] == ["test, difference"]
+
+
+def test_examples_that_repeat_or_say_nothing_are_left_out(constructed, tmp_path):
+    path = constructed("ecl", 0, 1.0) / "results.json"
+    results = json.loads(path.read_text())
+    first = next(epoch for epoch in results["epochs"] if "selection" in epoch)
+    first["selection"]["examples"] = {
+        "kept": [{"question": "why", "answer": ""}] * 3,
+        "too_hard": [{"question": "", "answer": ""}],
+    }
+    path.write_text(json.dumps(results))
+    (row,) = rows(reported(tmp_path), "What the curricula chose")
+    assert (row["sample"], row["question"]) == ("kept", "why")
 
 
 def test_the_plots_of_paces_shares_and_the_low_data_curricula(cli):
@@ -177,6 +214,7 @@ def test_the_blind_model_stands_beside_the_others(cli):
         rows(sweep.out, ACCURACY, model=name, split="val") for name in ("blind", "updn")
     )
     assert updn["blind"] == blind["last epoch"] != updn["last epoch"]
+    assert not blind["blind"]
 
 
 def test_users_text_stays_text(cli, tmp_path):

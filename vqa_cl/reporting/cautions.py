@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from vqa_cl.errors import some
 from vqa_cl.files import flattened
-from vqa_cl.reporting.comparisons import compare
+from vqa_cl.reporting.comparisons import Comparison, compare
 from vqa_cl.reporting.groups import Group, collect, frozen
 from vqa_cl.reporting.runs import UNKNOWN, Run
 from vqa_cl.reporting.tables import VQA_SETS, harmonic_pairs, published
@@ -52,13 +52,28 @@ def _shared(groups: Sequence[Group]) -> dict[str, object]:
     return {key: seen[key].pop() for key in dict.fromkeys(keys) if len(seen[key]) == 1}
 
 
+def _not_compared(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """One note for each reason why comparisons are missing from their table."""
+    missing = [found for found in comparisons if found.difference is None]
+    for alike in collect(missing, lambda found: found.covers):
+        curricula = some(list(dict.fromkeys(found.group.name for found in alike)))
+        baselines = " or ".join(dict.fromkeys(f'"{found.against}"' for found in alike))
+        splits = dict.fromkeys(found.split for found in alike)
+        where = ""
+        if any(split not in splits for found in alike for split in found.group.splits_and_mean):
+            where = f" on {', '.join(splits)}"
+        yield f"Some runs of {curricula} are not compared with {baselines}{where}: {alike[0].covers}."
+
+
 def cautions(groups: Sequence[Group]) -> Iterator[str]:
     """The report's notes: the shared settings, unfair comparisons, and the runs' warnings."""
     runs = [run for group in groups for run in group.runs.values()]
     shared = _shared(groups)
     if shared:
         yield f"Shared settings: {' '.join(f'{key}={value}' for key, value in shared.items())}."
-    if any("steps" in found.unequal for found in compare(groups)):
+    comparisons = list(compare(groups))
+    yield from _not_compared(comparisons)
+    if any("steps" in found.unequal and found.difference is not None for found in comparisons):
         yield (
             "Some runs are compared with others that took more or fewer steps; see the column "
             "`cost`. For equal steps, set train.steps or finetune.steps."

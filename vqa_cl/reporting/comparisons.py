@@ -93,11 +93,19 @@ class Comparison(NamedTuple):
     covers: str  # What the interval is over, or else why there is none.
     seeds: int
     unequal: str = ""  # How the two differ in cost, if they do.
+    tie: float | None = None  # The difference, if every seed has the same and so no interval.
+
+    @property
+    def difference(self) -> float | None:
+        """In points. None if the two could not be compared."""
+        return self.interval.difference if self.interval else self.tie
 
     @property
     def verdict(self) -> str:
         """What the comparison shows, in words."""
-        return verdict_of(self.interval, self.seeds) if self.interval else "not compared"
+        if self.interval:
+            return verdict_of(self.interval, self.seeds)
+        return "not compared" if self.tie is None else f"no verdict: {self.covers}"
 
 
 def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
@@ -108,8 +116,10 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
         if group.first.results["before_finetune"]:
             itself = _pairs(group, list(group.runs.values()))
             for split in group.splits_and_mean:
-                found = _difference(itself, split, "before_finetune")
-                yield Comparison(group, AGAINST_BEFORE, split, *found, len(itself))
+                interval, covers, tie = _difference(itself, split, "before_finetune")
+                yield Comparison(
+                    group, AGAINST_BEFORE, split, interval, covers, len(itself), tie=tie
+                )
         if group.first.is_plain:
             continue
         peers = [other for other in groups if other.setup == group.setup]
@@ -126,9 +136,12 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
             others[AGAINST_RANDOM] = _pairs(group, controls), remedy
         for against, (pairs, remedy) in others.items():
             for split in group.splits_and_mean:
-                interval, covers = _difference(pairs, split) if pairs else (None, remedy)
+                if not pairs:
+                    yield Comparison(group, against, split, None, remedy, 0)
+                    continue
+                interval, covers, tie = _difference(pairs, split)
                 yield Comparison(
-                    group, against, split, interval, covers, len(pairs), _unequal(pairs)
+                    group, against, split, interval, covers, len(pairs), _unequal(pairs), tie
                 )
 
 
@@ -157,20 +170,20 @@ def _pairs(group: Group, others: Sequence[Run]) -> list[tuple[Run, Run]]:
 
 def _difference(
     pairs: Sequence[tuple[Run, Run]], split: str, section: str = "last_epoch"
-) -> tuple[Interval | None, str]:
-    """The first run's last epoch, minus the second's under `section`."""
+) -> tuple[Interval | None, str, float | None]:
+    """The first runs' last epoch minus the others' `section`: interval, covers and tie."""
     if len(pairs) > 1:
         ours: list[Any] = [run.value("last_epoch", split) for run, _ in pairs]
         theirs: list[Any] = [run.value(section, split) for _, run in pairs]
         if None in theirs:
-            return None, "the other runs lack this figure"
+            return None, "the other runs lack this figure", None
         interval = over_seeds(ours, theirs)
         if interval.high - interval.low < 1e-9 and not interval.includes_zero:
-            return None, "the seeds tie, so add another"
-        return interval, f"{len(pairs)} seeds"
+            return None, "the seeds tie, so add another", interval.difference
+        return interval, f"{len(pairs)} seeds", None
     run, other = pairs[0]
     first = run.by_image(split)
     second = other.by_image(split, section)
     if first is None or second is None or first.shape[1] < 2:
-        return None, "add a second seed"
-    return over_images(first, second), f"{first.shape[1]:,} images, not seeds"
+        return None, "add a second seed", None
+    return over_images(first, second), f"{first.shape[1]:,} images, not seeds", None

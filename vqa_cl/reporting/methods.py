@@ -65,7 +65,11 @@ def methods_table(groups: Sequence[Group], others: Sequence[Scored], against: Pa
             raise UserError(f"--against {against} is not the folder of a run in this report.")
         candidates = chosen + candidates
     columns = _columns([*methods.values(), *evaluations])
-    baselines = {asked: next(m for m in candidates if asked in m.splits) for asked in columns}
+    baselines = {}
+    for asked in columns:
+        scored = [one for one in candidates if asked in one.splits]
+        if any(one is not scored[0] for one in scored):  # Otherwise there is nothing to compare.
+            baselines[asked] = scored[0]
     rows = [_row(one, columns, baselines) for one in (*methods.values(), *evaluations)]
     return Table(
         "Methods by splits",
@@ -110,7 +114,8 @@ def _row(method: Method, columns: dict[Asked, str], baselines: dict[Asked, Metho
         row[f"{name}, %"] = differences[f"{name}, difference"] = None
         if asked in method.splits:
             row[f"{name}, %"] = Spread.of([*method.values(asked).values()])
-            differences[f"{name}, difference"] = _difference(method, baselines[asked], asked)
+            if asked in baselines:
+                differences[f"{name}, difference"] = _difference(method, baselines[asked], asked)
     return row | differences
 
 

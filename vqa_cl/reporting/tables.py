@@ -167,7 +167,10 @@ def example_table(groups: Sequence[Group]) -> Table:
             start = head(group, keys)
             start |= {"epoch": epoch["epoch"], "sample": verdict.replace("_", " ")}
             for example in examples:
-                rows.append(start | {name: text or None for name, text in example.items()})
+                row = start | {name: text or None for name, text in example.items()}
+                # A user's own loop may have given no text, or only questions that repeat.
+                if any(example.values()) and row not in rows:
+                    rows.append(row)
     return Table(
         "What the curricula chose",
         "Questions as the model reads them, with their top target, from the first epoch that "
@@ -184,20 +187,19 @@ def head(group: Group, keys: Sequence[str]) -> Row:
 
 def _comparison_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
     for found in compare(groups):
-        numbers = dict(
-            zip(("difference", "low", "high"), found.interval or [None] * 3, strict=True)
-        )
-        words = {"interval over": found.covers, "verdict": found.verdict}
-        if not found.interval:
-            words = {"verdict": f"{found.verdict}: {found.covers}"}
+        if found.difference is None:  # A note says what is missing.
+            continue
+        interval = found.interval
         yield {
             **head(found.group, keys),
             "against": found.against,
             "split": found.split,
-            **numbers,
-            "interval over": None,
+            "difference": found.difference,
+            "low": interval.low if interval else None,
+            "high": interval.high if interval else None,
+            "interval over": found.covers if interval else None,
             "cost": found.unequal or None,
-            **words,
+            "verdict": found.verdict,
         }
 
 
@@ -217,6 +219,8 @@ def _baseline(group: Group, split: str, name: str) -> float | None:
 
 def _blind(group: Group, groups: Sequence[Group], split: str) -> Spread | None:
     """A blind model's score on the same questions, before any fine-tuning."""
+    if group.setup.get("model.network") == "blind":  # It would stand beside itself.
+        return None
     asked = group.first.results["data"]["questions"].get
     for other in groups:
         theirs = other.first.results["data"]["questions"].get
