@@ -76,12 +76,12 @@ def test_a_sweep_with_controls(sweep, capsys):
         ("random, same sizes", "2 seeds"),
     ]
     page = Page(sweep)
-    assert [title.partition(":")[0] for title in page.pictures] == [
-        "Accuracy",
-        "What was chosen",
-        "Scores and thresholds",
-        "Data map",
-        "Data map",
+    assert list(page.pictures) == [
+        "Accuracy: UpDn on the demo data (mean and range over seeds)",
+        "What was chosen: UpDn on the demo data, ECL",
+        "Scores and thresholds: UpDn on the demo data, ECL",
+        "Data map: UpDn on the demo data, no curriculum",
+        "Data map: UpDn on the demo data, ECL",
     ]
     assert all(source.startswith("data:image/png") for source in page.pictures.values())
     assert not page.tags & {"script", "link"}
@@ -193,7 +193,10 @@ def test_examples_that_repeat_or_say_nothing_are_left_out(constructed, tmp_path)
 def test_the_plots_of_paces_shares_and_the_low_data_curricula(cli):
     paces = cli("train", "-m", *TINY, "curriculum.p=0.3,0.4", "curriculum.q=0,0.1", "augment=none")
     low = cli("train", "-m", *TINY_CLEVR, "curriculum=length,answerh,hardex", "dataset.share=0.5,1")
-    titles = {title.partition(":")[0] for title in Page(reported(paces.out, low.out)).pictures}
+    pictures = Page(reported(paces.out, low.out)).pictures
+    assert not any(sign in title for title in pictures for sign in "=_")
+    assert len(pictures) == len(list(paces.out.glob("report_plots/*.png")))  # No title repeats.
+    titles = {title.partition(":")[0] for title in pictures}
     assert titles > {
         "Accuracy by pace",
         "Accuracy by size of the training set",

@@ -8,7 +8,7 @@ from pathlib import Path
 from vqa_cl import console
 from vqa_cl.reporting import formats, terminal
 from vqa_cl.reporting.cautions import cautions
-from vqa_cl.reporting.groups import Group, collect, differing, group_runs
+from vqa_cl.reporting.groups import Group, collect, group_runs
 from vqa_cl.reporting.methods import methods_table
 from vqa_cl.reporting.plateau import plateau_plots, plateau_table
 from vqa_cl.reporting.plots import accuracy_plots
@@ -55,7 +55,6 @@ def report(
         _show(table)
     # These two are too long for the terminal, and go only into the files.
     long_ones = question_type_table(groups), example_table(groups)
-    keys = differing(groups)
     detailed, spared = _in_detail(groups, every_plot)
     found = formats.Report(
         notes=[*kept_apart, *cautions(groups), *left_out, *spared],
@@ -64,10 +63,10 @@ def report(
             *regimes_plots(groups),
             *accuracy_plots(groups),
             *plateau_plots(groups),
-            *selection_plots(detailed, keys),
-            *data_maps(detailed, keys),
+            *selection_plots(detailed, groups),
+            *data_maps(detailed, groups),
         ],
-        galleries=[*galleries(detailed, keys, pictures)],
+        galleries=[*galleries(detailed, groups, pictures)],
     )
     out.take_back(plots)
     for number, plot in enumerate(found.plots):

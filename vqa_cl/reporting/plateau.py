@@ -6,10 +6,11 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from vqa_cl.reporting.groups import Group, collect, differing, label
+from vqa_cl.reporting.groups import Group, collect, differing
 from vqa_cl.reporting.plots import PANEL_INCHES, Plot, plot
 from vqa_cl.reporting.runs import Run
 from vqa_cl.reporting.tables import Row, Table, head
+from vqa_cl.reporting.wording import name_among, setting_in_words
 
 ROW_INCHES = 0.22
 
@@ -84,24 +85,24 @@ def plateau_plots(groups: Sequence[Group]) -> Iterator[Plot]:
 
 
 def _steps(rows: Sequence[tuple[Group, str, list[Departure]]]) -> Plot:
-    keys = differing([group for group, _, _ in rows])
+    groups = [group for group, _, _ in rows]
+    keys = differing(groups)
 
     def draw(panels: list[Axes]) -> None:
         (panel,) = panels
         for place, (_, _, found) in enumerate(rows):
             for number, run in enumerate(found):
                 if run.step is None:
-                    marker, color, name = "x", "tab:red", "never: its last step"
+                    marker, color, name = "x", "tab:red", "never left: its last step"
                 else:
-                    marker, color, name = "o", "tab:blue", "left"
+                    marker, color, name = "o", "tab:blue", "left the plateau"
                 height = place + 0.6 * ((number + 0.5) / len(found) - 0.5)
                 panel.plot(run.step or run.steps, height, marker, color=color, ms=4, label=name)
-        panel.set_yticks(range(len(rows)), [label(group, keys) for group, _, _ in rows])
-        panel.set(xlabel="step", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
+        panel.set_yticks(range(len(rows)), [name_among(group, groups, keys) for group in groups])
+        panel.set(xlabel="optimiser step", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
         panel.grid(axis="y", alpha=0.3)
 
-    title = (
-        f"The step at which each run left the plateau: {rows[0][0].setup['dataset']}, {rows[0][1]}"
-    )
+    dataset = setting_in_words("dataset", groups[0].setup["dataset"])
+    title = f"The step at which each run left the plateau: the {rows[0][1]} split of {dataset}"
     return plot(title, (1, 1), draw, 2 * PANEL_INCHES[0], 1 + ROW_INCHES * len(rows))

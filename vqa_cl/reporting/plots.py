@@ -12,10 +12,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from vqa_cl.reporting.groups import Group, chosen, collect, differing, frozen, label
+from vqa_cl.reporting.groups import Group, chosen, collect, frozen
+from vqa_cl.reporting.wording import curriculum_keys, name_among, titled
 
 PANEL_INCHES = (4.2, 3.1)
-AXES = {"steps": "steps", "samples": "samples trained on", "seconds": "seconds, with scoring"}
+AXES = {
+    "steps": "optimiser steps",
+    "samples": "samples trained on",
+    "seconds": "seconds of training and scoring",
+}
 MARKERS = "osD^vP"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -68,39 +73,35 @@ def by_epoch(panel: Axes, ylabel: str) -> None:
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def titled(text: str, group: Group, keys: Sequence[str]) -> str:
-    return f"{text}: {label(group, dict.fromkeys(['dataset', 'model', *keys]))}"
-
-
 def accuracy_plots(groups: Sequence[Group]) -> Iterator[Plot]:
     """Plot accuracy against cost, against ECL's paces and against the training set's size."""
-    every = differing(groups)
-    keys = [key for key in every if not key.startswith("curriculum")]
+    curricular = curriculum_keys(groups)
     for peers in collect(groups, lambda group: frozen(group.setup)):
         # Under a budget that is scored only at its end, there is no curve to draw.
         if any(
             not g.first.budget or sum(bool(e["metrics"]) for e in g.first.epochs) > 1 for g in peers
         ):
-            yield _curves(peers, titled("Accuracy", peers[0], keys))
+            yield _curves(peers, titled("Accuracy", peers[0], groups, curricular))
     paced = [
         group
         for group in groups
         if group.name in ("cl", "ecl") and "curriculum.q" in group.curriculum
     ]
-    for peers in collect(
-        paced, lambda g: frozen(g.settings, "curriculum", "curriculum.p", "curriculum.q")
-    ):
+    paces = "curriculum", "curriculum.p", "curriculum.q"
+    for peers in collect(paced, lambda group: frozen(group.settings, *paces)):
         if len(peers) > 2:
-            yield _heat_map(peers, titled("Accuracy by pace", peers[0], keys))
+            yield _heat_map(peers, titled("Accuracy by pace", peers[0], paced, paces))
     for peers in collect(groups, lambda group: frozen(group.setup, "dataset.share")):
         if len({group.setup.get("dataset.share") for group in peers}) > 1:
-            others = [key for key in keys if key != "dataset.share"]
-            yield _by_share(peers, titled("Accuracy by size of the training set", peers[0], others))
+            heading = "Accuracy by size of the training set"
+            yield _by_share(
+                peers, titled(heading, peers[0], groups, [*curricular, "dataset.share"])
+            )
 
 
 def _names(groups: Sequence[Group]) -> list[str]:
-    keys = [key for key in differing(groups) if key.startswith("curriculum")]
-    return [label(group, keys) for group in groups]
+    keys = curriculum_keys(groups)
+    return [name_among(group, groups, keys) for group in groups]
 
 
 def line(
@@ -143,7 +144,9 @@ def _curves(groups: Sequence[Group], title: str) -> Plot:
                 line(panel, *_curve(group, split, what), name, marker)
             panel.set(xlabel=AXES[what], ylabel=f"{split} accuracy, %")
 
-    return plot(f"{title} (mean and range over seeds)", (len(splits), 2), draw)
+    if any(len(group.runs) > 1 for group in groups):
+        title += " (mean and range over seeds)"
+    return plot(title, (len(splits), 2), draw)
 
 
 def _heat_map(groups: Sequence[Group], title: str) -> Plot:
@@ -152,10 +155,11 @@ def _heat_map(groups: Sequence[Group], title: str) -> Plot:
     best = chosen(groups)
     splits = groups[0].splits
     scores = {
-        f"{s}, %": [fmean(r.accuracy(s) for r in g.runs.values()) for g in groups] for s in splits
+        f"{s} accuracy, %": [fmean(r.accuracy(s) for r in g.runs.values()) for g in groups]
+        for s in splits
     }
     if best:
-        scores = {"hold-out, %": [group.holdout or 0 for group in groups]} | scores
+        scores = {"hold-out score, %": [group.holdout or 0 for group in groups]} | scores
 
     def draw(panels: list[Axes]) -> None:
         for (name, values), panel in zip(scores.items(), panels, strict=True):
@@ -167,7 +171,7 @@ def _heat_map(groups: Sequence[Group], title: str) -> Plot:
             low, high = np.nanmin(cells), np.nanmax(cells)
             # The dark end of the scale is left out, so that the numbers stay readable.
             panel.imshow(cells, "Blues", origin="lower", aspect="auto", vmax=2 * high - low + 1e-9)
-            panel.set(xlabel="p", ylabel="q", title=name)
+            panel.set(xlabel="admission pace, p", ylabel="drop pace, q", title=name)
             panel.set_xticks(range(len(ps)), map(str, ps))
             panel.set_yticks(range(len(qs)), map(str, qs))
 

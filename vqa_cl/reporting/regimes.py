@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from vqa_cl.reporting.comparisons import Interval, pooled_intervals, verdict_of
 from vqa_cl.reporting.groups import Group, collect, differing, frozen
-from vqa_cl.reporting.plots import MARKERS, Plot, line, plot, titled
+from vqa_cl.reporting.plots import AXES, MARKERS, Plot, line, plot
 from vqa_cl.reporting.tables import Row, Spread, Table, head
+from vqa_cl.reporting.wording import setting_in_words, titled
 
 NOISE = "dataset.label_noise"
 # Plain training's tries may differ in these. A curriculum is paired with the run that has its own.
@@ -127,12 +128,22 @@ def _row(cell: Cell, split: str, interval: Interval | None, keys: Sequence[str])
 
 def regimes_plots(groups: Sequence[Group]) -> Iterator[Plot]:
     """For each map, plot the gains over plain training, and accuracy against seconds."""
-    for cells in maps_of(groups):
-        yield _map(cells)
-        yield _by_seconds(cells)
+    maps = maps_of(groups)
+    plains = [cells[0].plain for cells in maps]
+    for cells, plain in zip(maps, plains, strict=True):
+        within = ["curriculum", NOISE, *(f"{plain.first.stage}.{key}" for key in _TUNED)]
+        heading = "Points gained over plain training of equal steps"
+        title = titled(heading, plain, plains, within)
+        yield _map(cells, f"{title} (bold where the interval excludes zero)")
+        heading = "Final accuracy of each budget against its seconds"
+        yield _by_seconds(cells, titled(heading, plain, plains, within))
 
 
-def _map(cells: Sequence[Cell]) -> Plot:
+def _in_words(curriculum: str) -> str:
+    return setting_in_words("curriculum", curriculum)
+
+
+def _map(cells: Sequence[Cell], title: str) -> Plot:
     splits = cells[0].group.splits_and_mean
     rows = collect(cells, lambda cell: cell.noise)
     names = sorted({c.name for c in cells})
@@ -156,15 +167,16 @@ def _map(cells: Sequence[Cell]) -> Plot:
                     panel.text(x, y, text, ha="center", va="center", weight=weight)
                 # The darkest colours are left out, so that the numbers stay readable.
                 panel.imshow(gains.clip(-5, 5), "RdBu", aspect="auto", vmin=-9, vmax=9)
-                panel.set(xlabel="steps", title=f"{split}, {row[0].noise:.0%} noise")
+                panel.set(
+                    xlabel="budget of steps", title=f"{split}, {row[0].noise:.0%} wrong answers"
+                )
                 panel.set_xticks(range(len(budgets)), [f"{steps:,}" for steps in budgets])
-                panel.set_yticks(range(len(names)), names)
+                panel.set_yticks(range(len(names)), [*map(_in_words, names)])
 
-    title = "Points gained over plain training of equal steps (bold: the interval excludes 0)"
-    return plot(titled(title, cells[0].plain, []), (len(splits), len(rows)), draw, 3.2)
+    return plot(title, (len(splits), len(rows)), draw, 3.2)
 
 
-def _by_seconds(cells: Sequence[Cell]) -> Plot:
+def _by_seconds(cells: Sequence[Cell], title: str) -> Plot:
     splits = cells[0].group.splits_and_mean
     rows = collect(cells, lambda cell: cell.noise)
 
@@ -178,8 +190,11 @@ def _by_seconds(cells: Sequence[Cell]) -> Plot:
                     seeds: Any = [
                         [r.value("last_epoch", split) for r in g.runs.values()] for g in arm
                     ]
-                    line(panel, seconds, seeds, names[arm[0]], marker)
-                panel.set(xlabel="seconds", ylabel=f"{split}, %", title=f"{row[0].noise:.0%} noise")
+                    line(panel, seconds, seeds, _in_words(names[arm[0]]), marker)
+                panel.set(
+                    xlabel=AXES["seconds"],
+                    ylabel=f"{split} accuracy, %",
+                    title=f"{row[0].noise:.0%} wrong answers",
+                )
 
-    title = "Final accuracy of each budget against its seconds"
-    return plot(titled(title, cells[0].plain, []), (len(splits), len(rows)), draw, 3.2)
+    return plot(title, (len(splits), len(rows)), draw, 3.2)

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 
 from vqa_cl.errors import plural
 from vqa_cl.reporting.groups import Group
-from vqa_cl.reporting.plots import Plot, plot, titled
+from vqa_cl.reporting.plots import Plot, plot
+from vqa_cl.reporting.wording import titled
 
 MEANINGS = {"dropped": "Chosen least often", "kept": "Chosen most often"}
 
@@ -29,7 +30,7 @@ class Gallery(NamedTuple):
     cards: list[Card]
 
 
-def galleries(groups: Sequence[Group], keys: Sequence[str], pictures: bool) -> Iterator[Gallery]:
+def galleries(groups: Sequence[Group], among: Sequence[Group], pictures: bool) -> Iterator[Gallery]:
     """The galleries of the groups that have a curriculum.
 
     A report gets passed on, so the user's `pictures` go into it only on request.
@@ -37,7 +38,7 @@ def galleries(groups: Sequence[Group], keys: Sequence[str], pictures: bool) -> I
     for group in (group for group in groups if not group.first.is_plain):
         for name, cards in group.first.history.get("gallery", {}).items():
             yield Gallery(
-                titled(MEANINGS[name], group, keys), [_card(card, pictures) for card in cards]
+                titled(MEANINGS[name], group, among), [_card(card, pictures) for card in cards]
             )
 
 
@@ -53,12 +54,12 @@ def _card(found: dict[str, Any], with_picture: bool) -> Card:
     return Card([str(text) for text in lines if text], jpeg)
 
 
-def data_maps(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Plot]:
+def data_maps(groups: Sequence[Group], among: Sequence[Group]) -> Iterator[Plot]:
     """Plot each sample's confidence against its variability over the epochs."""
     for group in groups:
         points = group.first.history.get("points", {})
         if max(points.get("visits", ()), default=0) > 1:  # One visit shows no variability.
-            yield _data_map(points, titled("Data map", group, keys))
+            yield _data_map(points, titled("Data map", group, among))
 
 
 def _data_map(points: dict[str, list[Any]], title: str) -> Plot:
@@ -69,12 +70,15 @@ def _data_map(points: dict[str, list[Any]], title: str) -> Plot:
     else:
         usual = int(np.median(visits))
         often = visits >= usual
-        layers = {f"chosen {usual}+ times": often, "less often": ~often}
+        layers = {f"chosen at least {plural(usual, 'time')}": often, "chosen less often": ~often}
 
     def draw(panels: list[Axes]) -> None:
         for name, rows in layers.items():
             if rows.any():
                 panels[0].plot(x[rows], y[rows], ".", markersize=3, alpha=0.5, label=name)
-        panels[0].set(xlabel="variability", ylabel="confidence")
+        panels[0].set(
+            xlabel="variability of the confidence over epochs",
+            ylabel="mean confidence in the answer",
+        )
 
     return plot(title, (1, 1), draw)

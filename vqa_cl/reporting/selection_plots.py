@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from vqa_cl.evaluation.results import admitted
 from vqa_cl.reporting.groups import Group
-from vqa_cl.reporting.plots import Plot, by_epoch, plot, titled
+from vqa_cl.reporting.plots import Plot, by_epoch, plot
+from vqa_cl.reporting.wording import titled
 
 Epochs = Sequence[Mapping[str, Any]]
 
@@ -19,28 +20,32 @@ MOST_PANELS = 5
 NARROW = 2.3
 
 
-def selection_plots(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Plot]:
-    """Plot whatever each group's curriculum recorded about its choices."""
+def selection_plots(groups: Sequence[Group], among: Sequence[Group]) -> Iterator[Plot]:
+    """Plot what each group's curriculum chose. The titles tell the groups in `among` apart."""
     for group in groups:
         epochs = group.first.epochs
         selective = [epoch for epoch in epochs if "selection" in epoch]
         if selective:
             # Under a budget, only some rounds are described.
             known = [e for e in epochs if "selection" in e or admitted(e) >= e["pool"]]
-            yield _by_kind(known, titled("What was chosen", group, keys))
+            yield _by_kind(known, titled("What was chosen", group, among))
         if "corrupted" in epochs[0] and not group.first.is_plain:
             shares = [100 * e["corrupted"] / (e["trained_on"] or np.nan) for e in epochs]
-            yield _steps(shares, "corrupted, %", titled("Wrong answers trained on", group, keys))
+            yield _steps(
+                shares,
+                "wrong answers, % of samples",
+                titled("Wrong answers trained on", group, among),
+            )
         scored = [e for e in selective if len(e["selection"].get("points", ())) > 2]
         if scored:
-            yield _scatter(scored, titled("Scores and thresholds", group, keys))
+            yield _scatter(scored, titled("Scores and thresholds", group, among))
         mixed = [epoch for epoch in epochs if HARDNESS.keys() <= epoch["curriculum"].keys()]
         if mixed:
-            yield _hardness(mixed, titled("Hardness of the picks", group, keys))
+            yield _hardness(mixed, titled("Hardness of the picks", group, among))
         for note, meaning in (("length", "length reached"), ("answer_groups", "answer groups")):
             if all(note in epoch["curriculum"] for epoch in epochs):
                 values = [epoch["curriculum"][note] for epoch in epochs]
-                yield _steps(values, meaning, titled(meaning.capitalize(), group, keys))
+                yield _steps(values, meaning, titled(meaning.capitalize(), group, among))
 
 
 def _stack(
@@ -69,7 +74,7 @@ def _by_kind(epochs: Epochs, title: str) -> Plot:
             layers = {v: [found.get(v, {}).get(kind, 0) for found in counts] for v in verdicts}
             _stack(panel, epochs, layers, COLOURS)
             by_epoch(panel, "samples" if panel is panels[0] else "")
-            panel.set_title(kind)
+            panel.set_title("paraphrases" if kind == "paraphrase" else f"{kind} questions")
 
     return plot(title, (1, len(kinds)), draw, NARROW)
 
@@ -89,7 +94,9 @@ def _scatter(every: Epochs, title: str) -> Plot:
                 if axis in thresholds:
                     rule(thresholds[axis], color="black", linewidth=0.7, label="thresholds")
             panel.set(
-                xlabel=x, ylabel=y if panel is panels[0] else "", title=f"epoch {epoch['epoch']}"
+                xlabel=x.replace("_", " "),
+                ylabel=y.replace("_", " ") if panel is panels[0] else "",
+                title=f"epoch {epoch['epoch']}",
             )
 
     return plot(title, (1, len(places)), draw, NARROW)
@@ -99,7 +106,7 @@ def _hardness(epochs: Epochs, title: str) -> Plot:
     def draw(panels: list[Axes]) -> None:
         layers = {name: [100 * epoch["curriculum"][name] for epoch in epochs] for name in HARDNESS}
         _stack(panels[0], epochs, layers, HARDNESS)
-        by_epoch(panels[0], "share of the picks, %")
+        by_epoch(panels[0], "share of the chosen samples, %")
 
     return plot(title, (1, 1), draw)
 
