@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from copy import deepcopy
 
 import pytest
@@ -9,6 +11,7 @@ from helpers import BLIND, TINY, TINY_CLEVR, results_in, write_csv
 from reports import Page, reported, rows
 
 from vqa_cl.cli import main
+from vqa_cl.cli.report import show_sweep
 
 HELP, ACCURACY, PUBLISHED = "Did the curriculum help?", "Accuracy and cost", "published (not ours)"
 
@@ -236,6 +239,44 @@ def test_users_text_stays_text(cli, tmp_path):
     }
     assert r"a \& b\_c \textbar{} 5\% \textbackslash{}input\{x\}" in latex
     assert r"\<script\>" in (out / "report.md").read_text(encoding="utf-8")
+
+
+def test_a_sweeps_table_has_a_row_for_each_group(constructed, tmp_path, capsys):
+    constructed("none", 0, 10.0)
+    constructed("none", 1, 12.0)
+    constructed("ecl", 0, 30.0, lr=0.5)
+    (tmp_path / "broken").mkdir()
+    for name in ("run.json", "results.json"):
+        (tmp_path / "broken" / name).write_text("{")
+    newer = constructed("ecl", 1, 0.0) / "results.json"
+    newer.write_text(newer.read_text().replace('"format": 1', '"format": 99'))
+    before = sorted(tmp_path.rglob("*"))
+    capsys.readouterr()
+    show_sweep(tmp_path)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line]
+    assert lines[2:] == [
+        "finetune.lr curriculum seeds test, % val, % HM, %",
+        "0.001 none 2 11.00 ± 1.41 11.00 ± 1.41 11.00 ± 1.41",
+        "0.5 ecl 1 30.00 30.00 30.00",
+        f"`vqa-cl report {tmp_path}` gives the verdicts and plots.",
+    ]
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_sweep_without_a_finished_run_has_no_table(tmp_path, capsys):
+    (tmp_path / "run.json").write_text("{}")
+    show_sweep(tmp_path)
+    show_sweep(tmp_path / "absent")
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_sweeps_table_needs_no_matplotlib(sweep):
+    code = (
+        "import pathlib, sys; from vqa_cl.cli.report import show_sweep; "
+        "show_sweep(pathlib.Path(sys.argv[1])); assert 'matplotlib' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-c", code, sweep], capture_output=True, check=True)
+    assert b"random as ecl" in done.stdout
 
 
 def test_what_cannot_be_reported(constructed, tmp_path, capsys):

@@ -1,5 +1,6 @@
 """`vqa-cl report`: compare finished runs in tables and plots."""
 
+import shlex
 from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
@@ -13,10 +14,16 @@ from vqa_cl.reporting.methods import methods_table
 from vqa_cl.reporting.plateau import plateau_plots, plateau_table
 from vqa_cl.reporting.plots import accuracy_plots
 from vqa_cl.reporting.regimes import regimes_plots, regimes_table
-from vqa_cl.reporting.runs import find_runs
+from vqa_cl.reporting.runs import find_runs, readable_runs
 from vqa_cl.reporting.samples import data_maps, galleries
 from vqa_cl.reporting.selection_plots import selection_plots
-from vqa_cl.reporting.tables import Table, build_tables, example_table, question_type_table
+from vqa_cl.reporting.tables import (
+    Table,
+    build_tables,
+    example_table,
+    question_type_table,
+    sweep_table,
+)
 from vqa_cl.storage.migrations import unlisted_report_files
 from vqa_cl.storage.run_folder import RunFolder
 
@@ -75,6 +82,16 @@ def report(
         out.write_text(name, writer(found))
     terminal.show_closing(out.written[-len(WRITERS) :], found.notes)
     return out.path / PAGE
+
+
+def show_sweep(folder: Path) -> None:
+    """Print the accuracy of each group of finished runs under the folder. It writes no file."""
+    runs = readable_runs(folder)
+    if not runs:
+        return
+    groups, _ = group_runs(runs)
+    _show(sweep_table(groups))
+    console.say(f"\n`vqa-cl report {shlex.quote(str(folder))}` gives the verdicts and plots.")
 
 
 def _show(table: Table) -> None:

@@ -1,16 +1,16 @@
 """When the execution engine left the plateau on which it only guesses from the program."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
-
-from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter
+from typing import TYPE_CHECKING, NamedTuple
 
 from vqa_cl.reporting.groups import Group, collect, differing
 from vqa_cl.reporting.plots import PANEL_INCHES, Plot, plot
 from vqa_cl.reporting.runs import Run
 from vqa_cl.reporting.tables import Row, Table, head
 from vqa_cl.reporting.wording import name_among, setting_in_words
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 ROW_INCHES = 0.22
 
@@ -85,10 +85,12 @@ def plateau_plots(groups: Sequence[Group]) -> Iterator[Plot]:
 
 
 def _steps(rows: Sequence[tuple[Group, str, list[Departure]]]) -> Plot:
+    from matplotlib.ticker import EngFormatter
+
     groups = [group for group, _, _ in rows]
     keys = differing(groups)
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         (panel,) = panels
         for place, (_, _, found) in enumerate(rows):
             for number, run in enumerate(found):

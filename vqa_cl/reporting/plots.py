@@ -1,19 +1,21 @@
-"""What all plots share, and those of accuracy."""
+"""What all plots share, and the plots of accuracy.
+
+Matplotlib is imported only to draw, so that the table at the end of a sweep does not wait for it.
+"""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, product, zip_longest
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from vqa_cl.reporting.groups import Group, chosen, collect, frozen
 from vqa_cl.reporting.wording import curriculum_keys, name_among, titled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 PANEL_INCHES = (4.2, 3.1)
 AXES = {
@@ -41,7 +43,7 @@ class Plot(NamedTuple):
 def plot(
     title: str,
     shape: tuple[int, int],
-    draw: Callable[[list[Axes]], object],
+    draw: Callable[[list["Axes"]], object],
     width: float = PANEL_INCHES[0],
     height: float = PANEL_INCHES[1],
 ) -> Plot:
@@ -49,6 +51,9 @@ def plot(
 
     Whatever `draw` gives a label goes into one legend.
     """
+    import matplotlib
+    from matplotlib.figure import Figure
+
     with matplotlib.rc_context(STYLE):
         figure = Figure((width * shape[1] + 2, height * shape[0] + 0.3), layout="constrained")
         panels = list(figure.subplots(*shape, squeeze=False).flat)
@@ -67,8 +72,10 @@ def plot(
     return Plot(title, image.getvalue())
 
 
-def by_epoch(panel: Axes, ylabel: str) -> None:
+def by_epoch(panel: "Axes", ylabel: str) -> None:
     """Label a panel whose horizontal axis counts epochs."""
+    from matplotlib.ticker import MaxNLocator
+
     panel.set(xlabel="epoch", ylabel=ylabel)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
@@ -105,7 +112,7 @@ def _names(groups: Sequence[Group]) -> list[str]:
 
 
 def line(
-    panel: Axes, x: Sequence[float], seeds: Sequence[Sequence[float]], name: str, marker: str
+    panel: "Axes", x: Sequence[float], seeds: Sequence[Sequence[float]], name: str, marker: str
 ) -> None:
     """Draw the mean over seeds, and their range as a band. `seeds` has their values for each x."""
     style = "--" if name.startswith("random") else "-"
@@ -138,7 +145,7 @@ def _curves(groups: Sequence[Group], title: str) -> Plot:
     work = "steps" if all(group.cost("steps") for group in groups) else "samples"
     costs = work, "seconds"
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         for (split, what), panel in zip(product(splits, costs), panels, strict=True):
             for group, name, marker in zip(groups, names, cycle(MARKERS)):
                 line(panel, *_curve(group, split, what), name, marker)
@@ -161,7 +168,7 @@ def _heat_map(groups: Sequence[Group], title: str) -> Plot:
     if best:
         scores = {"hold-out score, %": [group.holdout or 0 for group in groups]} | scores
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         for (name, values), panel in zip(scores.items(), panels, strict=True):
             cells = np.full((len(qs), len(ps)), np.nan)
             for group, (p, q), value in zip(groups, paces, values, strict=True):
@@ -185,7 +192,7 @@ def _auto_last(pace: float | str) -> float:
 def _by_share(groups: Sequence[Group], title: str) -> Plot:
     names = dict(zip(groups, _names(groups), strict=True))
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         for split, panel in zip(groups[0].splits, panels, strict=True):
             for same, marker in zip(collect(groups, names.get), cycle(MARKERS)):
                 same.sort(key=lambda group: group.setup["dataset.share"])

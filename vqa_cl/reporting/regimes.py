@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from vqa_cl.reporting.comparisons import Interval, pooled_intervals, verdict_of
@@ -13,6 +12,9 @@ from vqa_cl.reporting.groups import Group, collect, differing, frozen
 from vqa_cl.reporting.plots import AXES, MARKERS, Plot, line, plot
 from vqa_cl.reporting.tables import Row, Spread, Table, head
 from vqa_cl.reporting.wording import setting_in_words, titled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 NOISE = "dataset.label_noise"
 # Plain training's tries may differ in these. A curriculum is paired with the run that has its own.
@@ -149,7 +151,7 @@ def _map(cells: Sequence[Cell], title: str) -> Plot:
     names = sorted({c.name for c in cells})
     budgets = sorted({c.steps for c in cells})
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         places = iter(panels)
         for split in splits:
             found = intervals(cells, split)
@@ -180,7 +182,7 @@ def _by_seconds(cells: Sequence[Cell], title: str) -> Plot:
     splits = cells[0].group.splits_and_mean
     rows = collect(cells, lambda cell: cell.noise)
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         places = iter(panels)
         for split in splits:
             for row, panel in zip(rows, places, strict=False):

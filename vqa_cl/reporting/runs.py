@@ -320,6 +320,21 @@ def find_runs(folders: Sequence[Path]) -> tuple[list[Run], list[Scored], list[st
     return runs, evaluations, notes
 
 
+def readable_runs(folder: Path) -> list[Run]:
+    """The finished training runs under the folder. Any that cannot be read is passed over."""
+    runs = []
+    for path in files_below(folder):
+        if path.name != RESULTS_FILE:
+            continue
+        try:
+            document = _scored_results(path)
+        except UserError:
+            continue
+        if document and document["epochs"]:
+            runs.append(Run(path.parent, _printable(document)))
+    return runs
+
+
 def _scored_results(path: Path) -> dict[str, Any] | None:
     """Read a results.json. None if it is another tool's, or has no scores to compare."""
     try:

@@ -3,15 +3,17 @@
 import base64
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from vqa_cl.errors import plural
 from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.plots import Plot, plot
 from vqa_cl.reporting.wording import titled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MEANINGS = {"dropped": "Chosen least often", "kept": "Chosen most often"}
 
@@ -72,7 +74,7 @@ def _data_map(points: dict[str, list[Any]], title: str) -> Plot:
         often = visits >= usual
         layers = {f"chosen at least {plural(usual, 'time')}": often, "chosen less often": ~often}
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         for name, rows in layers.items():
             if rows.any():
                 panels[0].plot(x[rows], y[rows], ".", markersize=3, alpha=0.5, label=name)

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from vqa_cl.evaluation.results import admitted
 from vqa_cl.reporting.groups import Group
 from vqa_cl.reporting.plots import Plot, by_epoch, plot
 from vqa_cl.reporting.wording import titled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Epochs = Sequence[Mapping[str, Any]]
 
@@ -49,7 +51,7 @@ def selection_plots(groups: Sequence[Group], among: Sequence[Group]) -> Iterator
 
 
 def _stack(
-    panel: Axes, epochs: Epochs, layers: Mapping[str, Sequence[float]], colours: Mapping[str, str]
+    panel: "Axes", epochs: Epochs, layers: Mapping[str, Sequence[float]], colours: Mapping[str, str]
 ) -> None:
     below = np.zeros(len(epochs))
     for name, heights in layers.items():
@@ -69,7 +71,7 @@ def _by_kind(epochs: Epochs, title: str) -> Plot:
     verdicts = sorted({v for found in counts for v in found}, key=lambda v: (v != "kept", v))
     kinds = [kind for kind, _ in pool.most_common(MOST_PANELS)]
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         for kind, panel in zip(kinds, panels, strict=True):
             layers = {v: [found.get(v, {}).get(kind, 0) for found in counts] for v in verdicts}
             _stack(panel, epochs, layers, COLOURS)
@@ -82,7 +84,7 @@ def _by_kind(epochs: Epochs, title: str) -> Plot:
 def _scatter(every: Epochs, title: str) -> Plot:
     places = np.linspace(0, len(every) - 1, min(len(every), MOST_PANELS)).round().astype(int)
 
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         for epoch, panel in zip((every[place] for place in places), panels, strict=True):
             points, thresholds = (epoch["selection"][key] for key in ("points", "thresholds"))
             verdicts = np.array(points["verdict"])
@@ -103,7 +105,7 @@ def _scatter(every: Epochs, title: str) -> Plot:
 
 
 def _hardness(epochs: Epochs, title: str) -> Plot:
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         layers = {name: [100 * epoch["curriculum"][name] for epoch in epochs] for name in HARDNESS}
         _stack(panels[0], epochs, layers, HARDNESS)
         by_epoch(panels[0], "share of the chosen samples, %")
@@ -112,7 +114,7 @@ def _hardness(epochs: Epochs, title: str) -> Plot:
 
 
 def _steps(values: Sequence[float], meaning: str, title: str) -> Plot:
-    def draw(panels: list[Axes]) -> None:
+    def draw(panels: list["Axes"]) -> None:
         panels[0].step(range(1, len(values) + 1), values, where="mid")
         by_epoch(panels[0], meaning)
 

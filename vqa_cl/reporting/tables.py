@@ -136,6 +136,22 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
+def sweep_table(groups: Sequence[Group]) -> Table:
+    """A row for each group, with the saved model's accuracy on each split."""
+    keys = differing(groups)
+    rows = []
+    for group in groups:
+        row = head(group, keys) | {"seeds": len(group.runs)}
+        for split in group.splits_and_mean:
+            row[f"{split}, %"] = _over_seeds(group, "metrics", split)
+        rows.append(row)
+    return Table(
+        "Accuracy of the saved models",
+        "In percent, as mean ± standard deviation over seeds.",
+        rows,
+    )
+
+
 def question_type_table(groups: Sequence[Group]) -> Table:
     """Accuracy with a row for each question type and a column for each group."""
     keys = differing(groups)
