@@ -62,7 +62,8 @@ def _not_compared(comparisons: Sequence[Comparison]) -> Iterator[str]:
         where = ""
         if any(split not in splits for found in alike for split in found.group.splits_and_mean):
             where = f" on {', '.join(splits)}"
-        yield f"Some runs of {curricula} are not compared with {baselines}{where}: {alike[0].covers}."
+        reason = alike[0].covers
+        yield f"Some runs of {curricula} are not compared with {baselines}{where}: {reason}."
 
 
 def cautions(groups: Sequence[Group]) -> Iterator[str]:

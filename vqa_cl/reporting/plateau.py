@@ -85,7 +85,7 @@ def plateau_plots(groups: Sequence[Group]) -> Iterator[Plot]:
 
 
 def _steps(rows: Sequence[tuple[Group, str, list[Departure]]]) -> Plot:
-    from matplotlib.ticker import EngFormatter
+    from matplotlib.ticker import EngFormatter, MaxNLocator
 
     groups = [group for group, _, _ in rows]
     keys = differing(groups)
@@ -102,6 +102,7 @@ def _steps(rows: Sequence[tuple[Group, str, list[Departure]]]) -> Plot:
                 panel.plot(run.step or run.steps, height, marker, color=color, ms=4, label=name)
         panel.set_yticks(range(len(rows)), [name_among(group, groups, keys) for group in groups])
         panel.set(xlabel="optimiser step", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
         panel.grid(axis="y", alpha=0.3)
 

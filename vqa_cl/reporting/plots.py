@@ -58,7 +58,7 @@ def plot(
         figure = Figure((width * shape[1] + 2, height * shape[0] + 0.3), layout="constrained")
         panels = list(figure.subplots(*shape, squeeze=False).flat)
         draw(panels)
-        found = {}
+        found: dict[str, Any] = {}
         for panel in panels:
             handles, names = panel.get_legend_handles_labels()
             found.update(zip(names, handles, strict=True))
