@@ -1,42 +1,71 @@
-# Settings and their defaults are dataclasses, starting from vqa_cl/pipeline/settings.py.
+# The settings of `vqa-cl train`. A later layer wins, and what you type wins over all of them.
 defaults:
+  # 1. Defaults: the dataclasses, from vqa_cl/pipeline/settings.py, and a file for each part.
   - train_schema
-  - dataset: demo
-  - preset: ${dataset}  # Sizes, schedule, and the default model, augment and curriculum.
+  - augment: kddaug
+  - augment/teacher: lmh
+  - curriculum: ecl
   - regularizer: none
   - objective@train.objective: null
   - curriculum@train.curriculum: null
   - objective@finetune.objective: null
   - curriculum@finetune.curriculum: null
+  # 2. The data set: where its files are, and the sizes and schedule that suit it.
+  - dataset: demo
+  - preset: ${dataset}
+  # 3. The recipe: the papers' method, or ours.
   - recipe: auto
+  # 4. The model.
+  - model: updn
   - common
   - _self_
+  # 5. An experiment.
   - experiment: null
-  - arm: null  # A curriculum with a regularizer, for a sweep of some pairs and not all.
+  - arm: null
 
 hydra:
   help:
-    header: |-
-      vqa-cl train [-m] [KEY=VALUE ...]: pretrain, augment, fine-tune and evaluate.
+    template: |
+      usage: vqa-cl train [-m] [KEY=VALUE ...]
+             vqa-cl train resume=RUN_DIR
 
-        dataset=demo|easy_vqa|vqacp_v2|vqa_v2|custom|clevr|s_clevr_{5,10,15,20}|clevr_demo|clevr_world
-        model=updn|lmh|rubi|css|css_plus|blind|matching|transformer|vlm|execution_engine
-        augment=kddaug|official|originals|none
-        augment.teacher=auto|ensemble|self|vlm|lmh|css|css_plus
-        curriculum=auto|ecl|cl|length|answerh|hardex|paced|reducible|tpcl|infobatch|superloss|random|none
-        regularizer=none|dropout|l1|l2
-        {train,finetune}.objective=plain|adjusted|lmh|rubi|css|css_plus
-        {train,finetune}.curriculum=NAME
-        {train,finetune}.steps=N is a budget of steps, in place of epochs
-        {train,finetune}.optimiser=adamax|adam|adamw|sgd
-        {train,finetune}.decay=none|linear|cosine|late
-        {model.network,dataset.reader,augment.method}._target_=module.Class names a class of yours
-        recipe=auto|paper|robust
-        metric=auto|vqa|vqa_normalised|aokvqa|exact|accepted|anls|relaxed|choice|mmmu|pope
-        benchmark=auto|none|NAME|FILE.yaml (see docs/benchmarks.md)
-        dataset.by=[COLUMN,COLUMN] gives the scores for each value of those columns
-        select=auto|last|accuracy|balanced|robust chooses a model on holdout=auto|SHARE of the training set
-        preset=NAME takes the model size, teacher and schedule of another data set
-        preset=objects is for COCO's instances_*.json as dataset.features
-        experiment=NAME sweeps a table or figure, such as regimes (see conf/experiment)
-      vqa-cl train resume=RUN_DIR goes on with a run that was stopped.
+      Trains a model, fine-tunes it on new question-image pairs, and scores it.
+      With -m, it runs once for each value in a list such as seed=0,1,2.
+
+      Data
+        dataset=demo         custom, easy_vqa, vqa_v2, vqacp_v2, clevr, s_clevr_20, clevr_world
+        dataset.root=DIR     your questions and answers, such as train.csv and val.csv
+        dataset.images=DIR   your pictures; or dataset.features=DIR for region features
+        dataset.share=1      train on this share of the questions
+        preset=NAME          take the model size and schedule of another data set
+
+      Method
+        model=updn           lmh, rubi, css, css_plus, blind, matching, transformer,
+                             execution_engine, or vlm for a vision-language model
+        model.name=NAME      for model=vlm: a model on huggingface.co, or a folder
+        recipe=auto          paper is the published method; robust is for changed answer priors
+        augment=kddaug       what to fine-tune on: official, originals, or none for no fine-tuning
+        augment.teacher=auto who answers the new pairs: ensemble, self, vlm, lmh, css, css_plus
+        curriculum=auto      which samples come when: none, ecl, cl, length, answerh, hardex,
+                             paced, reducible, tpcl, infobatch, superloss, random
+        curriculum.p=auto    how fast ECL admits samples; curriculum.q is how fast it drops them
+        regularizer=none     dropout, l1, l2
+
+      Training (finetune.epochs and so on set the second stage)
+        train.epochs=N       a number, or auto to stop when the hold-out's score stops rising
+        train.steps=N        a budget of optimiser steps, in place of epochs
+        train.batch_size=N
+        train.lr=RATE        the learning rate
+        holdout=auto         the share of the training set that is set aside to choose the model
+        seed=0
+
+      The run
+        out=DIR              where the model and the results go; by default below outputs/
+        cache=outputs/cache  where finished stages are kept for later runs
+        device=auto          cpu, cuda, cuda:1, mps
+        control=false        also train on random subsets of the curriculum's sizes
+        experiment=NAME      a ready sweep, such as regimes or ecl_table1
+
+      A later one of these wins: defaults, data set, recipe, model, experiment, what you type.
+      Add --cfg job to any command to print all its settings, as they will run.
+      docs/configuration.md explains the rest.

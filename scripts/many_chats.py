@@ -72,7 +72,8 @@ def main(folder: Path) -> None:
     cache = StageCache(folder / f"cache_{time.time_ns()}")
     started = time.perf_counter()
     data = prepare_questions(DatasetSettings(root=folder), cache, reader=OpenVocabulary)
-    chats, seconds = len(data.train.questions.training_rows), time.perf_counter() - started
+    chats = len(data.train.questions.training_rows)
+    seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     size = path.stat().st_size / 1e9
     print(f"{chats:,} chats in {size:.2f} GB: read in {seconds:.0f} s, with at most {peak:.1f} GB")

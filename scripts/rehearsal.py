@@ -27,7 +27,11 @@ from vqa_cl.formats.features.regions import format_row
 from vqa_cl.synthetic.world import COLORS
 
 SPLITS = {"train2014": (82_783, 443_757), "val2014": (40_504, 214_354)}  # Images and questions.
-POOL, REGIONS, WIDTH, OBJECTS, TSV_BYTES = 4_000_000, 36, 16, 1600, 5e9
+POOL = 4_000_000
+REGIONS = 36
+WIDTH = 16
+OBJECTS = 1600
+TSV_BYTES = 5e9
 NAMES = [f"zu{''.join(chr(97 + int(digit)) for digit in str(n))}o" for n in range(OBJECTS)]
 FILLERS = ("here", "there", "now", "really", "still", "too", "again", "also", "nearby", "outside")
 SMALL = (
@@ -41,7 +45,8 @@ def image(key: int, width: int, rng: np.random.Generator) -> ImageRegions:
     confidence = np.where(np.arange(REGIONS) < 8, 0.9, 0.3).astype(np.float32)
     colours = rng.integers(len(COLORS), size=REGIONS, dtype=np.int32)
     labels = Labels(objects, confidence, colours, confidence)
-    features, boxes = rng.random((REGIONS, width), np.float32), np.zeros((REGIONS, 4), np.float32)
+    features = rng.random((REGIONS, width), np.float32)
+    boxes = np.zeros((REGIONS, 4), np.float32)
     return ImageRegions(str(key), (640, 480), features, boxes, labels)
 
 
@@ -51,7 +56,8 @@ def questions(
     assert seen.labels
     sure = seen.labels.objects[:8].tolist()
     for key in ids.tolist():
-        noun, other = NAMES[sure[key % 8]], NAMES[sure[(key + 1) % 8]]
+        noun = NAMES[sure[key % 8]]
+        other = NAMES[sure[(key + 1) % 8]]
         opening, rest, answer = (
             ("is the", f"{noun} near the {other}", ("yes", "no")[rng.integers(2)]),
             ("how many", f"{noun} are", str(sure.count(sure[key % 8]))),
@@ -70,11 +76,13 @@ def write_data(folder: Path, scale: float, width: int = WIDTH) -> None:
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
     for number, (split, (images, asked)) in enumerate(SPLITS.items()):
-        first, records = number * 10**6, list[Record]()
+        first = number * 10**6
+        records = list[Record]()
         ids = np.array_split(first + np.arange(int(asked * scale)), int(images * scale))
         with (folder / f"{split}_obj36.tsv").open("wb") as file:
             for key, own in enumerate(ids, start=first):
-                file.write(format_row(seen := image(key, width, rng)))
+                seen = image(key, width, rng)
+                file.write(format_row(seen))
                 records += questions(seen, own, rng)
         names = f"v2_OpenEnded_mscoco_{split}_questions.json", f"v2_mscoco_{split}_annotations.json"
         write_vqa(records, folder / names[0], folder / names[1], "Generated for a rehearsal.")
@@ -84,7 +92,8 @@ def write_data(folder: Path, scale: float, width: int = WIDTH) -> None:
 
 def measure(title: str, folder: Path, arguments: str, until: str = "") -> None:
     """Run vqa-cl to its end, or until a file appears. Memory leaves out mapped files."""
-    started, peak = time.perf_counter(), 0
+    started = time.perf_counter()
+    peak = 0
     command = [sys.executable, "-m", "vqa_cl", *arguments.split()]
     with (folder / "log.txt").open("a") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
@@ -115,10 +124,12 @@ def rehearse(folder: Path, scale: float, width: int = WIDTH) -> None:
 
 def import_large_tsv(folder: Path) -> None:
     folder.mkdir(parents=True)
-    rng, key = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    key = 0
     with (folder / "features.tsv").open("wb") as file:
         while file.tell() < TSV_BYTES:
-            file.write(format_row(image(key := key + 1, 2048, rng)))
+            key += 1
+            file.write(format_row(image(key, 2048, rng)))
     (folder / "train.csv").write_text("image,question,answer\n1,Is it?,no\n", encoding="utf-8")
     prepare = "prepare dataset=custom dataset.root=. dataset.features=features.tsv"
     measure(f"Importing {TSV_BYTES / 1e9:.0f} GB of TSV", folder, prepare)

@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from vqa_cl.cli.calls import evaluate, report, sweep, train
     from vqa_cl.integrations.huggingface import CurriculumTrainer as CurriculumTrainer
 
-AnswerH, HardEx = AnswerHierarchy, HardExamples  # The paper's names.
+# The paper's names.
+AnswerH = AnswerHierarchy
+HardEx = HardExamples
 
 # `CurriculumTrainer` is left out, so that `import *` works without its extra.
 __all__ = [

@@ -21,6 +21,8 @@ stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, std
 
 
 class Warned(str):
+    """A warning's text, with its kind."""
+
     kind: str  # What a program can tell it by, in results.json.
 
 
@@ -40,19 +42,20 @@ _lines: list[Line] = []
 
 
 def log(message: str) -> None:
-    """For the run's log alone."""
+    """Write a line to the run's log alone."""
     for path in _logs:
         with path.open("a", encoding="utf-8") as file:
             file.write(f"{printable(message)}\n")
 
 
 def say(message: str, style: str | None = None) -> None:
+    """Print a line, and log it."""
     log(message)
     stdout.print(printable(message), style=style, soft_wrap=not stdout.is_terminal)
 
 
 def warn(message: str, kind: str = "other") -> None:
-    """A warning that the same run has given already is not repeated."""
+    """Print and record a warning, unless the same run has given it already."""
     if _collectors and message in _collectors[-1]:
         return
     warning = Warned(message)
@@ -121,7 +124,9 @@ def progress(
     label: str, total: float, unit: str, before: float = 0
 ) -> Iterator[Callable[[float], None]]:
     """Show rate and time left. Call the yielded function with each amount done after `before`."""
-    start, done, label = time.monotonic(), before, printable(label)
+    start = time.monotonic()
+    done = before
+    label = printable(label)
 
     def advance(amount: float) -> None:
         nonlocal done
@@ -129,19 +134,37 @@ def progress(
         now = time.monotonic()
         rate = (done - before) / max(now - start, 1e-9)
         if stdout.is_interactive:
-            line.bar.update(task, completed=done, status=line.status or f"{rate:,.0f} {unit}/s")
+            line.bar.update(task, completed=done, status=line.status or _speed(rate, unit))
         elif rate and now - line.printed >= SECONDS_BETWEEN_PLAIN_LINES:
             line.printed = now
+            speed = _speed(rate, unit)
             left = timedelta(seconds=round(max(total - done, 0) / rate))
-            stdout.print(f"{label}: {done:,.0f} of {total:,.0f} {unit}, {rate:,.0f}/s, {left} left")
+            stdout.print(f"{label}: {done:,.0f} of {total:,.0f} {unit}, {speed}, {left} left")
 
     with one_line() as line:
         if line.busy:  # This is part of a pass that shows its own progress.
             yield lambda _: None
             return
-        (task,), line.busy = line.bar.task_ids, True
+        (task,) = line.bar.task_ids
+        line.busy = True
         line.bar.reset(task, total=total, description=label, status=line.status)
         try:
             yield advance
         finally:
             line.busy = False
+
+
+def number(value: float) -> str:
+    """A rate in whole numbers, or with two decimals if it is below 10."""
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
+
+
+def _speed(rate: float, unit: str) -> str:
+    """Per second, or per minute or hour where that would round to nothing."""
+    if not rate:
+        return ""
+    if rate >= 1:
+        return f"{number(rate)} {unit}/s"
+    if rate >= 1 / 60:
+        return f"{number(60 * rate)} {unit}/min"
+    return f"{number(3600 * rate)} {unit}/h"

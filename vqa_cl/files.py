@@ -104,3 +104,9 @@ def flattened(settings: Mapping[str, Any], above: str = "") -> dict[str, Any]:
         key = f"{above}{name}"
         found |= flattened(value, f"{key}.") if isinstance(value, dict) else {key: value}
     return found
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    """The file's bytes, a few megabytes at a time."""
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(2**22), b"")

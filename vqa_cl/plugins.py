@@ -1,22 +1,20 @@
 """Classes that the settings name by a `_target_`."""
 
 import sys
-import time
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Any
 
-from vqa_cl import IMPORTED_AT
 from vqa_cl.errors import UserError, nearest
 
 Plugin = dict[str, Any]  # `_target_`, the dotted name of a class, and that class's arguments.
 TARGET = "_target_"
-_imports: dict[str, float] = {}  # When `find_class` imported each module.
 
 
 def plugin_of(kind: type, **settings: object) -> Plugin:
+    """The settings that name a class with these arguments."""
     return {TARGET: f"{kind.__module__}.{kind.__name__}", **settings}
 
 
@@ -26,6 +24,7 @@ def overlaid(default: Plugin, own: Plugin) -> Plugin:
 
 
 def class_name(plugin: Plugin) -> str:
+    """The name of the plugin's class, without its module."""
     return str(plugin.get(TARGET)).rpartition(".")[2]
 
 
@@ -42,9 +41,7 @@ def find_class(key: str, plugin: Plugin, base: type) -> Any:
     module, _, name = target.rpartition(".")
     try:
         _reach(module.partition(".")[0])
-        now, before = time.time(), {*sys.modules}
         found = getattr(import_module(module), name)
-        _imports.update(dict.fromkeys(sys.modules.keys() - before, now))
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise UserError(
             f"Cannot import {key}._target_={target}: {error}. It takes module.Class, with the "
@@ -52,7 +49,8 @@ def find_class(key: str, plugin: Plugin, base: type) -> Any:
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"{key}._target_={target} must extend {base.__module__}.{base.__name__}.")
-    if missing := sorted(getattr(found, "__abstractmethods__", ())):
+    missing = sorted(getattr(found, "__abstractmethods__", ()))
+    if missing:
         raise UserError(f"{key}._target_={target} must define the method {missing[0]}.")
     known = _parameters(found)
     unknown = [name for name in plugin if name != TARGET and name not in known]
@@ -66,12 +64,8 @@ def find_class(key: str, plugin: Plugin, base: type) -> Any:
     return found
 
 
-def imported_at(module: str) -> float:
-    """A time just before the module was loaded. A file edited later may not be what runs."""
-    return _imports.get(module, IMPORTED_AT) if module in sys.modules else time.time()
-
-
 def build_plugin(key: str, plugin: Plugin, base: type, *given: object) -> Any:
+    """An instance of the class, from the `given` arguments and then the plugin's own."""
     found = find_class(key, plugin, base)
     arguments = {name: value for name, value in plugin.items() if name != TARGET}
     try:

@@ -1,1 +1,2 @@
-# The default of AugmentSettings. The preset chooses the teacher.
+# Training questions about other training images, answered by a teacher. Its settings are the
+# defaults in vqa_cl/augment/settings.py.

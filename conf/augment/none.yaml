@@ -1,1 +1,2 @@
+# No fine-tuning: the run ends after its first stage.
 method: none

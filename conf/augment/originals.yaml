@@ -1,3 +1,3 @@
-# The training set again, as a control.
+# Fine-tune on the training set itself. It shows what extra steps give without new pairs.
 method:
   _target_: vqa_cl.augment.base.Originals

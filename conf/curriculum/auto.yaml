@@ -1,5 +1,2 @@
-# ECL. But outside the papers' method, a run without augmentation has no curriculum, unless you
-# change one of ECL's settings. docs/regimes.md has the reason. Nor does a run have one under
-# `model.plain_by_default`.
-defaults:
-  - ecl
+# curriculum=auto is the same as naming none: the data set, the recipe and the model choose.
+# That is ecl for fine-tuning. Without fine-tuning it is none, but for recipe=paper on VQA.

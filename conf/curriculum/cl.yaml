@@ -1,3 +1,4 @@
+# ECL without dropping any sample.
 defaults:
   - ecl
   - _self_

@@ -1,3 +1,4 @@
+# RHO-LOSS: the samples whose loss most exceeds their loss under a reference model.
 _target_: vqa_cl.curricula.reducible.Reducible
 keep: 0.1  # The share of the candidates that is trained on,
 among: 320  # of every so many.

@@ -1,2 +1,3 @@
+# A generated world whose answer priors flip on the test split.
 defaults:
   - /schema@world: world

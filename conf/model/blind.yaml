@@ -1,3 +1,4 @@
+# UpDn without the image: what the questions alone can tell.
 defaults:
   - /objective: plain
   - _self_

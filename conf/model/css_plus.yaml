@@ -1,2 +1,3 @@
+# UpDn, trained with CSS+.
 defaults:
   - /objective: css_plus

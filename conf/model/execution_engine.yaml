@@ -1,6 +1,6 @@
+# A network that is put together from each question's program.
 defaults:
   - /objective: plain
   - _self_
 
 network: execution_engine
-classifier_dropout: 0

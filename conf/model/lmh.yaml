@@ -1,2 +1,3 @@
+# UpDn, trained with LMH.
 defaults:
   - /objective: lmh

@@ -1,2 +1,3 @@
+# UpDn, trained with RUBi.
 defaults:
   - /objective: rubi

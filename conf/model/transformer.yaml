@@ -1,4 +1,5 @@
 # @package _global_
+# A pretrained text encoder whose tokens attend to the regions.
 defaults:
   - /objective@model.objective: plain
   - _self_
@@ -6,4 +7,4 @@ defaults:
 model:
   network: transformer
 finetune:
-  lr: 0.0001  # A tenth of the attention layers' highest rate, as the papers' is of theirs.
+  lr: 0.0001  # Attention layers need a lower rate than the other networks.

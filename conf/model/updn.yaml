@@ -1,2 +1,3 @@
+# Bottom-up and top-down attention over image regions.
 defaults:
   - /objective: plain

@@ -1,19 +1,22 @@
 # @package _global_
-# A generative vision-language model; see docs/vlm.md. Its schedule takes the place of the preset's.
+# A generative vision-language model; see docs/vlm.md.
 defaults:
   - /objective@model.objective: plain
   - _self_
 
+choices:
+  augment: none
+  curriculum: none
+
 model:
   network: vlm
-  plain_by_default: true
 dataset:
   min_answer_count: 1
 train:
   epochs: 1
   batch_size: 16
   optimiser: adamw
-  lr: ${by_lora:0.0005,0.00002}
+  lr: ${by_lora:0.0005,0.00002}  # With LoRA, and with model.lora_rank=0.
   max_grad_norm: 1
   warmup: 0.05
   decay: cosine

@@ -1,3 +1,4 @@
+# LMH, with a second step on a copy of the batch whose critical regions or words are hidden.
 defaults:
   - lmh
   - _self_

@@ -1,3 +1,4 @@
+# CSS with soft targets for the hidden copy.
 defaults:
   - css
   - _self_

@@ -1,1 +1,2 @@
+# The network's own loss.
 _target_: vqa_cl.objectives.plain.Plain

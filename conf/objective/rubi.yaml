@@ -1,2 +1,3 @@
+# RUBi: a question-only branch masks the logits, so that the network need not learn the priors.
 _target_: vqa_cl.objectives.rubi.RUBi
-loss: ${by_recipe:sigmoid,softmax}  # That of the port in the ECL paper, or of RUBi's own code.
+loss: sigmoid  # As in the ECL paper. conf/recipe/auto.yaml takes the softmax of RUBi's own code.

@@ -1,8 +1,10 @@
 # @package _global_
-defaults:
-  - /augment/teacher: lmh
-  - _self_
-  - /family/clevr
+# The low-data paper's setting.
+choices:
+  recipe: paper
+  model: execution_engine
+  augment: none
+  curriculum: none
 
 train:
   epochs: 100

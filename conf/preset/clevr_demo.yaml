@@ -1,14 +1,14 @@
 # @package _global_
-defaults:
-  - _self_
-  - optional /amendments: ${recipe}
-  - /augment/teacher: ${recipe}
-  - /family/clevr
+# A small execution engine, for generated scenes.
+choices:
+  model: execution_engine
+  augment: none
+  curriculum: none
 
 model:
   word_dim: 32
   hidden: 128
-  encoder: google/bert_uncased_L-2_H-128_A-2
+  encoder: google/bert_uncased_L-2_H-128_A-2  # For model=transformer.
   module_dim: 24
   projection_dim: 64
 train:
@@ -18,7 +18,7 @@ train:
   max_grad_norm: null
   optimiser: adam
 finetune:
-  epochs: ${by_recipe:5,4}
+  epochs: 4
 augment:
   max_pairs: 80000
   top_k: 64  # More than there are answers.

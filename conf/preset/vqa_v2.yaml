@@ -1,9 +1,3 @@
 # @package _global_
 defaults:
-  - /augment/teacher: css
-  - /family/vqa
-  - _self_
-
-augment:
-  paraphrase:
-    filter: false  # As in the paper.
+  - vqacp_v2

@@ -1,9 +1,9 @@
 # @package _global_
-defaults:
-  - /augment/teacher: css
-  - /family/vqa
-  - _self_
+# The ECL paper's setting. Its sizes and schedule are the defaults of the dataclasses.
+choices:
+  recipe: paper
+  augment/teacher: css
 
 augment:
   paraphrase:
-    filter: false  # As in the paper.
+    filter: false  # The paper keeps every near paraphrase.

@@ -1,1 +1,1 @@
-# The default of RegularizerSettings.
+# No regularizer.

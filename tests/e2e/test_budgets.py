@@ -244,7 +244,7 @@ def test_wandb_and_mlflow_get_the_curves_offline(cli, tmp_path, monkeypatch):
     ("typed", "name", "warmup"),
     [
         (["train.steps=2"], "none", 0.25),
-        (["train.epochs=1", "curriculum.q=0.1"], "ecl", 0.05),
+        (["train.epochs=1", "curriculum=ecl"], "ecl", 0.05),
         (["train.steps=2", "recipe=paper"], "ecl", 0),
     ],
 )

@@ -16,7 +16,7 @@ def test_each_setting_redoes_exactly_the_stages_that_depend_on_it(cli):
         "model=lmh": set(),  # It is the teacher.
         "model=blind": {"train"},
         "augment.top_k=2": {"augment"},
-        "augment.min_confidence=0.9": {"pair", "augment"},
+        "augment.max_pairs=500": {"pair", "augment"},
         "augment.teacher.epochs=1": {"teacher", "augment"},
         "augment.teacher.objective.entropy_penalty=0.1": {"teacher", "augment"},
         "train.lr=0.02": {"train", "teacher", "augment"},

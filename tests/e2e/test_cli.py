@@ -1,16 +1,20 @@
 """The command line: help, mistakes, paths and the terminal."""
 
 import io
+import re
 import subprocess
 import sys
 
 import pytest
 import torch
-from helpers import BLIND, TINY, TINY_MODEL, write_csv
+import yaml
+from helpers import BLIND, ROOT, TINY, TINY_AUTO, TINY_MODEL, results_in, write_csv
 from rich.console import Console
 
 from vqa_cl import console
 from vqa_cl.cli import COMMANDS, main
+from vqa_cl.files import flattened
+from vqa_cl.runtime.forecast import Forecast
 from vqa_cl.synthetic.export import write_world
 from vqa_cl.synthetic.world import WorldSettings
 
@@ -33,7 +37,7 @@ def test_by_default_everything_goes_under_outputs(tmp_path):
     assert "hidden: 16" in results.with_name("config.yaml").read_text()
 
 
-@pytest.mark.parametrize("command", ["train", "eval", "predict", "prepare", "bench", "cache"])
+@pytest.mark.parametrize("command", ["eval", "predict", "prepare", "bench", "cache"])
 def test_each_command_lists_its_settings(cli, capsys, command):
     shown = cli(command, "--help")
     assert shown.status == 0
@@ -48,7 +52,12 @@ def test_each_command_lists_its_settings(cli, capsys, command):
         ("train.epoch=3", "Did you mean train.epochs?"),
         ("+train.lrr=3", "Did you mean train.lr?"),
         ("++train.lrr=3", "Did you mean train.lr?"),
-        ("+optimiser=sgd", "Did you mean train.optimiser?"),
+        ("+optimiser=sgd", "Did you mean train.optimiser or finetune.optimiser?"),
+        ("p=0.1", "Did you mean curriculum.p?"),
+        ("hidden=8", "Did you mean model.hidden?"),
+        ("model.hiden=8", "Did you mean model.hidden?"),
+        ("model.hidden=0", "model.hidden must be a number of at least 1"),
+        ("model.hidden=wide", "model.hidden"),
         ("+trian.lr=3", "trian.lr is not a setting. Did you mean train.lr?"),
         ("+model._target_=mine.Net", "Did you mean model.network._target_?"),
         ("+augment._target_=mine.Aug", "Did you mean augment.method._target_?"),
@@ -73,7 +82,7 @@ def test_each_command_lists_its_settings(cli, capsys, command):
         ("model=null", "needs a name"),
         ("dataset=custom", "dataset.world need dataset=demo"),
         ("train.max_grad_norm=0", "train.max_grad_norm"),
-        ("augment.teacher=rubi", "auto, css, css_plus, ensemble, lmh, paper, self"),
+        ("augment.teacher=rubi", "auto, css, css_plus, ensemble, lmh, self"),
         ("seed=-1", "seed"),
         ("curriculum.p=0.1,0.2", "-m"),
         ("ecl", "KEY=VALUE"),
@@ -194,7 +203,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(monkeypatch, termin
 def test_help_and_refusals_do_without_torch(tmp_path):
     """Importing it takes seconds."""
     asked = [["--help"], *([command, "--help"] for command in COMMANDS)]
-    mistakes = ("train.lrr=1", "train.lr=-1", "model=updown", "model.hidden=0", "curriculum.p=3")
+    mistakes = ("train.lrr=1", "train.lr=-1", "model=updown", "p=0.1", "curriculum.p=3")
     asked += [["train", mistake] for mistake in (*mistakes, "device=gpu")]
     asked += [["eval", "precision=fp8"], ["predict", "top=0"], ["bench", "repeats=0"]]
     program = f"""
@@ -209,3 +218,62 @@ print([status(arguments) for arguments in {asked}], "torch" in sys.modules)
 """
     last = python("-c", program, cwd=tmp_path).stdout.splitlines()[-1]
     assert last == f"{[0] * 8 + [2] * 9} False"
+
+
+def test_the_help_of_train_is_short_and_names_only_what_exists(cli):
+    shown = cli("train", "--help").stdout
+    assert len(shown.splitlines()) <= 60
+    for folder in ("model", "curriculum", "recipe", "augment", "augment/teacher", "regularizer"):
+        assert all(path.stem in shown for path in ROOT.glob(f"conf/{folder}/*.yaml"))
+    printed = yaml.safe_load(cli("train", "model=vlm", "curriculum=ecl", "--cfg=job").stdout)
+    known = {*flattened(printed), *printed, "augment.teacher", "preset", "recipe", "experiment"}
+    assert set(re.findall(r"^  ([\w.]+)=", shown, re.MULTILINE)) <= known
+
+
+@pytest.mark.parametrize(
+    ("seconds", "rate"), [(0.4, "2.50 rows/s"), (5, "12 rows/min"), (600, "6.00 rows/h")]
+)
+def test_a_slow_stage_never_shows_a_rate_of_zero(monkeypatch, capsys, seconds, rate):
+    clock = [0]
+    monkeypatch.setattr(console.time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(console, "SECONDS_BETWEEN_PLAIN_LINES", float("-inf"))
+    with console.progress("Answering", 4, "rows") as advance:
+        clock[0] = seconds
+        advance(1)
+    assert rate in capsys.readouterr().out
+
+
+def test_a_run_begins_with_its_stages_and_estimates_its_time(cli, monkeypatch):
+    monkeypatch.setattr("vqa_cl.runtime.forecast.MEASURED_SECONDS", 0)
+    run = cli("train", *TINY_AUTO, "seed=7")
+    first = "Stages: prepare, train, train 2 teachers, augment, finetune with ECL, evaluate"
+    assert run.stdout.splitlines()[0] == first
+    assert run.stdout.index("Estimate: about") < run.stdout.index("train: 2 epochs")
+
+
+def test_the_estimate_counts_the_stages_to_come_and_is_repeated_only_if_it_moves(
+    monkeypatch, capsys
+):
+    clock = [0]
+    monkeypatch.setattr("vqa_cl.runtime.forecast.time.monotonic", lambda: clock[0])
+    forecast = Forecast({"train": 100, "teacher": 200, "finetune": 900}, _run_began=0)
+    for stage, samples, seconds in (
+        ("train", 100, 100),
+        ("teacher", 200, 200),
+        ("finetune", 900, 2700),
+    ):
+        forecast.begin(stage, samples)
+        for _ in range(10):
+            clock[0] += seconds / 10
+            forecast.advance(samples // 10)
+    assert capsys.readouterr().out.splitlines() == [
+        "Estimate: about 20 min in all, 20 min to go",
+        "Estimate: about 50 min in all, 40 min to go",
+    ]
+
+
+def test_a_sweep_ends_with_its_table(cli):
+    run = cli("train", "-m", *TINY_AUTO, "augment=none", "seed=0,1")
+    ending = run.stdout.rpartition("Accuracy of the saved models")[2]
+    accuracies = [results_in(path)["metrics"]["val"]["all"] for path in run.out.glob("*seed*")]
+    assert f"{sum(accuracies) / 2:.2f} ±" in ending and "Job " not in ending

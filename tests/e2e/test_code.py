@@ -141,9 +141,8 @@ def test_it_is_unsure_of_code_that_reads_files_or_was_edited_while_loaded(write,
         "open('a')",
         "numpy.genfromtxt('a')",
         "from json import load as x",
-        "import edited_bad",
     ):
-        write(edited=NETWORK.format(f"def later(): {line}"), edited_bad="print 1")
+        write(edited=NETWORK.format(f"def later(): {line}"))
         assert not code_of([import_module("edited").Edited]).is_certain
     write(edited=NETWORK.format(""))
     key, _ = code_of([kind := import_module("edited").Edited])

@@ -17,7 +17,7 @@ from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.training.optimiser import Optimiser
 from vqa_cl.training.settings import TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
 pytestmark = pytest.mark.gpu
 
@@ -37,10 +37,10 @@ def test_training_and_scoring(tmp_path, name, resident, precision, tolerance):
     for runtime in (Runtime.choose("cpu", "fp32"), Runtime.choose("cuda", precision)):
         network = deepcopy(start)
         feed = network.feed(samples, replace(runtime, resident_share=0.7 * resident))
-        trainer = Trainer(network, Plain(), feed, TrainSettings(batch_size=64))
+        stepper = Stepper(network, Plain(), feed, TrainSettings(batch_size=64))
         found.append(
             [
-                trainer.train_on(Plan(np.arange(len(samples))), ""),
+                stepper.train_on(Plan(np.arange(len(samples))), ""),
                 *network.score(feed, softmax_entropy),
             ]
         )
@@ -51,7 +51,7 @@ def test_training_and_scoring(tmp_path, name, resident, precision, tolerance):
 def test_quickly_a_run_never_waits_between_steps_and_works_on_the_cpu(
     cli, monkeypatch, name, request
 ):
-    passes, train_on, step = [], Trainer.train_on, Optimiser.step
+    passes, train_on, step = [], Stepper.train_on, Optimiser.step
     own = [request.getfixturevalue("encoder")] if name == "transformer" else []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -64,7 +64,7 @@ def test_quickly_a_run_never_waits_between_steps_and_works_on_the_cpu(
             step(*arguments)
             passes[-1].append(sum("synchroniz" in str(warning.message) for warning in caught))
 
-        monkeypatch.setattr(Trainer, "train_on", new_pass)
+        monkeypatch.setattr(Stepper, "train_on", new_pass)
         monkeypatch.setattr(Optimiser, "step", counted_step)
         torch.cuda.set_sync_debug_mode("warn")
         try:

@@ -13,6 +13,7 @@ from vqa_cl.curricula.base import Scores
 from vqa_cl.models.base import Feed, Network
 from vqa_cl.models.registry import NETWORKS
 from vqa_cl.models.traits import Traits
+from vqa_cl.storage.checkpoint import Checkpoint
 
 LETTERS = 6  # The demo's longest answer. Shorter ones are padded with spaces.
 SPELLING = (*TINY_AUTO, "model.network=speller", "train.batch_size=32", "train.lr=0.02")
@@ -32,6 +33,7 @@ class Words(Feed):
 @dataclass
 class SpellerSettings:
     hidden: int = 32
+    pooling: str = "sum"
 
 
 class Speller(Network):
@@ -40,7 +42,7 @@ class Speller(Network):
     def __init__(self, task, **settings):
         super().__init__(task, **settings)
         width = self.settings.hidden
-        self.question = nn.EmbeddingBag(len(task.words) + 1, width, mode="sum")
+        self.question = nn.EmbeddingBag(len(task.words) + 1, width, mode=self.settings.pooling)
         self.letter, self.cell = nn.Embedding(128, width), nn.GRUCell(width, width)
         self.output = nn.Linear(width, 128)
 
@@ -97,3 +99,13 @@ def test_it_is_fine_tuned_and_resumes_exactly(cli, tmp_path):
 
 def test_an_objective_that_needs_logits_is_refused(cli):
     assert cli("train", *SPELLING, "train.objective=adjusted").refused("fixed list of answers")
+
+
+def test_its_keys_need_only_its_module_and_its_yaml_file(cli, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/speller.yaml").write_text("defaults: [/objective: plain]\nnetwork: speller")
+    typed = "--config-dir", tmp_path, *TINY_AUTO, "model=speller", "augment=none"
+    assert "pooling: sum" in cli("train", *typed, "--cfg=job").stdout
+    assert cli("train", *typed, "model.poling=max").refused("Did you mean model.pooling?")
+    run = cli("train", *typed, "model.pooling=max")
+    assert Checkpoint.load(run.out).network.question.mode == "max"

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import ROOT, results_in, weights_in
+from helpers import ROOT, composed, results_in, weights_in
 
 from vqa_cl.cli import main
 from vqa_cl.cli.commands import TrainedConfig
 from vqa_cl.cli.eval import dataset_for
-from vqa_cl.cli.launch import Job
+from vqa_cl.cli.jobs import Job
+from vqa_cl.files import flattened
 from vqa_cl.prepare.features import extractor_of
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.reporting.groups import group_runs
@@ -194,26 +195,45 @@ def test_a_new_run_is_averaged_with_an_old_one_that_read_the_same(folder, releas
     assert sorted(sorted(group.runs) for group in groups) == seeds
 
 
+@pytest.mark.parametrize("release", JOBS)
+def test_every_released_choice_is_still_there(folder):
+    documented = (
+        "arm augment curriculum dataset experiment model objective preset recipe regularizer"
+    )
+    released = {path.relative_to(folder) for path in folder.glob("conf/**/*.yaml")}
+    chosen = {path for path in released if path.parts[1] in documented.split()}
+    missing = {path.as_posix() for path in chosen if not (ROOT / path).exists()}
+    assert len(chosen) > 40 and missing <= {"conf/augment/teacher/paper.yaml"}  # No page named it.
+
+
 @pytest.mark.parametrize("release", ["c201947"])
-def test_every_released_choice_and_key_is_still_there(folder):
-    for path in folder.glob("conf/**/*.yaml"):
-        both = path, ROOT / path.relative_to(folder)
-        before, now = (_leaves(yaml.safe_load(p.read_text()) or {}) for p in both)
-        if path.match("preset/demo.yaml"):  # It extends this one.
-            now |= _leaves(yaml.safe_load((ROOT / "conf/preset/easy_vqa.yaml").read_text()))
-        changed = {
-            "preset/demo": {(".train.epochs", "15")},
-            "curriculum/hardex": {(".shrink", "0.85"), (".min_share", "0.2")},
-        }
-        assert before - changed.get(f"{path.parent.name}/{path.stem}", set()) <= now, path
+def test_the_papers_recipe_gives_every_value_of_the_first_release(folder):
+    changed = {
+        ("demo", "train.epochs"),
+        ("hardex", "curriculum.shrink"),
+        ("hardex", "curriculum.min_share"),
+    }
+    typed = {
+        "preset": "preset={} augment=kddaug augment.teacher=lmh",
+        "objective": "train.objective={}",
+    }
+    for group in ("preset", "dataset", "model", "curriculum", "objective", "regularizer"):
+        for path in folder.glob(f"conf/{group}/*.yaml"):
+            before = yaml.safe_load(path.read_text()) or {}
+            before.pop("defaults", None)
+            place = {"preset": "", "objective": "train.objective."}.get(group, f"{group}.")
+            choice = typed.get(group, group + "={}").format(path.stem)
+            now = flattened(composed("recipe=paper", *choice.split()).plain) if before else {}
+            for key, value in flattened(before, place).items():
+                assert now[key] == value or (path.stem, key) in changed, (path, key)
 
 
-def _leaves(value, key=""):
-    if not isinstance(value, dict):
-        return set() if key.endswith(("help.header", ".defaults")) else {(key, _papers(value))}
-    return {leaf for name, inner in value.items() for leaf in _leaves(inner, f"{key}.{name}")}
-
-
-def _papers(value):
-    """Of a value that goes by the recipe, the papers'."""
-    return str(value).removeprefix("${by_recipe:").partition(",auto}")[0].lower()
+@pytest.mark.parametrize("release", ["f427cb7"])
+def test_a_run_that_changed_a_threshold_which_is_now_fixed_is_told_so(folder, capsys):
+    path = folder / "stopped/pool/run.json"
+    record = json.loads(path.read_text())
+    record["settings"]["augment"]["min_confidence"] = 0.5
+    path.write_text(json.dumps(record))
+    assert main(["train", "resume=stopped/pool"]) == 2
+    message = capsys.readouterr().err
+    assert "augment.min_confidence=0.5" in message and "go on from its weights" in message

@@ -98,16 +98,19 @@ def test_a_recipe_composes_with_the_papers_settings_and_on_the_demo_sets(cli, mo
     for job in jobs:
         settings = job.settings
         stages_of(settings)[-1].new_curriculum()
-        assert (settings.train.batch_size, settings.model.hidden) == (512 if is_ecl else 64, 1024)
+        assert (settings.train.batch_size, settings.model.options["hidden"]) == (
+            512 if is_ecl else 64,
+            1024,
+        )
         assert (settings.model.network == "updn") == is_ecl
     jobs.clear()
     assert (
         cli("train", f"experiment={name}", f"dataset={'demo' if is_ecl else 'clevr_demo'}").status
         == 0
     )
-    assert {(job.settings.dataset.generated, job.settings.model.hidden) for job in jobs} == {
-        (True, 128)
-    }
+    assert {
+        (job.settings.dataset.generated, job.settings.model.options["hidden"]) for job in jobs
+    } == {(True, 128)}
 
 
 def test_the_worlds_experiment_has_each_curriculum_with_equal_steps(cli, monkeypatch):

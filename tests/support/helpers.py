@@ -9,6 +9,8 @@ import h5py
 import numpy as np
 import torch
 
+from vqa_cl.cli.commands import TrainConfig
+from vqa_cl.cli.launch import launch
 from vqa_cl.curricula.base import Epoch
 from vqa_cl.data.programs import MODULES
 from vqa_cl.data.questions import Questions, Record
@@ -43,6 +45,13 @@ TINY_CLEVR = (*TINY_SCENES, *TINY_MODEL, "model.module_dim=4", "model.projection
 BLIND = ("dataset=custom", "model=blind", "augment=none", "curriculum=none", *TINY_MODEL)
 NET = "model.network._target_=own_classes.Net"
 NO_DROPOUT = ("model.attention_dropout=0", "model.classifier_dropout=0", "precision=fp32")
+
+
+def composed(*settings):
+    """The job that `vqa-cl train` would run."""
+    jobs = []
+    launch("train", TrainConfig, jobs.append, [*settings, "out=unused"])
+    return jobs[0]
 
 
 def results_in(folder):

@@ -35,6 +35,7 @@ class TeacherSettings:
 
     @property
     def checkpoints(self) -> list[Path]:
+        """The given teachers' paths."""
         if isinstance(self.checkpoint, list):
             return [Path(str(source)).expanduser() for source in self.checkpoint]
         return listed_sources(Path(str(self.checkpoint))) if self.checkpoint else []
@@ -42,6 +43,8 @@ class TeacherSettings:
 
 @dataclass
 class ClipSettings:
+    """How many of the new pairs CLIP keeps. By default all, and CLIP is not loaded."""
+
     model: str = "openai/clip-vit-base-patch32"
     images: Path | None = None  # The training pictures; None is dataset.images.
     keep: float = 1.0  # The share of pairs to keep.
@@ -54,27 +57,28 @@ class ClipSettings:
 
 @dataclass
 class ParaphraseSettings:
+    """How a question is matched with others that mean the same."""
+
     model: str = "google-bert/bert-base-uncased"  # Or `none`: all that pass the filter are near.
     count: int = 3  # For each question; 0 turns paraphrases off.
-    min_similarity: float = 0.95
     filter: bool = True  # Keep only those with the same content words.
 
     def __post_init__(self) -> None:
         require_number("augment.paraphrase.count", self.count, 0, 100)
-        require_number("augment.paraphrase.min_similarity", self.min_similarity, -1, 1)
 
 
 @dataclass
 class AugmentSettings:
+    """Where the samples of fine-tuning come from."""
+
     method: Any = "kddaug"  # A name, or the `_target_` and settings of a class of the user's.
     pool: str = "paper"  # KDDAug's rules, or `covering`, which has the training set's mix.
     pairing: str = "auto"  # From detector `labels` where there are any, else from `questions`.
     tagger: str = "textblob"
-    min_confidence: float = 0.8
-    min_color_count: int = 20
     max_pairs: int | None = None  # None goes by the size of the training set.
     images_per_question: int = 8  # In the covering pool, unless `max_pairs` is set.
     top_k: Any = "auto"  # Targets kept for each pair: a number, `auto`, or None for all.
+    check_teacher: bool = False  # Refuse a leaked one, and replace one that the student beats.
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
     paraphrase: ParaphraseSettings = field(default_factory=ParaphraseSettings)
     clip: ClipSettings = field(default_factory=ClipSettings)
@@ -88,9 +92,16 @@ class AugmentSettings:
         require_choice("augment.pool", self.pool, ("paper", "covering"))
         require_choice("augment.pairing", self.pairing, ("auto", "labels", "questions"))
         require_choice("augment.tagger", self.tagger, TAGGERS)
-        require_number("augment.min_confidence", self.min_confidence, 0, 1)
-        require_number("augment.min_color_count", self.min_color_count, 1)
         require_number("augment.images_per_question", self.images_per_question, 1)
-        for key, value in (("max_pairs", self.max_pairs), ("top_k", self.top_k)):
-            if value is not None and (key, value) != ("top_k", "auto"):
-                require_number(f"augment.{key}", value, 1, whole=True)
+        if self.max_pairs is not None:
+            require_number("augment.max_pairs", self.max_pairs, 1, whole=True)
+        if self.top_k not in (None, "auto"):
+            require_number("augment.top_k", self.top_k, 1, whole=True)
+
+    @property
+    def new_teachers(self) -> int:
+        """How many networks the run trains as its teacher."""
+        teacher = self.teacher
+        if self.method != "kddaug" or teacher.method == "self" or teacher.checkpoint:
+            return 0
+        return teacher.members

@@ -47,8 +47,11 @@ def plain_engine_logits(network: ExecutionEngine, programs: Tensor, features: Te
 
 
 class PlainTrainer:
+    """Trains a network step by step, as the official code does."""
+
     def __init__(self, network: Network, settings: TrainSettings) -> None:
-        self.network, self.settings = network.to(memory_format=torch.contiguous_format), settings
+        self.network = network.to(memory_format=torch.contiguous_format)
+        self.settings = settings
         kinds = OPTIMISERS | {"adam": torch.optim.Adam}
         self.optimiser = kinds[settings.optimiser](network.parameters(), lr=settings.lr)
 
@@ -59,8 +62,10 @@ class PlainTrainer:
         return batch._replace(regions=Regions(self.network.maps(batch.regions).contiguous()))
 
     def step(self, batch: Batch) -> float:
+        """One optimiser step. Returns the batch's mean loss."""
         assert batch.regions is not None
-        network, features = self.network.train(), batch.regions.features
+        network = self.network.train()
+        features = batch.regions.features
         if isinstance(network, ExecutionEngine):
             logits = plain_engine_logits(network, batch.tokens, features)
         else:

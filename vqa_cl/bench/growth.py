@@ -31,10 +31,14 @@ from vqa_cl.objectives.lmh import LMH
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.training.settings import TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
-FACTOR, BATCHES, MOST_REPEATS, WIDTH = 10, 64, 3, 16
-NOUNS, QUESTIONS_PER_IMAGE = 5000, 5
+FACTOR = 10
+BATCHES = 64
+MOST_REPEATS = 3
+WIDTH = 16
+NOUNS = 5000
+QUESTIONS_PER_IMAGE = 5
 
 
 def growth_ratios(
@@ -58,7 +62,8 @@ def growth_ratios(
 def _passes(
     workload: WorkloadSettings, size: int, batch_size: int, runtime: Runtime, folder: Path
 ) -> dict[str, Timed]:
-    narrow, rng = replace(workload, feature_width=WIDTH), np.random.default_rng(0)
+    narrow = replace(workload, feature_width=WIDTH)
+    rng = np.random.default_rng(0)
     pool = random_pool(narrow, size, folder, SAMPLES_PER_IMAGE["ecl_scoring"])
     pool = replace(pool, text=Column(0 * pool.question, ["text"]), type_names=["type"])
     answers = [str(number) for number in range(workload.answers)]
@@ -67,16 +72,18 @@ def _passes(
     teaching = ObjectiveTask(
         network.traits.joint_width, Vocabulary([], answers), pool.as_split(answers)
     )
-    ensemble, feed = LMH(teaching, 0).to(runtime.device), network.feed(pool, runtime)
-    trainer = Trainer(network, Plain(), feed, TrainSettings(batch_size=batch_size))
-    originals, has_initial = _random_questions(size, rng), np.ones(size, bool)
+    ensemble = LMH(teaching, 0).to(runtime.device)
+    feed = network.feed(pool, runtime)
+    stepper = Stepper(network, Plain(), feed, TrainSettings(batch_size=batch_size))
+    originals = _random_questions(size, rng)
+    has_initial = np.ones(size, bool)
 
     def label() -> None:
         label_pairs(feed, has_initial, network, ensemble, TARGETS_PER_SAMPLE)
 
     def ecl_epoch() -> None:
         epoch = Epoch(1, 1, pool, rng, partial(network.score, feed), None, answers)
-        trainer.train_on(ECL(q=0).plan(epoch), "Training")
+        stepper.train_on(ECL(q=0).plan(epoch), "Training")
 
     def pair() -> None:
         limit = UNLABELLED_PAIRS_PER_QUESTION * size

@@ -15,7 +15,9 @@ from vqa_cl.models.engine.network import ExecutionEngine
 from vqa_cl.models.updn import UpDn
 from vqa_cl.runtime.device import Runtime
 
-CPU_SIDE, GPU_SIDE, TRIES = 2048, 8192, 12
+CPU_SIDE = 2048
+GPU_SIDE = 8192
+TRIES = 12
 PRODUCTS = {"mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_"}
 PRODUCTS |= {"mkldnn_convolution", "cudnn_convolution", "convolution_backward"}
 PRODUCTS |= {"_cudnn_rnn", "_cudnn_rnn_backward"}
@@ -62,10 +64,12 @@ def _of_updn(network: UpDn, pool: Samples, per_image: int | None) -> int:
     assert pool.store is not None
     if per_image:  # Training adds the gradient of the weights and, in inner layers, of the inputs.
         asked = pool.question
-        first_passes, passes = 2, 3
+        first_passes = 2
+        passes = 3
     else:
         asked = np.unique(pool.question)
-        first_passes, passes = 1, 1
+        first_passes = 1
+        passes = 1
     images = int(np.ceil(np.bincount(pool.image) / (per_image or len(pool))).sum())
     regions = pool.store.max_regions
     products = 0

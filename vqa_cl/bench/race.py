@@ -14,11 +14,10 @@ from typing import Any
 from vqa_cl import console
 from vqa_cl.bench.baseline import PlainTrainer
 from vqa_cl.errors import UserError
-from vqa_cl.pipeline.pretrain import Pretraining
+from vqa_cl.pipeline.pretrain import train_new
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.pipeline.setup import prepare_run
+from vqa_cl.pipeline.setup import Setup, prepare_run
 from vqa_cl.runtime.device import Runtime, reseed
-from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.trackers import Trackers
 from vqa_cl.storage.workspace import Workspace
@@ -47,20 +46,21 @@ class _Stopwatch(Trackers):
         yield note
 
 
-def entrant(settings: RunSettings, runtime: Runtime) -> Pretraining:
-    """Ours, with the data prepared."""
+def entrant(settings: RunSettings, workspace: Workspace) -> Setup:
+    """Our side, with the data prepared."""
     if settings.model.network != "updn":
         raise UserError("time_to_accuracy trains UpDn, so it needs a data set of questions.")
-    student, _ = prepare_run(settings, Workspace(StageCache(settings.cache), runtime))
-    return replace(student, evaluated=False)
+    return prepare_run(settings, workspace)
 
 
-def race(student: Pretraining, official: TrainSettings) -> dict[str, Any]:
+def race(setup: Setup, official: TrainSettings, workspace: Workspace) -> dict[str, Any]:
+    """Train both sides, and return the entry of bench.json."""
     import_module("torch._dynamo")  # The first optimiser would, and it takes seconds.
-    baseline = _baseline_curve(student, official)
+    baseline = _baseline_curve(setup, official, workspace.runtime.in_float32())
     watch = _Stopwatch(target=baseline[-1][1])
+    stage = replace(setup.train, evaluated=False)
     with suppress(_Reached):
-        replace(student, workspace=replace(student.workspace, trackers=watch)).run()
+        train_new(stage, setup.model, setup.material, replace(workspace, trackers=watch))
     curves = {"baseline": baseline, "ours": watch.curve}
     seconds = {
         side: next((at for at, accuracy in curve if accuracy >= watch.target), None)
@@ -72,17 +72,22 @@ def race(student: Pretraining, official: TrainSettings) -> dict[str, Any]:
     return {"accuracy": watch.target, "seconds": seconds, "speedup": speedup, "curves": curves}
 
 
-def _baseline_curve(student: Pretraining, official: TrainSettings) -> Curve:
-    started, rng, curve = time.perf_counter(), reseed(student.stage.seed, "baseline"), Curve()
-    runtime, holdout = student.workspace.runtime.in_float32(), student.stage.holdout
+def _baseline_curve(setup: Setup, official: TrainSettings, runtime: Runtime) -> Curve:
+    started = time.perf_counter()
+    rng = reseed(setup.train.seed, "baseline")
+    material = setup.material
+    holdout = setup.train.holdout
     assert holdout is not None
-    papers: dict[str, Any] = {"null_region": False}
-    network = replace(student.model, **papers).build(student.model_task).to(runtime.device)
-    feed = network.feed(student.data.train.samples(student.vocabulary), runtime)
-    trainer, model = PlainTrainer(network, official), Checkpoint(network, student.vocabulary)
+    papers = replace(setup.model, options=setup.model.options | {"null_region": False})
+    network = material.new_network(papers).to(runtime.device)
+    feed = network.feed(material.data.train.samples(material.vocabulary), runtime)
+    trainer = PlainTrainer(network, official)
+    model = Checkpoint(network, material.vocabulary)
+    curve = Curve()
     with console.one_line():
         for epoch in range(1, official.epochs + 1):
-            title, size = f"baseline {epoch}/{official.epochs}", len(feed.samples)
+            title = f"baseline {epoch}/{official.epochs}"
+            size = len(feed.samples)
             with console.progress(title, size, "samples") as advance:
                 for batch in feed.batches(rng.permutation(size), official.batch_size):
                     trainer.step(batch)

@@ -3,24 +3,24 @@
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from vqa_cl.errors import require_choice, require_number
-from vqa_cl.models.settings import EngineSettings, UpDnSettings, section_for
-from vqa_cl.models.vlm.settings import VLMSettings
+from vqa_cl.models.settings import ModelSettings
 from vqa_cl.runtime.settings import Acceleration
 from vqa_cl.training.settings import TrainSettings
 
 JOBS = ("updn_train", "updn_shared", "ecl_scoring", "engine_train")
 VLM_JOBS = ("vlm_answer", "vlm_lora")
-GROWTH, RACE = "growth", "time_to_accuracy"
-BenchModel = section_for("BenchModel", [UpDnSettings, EngineSettings, VLMSettings])
+GROWTH = "growth"
+RACE = "time_to_accuracy"
 
 
 @dataclass
 class WorkloadSettings:
+    """The sizes of the random data. The defaults are the papers'."""
+
     regions: int = 36
     feature_width: int = 2048
     words: int = 20_000
@@ -52,8 +52,10 @@ def _clevr_settings() -> TrainSettings:
 
 @dataclass
 class BenchConfig(Acceleration):
+    """Which jobs to time, and at which sizes."""
+
     workload: WorkloadSettings = field(default_factory=WorkloadSettings)
-    model: Any = field(default_factory=BenchModel)
+    model: ModelSettings = field(default_factory=ModelSettings)  # Only the networks' keys count.
     batch_size: int = TrainSettings.batch_size
     engine: TrainSettings = field(default_factory=_clevr_settings)
     vlm: VLMWorkload = field(default_factory=VLMWorkload)
@@ -75,4 +77,10 @@ class BenchConfig(Acceleration):
         for name in self.jobs:
             require_choice("jobs", name, (*JOBS, *VLM_JOBS, GROWTH, RACE))
         if self.quick:
-            self.repeats, self.jobs = 1, [name for name in self.jobs if name not in (GROWTH, RACE)]
+            self.repeats = 1
+            self.jobs = [name for name in self.jobs if name not in (GROWTH, RACE)]
+
+    @property
+    def networks(self) -> list[str]:
+        """Those whose keys may stand under `model`."""
+        return ["updn", "execution_engine", "vlm"]

@@ -28,7 +28,7 @@ from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime, reseed
 from vqa_cl.training.rounds import side_by_side
 from vqa_cl.training.settings import TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
 # Under the paper's sampling, a batch hardly ever has an image twice.
 SAMPLES_PER_IMAGE = {"updn_train": 1, "updn_shared": 4, "ecl_scoring": 32}
@@ -117,12 +117,13 @@ def _ours(network: Network, feed: Feed, train: TrainSettings, trains: bool) -> T
     size = len(feed.samples)
     if not trains:
         return Timed(lambda: network.score(feed, softmax_entropy), size)
-    trainer, rng = Trainer(network, Plain(), feed, train), np.random.default_rng(0)
+    stepper = Stepper(network, Plain(), feed, train)
+    rng = np.random.default_rng(0)
 
     def run() -> None:
         # A new order each time, since a shape that was seen before can be cheaper than a new one.
-        plan = side_by_side(Plan(rng.permutation(size)), feed.samples.image, trainer.per_image, rng)
-        trainer.train_on(plan, "Training")
+        plan = side_by_side(Plan(rng.permutation(size)), feed.samples.image, stepper.per_image, rng)
+        stepper.train_on(plan, "Training")
 
     return Timed(run, size)
 
@@ -157,7 +158,9 @@ def count_operations(new_network: Callable[[], Network], batch_size: int) -> dic
     """The most in a few batches' forward and backward passes. A view starts no work on a GPU."""
     with torch.device("meta"):  # It has shapes and no values, and takes the path of a GPU.
         network = new_network()
-    task, rng, found = network.task, np.random.default_rng(0), []
+    task = network.task
+    rng = np.random.default_rng(0)
+    found = []
     regions = Regions(torch.empty(batch_size, task.grid**2, task.feature_width, device="meta"))
     for _ in range(COUNTED_BATCHES):
         programs = [random_program(rng) for _ in range(batch_size)]

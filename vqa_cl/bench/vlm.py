@@ -24,7 +24,7 @@ from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.training.settings import TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
 TRAINING = TrainSettings(batch_size=16, lr=2e-4, max_grad_norm=1, optimiser="adamw")
 
@@ -32,6 +32,7 @@ TRAINING = TrainSettings(batch_size=16, lr=2e-4, max_grad_norm=1, optimiser="ada
 def run_vlm_job(
     name: str, workload: VLMWorkload, settings: dict[str, Any], runtime: Runtime
 ) -> dict[str, Any]:
+    """Time our code and the plain loop on the user's questions. Returns the entry of bench.json."""
     if not workload.root:
         raise UserError(f"{name} needs questions on pictures: set vlm.root and vlm.images.")
     console.say(f"Timing {name}")
@@ -40,14 +41,16 @@ def run_vlm_job(
         samples, vocabulary = _samples(workload, StageCache(folder), trains)
         task = ModelTask(vocabulary.answers, [], spellings=vocabulary.spellings)
         network = VLM(task, frozen=not trains, **settings).to(runtime.device)
-        feed, rows = network.feed(samples, runtime), np.arange(len(samples))
+        feed = network.feed(samples, runtime)
+        rows = np.arange(len(samples))
         lessons = [feed.asking.lesson(feed.written, row) for row in range(len(rows))]
         if any(len(lesson) > 2 or len(lesson[0].pictures) != 1 for lesson in lessons):
             raise UserError("The plain loop takes single questions about one picture each.")
         keys = [lesson[0].pictures[0] for lesson in lessons]
         prompts = [lesson[0].text.lstrip(PICTURE) for lesson in lessons]
         answers = [lesson[-1].text for lesson in lessons]
-        model, processor = network.model, network.form.processor
+        model = network.model
+        processor = network.form.processor
         # Neither side pays for the first call.
         plain_answers(model, processor, [feed.picture(keys[0])], prompts[:1], 1)
 
@@ -63,7 +66,7 @@ def run_vlm_job(
 
         if trains:
             ours = _timed(
-                lambda: Trainer(network, Plain(), feed, TRAINING).train_on(Plan(rows), name)
+                lambda: Stepper(network, Plain(), feed, TRAINING).train_on(Plan(rows), name)
             )
         else:
             ours = _timed(lambda: network.predict(feed, name))
@@ -95,7 +98,8 @@ def _samples(
 
 
 def _timed(run: Callable[[], Any]) -> tuple[float, Any]:
-    started, found = time.perf_counter(), run()
+    started = time.perf_counter()
+    found = run()
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter() - started, found

@@ -11,7 +11,8 @@ from vqa_cl.data.store import FeatureStore, ImageRegions, write_store
 from vqa_cl.data.targets import Targets
 from vqa_cl.data.vocabulary import QUESTION_LENGTH, ProgramVocabulary
 
-USES_PER_QUESTION, TARGETS_PER_SAMPLE = 20, 64
+USES_PER_QUESTION = 20
+TARGETS_PER_SAMPLE = 64
 # How many of 48,061 VQA v2 training questions have 1, 2, ... 14 or more words.
 LENGTH_COUNTS = (0, 2, 1468, 5468, 12358, 9261, 9486, 4819, 2447, 1309, 657, 361, 189, 236)
 
@@ -72,7 +73,8 @@ def random_pool(settings: WorkloadSettings, size: int, folder: Path, per_image: 
 
 def random_programs(settings: WorkloadSettings, size: int, folder: Path) -> Samples:
     """`size` samples for the execution engine, each with an image of its own."""
-    rng, rows = np.random.default_rng(0), np.arange(size, dtype=np.int32)
+    rng = np.random.default_rng(0)
+    rows = np.arange(size, dtype=np.int32)
     store = _random_store(folder / "grids.h5", (size, settings.grid**2, settings.grid_width), rng)
     tokens = ProgramVocabulary(list(MODULES), []).tokenise([random_program(rng) for _ in rows])
     answers = rng.integers(CLEVR_ANSWERS, size=(size, 1), dtype=np.int32)
@@ -83,7 +85,7 @@ def random_programs(settings: WorkloadSettings, size: int, folder: Path) -> Samp
 def random_program(rng: np.random.Generator) -> str:
     """One of CLEVR's shape, with no meaning."""
     weights = _shares(tuple(USES.get(split_module(module)[0], 0) for module in MODULES))
-    inputs = 1 + (rng.random() < BRANCHING)
+    inputs = 2 if rng.random() < BRANCHING else 1
     nodes = 2 + rng.choice(len(NODE_COUNTS), p=_shares(NODE_COUNTS))
     modules = [rng.choice([module for module in CATEGORY_OF if ARITY[module] == inputs])]
     for branch in np.array_split(rng.choice(MODULES, nodes - inputs, p=weights), inputs):

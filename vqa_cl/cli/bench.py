@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,8 @@ from vqa_cl.bench.timing import SAMPLES_PER_IMAGE, count_operations, run_job
 from vqa_cl.bench.vlm import run_vlm_job
 from vqa_cl.bench.workload import CLEVR_ANSWERS
 from vqa_cl.cli.commands import TrainConfig
-from vqa_cl.cli.launch import Job, launch
+from vqa_cl.cli.jobs import Job
+from vqa_cl.cli.launch import launch
 from vqa_cl.data.programs import MODULES
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.engine.network import ExecutionEngine
@@ -24,7 +24,9 @@ from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.reporting import terminal
 from vqa_cl.reporting.terminal import show_table
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
+from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.run_folder import RunFolder
+from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.settings import TrainSettings
 
 FORMAT = 1
@@ -32,20 +34,23 @@ FILE_NAME = "bench.json"
 
 
 def work(job: Job[BenchConfig]) -> None:
-    config, folder = job.settings, RunFolder(job.out, "bench", FILE_NAME)
+    """Time the jobs, show the figures and write them to bench.json."""
+    config = job.settings
+    folder = RunFolder(job.out, "bench", FILE_NAME)
     runtime = Runtime.for_training(config)
     warn_of_idle_gpu(config.device)
-    student = entrant(_first_stage(config), runtime) if RACE in config.jobs else None
+    workspace = Workspace(StageCache(config.cache), runtime)
+    student = entrant(_first_stage(config), workspace) if RACE in config.jobs else None
     jobs = {
         name: run_job(name, *_setting(name, config), config.workload, runtime, config.repeats)
         for name in config.jobs
         if name in JOBS
     }
     for name in (name for name in config.jobs if name in VLM_JOBS):
-        jobs[name] = run_vlm_job(name, config.vlm, vars(config.model), runtime)
-    if engine := jobs.get("engine_train"):
+        jobs[name] = run_vlm_job(name, config.vlm, config.model.options, runtime)
+    if "engine_train" in jobs:
         new_network, settings = _setting("engine_train", config)
-        engine["gpu_step"] = count_operations(new_network, settings.batch_size)
+        jobs["engine_train"]["gpu_step"] = count_operations(new_network, settings.batch_size)
     document: dict[str, Any] = {"format": FORMAT, **jobs, "runtime": runtime.describe()}
     if GROWTH in config.jobs:
         document[GROWTH] = growth_ratios(
@@ -53,7 +58,7 @@ def work(job: Job[BenchConfig]) -> None:
         )
     if student:
         document[RACE] = {"data": config.data or ["dataset=demo"], "seed": config.seed}
-        document[RACE] |= race(student, config.official)
+        document[RACE] |= race(student, config.official, workspace)
     peak = peak_rate(runtime.device, runtime.dtype)
     document["peak_rate"] = {runtime.precision: peak}
     folder.write_text(FILE_NAME, json.dumps(document, indent=1))
@@ -70,11 +75,12 @@ def _first_stage(config: BenchConfig) -> RunSettings:
     found: list[Job[TrainConfig]] = []
     fixed = "augment=none", "curriculum=none", "holdout=auto", "select=accuracy"
     launch("train", TrainConfig, found.append, [*config.data, *fixed, f"seed={config.seed}"])
-    return replace(found[0].settings, cache=config.cache)
+    return found[0].settings
 
 
 def _setting(name: str, config: BenchConfig) -> tuple[Callable[[], Network], TrainSettings]:
-    model, sizes = vars(config.model), config.workload
+    model = config.model.options
+    sizes = config.workload
     if name != "engine_train":
         task = ModelTask([""] * sizes.answers, [""] * sizes.words, sizes.feature_width)
         shared = SAMPLES_PER_IMAGE[name] if name == "updn_shared" else 1
@@ -86,6 +92,7 @@ def _setting(name: str, config: BenchConfig) -> tuple[Callable[[], Network], Tra
 
 
 def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
+    """Print the table of timed jobs."""
     rows = []
     for name, job in jobs.items():
         rates = [job["samples_per_second"][side] for side in ("baseline", "ours")]
@@ -94,27 +101,31 @@ def show_speed(jobs: Mapping[str, Mapping[str, Any]], hardware: str) -> None:
             f"{job[key]:.0%}" if key in job else ""
             for key in ("share_in_products", "share_of_limit")
         ]
-        rows.append([name, *(f"{rate:,.{2 * (rate < 10)}f}" for rate in rates), *ratios, *shares])
+        rows.append([name, *(console.number(rate) for rate in rates), *ratios, *shares])
     if rows:
         columns = ["job", "baseline/s", "ours/s", "speed-up", "in fp32", "in products", "of limit"]
         show_table(columns, rows, 1)
     console.say(f"Measured on {hardware}.")
-    if job := jobs.get("vlm_answer", {}):
-        console.say("{same_answers} of {questions} answers equal the plain loop's.".format(**job))
-    if step := jobs.get("engine_train", {}).get("gpu_step"):
-        console.say(
-            "On a GPU, an engine step is {operations} operations and {views} views.".format(**step)
-        )
+    if "vlm_answer" in jobs:
+        job = jobs["vlm_answer"]
+        console.say(f"{job['same_answers']} of {job['questions']} answers equal the plain loop's.")
+    if "engine_train" in jobs:
+        step = jobs["engine_train"]["gpu_step"]
+        counts = f"{step['operations']} operations and {step['views']} views"
+        console.say(f"On a GPU, an engine step is {counts}.")
 
 
 def show_growth(ratios: Mapping[str, float]) -> None:
+    """Print how much longer each pass takes on ten times the data."""
     if ratios:
         rows = ([name, f"{ratio:.1f}x"] for name, ratio in ratios.items())
         show_table(["pass", "time at ten times the size"], rows, 1)
 
 
 def show_race(found: Mapping[str, Any]) -> None:
-    seconds, ours = found["seconds"], "never"
+    """Print when each side reached the accuracy."""
+    seconds = found["seconds"]
+    ours = "never"
     if found["speedup"]:
         ours = f"after {seconds['ours']:,.1f} s ({found['speedup']:.1f}x)"
     console.say(

@@ -4,7 +4,7 @@ from rich.filesize import decimal
 
 from vqa_cl import console
 from vqa_cl.cli.commands import CacheConfig
-from vqa_cl.cli.launch import Job
+from vqa_cl.cli.jobs import Job
 from vqa_cl.errors import require_choice
 from vqa_cl.reporting import terminal
 from vqa_cl.storage.cache import StageCache

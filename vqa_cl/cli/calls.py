@@ -58,7 +58,8 @@ def _results(path: Path) -> dict[str, Any]:
 @contextmanager
 def _as_a_guest() -> Iterator[None]:
     """Puts back what a run changes. Torch, for one, sets environment variables when first used."""
-    environment, tf32 = dict(os.environ), torch.backends.cudnn.allow_tf32
+    environment = dict(os.environ)
+    tf32 = torch.backends.cudnn.allow_tf32
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     try:
         with torch.random.fork_rng(devices=[]):

@@ -17,7 +17,8 @@ from typing import Any
 from omegaconf import MISSING
 
 from vqa_cl.bench.settings import BenchConfig
-from vqa_cl.cli.launch import Job, launch
+from vqa_cl.cli.jobs import Job
+from vqa_cl.cli.launch import launch
 from vqa_cl.cli.overrides import with_data_set_aside
 from vqa_cl.errors import import_extra, require_number
 from vqa_cl.files import digest
@@ -32,6 +33,8 @@ from vqa_cl.storage.trackers import TRACKERS
 
 @dataclass
 class TrainConfig(RunSettings):
+    """`vqa-cl train`: the run, and where it is kept and logged."""
+
     out: str = MISSING
     control: bool = False  # Also train on random subsets of the sizes that the curriculum chose.
     save_minutes: float = SAVE_MINUTES  # Between saves within an epoch.
@@ -50,6 +53,7 @@ class TrainConfig(RunSettings):
 
     @property
     def trackers(self) -> list[str]:
+        """The names of those that are turned on."""
         return [name for name in TRACKERS if getattr(self, name)]
 
 
@@ -63,6 +67,8 @@ class NamedModel(VLMSettings):
 
 @dataclass
 class TrainedConfig(Environment):
+    """What `eval` and `predict` share: a trained model and its data."""
+
     checkpoint: Path | None = None
     model: NamedModel = field(default_factory=NamedModel)
     official: OfficialSettings = field(default_factory=OfficialSettings)
@@ -72,6 +78,8 @@ class TrainedConfig(Environment):
 
 @dataclass
 class EvalConfig(TrainedConfig):
+    """`vqa-cl eval`"""
+
     split: str | None = None
     predictions: Path | None = None
     annotations: Path | None = None
@@ -80,6 +88,8 @@ class EvalConfig(TrainedConfig):
 
 @dataclass
 class PredictConfig(TrainedConfig):
+    """`vqa-cl predict`"""
+
     image: str | None = None
     question: str | None = None
     program: str | None = None  # The execution engine takes this in place of a question.
@@ -93,12 +103,16 @@ class PredictConfig(TrainedConfig):
 
 @dataclass
 class PrepareConfig(Environment):
+    """`vqa-cl prepare`"""
+
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
     out: str = MISSING  # Accepted as everywhere; only the cache is written.
 
 
 @dataclass
 class CacheConfig(Environment):
+    """`vqa-cl cache`"""
+
     clear: str | None = None  # A stage, or `all`.
     out: str = MISSING  # Accepted as everywhere; nothing is written.
 
@@ -114,6 +128,7 @@ SCHEMAS = {
 
 
 def start(command: str, arguments: Sequence[str]) -> None:
+    """Run a command with the arguments that follow its name."""
     keys = {argument.partition("=")[0] for argument in arguments}
     if command == "report":
         given = vars(_report_parser().parse_args(arguments))
@@ -122,14 +137,17 @@ def start(command: str, arguments: Sequence[str]) -> None:
         with collecting_after(OFTEN):
             _module(command).resume(arguments)
     else:
-        if command == "train" and "out" not in keys and (job := os.environ.get("SLURM_JOB_ID")):
+        job = os.environ.get("SLURM_JOB_ID")
+        if command == "train" and "out" not in keys and job:
             # A requeued job keeps its id, and so finds its folder.
             arguments = [*arguments, f"out=outputs/slurm_{job}_{digest(json.dumps(arguments))[:8]}"]
         if issubclass(SCHEMAS[command], TrainedConfig):  # The files of conf/model are for training.
             arguments = ["++model.network=vlm" if a == "model=vlm" else a for a in arguments]
         if command == "bench":
             arguments = with_data_set_aside(arguments)
-        launch(command, SCHEMAS[command], partial(_work, command), arguments)
+        swept_into = launch(command, SCHEMAS[command], partial(_work, command), arguments)
+        if swept_into and command == "train":
+            _module("report").show_sweep(swept_into)
 
 
 def _module(command: str) -> Any:

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from vqa_cl.cli.commands import EvalConfig
-from vqa_cl.cli.launch import Job
+from vqa_cl.cli.jobs import Job
 from vqa_cl.errors import UserError
 from vqa_cl.models.settings import own_values
 from vqa_cl.models.vlm.settings import VLMSettings

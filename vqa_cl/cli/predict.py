@@ -4,7 +4,7 @@ from functools import partial
 
 from vqa_cl.cli.commands import PredictConfig
 from vqa_cl.cli.eval import dataset_for, model_for
-from vqa_cl.cli.launch import Job
+from vqa_cl.cli.jobs import Job
 from vqa_cl.errors import UserError
 from vqa_cl.formats.values import optional_text
 from vqa_cl.models.fitting import require_labels

@@ -2,7 +2,7 @@
 
 from vqa_cl import console
 from vqa_cl.cli.commands import PrepareConfig
-from vqa_cl.cli.launch import Job
+from vqa_cl.cli.jobs import Job
 from vqa_cl.prepare.dataset import prepare
 from vqa_cl.runtime.device import Runtime, warn_of_idle_gpu
 from vqa_cl.storage.cache import StageCache

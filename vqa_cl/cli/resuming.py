@@ -9,10 +9,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vqa_cl.cli.launch import Job, typed_settings
+from vqa_cl.cli.jobs import Job, typed_settings
 from vqa_cl.errors import UserError
 from vqa_cl.files import flattened
-from vqa_cl.models.settings import ModelSection
+from vqa_cl.models.registry import NETWORKS, options_read
+from vqa_cl.models.settings import ModelSettings
 from vqa_cl.pipeline.stored import completed
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.storage.migrations import (
@@ -81,6 +82,7 @@ def require_resumable(out: Path, record: RunRecord) -> None:
 
 
 def resume_command(out: Path, settings: dict[str, Any], ranks: int) -> str:
+    """The command that goes on with the run in `out`."""
     program = "vqa-cl"
     if ranks > 1:
         program = f"torchrun --standalone --nproc-per-node={ranks} -m vqa_cl"
@@ -115,9 +117,11 @@ def how_to_go_on(out: Path, record: RunRecord) -> str:
 
 def _changed_settings(settings: dict[str, Any], started_in: Path) -> list[str]:
     """Its data set's and network's settings that are not the defaults, as one types them."""
-    defaults = flattened({"dataset": asdict(DatasetSettings()), "model": asdict(ModelSection())})
+    network = settings["model"]["network"]
+    of_model = asdict(ModelSettings()) | options_read([network, *NETWORKS], {})
+    defaults = flattened({"dataset": asdict(DatasetSettings()), "model": of_model})
     used = flattened({"dataset": settings["dataset"], "model": settings["model"]})
-    network, arguments = settings["model"]["network"], []
+    arguments = []
     if isinstance(network, str):
         arguments.append(f"model={network}")
     for key, value in used.items():

@@ -10,7 +10,8 @@ from typing import Any
 
 from vqa_cl import console
 from vqa_cl.cli.commands import TrainConfig
-from vqa_cl.cli.launch import HOUSEKEEPING, Job, as_user_errors
+from vqa_cl.cli.jobs import HOUSEKEEPING, Job
+from vqa_cl.cli.launch import as_user_errors
 from vqa_cl.cli.resuming import how_to_go_on, require_resumable, resume_command, resumed_job
 from vqa_cl.cli.tries import tuned
 from vqa_cl.curricula.random import RandomSubset
@@ -23,9 +24,11 @@ from vqa_cl.evaluation.results import (
     needs_control,
 )
 from vqa_cl.files import read_versioned
+from vqa_cl.models.registry import network_named
+from vqa_cl.pipeline.inputs import changed_inputs
 from vqa_cl.pipeline.parts import runtime_of, stages_of
-from vqa_cl.pipeline.run import changed_inputs, run
-from vqa_cl.pipeline.stored import completed, unread_model_keys
+from vqa_cl.pipeline.run import run
+from vqa_cl.pipeline.stored import completed
 from vqa_cl.plugins import plugin_of
 from vqa_cl.reporting.terminal import show_outcome
 from vqa_cl.runtime.device import Runtime
@@ -55,30 +58,33 @@ RANDOM = plugin_of(RandomSubset)["_target_"]
 
 
 def work(job: Job[TrainConfig]) -> None:
-    chooses = job.settings.tries and "resume" not in job.overridden
-    _train_one(tuned(job, _train_one) if chooses else job)
+    """Train one job, after its tries if it has any."""
+    if job.settings.tries and "resume" not in job.overridden:
+        job = tuned(job, _train_one)
+    _train_one(job)
+
+
+def resume(arguments: Sequence[str]) -> None:
+    """`vqa-cl train resume=RUN_DIR`"""
+    with as_user_errors("train"), resumed_job(TrainConfig, arguments) as job:
+        work(job)
 
 
 def _train_one(job: Job[TrainConfig]) -> None:
-    config = job.settings
-    runtime = runtime_of(config)
+    """Bring the job to its end, or tell the user how to go on with it."""
+    runtime = runtime_of(job.settings)
     console.stdout.quiet = console.stderr.quiet = not runtime.ranks.first
     job = replace(job, out=runtime.ranks.from_first(_folder_of(job)))
-    if config.augment.method == "none" and any(k.startswith("finetune.") for k in job.overridden):
-        console.warn("With augment=none there is no fine-tuning: train.* counts, not finetune.*.")
-    ignored = {f"model.{key}" for key in unread_model_keys(job.plain)}
-    if unread := sorted(ignored & {*job.overridden}):
-        hint = " Its own settings are +model.network.NAME=VALUE." * bool(config.model.plugin)
-        console.warn(f"This network does not read {some(unread)}.{hint}")
+    _warn_of_unread_keys(job)
     stopped = RunRecord.load(job.out) if has_progress(job.out) else None
     if stopped:
         require_resumable(job.out, stopped)
     try:
         with stop_at_once():
-            finish(job, runtime)
+            _train_with_control(job, runtime)
     except (KeyboardInterrupt, WriteError, RuntimeError) as error:
-        passing = not isinstance(error, RuntimeError) or is_out_of_memory(error)
-        if passing and (job.out / RUN_FILE).exists():
+        can_go_on = not isinstance(error, RuntimeError) or is_out_of_memory(error)
+        if can_go_on and (job.out / RUN_FILE).exists():
             command = resume_command(job.out, job.plain, runtime.ranks.count)
             console.stderr.print(f"To go on with this run: {command}")
         raise
@@ -89,29 +95,47 @@ def _train_one(job: Job[TrainConfig]) -> None:
     runtime.ranks.disconnect_at_exit()
 
 
+def _warn_of_unread_keys(job: Job[TrainConfig]) -> None:
+    """Typed keys of a part that the run does not have."""
+    typed = [key.replace("/", ".") for key in job.overridden]
+    if job.settings.augment.method == "none":
+        if any(key.startswith("finetune.") for key in typed):
+            console.warn(
+                "With augment=none there is no fine-tuning: train.* counts, not finetune.*."
+            )
+        unread = [key for key in typed if key.startswith("augment.") and key != "augment.method"]
+        if unread:
+            console.warn(f"With augment=none, nothing reads {some(unread)}. Add augment=kddaug.")
+    of_model = {key.split(".")[1] for key in typed if key.startswith("model.")}
+    unread = [f"model.{name}" for name in sorted(of_model - job.plain["model"].keys())]
+    if unread:
+        message = f"This network does not read {some(unread)}."
+        if job.settings.model.plugin:
+            message += " Its own settings are +model.network.NAME=VALUE."
+        console.warn(message)
+
+
 def _folder_of(job: Job[TrainConfig]) -> Path:
     """In a sweep, a folder that holds this run is taken, whichever release hashed its name."""
-    alike = job.out.parent.glob(f"{job.out.name.rpartition('_')[0]}_*") if job.swept else ()
-    records = ((folder, RunRecord.load(folder)) for folder in sorted(alike))
-    return next((at for at, r in records if r and _is_same(r.settings, job.plain)), job.out)
+    if job.swept:
+        without_hash = job.out.name.rpartition("_")[0]
+        for folder in sorted(job.out.parent.glob(f"{without_hash}_*")):
+            record = RunRecord.load(folder)
+            if record and _is_same(record.settings, job.plain):
+                return folder
+    return job.out
 
 
-def _is_same(*both: dict[str, Any]) -> bool:
+def _is_same(first: dict[str, Any], second: dict[str, Any]) -> bool:
     """Whether two runs were asked for with the same settings, housekeeping aside."""
-    first, second = map(completed, both)
-    for settings in (first, second):
-        settings |= dict.fromkeys(HOUSEKEEPING)
-    return first == second
+    blank = dict.fromkeys(HOUSEKEEPING)
+    return completed(first) | blank == completed(second) | blank
 
 
-def resume(arguments: Sequence[str]) -> None:
-    with as_user_errors("train"), resumed_job(TrainConfig, arguments) as job:
-        work(job)
-
-
-def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
-    start = job.settings.model.checkpoint  # The choice of `model` says nothing about its training.
-    choices = job.choices | ({"model": "checkpoint"} if start else {})
+def _train_with_control(job: Job[TrainConfig], runtime: Runtime) -> None:
+    choices = dict(job.choices)
+    if job.settings.model.checkpoint:  # The choice of `model` says nothing about its training.
+        choices["model"] = "checkpoint"
     earlier = RunRecord.load(job.out)
     copied = earlier.control_of if earlier else None
     record = RunRecord(job.plain, choices, str(Path.cwd()), runtime.arithmetic, copied, job.typed)
@@ -121,15 +145,23 @@ def finish(job: Job[TrainConfig], runtime: Runtime) -> None:
 
 
 def _train(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
-    config, folder, ranks = job.settings, RunFolder(job.out, "train", None), runtime.ranks
-    trackers = Trackers(config.trackers * ranks.first, job.out, record.settings)
-    cache, seconds = StageCache(config.cache), 60 * config.save_minutes
-    workspace = Workspace(cache, runtime, job.out / PROGRESS, seconds, trackers)
+    """Run the pipeline in the job's folder. Only the first rank writes there."""
+    config = job.settings
+    ranks = runtime.ranks
+    folder = RunFolder(job.out, "train", None)
+    workspace = Workspace(
+        cache=StageCache(config.cache),
+        runtime=runtime,
+        progress=job.out / PROGRESS,
+        save_seconds=60 * config.save_minutes,
+        trackers=Trackers(config.trackers if ranks.first else [], job.out, record.settings),
+    )
     with ExitStack() as stack:
+        finished = False
         with ranks.first_goes_ahead():
             if ranks.first:
                 stack.enter_context(occupied(folder))
-            finished = ranks.first and _is_finished(job, folder, record)
+                finished = _is_finished(job, folder, record)
         if ranks.from_first(finished):
             console.say(f"{job.out} is finished already")
             return
@@ -147,7 +179,8 @@ def _train(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
 
 def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) -> bool:
     """Refuses a folder that is another run's, and records this one in it."""
-    earlier, resumed = RunRecord.load(job.out), "resume" in job.overridden
+    earlier = RunRecord.load(job.out)
+    resumed = "resume" in job.overridden
     same = earlier and (resumed or _is_same(earlier.settings, record.settings))
     repeatable = resumed or job.swept or job.settings.control or "SLURM_RESTART_COUNT" in os.environ
     if same and repeatable and (job.out / RESULTS_FILE).exists():
@@ -168,7 +201,7 @@ def _is_finished(job: Job[TrainConfig], folder: RunFolder, record: RunRecord) ->
     folder.adopt([RUN_FILE, CONFIG_FILE] if earlier else [])
     predictions = [f"predictions/{path.name}" for path in job.out.glob("predictions/*.json")]
     growing = [] if earlier else [PROGRESS, LOG_FILE, *job.settings.trackers]
-    models = [*MODEL_FILES, *job.settings.model.kind.traits.exported]
+    models = [*MODEL_FILES, *network_named(job.settings.model.network).traits.exported]
     folder.require_free([CONFIG_FILE, *models, *FINDINGS, *predictions, *growing])
     record.save(folder)
     return False
@@ -191,9 +224,11 @@ def _require_same_inputs(job: Job[TrainConfig]) -> None:
 
 
 def _train_control(job: Job[TrainConfig], record: RunRecord, runtime: Runtime) -> None:
+    """Train again on random subsets of the sizes that the curriculum chose."""
     ranks = runtime.ranks
     results = ranks.from_first((job.out / RESULTS_FILE).read_bytes() if ranks.first else b"")
-    epochs = last_stage((document := json.loads(results))["epochs"])
+    document = json.loads(results)
+    epochs = last_stage(document["epochs"])
     sets_decay = stages_of(job.settings)[-1].new_curriculum().sets_decay
     curriculum = plugin_of(RandomSubset, p=0, **control_settings(epochs), sets_decay=sets_decay)
     if not needs_control(epochs) or job.settings.curriculum["_target_"] == RANDOM:

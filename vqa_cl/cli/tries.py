@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from vqa_cl import console
-from vqa_cl.cli.launch import Job, folder_name, typed_settings
+from vqa_cl.cli.jobs import Job, folder_name, typed_settings
 from vqa_cl.curricula.none import Everything
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.results import RESULTS_FORMAT, holdout_merit
@@ -20,11 +20,12 @@ PLAIN = "none"
 
 
 def tuned(job: Job[Any], run: Callable[[Job[Any]], None]) -> Job[Any]:
-    """The job under the best of plain training's tries, and then of its own curriculum's.
+    """The job with the best of plain training's tries, and then the best of its own curriculum's.
 
     So every curriculum is compared with plain training at the settings that suit the latter.
     """
-    tries, name = job.settings.tries, job.choices["curriculum"]
+    tries = job.settings.tries
+    name = job.choices["curriculum"]
     if not job.swept:
         raise UserError("Each of the tries needs a folder of its own, so add -m.")
     if not job.settings.holdout_share:

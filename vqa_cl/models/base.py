@@ -46,6 +46,8 @@ class Pass(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """What `predict` shows for one question."""
+
     # Every answer with its sigmoid or softmax, best first; or the one that the model wrote.
     ranked: Sequence[tuple[str, float | None]]
     attention: NDArray[np.float32] | None  # One weight for each region.
@@ -59,7 +61,8 @@ class Feed(ABC):
     takes_passes = False  # Its `passes` may cut a batch.
 
     def __init__(self, samples: Samples, runtime: Runtime) -> None:
-        self.samples, self.runtime = samples, runtime
+        self.samples = samples
+        self.runtime = runtime
 
     @abstractmethod
     def gather(
@@ -76,6 +79,7 @@ class Feed(ABC):
         """
 
     def batches(self, order: NDArray[np.int64], size: int) -> Iterator[Any]:
+        """`order` in batches of that size."""
         return self.gather(order, [slice(at, at + size) for at in range(0, len(order), size)])
 
     def passes(self, batch: Any) -> list[Pass]:
@@ -152,6 +156,11 @@ class Network(nn.Module, ABC):
         return {}
 
     @classmethod
+    def over_checkpoint(cls, settings: dict[str, Any]) -> Plugin:
+        """Those of a run's settings that replace the stored ones of its `model.checkpoint`."""
+        return {}
+
+    @classmethod
     def restored(cls, task: ModelTask, stored: dict[str, Any], named: Plugin) -> "Network":
         """From a checkpoint. `named` is what the user typed under `model.network`."""
         if named:
@@ -161,6 +170,7 @@ class Network(nn.Module, ABC):
 
 
 def hash_of(tensors: Iterable[Tensor], start: bytes = b"") -> str:
+    """A hash of the bytes of `start` and of the tensors."""
     combined = hashlib.sha256(start)
     for tensor in tensors:
         combined.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,9 +19,6 @@ from vqa_cl.errors import UserError
 from vqa_cl.models.base import Feed
 from vqa_cl.models.criteria import Criterion, bce, coarsened, cross_entropy, target_entropy
 from vqa_cl.runtime.device import Runtime
-
-if TYPE_CHECKING:
-    from vqa_cl.models.classifier import Classifier
 
 UPLOAD_ROWS = 2**16
 COPY_VALUES = 2**20
@@ -38,7 +35,7 @@ MAX_GROUP = 256  # Samples of one image that share its projection.
 
 
 class Grouping(NamedTuple):
-    """Sample `i` asks about image `slot[i] // width`, and no two samples share a slot."""
+    """Which image each sample asks about: sample `i` has `slot[i] // width`."""
 
     slot: Tensor
     width: int
@@ -46,12 +43,14 @@ class Grouping(NamedTuple):
 
 
 class Regions(NamedTuple):
+    """The region features of a batch's images."""
+
     features: Tensor  # (images, regions, width)
     mask: Tensor | None = None  # (images, regions), false where a region is padding.
 
 
 class SharedRegions(Regions):
-    """Of fewer images than there are samples."""
+    """Regions that several samples of a batch share, so there are fewer images than samples."""
 
     grouping: Grouping
 
@@ -84,14 +83,23 @@ class Batch(NamedTuple):
 class RegionFeed(Feed):
     """Gives a classifier word tokens, region features and dense targets."""
 
-    def __init__(self, samples: Samples, network: "Classifier", runtime: Runtime) -> None:
+    def __init__(
+        self,
+        samples: Samples,
+        runtime: Runtime,
+        *,
+        answers: int,
+        softmax: bool,
+        with_features: bool,
+        tokens_on_host: bool,
+    ) -> None:
         super().__init__(samples, runtime)
-        self.criterion: Criterion = cross_entropy if network.single_answer else bce
-        self.store = samples.store if network.traits.features else None
-        self._token_device = torch.device("cpu") if network.tokens_on_host else runtime.device
+        self.criterion: Criterion = cross_entropy if softmax else bce
+        self.store = samples.store if with_features else None
+        self._token_device = torch.device("cpu") if tokens_on_host else runtime.device
         self.tokens = self.for_tokens(samples.tokens).long()
         self.question_type = runtime.put(samples.question_type)
-        self._answers = len(network.task.answers)
+        self._answers = answers
         self._target_answers = runtime.put(samples.targets.answers)
         self._target_scores = runtime.put(samples.targets.scores)
         self._features = (
@@ -111,7 +119,8 @@ class RegionFeed(Feed):
         criterion = cross_entropy if softmax else self.criterion
         if groups is not None:
             criterion = coarsened(criterion, self.runtime.put(groups), int(groups.max()) + 1)
-        on_device, question = self.runtime.put(order), self.for_tokens(self.samples.question[order])
+        on_device = self.runtime.put(order)
+        question = self.for_tokens(self.samples.question[order])
         images = [self.samples.image[order[rows]] for rows in slices]
         each = self.regions_of(images) if self.per_image == 1 else self._shared_regions(images)
         for rows, regions in zip(slices, each, strict=True):
@@ -139,6 +148,7 @@ class RegionFeed(Feed):
         return scores.new_zeros(len(index), self._answers).scatter_add_(1, answers, scores)
 
     def sparse_targets(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sample's answer numbers, and their scores."""
         return self._target_answers[index].long(), self._target_scores[index]
 
     def _shared_regions(self, batches: list[NDArray[np.int64]]) -> Iterator[Regions | None]:
@@ -146,7 +156,8 @@ class RegionFeed(Feed):
         ranks = [rank_among_equal_neighbours(images) % self.per_image for images in batches]
         distinct = (images[rank == 0] for images, rank in zip(batches, ranks, strict=True))
         for rank, regions in zip(ranks, self.regions_of(distinct), strict=True):
-            group, width = np.cumsum(rank == 0) - 1, int(rank.max()) + 1
+            group = np.cumsum(rank == 0) - 1
+            width = int(rank.max()) + 1
             slot = self.runtime.send(torch.from_numpy(group * width + rank))
             assert regions is not None
             shared = SharedRegions(*regions)
@@ -169,9 +180,11 @@ class RegionFeed(Feed):
 
     def _on_host(self, images: NDArray[np.int64]) -> tuple[Tensor, Tensor | None]:
         """The features, or their rows if the GPU holds them; and the mask."""
-        store, pinned = self.store, self.runtime.on_gpu
+        store = self.store
+        pinned = self.runtime.on_gpu
         assert store is not None
-        rows, mask = store.region_rows(images), None
+        rows = store.region_rows(images)
+        mask = None
         if store.ragged:
             mask = torch.from_numpy(np.arange(store.max_regions) < store.counts[images, None])
         if self._features is not None:
@@ -190,6 +203,8 @@ class RegionFeed(Feed):
 
 
 def extras_of(samples: Samples, rows: NDArray[np.int64], runtime: Runtime) -> Extras:
+    """The text, boxes, pixels and labels of those rows, each gathered on demand."""
+
     def text() -> list[str]:
         column = samples.written or samples.text
         assert column is not None
@@ -241,6 +256,8 @@ def _keep_on_gpu(store: FeatureStore, share: float) -> Tensor | None:
 
 
 class Chunk(NamedTuple):
+    """Samples that are answered together, with the few images that they share."""
+
     samples: Tensor
     questions: Tensor  # Rows of the encoded questions.
     images: NDArray[np.int64]
@@ -251,18 +268,22 @@ def chunks_by_image(
     feed: RegionFeed, question: NDArray[np.int64], activations: int
 ) -> Iterator[Chunk]:
     """Group samples by image, and put groups of similar size in a chunk to save padding."""
-    image, device = feed.samples.image, feed.runtime.scale
+    image = feed.samples.image
+    device = feed.runtime.scale
     by_image = np.argsort(image, kind="stable")
     rank = rank_among_equal_neighbours(image[by_image]) % MAX_GROUP
     starts = np.flatnonzero(rank == 0)
     sizes = np.diff(starts, append=len(image))
     by_size = np.argsort(sizes, kind="stable")
-    starts, sizes = starts[by_size], sizes[by_size]
+    starts = starts[by_size]
+    sizes = sizes[by_size]
     group = np.repeat(np.arange(len(sizes)), sizes)
     rank = rank_among_equal_neighbours(group)
     order = by_image[starts[group] + rank]
-    index, questions = feed.runtime.put(order), feed.for_tokens(question[order])
-    group_on_device, rank_on_device = feed.runtime.put(group), feed.runtime.put(rank)
+    index = feed.runtime.put(order)
+    questions = feed.for_tokens(question[order])
+    group_on_device = feed.runtime.put(group)
+    rank_on_device = feed.runtime.put(rank)
 
     # A chunk is full when its samples or its features reach their limit.
     values = feed.store.max_regions * feed.store.width if feed.store else 0
@@ -271,7 +292,8 @@ def chunks_by_image(
     firsts = np.unique(np.ceil(load), return_index=True)[1].tolist()
     ends = np.cumsum([0, *sizes])
     for first, last in pairwise([*firsts, len(sizes)]):
-        rows, width = slice(ends[first], ends[last]), int(sizes[last - 1])
+        rows = slice(ends[first], ends[last])
+        width = int(sizes[last - 1])
         slot = (group_on_device[rows] - first) * width + rank_on_device[rows]
         images = image[by_image[starts[first:last]]]
         grouping = Grouping(slot, width, group[rows] - first)

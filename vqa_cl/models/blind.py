@@ -1,6 +1,6 @@
 """The question-only baseline: UpDn without the image."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,24 @@ from vqa_cl.models.batches import Batch, Grouping, Regions
 from vqa_cl.models.classifier import WITH_QUESTION, Classifier, Output
 from vqa_cl.models.gru import QuestionEncoder
 from vqa_cl.models.layers import FC, AnswerHead
-from vqa_cl.models.settings import BlindSettings
+from vqa_cl.models.settings import require_sizes
 from vqa_cl.runtime.device import ON_CPU
 
-CALIBRATION_SAMPLES, WORD_DEVIATION = 256, 0.3
+CALIBRATION_SAMPLES = 256
+WORD_DEVIATION = 0.3
+
+
+@dataclass
+class BlindSettings:
+    """The keys under `model` of the blind model, which UpDn has too."""
+
+    word_dim: int = 300
+    hidden: int = 1024
+    classifier_dropout: float = 0.5
+    calibrate: bool = False  # Start from scales that suit the data.
+
+    def __post_init__(self) -> None:
+        require_sizes(self)
 
 
 class Calibrated(Classifier):
@@ -39,7 +53,8 @@ class Calibrated(Classifier):
         words = self.encoder.embedding.weight
         words *= min(WORD_DEVIATION / float(words.std()), 1)
         if not softmax:
-            targets, bias = samples.targets, self.classifier.output.bias
+            targets = samples.targets
+            bias = self.classifier.output.bias
             totals = np.bincount(targets.answers.ravel(), targets.scores.ravel(), len(bias))
             bias.copy_(torch.tensor((totals + 1) / (len(samples) + 2)).logit())
         rows = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_SAMPLES]
@@ -62,12 +77,16 @@ def rescale(layer: FC, inputs: tuple[Tensor, ...]) -> None:
 
 
 class Blind(Calibrated):
-    name, Settings = "blind", BlindSettings
+    """Answers from the question alone."""
+
+    name = "blind"
+    Settings = BlindSettings
     traits = replace(Calibrated.traits, features=False)
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
-        sizes, hidden = self.settings, self.settings.hidden
+        sizes = self.settings
+        hidden = self.settings.hidden
         self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
         self.joint_question = FC(hidden, hidden)
         self.classifier = AnswerHead(hidden, len(task.answers), sizes.classifier_dropout)

@@ -98,7 +98,14 @@ class Classifier(Network):
         return None
 
     def feed(self, samples: Samples, runtime: Runtime) -> RegionFeed:
-        return RegionFeed(samples, self, runtime)
+        return RegionFeed(
+            samples,
+            runtime,
+            answers=len(self.task.answers),
+            softmax=self.single_answer,
+            with_features=self.traits.features,
+            tokens_on_host=self.tokens_on_host,
+        )
 
     def seeing(self, batch: Batch) -> "Classifier":
         """Objectives pass only tokens and regions, so a view of the network holds the rest."""
@@ -166,9 +173,11 @@ class Classifier(Network):
     ) -> list[NDArray[Any]]:
         """Call `reduce(output, sample index)` on every sample, and gather its columns in order."""
         self.eval()
-        runtime, samples = feed.runtime, feed.samples
+        runtime = feed.runtime
+        samples = feed.samples
         outputs = self._in_batches if self.eval_batch_size else self._sharing_work
-        columns, has_share = list[Tensor](), False
+        columns = list[Tensor]()
+        has_share = False
         finite = torch.ones((), dtype=torch.bool, device=runtime.device)
         with (
             console.progress(label, len(samples), "samples") as advance,
@@ -178,7 +187,8 @@ class Classifier(Network):
             for output, index, has_share in outputs(feed):  # noqa: B007
                 values = reduce(output, index)
                 finite &= output.logits.amax(dim=1).isfinite().all()
-                columns = columns or [v.new_zeros(len(samples), *v.shape[1:]) for v in values]
+                if not columns:
+                    columns = [value.new_zeros(len(samples), *value.shape[1:]) for value in values]
                 for column, value in zip(columns, values, strict=True):
                     column[index] = value
                 advance(len(index) * runtime.ranks.count)
@@ -190,7 +200,8 @@ class Classifier(Network):
         return [runtime.ranks.total(c if has_share else c.zero_()).cpu().numpy() for c in columns]
 
     def _in_batches(self, feed: RegionFeed) -> Iterator[tuple[Output, Tensor, bool]]:
-        size, order = self.eval_batch_size or 1, np.arange(len(feed.samples))
+        size = self.eval_batch_size or 1
+        order = np.arange(len(feed.samples))
         every = [slice(at, at + size) for at in range(0, len(order), size)]
         slices, has_share = feed.runtime.ranks.parts_of(every)
         for batch in feed.gather(order, slices):

@@ -18,11 +18,12 @@ def bce(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy under a softmax over the answers."""
     return functional.cross_entropy(logits.float(), targets, reduction="none")
 
 
 def sparse_loss(logits: Tensor, answers: Tensor, scores: Tensor, softmax: bool) -> Tensor:
-    """Either of those two, for targets that are 0 but for the `scores` of some `answers`."""
+    """`cross_entropy` or `bce`, for targets that are 0 but for the `scores` of some `answers`."""
     if softmax:
         chosen = logits.log_softmax(dim=1).gather(1, answers)
         return -chosen.where(scores > 0, 0).mul(scores).sum(dim=1)

@@ -8,7 +8,9 @@ from vqa_cl.models.base import Network
 
 
 def require_features(network: Network, width: int, grid: Callable[[], int]) -> None:
-    remedy, trained = "Use features from the same extractor.", network.task
+    """Refuse features of another width, or maps of another size."""
+    remedy = "Use features from the same extractor."
+    trained = network.task
     if network.traits.features and width != trained.feature_width:
         raise UserError(
             f"The checkpoint was trained on features of width {trained.feature_width}, and "
@@ -24,6 +26,7 @@ def require_features(network: Network, width: int, grid: Callable[[], int]) -> N
 
 
 def require_labels(network: Network, find: Callable[[], LabelNames | None]) -> None:
+    """Refuse regions whose labels are not those that the network has learnt."""
     if not network.traits.label_names:
         return
     found = find()

@@ -27,7 +27,7 @@ class QuestionEncoder(nn.Module):
 
         `shift` is shaped like `tokens`, and is added to every element of each word's vector.
         """
-        if tokens.is_cpu:
+        if tokens.is_cpu and not torch.compiler.is_compiling():  # Its shapes change in each step.
             return self._share_padding(tokens, shift)
         # Sharing would make the host wait for the lengths. Autocast is off because it can put
         # cuDNN's GRU in float16, whose gradients underflow.
@@ -59,7 +59,8 @@ class QuestionEncoder(nn.Module):
         )
         ((input_weight, state_weight, input_bias, state_bias),) = self.gru.all_weights
         inputs = functional.linear(words, input_weight, input_bias)
-        weight, bias = state_weight.to(inputs.dtype), state_bias.to(inputs.dtype)
+        weight = state_weight.to(inputs.dtype)
+        bias = state_bias.to(inputs.dtype)
         last = _Steps.apply(inputs, weight, bias, active.tolist(), torch.is_grad_enabled())
         return last[1:][order.argsort()]
 
@@ -76,9 +77,11 @@ class _Steps(torch.autograd.Function):
     ) -> Tensor:
         exact = torch.promote_types(inputs.dtype, torch.float32)
         states = inputs.new_empty(len(inputs), weight.shape[1], dtype=exact)
-        state, ctx.steps = states.new_zeros(1, weight.shape[1]), []
+        state = states.new_zeros(1, weight.shape[1])
+        ctx.steps = []
         for of_words, before in zip(inputs.split(active), states.split(active), strict=True):
-            before[: len(state)], before[len(state) :] = state, state[0]
+            before[: len(state)] = state
+            before[len(state) :] = state[0]
             of_state = torch.addmm(bias, before.to(weight.dtype), weight.T)
             state, *kept = _step(of_words, of_state, before)
             if learns:
@@ -90,36 +93,39 @@ class _Steps(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *given: Any) -> tuple[Tensor | None, ...]:
-        (states, weight), (gradient,) = ctx.saved_tensors, given
+        (states, weight) = ctx.saved_tensors
+        (gradient,) = given
         of_words, of_state = (weight.new_empty(len(states), len(weight)) for _ in range(2))
         parts = zip(ctx.steps, of_words.split(ctx.active), of_state.split(ctx.active), strict=True)
         for kept, to_words, to_state in reversed([*parts]):
             gradient, joined = gradient[: len(to_words)].clone(), gradient[len(to_words) :]
             gradient[0] += joined.sum(dim=0)
-            gradient = _step_back(gradient, *kept, to_words, to_state).add_(to_state @ weight)
+            gradient = _step_back(gradient, to_words, to_state, *kept).add_(to_state @ weight)
         return of_words, of_state.T @ states.to(weight.dtype), of_state.sum(dim=0), None, None
 
 
 def _step(of_words: Tensor, of_state: Tensor, before: Tensor) -> tuple[Tensor, ...]:
     """The next state, the reset and update gates, and the proposed state."""
     words, state = (part.to(before.dtype).chunk(3, dim=1) for part in (of_words, of_state))
-    reset, update = (words[0] + state[0]).sigmoid_(), (words[1] + state[1]).sigmoid_()
+    reset = (words[0] + state[0]).sigmoid_()
+    update = (words[1] + state[1]).sigmoid_()
     new = torch.addcmul(words[2], reset, state[2]).tanh_()
     return torch.lerp(new, before, update), reset, update, new
 
 
 def _step_back(
     gradient: Tensor,
+    to_words: Tensor,
+    to_state: Tensor,
     before: Tensor,
     of_state: Tensor,
     reset: Tensor,
     update: Tensor,
     new: Tensor,
-    to_words: Tensor,
-    to_state: Tensor,
 ) -> Tensor:
-    """Fills the last two with the gradients of `_step`'s first two inputs. Returns its third's."""
-    aten, kept = torch.ops.aten, gradient * update
+    """Fills `to_words` and `to_state` with `_step`'s first two gradients. Returns its third."""
+    aten = torch.ops.aten
+    kept = gradient * update
     of_new = aten.tanh_backward(gradient - kept, new)
     of_reset = aten.sigmoid_backward(of_new * of_state.chunk(3, dim=1)[2], reset)
     of_update = aten.sigmoid_backward((before - new).mul_(gradient), update)

@@ -24,6 +24,7 @@ class NormedLinear(nn.Module):
 
     @property
     def weight(self) -> Tensor:
+        """The direction, scaled to the length `gain`."""
         if self.fixed is not None:
             return self.fixed
         return _Normalised.apply(self.direction, self.gain)

@@ -4,7 +4,7 @@ Without region labels no word matches, and the rest of the network works as it i
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Regions
 from vqa_cl.models.classifier import WITH_QUESTION, Classifier, Output
 from vqa_cl.models.gru import QuestionEncoder
-from vqa_cl.models.settings import MatchingSettings
+from vqa_cl.models.settings import require_sizes
 
 NO_MATCH = -1
 _IRREGULAR = {"person": "people", "man": "men", "woman": "women", "child": "children"}
@@ -29,8 +29,24 @@ NAME_LOGIT = 4
 COUNT_GAIN = 3  # Gives the counts about the size of the normalised features beside them.
 
 
+@dataclass
+class MatchingSettings:
+    """The matching network's keys under `model`."""
+
+    word_dim: int = 300
+    hidden: int = 1024
+    classifier_dropout: float = 0.5
+    synonyms: bool = False  # "man", "girl" and the like name a person.
+
+    def __post_init__(self) -> None:
+        require_sizes(self)
+
+
 class Matching(Classifier):
-    name, Settings = "matching", MatchingSettings
+    """Attends to the regions, and counts those that the question names."""
+
+    name = "matching"
+    Settings = MatchingSettings
     traits = replace(Classifier.traits, offers=WITH_QUESTION, labels=True)
     single_answer = True
     # Lookup tables: which words name which labels, and positions among the answers.
@@ -41,7 +57,8 @@ class Matching(Classifier):
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
-        sizes, hidden = self.settings, self.settings.hidden
+        sizes = self.settings
+        hidden = self.settings.hidden
         self.labels: list[str] = list(settings.get("labels", task.labels))
         self.traits = replace(self.traits, label_names=tuple(self.labels))
         self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
@@ -137,7 +154,8 @@ def _spread(counts: Tensor) -> Tensor:
 def forms(label: str) -> list[str]:
     """The label's last word, and the ways in which its plural might be spelled."""
     word = label.split()[-1] if label.split() else ""
-    ies, ves = f"{word.removesuffix('y')}ies", f"{word.removesuffix('e').removesuffix('f')}ves"
+    ies = f"{word.removesuffix('y')}ies"
+    ves = f"{word.removesuffix('e').removesuffix('f')}ves"
     return [
         word,
         f"{word}s",

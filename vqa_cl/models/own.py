@@ -37,7 +37,9 @@ class Inputs:
 
     def __init__(self, tokens: Tensor, regions: Regions | None, extras: Extras, side: int) -> None:
         self.tokens = tokens  # (batch, 14 or more): positions in `task.words`, padded in front.
-        self._given, self._extras, self._side = regions, extras, side
+        self._given = regions
+        self._extras = extras
+        self._side = side
 
     @cached_property
     def text(self) -> list[str]:
@@ -109,6 +111,8 @@ class Model(nn.Module, ABC):
 
 @dataclass
 class OwnSettings:
+    """A user's network has all its settings under `model.network`."""
+
     network: Plugin
 
 
@@ -163,6 +167,7 @@ class Adapter(Classifier):
                 )
 
     def new_model(self) -> Model:
+        """The network to wrap."""
         return build_plugin(KEY, self.settings.network, Model, self.task)
 
     @staticmethod
@@ -178,6 +183,10 @@ class Adapter(Classifier):
         except NoFeatures:
             return True
         return False
+
+    @classmethod
+    def over_checkpoint(cls, settings: dict[str, Any]) -> Plugin:
+        return settings.get("network", {})
 
     @classmethod
     def restored(cls, task: ModelTask, stored: dict[str, Any], named: Plugin) -> Network:

@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from vqa_cl.errors import UserError, import_extra
+from vqa_cl.errors import UserError, import_extra, require_number
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import ModelTask, Network
 from vqa_cl.models.classifier import Output
 from vqa_cl.models.own import Adapter, Inputs, Model
-from vqa_cl.models.settings import TransformerSettings
+from vqa_cl.models.settings import require_sizes
 from vqa_cl.plugins import Plugin
 
 ENCODER_KEY = "model.encoder"
@@ -22,7 +23,26 @@ DROPOUT = 0.1
 MAX_LR = 1e-3
 
 
+@dataclass
+class TransformerSettings:
+    """The transformer's keys under `model`."""
+
+    hidden: int = 1024
+    classifier_dropout: float = 0.5
+    encoder: str = "google-bert/bert-base-uncased"  # On huggingface.co, or a folder.
+    encoder_lr: float = 5e-5  # The encoder learns at the stage's rate, but at no more than this.
+    layers: int = 2
+    heads: int = 8
+    max_tokens: int = 512
+
+    def __post_init__(self) -> None:
+        require_sizes(self)
+        require_number("model.encoder_lr", self.encoder_lr, 0)
+
+
 class TextEncoder(nn.Module):
+    """A pretrained encoder with its tokenizer, both of which a checkpoint can hold."""
+
     def __init__(self, name: str, max_tokens: int, stored: Mapping[str, str] | None = None) -> None:
         """`stored` is what `to_plain` gave. With it nothing is downloaded."""
         super().__init__()
@@ -79,6 +99,8 @@ def _from_config(transformers: Any, stored: dict[str, Any]) -> Any:
 
 
 class RegionTransformer(Model):
+    """Layers in which the question's tokens attend to each other and to the regions."""
+
     def __init__(self, task: ModelTask, sizes: TransformerSettings, encoder: TextEncoder) -> None:
         super().__init__()
         hidden = sizes.hidden
@@ -121,7 +143,10 @@ def _mean(values: Tensor, mask: Tensor) -> Tensor:
 
 
 class Transformer(Adapter):
-    name, Settings = "transformer", TransformerSettings
+    """`model=transformer`. It is written as a user's `Model` is, and wrapped in the same way."""
+
+    name = "transformer"
+    Settings = TransformerSettings
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         self._stored = settings.get("stored_encoder")

@@ -1,6 +1,6 @@
 """Bottom-up and top-down attention (Anderson et al., 2018), as the KDDAug code builds it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -10,25 +10,37 @@ from torch.nn import functional
 from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions, SharedRegions
-from vqa_cl.models.blind import Calibrated, rescale
+from vqa_cl.models.blind import BlindSettings, Calibrated, rescale
 from vqa_cl.models.classifier import WITH_QUESTION, Output
 from vqa_cl.models.gru import QuestionEncoder
 from vqa_cl.models.layers import FC, AnswerHead, NormedLinear
-from vqa_cl.models.settings import UpDnSettings
 
 PACKED_ROWS = 128  # Each new shape of a product takes time to set up, so its rows are rounded up.
 NULL_LOGIT = 2.0
 
 
+@dataclass
+class UpDnSettings(BlindSettings):
+    """UpDn's keys under `model`."""
+
+    attention_dropout: float = 0.2
+    null_region: bool = False  # Attention may go to nothing, which lets it count.
+
+
 class UpDn(Calibrated):
-    name, Settings = "updn", UpDnSettings
+    """The question attends to the regions, and is multiplied with what it finds."""
+
+    name = "updn"
+    Settings = UpDnSettings
     traits = replace(
         Calibrated.traits, offers=WITH_QUESTION | {"contributions"}, shares_images=True
     )
 
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
-        sizes, hidden, width = self.settings, self.settings.hidden, task.feature_width
+        sizes = self.settings
+        hidden = self.settings.hidden
+        width = task.feature_width
         self.single_answer = bool(settings.get("single_answer"))
         self.encoder = QuestionEncoder(len(task.words), sizes.word_dim, hidden)
         self.attention_regions = FC(width, hidden)
@@ -118,7 +130,8 @@ class UpDn(Calibrated):
         """The dot product of each query with each region's key: (images, questions, regions)."""
         features, mask = regions
         few_questions = self.training or queries.shape[1] == 1
-        if features.is_cpu and mask is not None and few_questions and mask.sum() < mask.numel() / 2:
+        may_pack = features.is_cpu and few_questions and not torch.compiler.is_compiling()
+        if may_pack and mask is not None and mask.sum() < mask.numel() / 2:
             return self._match_unpadded(queries, features, mask)
         return queries @ self._keys(features).mT
 

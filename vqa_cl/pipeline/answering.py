@@ -81,7 +81,8 @@ def find_picture(image: str | None, dataset: DatasetSettings, cache: StageCache)
     """For a network that reads pixels: a picture file, or one of the data set's."""
     if image and Path(image).is_file():
         return Path(image)
-    if image and (folder := with_default_folders(dataset, cache).images):
+    folder = with_default_folders(dataset, cache).images if image else None
+    if image and folder:
         return find_pictures(folder, [image_key(image)])[0]
     raise UserError("This network reads pixels, so give a picture as image=FILE.")
 
@@ -89,7 +90,8 @@ def find_picture(image: str | None, dataset: DatasetSettings, cache: StageCache)
 def _stored_image(
     key: str, is_file: bool, dataset: DatasetSettings, cache: StageCache
 ) -> ImageRegions:
-    if grids := clevr_grids(dataset):
+    grids = clevr_grids(dataset)
+    if grids:
         *_, split, _ = ["", *key.split("_")]
         if not split:
             raise UserError("Name a CLEVR image with its split, such as image=CLEVR_val_000012.")
@@ -124,8 +126,10 @@ def answer_question(
     picture: OnePicture,
 ) -> Answer:
     """`question` is what `Vocabulary.typed_input` gave. It goes the way of any other sample."""
-    network, vocabulary = checkpoint.network.to(runtime.device), checkpoint.vocabulary
-    row, store = np.zeros(1, np.int32), None
+    network = checkpoint.network.to(runtime.device)
+    vocabulary = checkpoint.vocabulary
+    row = np.zeros(1, np.int32)
+    store = None
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if image:
             regions, width = image.features.shape

@@ -50,7 +50,8 @@ def evaluate_checkpoint(
     """
     started = time.perf_counter()
     runtime = Runtime.for_evaluation(environment.device, environment.precision)
-    network, cache = checkpoint.network, StageCache(environment.cache)
+    network = checkpoint.network
+    cache = StageCache(environment.cache)
     with console.collected_warnings() as warnings:
         warn_of_idle_gpu(environment.device)
         traits = network.traits
@@ -132,7 +133,8 @@ def evaluate_file(
         questions = questions if metric == AUTO else questions.scored_by(metric)
         questions = counted(questions, theirs.table.path.name)
         rows = {key: pairs.get(row) for row, key in enumerate(question_ids(theirs))}
-        order, said = [rows[key] for key in questions.ids], read_predictions(ours)
+        order = [rows[key] for key in questions.ids]
+        said = read_predictions(ours)
         if by and ours is not theirs:
             questions = with_columns_of(ours, questions, order)
         require_columns([questions], by)
@@ -142,11 +144,13 @@ def evaluate_file(
         found = agreeing_with_file(found, ours, order, may_choose=is_open)
         for fields in dict.fromkeys((ours, theirs)):
             console.say(describe(fields.table.path, fields.benchmark.name, fields.taken))
-        if extra := len(said) - len(pairs):
+        extra = len(said) - len(pairs)
+        if extra:
             console.warn(
                 f"{extra:,} predictions in {predictions} have no annotation and are left out."
             )
-        if missing := found.missing:
+        missing = found.missing
+        if missing:
             fate = "are left out" if subset else "count as wrong; subset=true leaves them out"
             ids = some([questions.ids[row] for row in missing], 3)
             console.warn(

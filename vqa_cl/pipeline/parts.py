@@ -3,19 +3,60 @@
 from dataclasses import replace
 from typing import Any
 
-from vqa_cl.curricula.none import Everything
+from vqa_cl.augment.base import Augmentation
+from vqa_cl.errors import UserError
+from vqa_cl.models.registry import network_named
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.plugins import TARGET, Plugin, overlaid, plugin_of
-from vqa_cl.prepare.prepared import Prepared
-from vqa_cl.prepare.splits import is_small
+from vqa_cl.plugins import TARGET, Plugin, find_class, overlaid, plugin_of
 from vqa_cl.runtime.device import Runtime
-from vqa_cl.training.stage import Stage
+from vqa_cl.training.stage import NO_CURRICULUM, Stage
 
 
-def is_refitted(settings: RunSettings, data: Prepared) -> bool:
-    """Whether the set is so small that the saved model should learn from its hold-out too."""
-    return settings.holdout == "auto" and bool(data.whole and is_small(data.whole.questions))
+def both_stages(settings: RunSettings) -> tuple[Stage, Stage]:
+    """`train` and `finetune`, whether or not the run has the second."""
+    last = "train" if settings.augment.method == "none" else "finetune"
+
+    def stage(name: str, objective: Plugin, objective_key: str) -> Stage:
+        own = getattr(settings, name)
+        curriculum = settings.curriculum if name == last else NO_CURRICULUM
+        return Stage(
+            name=name,
+            label=name,
+            objective=overlaid(objective, own.objective),
+            curriculum=overlaid(curriculum, own.curriculum),
+            settings=own,
+            regularizer=settings.regularizer,
+            seed=settings.seed,
+            objective_key=f"{name}.objective" if own.objective else objective_key,
+            curriculum_key="curriculum" if name == last else f"{name}.curriculum",
+            network=settings.model.plugin,
+        )
+
+    train = stage("train", settings.model.objective, "model.objective")
+    return train, stage("finetune", plugin_of(Plain), "finetune.objective")
+
+
+def stages_of(settings: RunSettings) -> list[Stage]:
+    """`train`, and `finetune` if there is augmentation."""
+    train, finetune = both_stages(settings)
+    return [train] if settings.augment.method == "none" else [train, finetune]
+
+
+def check_parts(settings: RunSettings) -> None:
+    """Refuse parts that do not exist or do not fit together, before any file is read."""
+    traits = network_named(settings.model.network).traits
+    method = settings.augment.method
+    if method != "none" and traits.why_no_augmentation:
+        raise UserError(traits.why_no_augmentation)
+    # With augmentation, a teacher may read GloVe.
+    if method == "none" and settings.model.glove and traits.why_no_glove:
+        raise UserError(traits.why_no_glove)
+    if isinstance(method, dict):
+        find_class("augment.method", method, Augmentation)
+    for stage in both_stages(settings):
+        stage.objective_type()
+        stage.new_curriculum()
 
 
 def plugins_of(settings: RunSettings) -> dict[str, Plugin]:
@@ -29,37 +70,14 @@ def plugins_of(settings: RunSettings) -> dict[str, Plugin]:
         found["augment.teacher.objective"] = settings.augment.teacher.objective
         found["augment.teacher.network"] = settings.augment.teacher.network
     for stage in stages_of(settings):
-        found |= {stage.objective_key: stage.objective, stage.curriculum_key: stage.curriculum}
+        found[stage.objective_key] = stage.objective
+        found[stage.curriculum_key] = stage.curriculum
     return {key: p for key, p in found.items() if isinstance(p, dict) and TARGET in p}
 
 
 def runtime_of(settings: RunSettings) -> Runtime:
-    chosen = Runtime.for_training(settings).joined()
+    """The device and precision to train with, connected to any other ranks."""
+    runtime = Runtime.for_training(settings).joined()
     return replace(
-        chosen,
-        resident_share=settings.resident_share,
-        deterministic=settings.deterministic,
+        runtime, resident_share=settings.resident_share, deterministic=settings.deterministic
     )
-
-
-def stages_of(settings: RunSettings, *, unused: bool = False) -> list[Stage]:
-    """`train`, and `finetune` if there is augmentation or `unused` asks for it."""
-    objectives = {"train": settings.model.objective, "finetune": plugin_of(Plain)}
-    names, stages = ["train"] if settings.augment.method == "none" else list(objectives), []
-    for name in objectives if unused else names:
-        own, is_last = getattr(settings, name), name == names[-1]
-        curriculum = settings.curriculum if is_last else plugin_of(Everything)
-        stage = Stage(
-            name=name,
-            label=name,
-            objective=overlaid(objectives[name], own.objective),
-            curriculum=overlaid(curriculum, own.curriculum),
-            settings=own,
-            regularizer=settings.regularizer,
-            seed=settings.seed,
-            objective_key=f"{name if own.objective or name != 'train' else 'model'}.objective",
-            curriculum_key="curriculum" if is_last else f"{name}.curriculum",
-            network=settings.model.plugin,
-        )
-        stages.append(stage)
-    return stages

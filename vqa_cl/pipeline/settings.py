@@ -7,7 +7,7 @@ from vqa_cl.augment.settings import AugmentSettings
 from vqa_cl.curricula.base import Curriculum
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.formats.official_settings import OfficialSettings
-from vqa_cl.models.settings import ModelSection, ModelSettings
+from vqa_cl.models.settings import ModelSettings
 from vqa_cl.plugins import Plugin, build_plugin
 from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.runtime.settings import RESIDENT_SHARE, Acceleration
@@ -21,15 +21,16 @@ from vqa_cl.training.settings import (
 
 @dataclass
 class RunSettings(Acceleration):
+    """All that decides the result of `vqa-cl train`."""
+
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
-    model: ModelSettings = field(default_factory=ModelSection)
+    model: ModelSettings = field(default_factory=ModelSettings)
     augment: AugmentSettings = field(default_factory=AugmentSettings)
     curriculum: Plugin = field(default_factory=dict)
     regularizer: RegularizerSettings = field(default_factory=RegularizerSettings)
     train: StageSettings = field(default_factory=StageSettings)
     finetune: FinetuneSettings = field(default_factory=FinetuneSettings)
     official: OfficialSettings = field(default_factory=OfficialSettings)
-    amended: bool = False  # With our amendments to the papers' methods. The recipe sets it.
     holdout: Any = 0.0  # The share of the training set that is set aside, or `auto`.
     holdout_by: str = "auto"  # Whole `images`, or `questions`.
     select: str = "last"  # Or the hold-out's choice: `auto`, `accuracy`, `balanced` or `robust`.
@@ -67,6 +68,13 @@ class RunSettings(Acceleration):
     @property
     def holdout_share(self) -> float | str:
         """`auto` sets nothing aside if it has neither a length nor fine-tuning to judge."""
-        judges = self.train.epochs == "auto" or self.augment.method != "none"
-        idle = self.holdout == "auto" and not judges and self.select in ("auto", "last")
-        return 0 if idle else self.holdout
+        has_a_choice = self.train.epochs == "auto" or self.augment.method != "none"
+        if self.holdout == "auto" and not has_a_choice and self.select in ("auto", "last"):
+            return 0
+        return self.holdout
+
+    @property
+    def networks(self) -> list[Any]:
+        """The student's network and its teachers', which share the keys under `model`."""
+        teachers = self.augment.teacher.networks if self.augment.method == "kddaug" else []
+        return [self.model.network, *teachers]

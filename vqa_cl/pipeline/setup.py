@@ -1,114 +1,97 @@
-"""The `prepare` stage: a run's data, vocabulary and given checkpoints."""
+"""The `prepare` stage: all that is read, built and checked before any training."""
 
 import time
-from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from vqa_cl import console
-from vqa_cl.data.questions import Questions
-from vqa_cl.data.vocabulary import (
-    Vocabulary,
-    frequent_answers,
-    warn_of_long_questions,
-)
-from vqa_cl.errors import UserError
+from vqa_cl.data.vocabulary import Vocabulary, frequent_answers, warn_of_long_questions
 from vqa_cl.evaluation.baselines import shifted_weights
-from vqa_cl.evaluation.leaks import is_leaked, leaked_to, marks_of, may_have_seen
+from vqa_cl.evaluation.leaks import may_have_seen
 from vqa_cl.formats.glove import EXPECTED_GLOVE
-from vqa_cl.formats.tables.finding import TRAIN
 from vqa_cl.hub import load_pretrained
 from vqa_cl.models.base import ModelTask
+from vqa_cl.models.blind import BlindSettings
 from vqa_cl.models.fitting import require_features, require_labels
 from vqa_cl.models.own import Adapter
+from vqa_cl.models.registry import network_named
 from vqa_cl.models.settings import ModelSettings
-from vqa_cl.pipeline.parts import is_refitted, stages_of
-from vqa_cl.pipeline.pretrain import Pretraining
+from vqa_cl.pipeline.given import Given, before_refits, open_given, refuse_leaked_teachers
+from vqa_cl.pipeline.material import Material
+from vqa_cl.pipeline.parts import both_stages, stages_of
 from vqa_cl.pipeline.settings import RunSettings
+from vqa_cl.pipeline.teachers import NewTeacher, plan_teachers
 from vqa_cl.prepare.dataset import add_features, prepare_questions
 from vqa_cl.prepare.prepared import Prepared
+from vqa_cl.prepare.splits import is_small
 from vqa_cl.prepare.word_vectors import ENCODER_KEYS, Glove
-from vqa_cl.storage.checkpoint import (
-    BEFORE_REFIT,
-    MODEL_FILE,
-    Checkpoint,
-    open_checkpoint,
-    open_teacher,
-)
+from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.selection import Holdout
+from vqa_cl.training.stage import Stage
 
 LAYOUTS_WITH_GLOVE_IN_PAPER = ("vqa_v2", "vqacp_v2")
 
 
-class Given(NamedTuple):
-    start: Checkpoint | None
-    teachers: list[Checkpoint]
-    refitted: Checkpoint | None = None  # The file that was named, if `start` is from before it.
+@dataclass(frozen=True)
+class Setup:
+    """What the later stages of a run start from."""
 
-    @property
-    def every(self) -> list[Checkpoint]:
-        return [*filter(None, [self.start]), *self.teachers]
+    material: Material
+    model: ModelSettings
+    train: Stage
+    finetune: Stage
+    given: Given
+    teachers: list[NewTeacher]  # Those that the run will train.
+    teacher_judge: Holdout | None  # The hold-out, if it is to compare teacher and student.
+    refits: bool  # Whether the set is so small that the saved model learns its hold-out too.
 
 
-def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretraining, Given]:
-    """The `prepare` stage. Returns the student, and the checkpoints of its start and teachers."""
-    started, model, stages = time.perf_counter(), settings.model, stages_of(settings)
-    cache, runtime = workspace.cache, workspace.runtime
-    glove, kddaug = Glove(model.glove, vars(model)["word_dim"]), settings.augment.method == "kddaug"
-    given = open_given(settings)
-    if model.word_vectors:  # One that cannot be had is refused before any work.
+def prepare_run(settings: RunSettings, workspace: Workspace) -> Setup:
+    """Read the data and the given checkpoints, and try every network on them."""
+    started = time.perf_counter()
+    model = settings.model
+    runtime = workspace.runtime
+    teacher = settings.augment.teacher if settings.augment.method == "kddaug" else None
+    traits = network_named(model.network).traits
+
+    # What cannot be had is refused before the data is read.
+    glove = Glove(model.glove, model.options.get("word_dim", BlindSettings.word_dim))
+    given = open_given(model, teacher, settings.official)
+    if model.word_vectors:
         load_pretrained("AutoConfig", model.word_vectors, *ENCODER_KEYS)
-    traits = model.kind.traits
+
     data = prepare_questions(
         settings.dataset,
-        cache,
+        workspace.cache,
         reader=traits.vocabulary,
         holdout=settings.holdout_share,
         holdout_by=settings.holdout_by,
         augmented=settings.augment.method != "none",
-        seen=[seen for checkpoint in given.every for seen in checkpoint.seen],
+        seen=given.seen,
     )
     if traits.pictures:
         data.require_sound_pictures()
-    given = before_refits(given, settings, data.holdout.questions) if data.holdout else given
-    start = given.start
-    if settings.amended or settings.dataset.drops_leaks:
+    if data.holdout:
+        given = before_refits(given, data.holdout.questions, model, teacher, settings.official)
+    if settings.augment.check_teacher or settings.dataset.drops_leaks:
         refuse_leaked_teachers(given.teachers, data)
-    glove.load(data, cache)
-    uses_glove = not (start or traits.written) or (kddaug and not given.teachers)
-    if uses_glove and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
+    refits = settings.holdout == "auto" and bool(data.whole and is_small(data.whole.questions))
+
+    glove.load(data, workspace.cache)
+    new_words = not (given.start or traits.written) or (teacher and not given.teachers)
+    if new_words and not model.glove and settings.dataset.layout in LAYOUTS_WITH_GLOVE_IN_PAPER:
         console.warn(
             "The paper starts from GloVe word vectors and this run from random ones, so its "
             f"accuracy is not comparable. Set model.glove. {EXPECTED_GLOVE}"
         )
-    train = (data.rejoined() if is_refitted(settings, data) else data).train.questions
+    min_count = settings.dataset.min_answer_count
+    vocabulary = _vocabulary(model, given.start, data, glove, min_count, refits)
+    if given.start:
+        given = replace(given, start=_with_vocabulary(given.start, vocabulary))
 
-    def new_vocabulary() -> Vocabulary:
-        answers = frequent_answers(train, settings.dataset.min_answer_count)
-        others = [split.questions for split in data.splits.values()]
-        known = traits.vocabulary.tokens_beyond_training(train, others, glove.vectors)
-        return traits.vocabulary.of(train, answers, known).for_scripts_of(train)
-
-    vocabulary = start.vocabulary.continued(new_vocabulary) if start else new_vocabulary()
-    if type(vocabulary) is Vocabulary:
-        if settings.amended:
-            vocabulary = vocabulary.reading_whole(data.with_leaks.values())
-        if not traits.written:
-            warn_of_long_questions(data.with_leaks, vocabulary)
-    if start:
-        start.network.task = replace(
-            start.network.task, answers=vocabulary.answers, spellings=vocabulary.spellings
-        )
-        start = replace(start, vocabulary=vocabulary)
-        given, sees_images = given._replace(start=start), start.network.traits.features
-    else:
-        sees_images = asks_for_features(model, data, vocabulary)
-    if sees_images or kddaug:
-        data = add_features(data, cache, runtime.device)
+    sees_images = _sees_images(model, given.start, data, vocabulary)
+    if sees_images or teacher:
+        data = add_features(data, workspace.cache, runtime.device)
     for checkpoint in given.every:
         require_features(checkpoint.network, data.feature_width, data.grid_side)
         require_labels(checkpoint.network, lambda: data.labels.names)
@@ -117,89 +100,104 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> tuple[Pretrainin
     )
     if data.true_objects:
         console.warn(data.true_objects, "true_objects")
-    holdout = holdout_for(settings, data, given)
-    stage = replace(stages[0], holdout=holdout)
-    student = Pretraining(stage, model, data, vocabulary, glove, workspace, sees_images)
-    network = start.network if start else student.new_network()
-    for split in data.splits.values():  # What the network cannot read is refused here.
-        network.check(split.samples(vocabulary))
-    for teacher in given.teachers:
-        student.warn_of_pretraining(teacher.network)
-    student.check(network, stages[1:] if start else stages)
+    material = Material(data, vocabulary, glove, sees_images)
+
+    holdout, is_unseen = _holdout(data, settings.select, refits, given)
+    train, finetune = (replace(stage, holdout=holdout) for stage in both_stages(settings))
+    _try_networks(model, given, material, stages_of(settings))
+    teachers = []
+    if teacher and settings.augment.new_teachers:
+        teachers = plan_teachers(teacher, train, model, material)
+    judge = holdout if settings.augment.check_teacher and is_unseen else None
     workspace.record("prepare", started, cached=data.cached)
-    return student, given
+    return Setup(material, model, train, finetune, given, teachers, judge, refits)
 
 
-def holdout_for(settings: RunSettings, data: Prepared, given: Given) -> Holdout | None:
-    """A checkpoint that knows the hold-out's answers would win by that, so it is never judged."""
+def _vocabulary(
+    model: ModelSettings,
+    start: Checkpoint | None,
+    data: Prepared,
+    glove: Glove,
+    min_answer_count: int | None,
+    with_holdout: bool,
+) -> Vocabulary:
+    """The student's words and answers: those of its checkpoint, or else of the training set."""
+    traits = network_named(model.network).traits
+    train = (data.rejoined() if with_holdout else data).train.questions
+
+    def of_training_set() -> Vocabulary:
+        answers = frequent_answers(train, min_answer_count)
+        others = [split.questions for split in data.splits.values()]
+        known = traits.vocabulary.tokens_beyond_training(train, others, glove.vectors)
+        return traits.vocabulary.of(train, answers, known).for_scripts_of(train)
+
+    vocabulary = start.vocabulary.continued(of_training_set) if start else of_training_set()
+    if type(vocabulary) is Vocabulary:  # It cuts questions to a number of words.
+        if model.whole_questions:
+            vocabulary = vocabulary.reading_whole(data.with_leaks.values())
+        if not traits.written:
+            warn_of_long_questions(data.with_leaks, vocabulary)
+    return vocabulary
+
+
+def _with_vocabulary(start: Checkpoint, vocabulary: Vocabulary) -> Checkpoint:
+    task = start.network.task
+    start.network.task = replace(task, answers=vocabulary.answers, spellings=vocabulary.spellings)
+    return replace(start, vocabulary=vocabulary)
+
+
+def _sees_images(
+    model: ModelSettings, start: Checkpoint | None, data: Prepared, vocabulary: Vocabulary
+) -> bool:
+    """Whether the student reads image features. A network of the user's is run to find out."""
+    if start:
+        return start.network.traits.features
+    if not model.plugin:
+        return network_named(model.network).traits.features
+    task = ModelTask(vocabulary.answers, vocabulary.words)
+    samples = data.train.samples(vocabulary)
+    return data.has_images and Adapter.asks_for_features(model.plugin, task, samples)
+
+
+def _holdout(
+    data: Prepared, select: str, refits: bool, given: Given
+) -> tuple[Holdout | None, bool]:
+    """The hold-out, and whether no given checkpoint has seen it.
+
+    A checkpoint that knows the hold-out's answers would win by that, so it is never judged.
+    """
     if not data.holdout:
-        return None
-    held, select = data.holdout.questions, settings.select
-    if given.start and may_have_seen(held, given.start.seen):
+        return None, False
+    held = data.holdout.questions
+    start_saw_it = bool(given.start and may_have_seen(held, given.start.seen))
+    teacher_saw_it = any(may_have_seen(held, teacher.seen) for teacher in given.teachers)
+    if start_saw_it:
         select = "last"
         console.warn(
             "model.checkpoint was or may have been trained on the hold-out, which therefore cannot "
             "judge it. The last epoch of fine-tuning is saved.",
             "holdout_seen",
         )
-    if any(may_have_seen(held, teacher.seen) for teacher in given.teachers):
+    if teacher_saw_it:
         console.warn(
             "augment.teacher.checkpoint was or may have been trained on the hold-out, which "
             "therefore cannot judge it. It labels the pool unchecked.",
             "holdout_seen",
         )
-    weights = shifted_weights(held, data.priors)
-    return Holdout(data.holdout, weights, select, is_refitted(settings, data))
+    holdout = Holdout(data.holdout, shifted_weights(held, data.priors), select, refits)
+    return holdout, not (start_saw_it or teacher_saw_it)
 
 
-def asks_for_features(model: ModelSettings, data: Prepared, vocabulary: Vocabulary) -> bool:
-    if not model.plugin:
-        return model.kind.traits.features
-    task, samples = ModelTask(vocabulary.answers, vocabulary.words), data.train.samples(vocabulary)
-    return data.has_images and Adapter.asks_for_features(model.plugin, task, samples)
-
-
-def open_given(settings: RunSettings, choose: Callable[[Path], Path] = Path) -> Given:
-    """`choose` turns a path of the settings into the one to open."""
-    model, teacher, official = settings.model, settings.augment.teacher, settings.official
-    path = model.checkpoint and choose(model.checkpoint)
-    start = open_checkpoint(path, official, model.over_checkpoint) if path else None
-    if start and type(start.vocabulary) is not model.kind.traits.vocabulary:
-        name = start.network.name
-        raise UserError(f"model.checkpoint holds a {name}, so it needs model={name}.")
-    sources = teacher.checkpoints if settings.augment.method == "kddaug" else []
-    own = [teacher.network, model.plugin]
-    return Given(start, [open_teacher(choose(s), official.of_teacher(), own) for s in sources])
-
-
-def before_refits(given: Given, settings: RunSettings, held: Questions) -> Given:
-    """A refitted model has seen the hold-out, so the one from before its refit stands in."""
-    start, swaps = settings.model.checkpoint, dict[Path, Path]()
-    paths = [*filter(None, [start]), *settings.augment.teacher.checkpoints]
-    for path, checkpoint in zip(paths, given.every, strict=False):
-        earlier = (path.parent if path.name == MODEL_FILE else path) / BEFORE_REFIT
-        if earlier.is_file() and may_have_seen(held, checkpoint.seen):
-            console.say(f"Using {earlier}, since {MODEL_FILE} there has trained on the hold-out")
-            swaps[path] = earlier
-    if not swaps:
-        return given
-    reopened = open_given(settings, lambda path: swaps.get(path, path))
-    return reopened._replace(refitted=given.start if start in swaps else None)
-
-
-def refuse_leaked_teachers(teachers: list[Checkpoint], data: Prepared) -> None:
-    """Questions that the training set has too are the data's leak, and are dealt with as such."""
-    seen = [seen for teacher in teachers for seen in teacher.seen]
-    if not seen:
-        return
-    train = marks_of(data.with_leaks[TRAIN])
-    for name in data.evaluation:
-        asked = data.with_leaks[name]
-        in_data = is_leaked(asked, train)
-        count = np.count_nonzero(leaked_to(seen, asked) & ~in_data)
-        if count:
-            raise UserError(
-                f"augment.teacher.checkpoint was trained on {count:,} of the {len(asked):,} "
-                f"questions of split {name}, and would pass their answers on. Use a teacher that "
-                "was trained on this training set."
-            )
+def _try_networks(
+    model: ModelSettings, given: Given, material: Material, stages: list[Stage]
+) -> None:
+    """Refuse what the student or a given teacher cannot read, and stages that cannot run."""
+    data = material.data
+    network = given.start.network if given.start else material.new_network(model)
+    for split in data.splits.values():
+        network.check(split.samples(material.vocabulary))
+    for teacher in given.teachers:
+        teacher.network.check(data.train.samples(teacher.vocabulary))
+        material.check(teacher.network, [])
+    material.check(network, stages[1:] if given.start else stages)
+    material.given_difficulty(stages[0])

@@ -1,105 +1,139 @@
 """From the settings under `augment.teacher` to a teacher: given, trained, or the student itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 from vqa_cl.augment.settings import TeacherSettings
-from vqa_cl.augment.teachers.base import SELF, Teacher, own_teacher
+from vqa_cl.augment.teachers.base import Teacher, own_teacher
 from vqa_cl.augment.teachers.two_branch import TwoBranch
-from vqa_cl.curricula.none import Everything
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.errors import UserError, require_choice, require_number
-from vqa_cl.evaluation.leaks import Seen
 from vqa_cl.models.registry import NETWORKS
+from vqa_cl.models.settings import ModelSettings
 from vqa_cl.objectives.lmh import LMH
-from vqa_cl.pipeline.pretrain import Pretraining
-from vqa_cl.plugins import class_name, plugin_of
+from vqa_cl.pipeline.material import Material
+from vqa_cl.pipeline.pretrain import cached, train_new
+from vqa_cl.plugins import class_name
 from vqa_cl.runtime.device import generator
 from vqa_cl.storage.checkpoint import Checkpoint
+from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.settings import RegularizerSettings
+from vqa_cl.training.stage import NO_CURRICULUM, Stage
 
 
-@dataclass
-class TeacherChoice:
-    """The constructor refuses bad settings early. `teacher` then trains or loads the members."""
+class NewTeacher(NamedTuple):
+    """A member of the teacher that the run will train: the arguments of `train_new`."""
 
-    settings: TeacherSettings
-    given: Sequence[Checkpoint]
-    student: Pretraining
+    stage: Stage
+    model: ModelSettings
+    material: Material
 
-    def __post_init__(self) -> None:
-        trains = not self.given and self.settings.method != SELF
-        self._new = [self._member(number) for number in range(self.settings.members * trains)]
 
-    @property
-    def seen(self) -> list[Seen]:
-        seen = [s for member in self.given for s in member.seen] or [self.student.data.seen]
-        return [found._replace(role="teacher") for found in seen]
-
-    def teacher(self, student: Checkpoint) -> Teacher:
-        runtime = self.student.workspace.runtime
-        if self.given:
-            name, members, keys = "checkpoint", self.given, [m.digest() for m in self.given]
-        elif self._new:
-            entries = [member.cached() for member in self._new]
-            members, keys = [Checkpoint.load(e.path) for e in entries], [e.key for e in entries]
-            name = class_name(self.settings.objective).lower()
-            if self.settings.method == "auto":
-                name = " and ".join(dict.fromkeys(member.network.name for member in members))
-        else:
-            return own_teacher(student, runtime)
-        for member in members:
-            self.student.ready(member)
-        if len(members) > 1:
-            return Teacher(f"{name} x {len(members)}", keys, members, runtime)
-        if "smoothing" in members[0].objective:  # It has LMH's branch.
-            return TwoBranch(name, keys[0], members, runtime, self.student.data.train)
-        return Teacher(name, keys, members, runtime)
-
-    def _member(self, number: int) -> Pretraining:
-        """A network of the sizes under `model`, with no curriculum and no regularizer."""
-        settings, student, is_auto = self.settings, self.student, self.settings.method == "auto"
-        own = {key: getattr(settings, key) for key in ("epochs", "lr", "optimiser")}
-        train = replace(student.stage.settings, **{k: v for k, v in own.items() if v is not None})
-        if settings.epochs is not None:
-            train = replace(train, steps=None, rounds=None)
-        train.check("augment.teacher")
-        # The paper's teacher has the student's seed. Ours must not, or it could equal the student.
-        seed = int(generator(student.stage.seed, "teacher", number).integers(2**31))
-        stage = replace(
-            student.stage,
-            label=f"teacher{number + 1}" if number else "teacher",
-            objective=settings.objective,
-            curriculum=plugin_of(Everything),
-            settings=train,
-            seed=seed if is_auto or number else student.stage.seed,
-            objective_key="augment.teacher.objective",
-            regularizer=RegularizerSettings(),
-            network=None,
-            holdout=student.stage.holdout if is_auto or train.epochs == "auto" else None,
-        )
-        if not (is_auto or issubclass(stage.objective_type(), LMH)):
-            raise UserError(
-                "augment.teacher.objective must be LMH or extend it. For any other, add "
-                "augment.teacher.method=auto."
-            )
-        network = settings.networks[number % len(settings.networks)]
-        require_choice("augment.teacher.networks", network, NETWORKS)
-        changes: dict[str, Any] = {"calibrate": True} if is_auto else {}
-        model = replace(student.model, network=network, **changes)
-        # Members that start from different word vectors make different mistakes.
-        if number < settings.members // 2:
-            model = replace(model, word_vectors=None)
-        member = replace(student, stage=stage, model=model, sees_images=True, evaluated=not is_auto)
-        kind, questions = model.kind.traits.vocabulary, student.data.train.questions
-        if type(student.vocabulary) is not kind:  # It reads otherwise, and has the same answers.
-            vocabulary = kind.of(questions, student.vocabulary.answers).for_scripts_of(questions)
-            if kind is Vocabulary:
-                vocabulary = vocabulary.reading_whole([questions])
-            member = replace(member, vocabulary=vocabulary)
-        if settings.epochs == 0 and not model.kind.traits.pretrained:
+def plan_teachers(
+    settings: TeacherSettings, student: Stage, model: ModelSettings, material: Material
+) -> list[NewTeacher]:
+    """The members to train, each like the student. Bad settings are refused now."""
+    members = []
+    for number in range(settings.members):
+        stage = _member_stage(settings, number, student)
+        member_model = _member_model(settings, number, model)
+        traits = NETWORKS[member_model.network].traits
+        member_material = _member_material(material, traits.vocabulary)
+        if settings.epochs == 0 and not traits.pretrained:
             require_number("augment.teacher.epochs", settings.epochs, 1)
-        if number < len(settings.networks):
-            member.check(member.new_network(), [stage])
-        return member
+        if number < len(settings.networks):  # Later members repeat these networks.
+            member_material.check(member_material.new_network(member_model), [stage])
+        members.append(NewTeacher(stage, member_model, member_material))
+    return members
+
+
+def make_teacher(
+    settings: TeacherSettings,
+    given: Sequence[Checkpoint],
+    new: Sequence[NewTeacher],
+    material: Material,
+    workspace: Workspace,
+    student: Checkpoint,
+) -> Teacher:
+    """The `given` checkpoints, or else the `new` members once trained, or else the student."""
+    runtime = workspace.runtime
+    if given:
+        name = "checkpoint"
+        members = list(given)
+        keys = [member.digest() for member in given]
+    elif new:
+        trained = [cached(train_new, *member, workspace) for member in new]
+        members = [Checkpoint.load(one.path) for one in trained]
+        keys = [one.key for one in trained]
+        name = class_name(settings.objective).lower()
+        if settings.method == "auto":
+            name = " and ".join(dict.fromkeys(member.network.name for member in members))
+    else:
+        return own_teacher(student, runtime)
+    for member in members:
+        material.ready(member, runtime)
+    if len(members) > 1:
+        return Teacher(f"{name} x {len(members)}", keys, members, runtime)
+    if "smoothing" in members[0].objective:  # It has LMH's branch.
+        return TwoBranch(name, keys[0], members, runtime, material.data.train)
+    return Teacher(name, keys, members, runtime)
+
+
+def _member_stage(settings: TeacherSettings, number: int, student: Stage) -> Stage:
+    """The student's schedule but for what the teacher sets, with no curriculum or regularizer."""
+    schedule = student.settings
+    if settings.epochs is not None:
+        schedule = replace(schedule, epochs=settings.epochs, steps=None, rounds=None)
+    if settings.lr is not None:
+        schedule = replace(schedule, lr=settings.lr)
+    if settings.optimiser is not None:
+        schedule = replace(schedule, optimiser=settings.optimiser)
+    schedule.check("augment.teacher")
+
+    is_papers = settings.method != "auto"
+    # The paper's teacher has the student's seed. Ours must not, or it could equal the student.
+    seed = student.seed
+    if number or not is_papers:
+        seed = int(generator(student.seed, "teacher", number).integers(2**31))
+    stage = Stage(
+        name="train",
+        label=f"teacher{number + 1}" if number else "teacher",
+        objective=settings.objective,
+        curriculum=NO_CURRICULUM,
+        settings=schedule,
+        regularizer=RegularizerSettings(),
+        seed=seed,
+        objective_key="augment.teacher.objective",
+        holdout=None if is_papers and schedule.epochs != "auto" else student.holdout,
+        evaluated=is_papers,
+    )
+    if is_papers and not issubclass(stage.objective_type(), LMH):
+        raise UserError(
+            "augment.teacher.objective must be LMH or extend it. For any other, add "
+            "augment.teacher.method=auto."
+        )
+    return stage
+
+
+def _member_model(settings: TeacherSettings, number: int, student: ModelSettings) -> ModelSettings:
+    """One of the teacher's networks, with the sizes under `model`."""
+    network = settings.networks[number % len(settings.networks)]
+    require_choice("augment.teacher.networks", network, NETWORKS)
+    model = replace(student, network=network)
+    if settings.method == "auto":
+        model = replace(model, options=model.options | {"calibrate": True})
+    if number < settings.members // 2:  # Members that start differently make different mistakes.
+        model = replace(model, word_vectors=None)
+    return model
+
+
+def _member_material(material: Material, reader: type[Vocabulary]) -> Material:
+    """A teacher sees the images. It may read in another way, but has the student's answers."""
+    vocabulary = material.vocabulary
+    if type(vocabulary) is not reader:
+        questions = material.data.train.questions
+        vocabulary = reader.of(questions, vocabulary.answers).for_scripts_of(questions)
+        if reader is Vocabulary:
+            vocabulary = vocabulary.reading_whole([questions])
+    return replace(material, vocabulary=vocabulary, sees_images=True)

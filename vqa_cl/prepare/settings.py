@@ -25,6 +25,8 @@ PAPERS_LAYOUTS = ("vqa_v2", "vqacp_v2", "clevr")
 
 @dataclass
 class ExtractorSettings:
+    """The timm model that turns pictures into a grid of features."""
+
     backbone: str = "resnet101.tv_in1k"
     stage: int = 4  # A ResNet's stem is 0 and its last stage 4. See `feature_level`.
     size: int = 224  # Pictures are resized to this square.
@@ -38,12 +40,16 @@ class ExtractorSettings:
 
 
 class DetectorSettings(NamedTuple):
+    """The object detector that finds regions in pictures."""
+
     name: str
     side: int  # A picture's shorter side is resized to this.
 
 
 @dataclass
 class DatasetSettings:
+    """Where the data is, and how to read and split it."""
+
     layout: str = "custom"
     root: Path | None = None
     features: Path | None = None
@@ -105,10 +111,12 @@ class DatasetSettings:
 
     @property
     def generated(self) -> bool:
+        """Whether vqa-cl makes the data itself."""
         return any(getattr(self, key) for key in GENERATORS)
 
     @property
     def naming(self) -> Naming:
+        """All that the user said about columns, splits and the benchmark."""
         named = {field: name for field, name in asdict(self.columns).items() if name}
         return Naming(
             named, benchmark_named(self.benchmark), self.train_split, self.answer_separator
@@ -120,6 +128,7 @@ class DatasetSettings:
 
     @property
     def detection(self) -> DetectorSettings | None:
+        """The detector, if one is named."""
         return DetectorSettings(self.detector, self.detector_size) if self.detector else None
 
     def to_plain(self) -> dict[str, Any]:
@@ -131,6 +140,7 @@ class DatasetSettings:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "DatasetSettings":
+        """The inverse of `to_plain`."""
         paths = ("root", "features", "images", "labels")
         typed: dict[str, Any] = {
             **{key: plain[key] and Path(plain[key]) for key in paths},

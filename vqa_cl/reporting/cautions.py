@@ -39,7 +39,7 @@ def _shared(groups: Sequence[Group]) -> dict[str, object]:
     seen: dict[str, set[object]] = defaultdict(set)
     runs = [(group, run) for group in groups for run in group.runs.values()]
     typed = [_typed(run) for _, run in runs]
-    keys = [*_STATED, *(key for own in typed for key in own if key != "out")]
+    keys = [*_STATED, *(key for own in typed for key in own if key not in ("out", "cache"))]
     for (group, run), own in zip(runs, typed, strict=True):
         stored = flattened(run.results["settings"])
         for key in dict.fromkeys(keys):

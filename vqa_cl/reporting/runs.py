@@ -47,7 +47,8 @@ _AMENDMENTS = (
     "dataset.label_noise",
     "train.steps",
     "finetune.steps",
-    "amended",
+    "augment.check_teacher",
+    "model.whole_questions",
     "finetune.replay",
     "model.calibrate",
     "model.null_region",
@@ -185,7 +186,7 @@ class Run(Scored):
                 setup[key] = fingerprint[:8] if fingerprint else fingerprint
         if setup["dataset"].startswith("s_clevr"):
             setup["dataset"] = "clevr"  # With `dataset.share`.
-        setup |= {key: settings.get(key) for key in ("amended", "holdout", "holdout_by", "select")}
+        setup |= {key: settings.get(key) for key in ("holdout", "holdout_by", "select")}
         code = self.results["data"]["code"]
         setup |= {
             f"{name}.code": key[:8] for name, key in code.items() if key and name != "curriculum"

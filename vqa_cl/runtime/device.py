@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vqa_cl import __version__, console
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, plural
 from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.runtime.settings import NUMBERED_GPU, RESIDENT_SHARE, Acceleration
 
@@ -34,6 +34,8 @@ OTHER_BUILD = "Install a build of torch for this GPU and driver; see docs/gpus.m
 
 @dataclass(frozen=True)
 class Runtime:
+    """The device, precision and ranks that a command computes with."""
+
     device: torch.device
     precision: str
     ranks: Ranks = field(default_factory=Ranks)
@@ -44,6 +46,7 @@ class Runtime:
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Runtime":
+        """From the settings `device` and `precision`, either of which may be `auto`."""
         chosen = choose_device(device)
         if precision == "auto":
             precision = "bf16" if has_bfloat16_hardware(chosen.type) else "fp32"
@@ -51,6 +54,7 @@ class Runtime:
 
     @classmethod
     def for_training(cls, settings: Acceleration) -> "Runtime":
+        """As `choose`, with the settings that only training has."""
         chosen = cls.choose(settings.device, settings.precision)
         return replace(chosen, compile=settings.compile is True, cuda_graphs=settings.cuda_graphs)
 
@@ -61,7 +65,8 @@ class Runtime:
 
     def joined(self) -> "Runtime":
         """Connected with the other ranks, if `torchrun` started this process."""
-        ranks, local = Ranks.of_process(), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        ranks = Ranks.of_process()
+        local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         if self.on_gpu and ranks.count > 1 and local > torch.cuda.device_count():
             raise UserError(
                 f"torchrun started {local} processes for {torch.cuda.device_count()} GPUs. "
@@ -71,6 +76,7 @@ class Runtime:
         return replace(self, ranks=ranks)
 
     def in_float32(self) -> "Runtime":
+        """The same device, at full precision."""
         return replace(self, precision="fp32")
 
     @property
@@ -88,22 +94,29 @@ class Runtime:
 
     @property
     def device_name(self) -> str:
+        """As the terminal and results.json give it."""
         if self.on_gpu:
             return torch.cuda.get_device_name(self.device)
         if self.device.type == "mps":
             return "Apple GPU"
-        threads = torch.get_num_threads()
-        return f"CPU, {threads} thread{'s' * (threads > 1)}"
+        return f"CPU, {plural(torch.get_num_threads(), 'thread')}"
 
     @property
     def arithmetic(self) -> str:
         """What changes a network's results by rounding, or by dropout's draws."""
-        ranks = f" on {self.ranks.count} ranks" if self.ranks.count > 1 else ""
-        exact = " deterministic=true" * (self.deterministic and self.device.type != "cpu")
-        forced = " compile=true" * (self.compile is True) + " cuda_graphs=true" * self.cuda_graphs
-        return f"device={self.device.type} precision={self.precision}{exact}{forced}{ranks}"
+        parts = [f"device={self.device.type}", f"precision={self.precision}"]
+        if self.deterministic and self.device.type != "cpu":
+            parts.append("deterministic=true")
+        if self.compile:
+            parts.append("compile=true")
+        if self.cuda_graphs:
+            parts.append("cuda_graphs=true")
+        if self.ranks.count > 1:
+            parts.append(f"on {self.ranks.count} ranks")
+        return " ".join(parts)
 
     def describe(self) -> dict[str, Any]:
+        """`runtime` in results.json."""
         return {
             "device": self.device_name,
             "precision": self.precision,
@@ -146,6 +159,7 @@ ON_CPU = Runtime(torch.device("cpu"), "fp32")
 
 
 def has_bfloat16_hardware(device: str) -> bool:
+    """Whether bfloat16 is fast on that kind of device."""
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # Private, and so absent from some releases; the public check also counts slow emulation.
@@ -174,11 +188,12 @@ def reseed(seed: int, stage: str, epoch: int = 0) -> np.random.Generator:
 
 
 def generator(seed: int, stage: str, epoch: int) -> np.random.Generator:
+    """Random numbers that depend only on the run's seed, the stage and the epoch."""
     return np.random.default_rng([seed, zlib.crc32(stage.encode()), epoch])
 
 
 def choose_device(name: str) -> torch.device:
-    """A numbered GPU becomes the current one, which `cuda` then stands for."""
+    """The device that the setting names. A numbered GPU becomes the current one."""
     name = name.lower()
     numbered = NUMBERED_GPU.fullmatch(name)
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
@@ -190,7 +205,8 @@ def choose_device(name: str) -> torch.device:
         )
     if name == "mps":
         return torch.device("mps")
-    if (number := _numbered(int(numbered[1])) if numbered else _of_worker()) is not None:
+    number = _numbered(int(numbered[1])) if numbered else _of_worker()
+    if number is not None:
         torch.cuda.set_device(number)
     _require_kernels()
     return torch.device("cuda")
@@ -199,7 +215,8 @@ def choose_device(name: str) -> torch.device:
 def _numbered(number: int) -> int:
     if Ranks.of_process().count > 1:
         raise UserError("Under torchrun each process takes its own GPU, so set device=cuda.")
-    if number >= (cards := torch.cuda.device_count()):
+    cards = torch.cuda.device_count()
+    if number >= cards:
         raise UserError(f"device=cuda:{number}, but the last GPU that torch sees is {cards - 1}.")
     return number
 
@@ -224,11 +241,7 @@ def _place_among_workers(parent: int) -> tuple[int, FileLock]:
 
 def _require_kernels() -> None:
     """Torch calls a GPU available even if it is older than all that the build was compiled for."""
-    built = [
-        int(found[1])
-        for name in torch.cuda.get_arch_list()
-        if (found := re.match(r"sm_(\d+)", name))
-    ]
+    built = [int(n) for n in re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))]
     major, minor = torch.cuda.get_device_capability()
     if 10 * major + minor < min(built, default=0):
         raise UserError(
@@ -238,6 +251,7 @@ def _require_kernels() -> None:
 
 
 def warn_of_idle_gpu(name: str) -> None:
+    """Warn if `device=auto` takes the CPU on a machine that seems to have a GPU."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     unused = name.lower() == "auto" and not (torch.cuda.is_available() or hidden)
     if unused and shutil.which("nvidia-smi"):
@@ -252,6 +266,7 @@ def warn_of_idle_gpu(name: str) -> None:
 
 @contextmanager
 def deterministic_algorithms(wanted: bool) -> Iterator[None]:
+    """If `wanted`, the block may use only operations that repeat exactly."""
     if not wanted:
         yield
         return
@@ -275,7 +290,8 @@ def deterministic_algorithms(wanted: bool) -> Iterator[None]:
 @contextmanager
 def without_tf32() -> Iterator[None]:
     """For outputs that are cached, and so must not depend on whether training turned TF32 on."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    before = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False
     try:
         yield
     finally:

@@ -15,12 +15,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
-SELDOM, OFTEN = 200_000, 2000  # For `collecting_after`. The second is Python 3.13's own.
-TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings.
+# For `collecting_after`. The second is Python 3.13's own.
+SELDOM = 200_000
+OFTEN = 2000
+# glibc's numbers for these settings.
+TRIM_THRESHOLD = -1
+MMAP_THRESHOLD = -3
 _NO_MEMORY = re.compile(r"_STATUS_ALLOC_FAILED|CUDA error: out of memory|backend out of memory")
 
 
 class Stopped(KeyboardInterrupt):
+    """A signal has asked the process to end."""
+
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.number = number
@@ -28,6 +34,8 @@ class Stopped(KeyboardInterrupt):
 
 @contextmanager
 def stop_at_once() -> Iterator[None]:
+    """Within the block, SIGINT and SIGTERM raise `Stopped`."""
+
     def stop(number: int) -> None:
         raise Stopped(number)
 
@@ -85,7 +93,7 @@ def give_back_memory() -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """On a GPU. cuBLAS and cuDNN allocate for themselves, and fail with a plain RuntimeError."""
+    """Whether a GPU is full. cuBLAS and cuDNN say so with a plain RuntimeError."""
     named = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
     return type(error).__name__ == "OutOfMemoryError" or bool(named)
 

@@ -23,26 +23,30 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process among those that train together."""
+
     number: int = 0
     count: int = 1
 
     @classmethod
     def of_process(cls) -> "Ranks":
+        """As `torchrun` started them."""
         return cls(*place_under_torchrun())
 
     @classmethod
     def of_group(cls) -> "Ranks":
-        """Those that someone else has connected, such as Accelerate."""
+        """The ranks that someone else has connected, such as Accelerate."""
         if not distributed.is_initialized():
             return cls()
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
     def first(self) -> bool:
-        """It alone prints and writes."""
+        """Whether this is the rank that prints and writes."""
         return self.number == 0
 
     def connect(self, on_gpu: bool) -> None:
+        """Join the other ranks, if there are any."""
         if self.count == 1 or distributed.is_initialized():
             return
         if on_gpu:
@@ -65,7 +69,8 @@ class Ranks:
 
         A rank without a row repeats the first at weight 0, since all must take part in a step.
         """
-        if rows := len(range(start + self.number, stop, self.count)):
+        rows = len(range(start + self.number, stop, self.count))
+        if rows:
             return slice(start + self.number, stop, self.count), rows * self.count / (stop - start)
         return slice(start, start + 1), 0.0
 
@@ -104,6 +109,7 @@ class Ranks:
         return [np.concatenate(column)[: len(rows)] for column in zip(*parts, strict=True)]
 
     def from_first(self, value: T) -> T:
+        """The first rank's value, on every rank."""
         if self.count == 1:
             return value
         box = [value]

@@ -14,6 +14,8 @@ NUMBERED_GPU = re.compile(r"cuda:(\d{1,4})")
 
 @dataclass
 class Environment:
+    """Where a command computes, and where it caches."""
+
     device: str = "auto"
     precision: str = "auto"
     cache: str = "outputs/cache"

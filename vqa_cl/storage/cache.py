@@ -16,20 +16,21 @@ from filelock import FileLock, Timeout
 
 from vqa_cl import console
 from vqa_cl.errors import UserError
-from vqa_cl.files import CACHE_TAG, digest, reading
+from vqa_cl.files import CACHE_TAG, blocks_of, digest, reading
 from vqa_cl.storage.writing import announced_lock, flush, writing
 
 _KEY = re.compile(r"[0-9a-f]{20}")
 TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 MANIFEST_FORMAT = 1
 MANIFEST_FILE = "manifest.json"
-BLOCK_BYTES = 2**22
 # A larger file is read again only if its date has changed.
 ALWAYS_CHECKED_BYTES = 2**28
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A folder of the cache, with the result of one stage."""
+
     path: Path
     cached: bool  # False if this call made it.
 
@@ -40,12 +41,15 @@ class Entry:
 
 
 class NotCached(Exception):
-    """See `StageCache.without_building`."""
+    """The cache lacks an entry that it was told not to build."""
 
 
 class StageCache:
+    """Keeps the results of stages, so that other runs need not compute them again."""
+
     def __init__(self, root: Path | str) -> None:
-        self.root, self._closed_stage = Path(root), ""
+        self.root = Path(root)
+        self._closed_stage = ""
         self._sizes: dict[str, int] = {}  # In bytes, of the stages that have a bound.
 
     def without_building(self, stage: str) -> "StageCache":
@@ -191,6 +195,7 @@ def _bytes_in(folder: Path, pattern: str) -> int:
 
 
 def key_of(inputs: Mapping[str, object]) -> str:
+    """The name of the entry for those inputs."""
     return digest(_described(inputs))
 
 
@@ -203,8 +208,8 @@ def _hash_contents(paths: Sequence[Path], total_bytes: int) -> str:
     with console.progress("Fingerprinting", total_bytes / 1e6, "MB") as advance:
         for path in paths:
             single = hashlib.sha256()
-            with reading(path), path.open("rb") as file:
-                while block := file.read(BLOCK_BYTES):
+            with reading(path):
+                for block in blocks_of(path):
                     single.update(block)
                     advance(len(block) / 1e6)
             combined.update(single.digest())
@@ -212,6 +217,7 @@ def _hash_contents(paths: Sequence[Path], total_bytes: int) -> str:
 
 
 def write_manifest(folder: Path) -> None:
+    """Note each file's size, date and checksum."""
     files = {}
     for path in sorted(folder.iterdir()):
         flush(path)
@@ -223,6 +229,7 @@ def write_manifest(folder: Path) -> None:
 
 
 def is_whole(folder: Path) -> bool:
+    """Whether the entry exists, and its files are as its manifest says."""
     try:
         files = json.loads((folder / MANIFEST_FILE).read_bytes())["files"]
         return all(_matches(folder / name, *noted) for name, noted in files.items())
@@ -244,7 +251,6 @@ def _matches(path: Path, size: int, modified: int, checksum: int) -> bool:
 
 def _checksum(path: Path) -> int:
     checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(BLOCK_BYTES):
-            checksum = zlib.crc32(block, checksum)
+    for block in blocks_of(path):
+        checksum = zlib.crc32(block, checksum)
     return checksum

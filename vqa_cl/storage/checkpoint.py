@@ -27,7 +27,9 @@ from vqa_cl.storage.migrations import upgrade_checkpoint
 from vqa_cl.storage.writing import is_intact_zip
 
 FORMAT = 1
-MODEL_FILE, BEFORE_FINETUNE, BEFORE_REFIT = "model.pt", "before_finetune.pt", "before_refit.pt"
+MODEL_FILE = "model.pt"
+BEFORE_FINETUNE = "before_finetune.pt"
+BEFORE_REFIT = "before_refit.pt"
 LAST_EPOCH = "last_epoch.pt"
 MODEL_FILES = (MODEL_FILE, BEFORE_FINETUNE, BEFORE_REFIT, LAST_EPOCH)
 WRAPPER = "module."  # DataParallel puts it before each weight's name.
@@ -50,7 +52,8 @@ class Checkpoint:
         self, splits: Mapping[str, Split], runtime: Runtime, precision: str = "fp32"
     ) -> dict[str, Predictions]:
         """In float32, a model's accuracy does not depend on the precision it was trained in."""
-        network, predictions = self.network, {}
+        network = self.network
+        predictions = {}
         for name, split in splits.items():
             feed = network.feed(
                 split.samples(self.vocabulary), replace(runtime, precision=precision)
@@ -68,10 +71,13 @@ class Checkpoint:
         return cls(network, network.traits.vocabulary([], []))
 
     def save(self, path: Path) -> None:
+        """Write it to a file."""
         write_plain(self.to_document(), path)
 
     def to_document(self) -> dict[str, Any]:
-        network, task = self.network, self.network.task
+        """As plain data; docs/formats.md lists the keys."""
+        network = self.network
+        task = self.network.task
         sizes = {"network": network.name, "feature_width": task.feature_width, "grid": task.grid}
         return {
             "format": FORMAT,
@@ -129,7 +135,8 @@ class Checkpoint:
 
 def _network_of(document: dict[str, Any], named: Plugin) -> Network:
     """A file chooses only among our own networks. A user's class must be `named` again."""
-    sizes, kinds = document["architecture"], NETWORKS | {Adapter.name: Adapter}
+    sizes = document["architecture"]
+    kinds = NETWORKS | {Adapter.name: Adapter}
     require_choice("The checkpoint's network", sizes["network"], kinds)
     task = ModelTask(document["answers"], document["words"], sizes["feature_width"], sizes["grid"])
     task = replace(task, spellings=document["spellings"])
@@ -137,11 +144,13 @@ def _network_of(document: dict[str, Any], named: Plugin) -> Network:
 
 
 def write_plain(document: dict[str, Any], path: Path) -> None:
+    """Save tensors and plain values."""
     with path.open("wb") as file:
         torch.save(document, file)
 
 
 def read_plain(path: Path) -> Any:
+    """Load tensors and plain values. No code in the file is run."""
     try:
         document = torch.load(path, map_location="cpu", weights_only=True)
         if isinstance(document, dict) and "format" in document and not is_intact_zip(path):

@@ -1,117 +1,125 @@
-"""A hash of a user's code: the source file of a class, and those of the user's that it imports."""
+"""The source files of a user's classes, as inputs of the run. They count by their text."""
 
-import ast
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
-from types import CodeType
 from typing import Any, NamedTuple
 
+from vqa_cl import IMPORTED_AT
 from vqa_cl.files import digest
-from vqa_cl.plugins import imported_at
 
-# Code that uses one of these names may depend on more than its source.
-_READS = re.compile(
-    r"(?!load_state_dict)(\w+_|im|url)?(open|load|read|glob)(txt|lines?|_\w+)?|\w*from_?(file|txt)"
-    r"|File|connect|environ|getenv|argv|parse_args"
-    r"|exec|exec_module|__import__|import_module|run_path"
+_IMPORT = re.compile(r"(?:\bfrom +([.\w]+) +)?\bimport +(\([^)]*\)|[\w., ]+)")
+# Code with one of these words may read more than its settings name, so its result is not cached.
+_READS_MORE = re.compile(
+    r"\b(\w+_|im|url)?(open|load|read|glob)(?!_state_dict)(txt|lines?|_\w+)?\b|from_?(file|txt)"
+    r"|\b(File|connect|environ|getenv|argv|parse_args|exec|__import__|import_module|run_path)\b"
 )
-_sources: dict[Path, tuple[object, bytes]] = {}  # Each with the import that it belongs to.
+_first_read: dict[Path, tuple[object, bytes]] = {}  # Each text with the import that it belongs to.
 
 
 class Code(NamedTuple):
-    key: str | None  # None if it is all ours or installed.
+    """What identifies some classes of the user's."""
+
+    key: str | None  # None if they are all ours or installed.
     is_certain: bool  # Whether the same key is sure to mean the same behaviour.
 
 
 def code_of(kinds: Iterable[type]) -> Code:
-    bases = [base for kind in kinds for base in kind.__mro__]
-    waiting, texts, certain = list[str](), list[str](), True
-    for base in bases:
-        if base.__module__ == "__main__" or base.__module__ not in sys.modules:  # As in a notebook.
-            texts, certain = [*texts, *_loaded_code(base, waiting, set())], False
-        else:
-            waiting.append(base.__module__)
-    files: dict[str, Path | None] = {}
-    for name in waiting:
-        if name in files or not (path := files.setdefault(name, _file_of(name))):
+    """A hash of the classes' files, and of the user's files that their import lines name."""
+    texts = []
+    modules: list[str] = []
+    is_certain = True
+    for kind in kinds:
+        for base in kind.__mro__:
+            if base.__module__ == "__main__" or base.__module__ not in sys.modules:
+                texts += _texts_without_file(base, modules)
+                is_certain = False
+            else:
+                modules.append(base.__module__)
+    met = set()
+    for module in modules:  # The list grows by what each file imports.
+        path = None if module in met else _file_of(module)
+        met.add(module)
+        if path is None:
             continue
-        source = _source(name, path)
+        source = _source_of(module, path)
         texts.append(source.hex())
-        if path.stat().st_mtime >= imported_at(name):  # Python may be running an older version.
-            certain = False
-        package = name if path.stem == "__init__" else name.rpartition(".")[0]
-        waiting.append(name.rpartition(".")[0])
-        try:
-            nodes = [*ast.walk(ast.parse(source))]
-        except (SyntaxError, ValueError):  # It is compiled, or is broken and never runs.
-            nodes, certain = [], False
-        for node in nodes:
-            waiting += _imported_by(node, package)
-            used = getattr(node, "name" if isinstance(node, ast.alias) else "attr", None)
-            used = (
-                node.func.id
-                if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-                else used
-            )
-            certain = certain and not _READS.fullmatch(used or "")
-    return Code(digest(" ".join(texts)) if texts else None, certain)
+        text = source.decode(errors="replace")
+        modules += _imported_by(text, module, path)
+        # Python may still be running an older version of a file that was edited meanwhile.
+        if path.stat().st_mtime >= IMPORTED_AT or _READS_MORE.search(text):
+            is_certain = False
+    return Code(digest(" ".join(texts)) if texts else None, is_certain)
 
 
-def _file_of(name: str) -> Path | None:
+def _texts_without_file(kind: type, modules: list[str]) -> list[str]:
+    """For a class of a notebook or the running script: its text, and that of what it uses there.
+
+    The modules that it uses are added to `modules`.
+    """
+    texts = []
+    things: list[Any] = [kind]
+    for thing in things:  # The list grows by what each one uses.
+        if inspect.isclass(thing):
+            texts.append(thing.__qualname__)
+            used = [value for name, value in vars(thing).items() if name != "__firstlineno__"]
+        else:
+            with suppress(OSError):  # Python kept no text of it.
+                texts.append(inspect.getsource(thing))
+            used = [*inspect.getclosurevars(thing).globals.values()]
+        for value in used:
+            value = inspect.unwrap(value) if callable(value) else value
+            if isinstance(value, int | float | str):
+                texts.append(repr(value))
+            elif inspect.ismodule(value):
+                modules.append(value.__name__)
+            elif inspect.isclass(value) or inspect.isfunction(value):
+                modules.append(value.__module__)
+                if value.__module__ == kind.__module__ and value not in things:
+                    things.append(value)
+    return texts
+
+
+def _imported_by(text: str, module: str, path: Path) -> list[str]:
+    """Every name that may be a module: the file's package, and what its import lines say."""
+    parent = module.rpartition(".")[0]
+    package = module if path.stem == "__init__" else parent
+    found = [parent]
+    for source, listed in _IMPORT.findall(text):
+        names = re.findall(r"[\w.]+", re.sub(r"\bas +\w+|#.*", "", listed))
+        if source:
+            with suppress(ImportError):  # It is relative, and leads out of the package.
+                source = resolve_name(source, package)
+            names = [source, *(f"{source}.{name}" for name in names)]
+        found += names
+    return found
+
+
+def _file_of(module: str) -> Path | None:
     """None for a module that is Python's, installed or ours. Nothing is imported."""
-    parts = name.split(".")
-    if parts[0] in ("", "vqa_cl", "__main__"):
+    top, *below = module.split(".")
+    if top in ("", "vqa_cl", "__main__"):
         return None
-    origin = getattr(sys.modules.get(name), "__file__", None)
-    places: Any = None
-    for depth in range(0 if origin else len(parts)):
-        spec = PathFinder.find_spec(parts[depth], places) if places or not depth else None
-        origin, places = spec and spec.origin, spec and [*(spec.submodule_search_locations or ())]
+    origin = getattr(sys.modules.get(module), "__file__", None)
+    if not origin:
+        spec: Any = PathFinder.find_spec(top)
+        for name in below:
+            spec = spec and PathFinder.find_spec(name, [*(spec.submodule_search_locations or ())])
+        origin = spec and spec.origin
     path = Path(origin or "").absolute()
-    installed = {"site-packages", "dist-packages"} & {*path.parts}
-    is_pythons = parts[0] in sys.stdlib_module_names and path.is_relative_to(sys.base_prefix)
-    return path if path.is_file() and not (installed or is_pythons) else None
+    is_installed = "site-packages" in path.parts or "dist-packages" in path.parts
+    is_pythons = top in sys.stdlib_module_names and path.is_relative_to(sys.base_prefix)
+    return path if path.is_file() and not (is_installed or is_pythons) else None
 
 
-def _source(name: str, path: Path) -> bytes:
+def _source_of(module: str, path: Path) -> bytes:
     """The file as it was when first read, since an edit does not change a loaded module."""
-    loaded = getattr(sys.modules.get(name), "__spec__", None)
-    if path not in _sources or loaded is None or _sources[path][0] is not loaded:
-        _sources[path] = loaded, path.read_bytes().replace(b"\r\n", b"\n")
-    return _sources[path][1]
-
-
-def _imported_by(node: ast.AST, package: str) -> list[str]:
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom) and (package or not node.level):
-        module = resolve_name("." * node.level + (node.module or ""), package)
-        return [module, *(f"{module}.{alias.name}" for alias in node.names)]
-    return []
-
-
-def _loaded_code(thing: Any, modules: list[str], met: set[int]) -> Iterator[str]:
-    """For code without a file of its own: its functions, and what they name. Adds to `modules`."""
-    thing = inspect.unwrap(thing) if callable(thing) else thing
-    if isinstance(thing, int | float | str):
-        yield repr(thing)
-    elif isinstance(thing, CodeType):
-        yield f"{thing.co_code.hex()} {thing.co_names}"
-        for constant in thing.co_consts:
-            yield from _loaded_code(constant, modules, met)
-    elif inspect.ismodule(thing):
-        modules.append(thing.__name__)
-    elif (inspect.isclass(thing) or inspect.isfunction(thing)) and id(thing) not in met:
-        met.add(id(thing))
-        modules.append(thing.__module__)
-        if thing.__module__ == "__main__" or thing.__module__ not in sys.modules:
-            parts = [value for name, value in vars(thing).items() if name != "__firstlineno__"]
-            if inspect.isfunction(thing):
-                parts += [thing.__code__, *map(thing.__globals__.get, thing.__code__.co_names)]
-            for part in parts:
-                yield from _loaded_code(part, modules, met)
+    loaded = getattr(sys.modules.get(module), "__spec__", None)
+    if path not in _first_read or loaded is None or _first_read[path][0] is not loaded:
+        _first_read[path] = loaded, path.read_bytes().replace(b"\r\n", b"\n")
+    return _first_read[path][1]

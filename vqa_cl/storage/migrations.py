@@ -16,6 +16,7 @@ from vqa_cl.data.conventions import AUTO, BY_VOTES, Conventions
 from vqa_cl.data.questions import Record
 from vqa_cl.data.text import answer_class, trim_answer, without_spreadsheet_zero
 from vqa_cl.data.vocabulary import Vocabulary
+from vqa_cl.files import flattened
 from vqa_cl.formats.benchmarks.layouts import SplitFiles
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.formats.tables.questions import Reading
@@ -24,9 +25,19 @@ from vqa_cl.formats.tables.table import squashed
 from vqa_cl.plugins import TARGET, Plugin, plugin_of
 from vqa_cl.storage.cache import key_of
 
-_FORMER_SIZES = ("word_dim", "hidden", "attention_dropout", "classifier_dropout", "module_dim")
-_RUBI, _ECL = "vqa_cl.objectives.rubi.RUBi", "vqa_cl.curricula.ecl.ECL"
-_HARDEX, _CSS = "vqa_cl.curricula.hardex.HardExamples", "vqa_cl.objectives.css."
+# Every network had these keys, with these defaults.
+_FORMER_SIZES = {
+    "word_dim": 300,
+    "hidden": 1024,
+    "attention_dropout": 0.2,
+    "classifier_dropout": 0.5,
+    "module_dim": 128,
+    "projection_dim": 512,
+}
+_RUBI = "vqa_cl.objectives.rubi.RUBi"
+_ECL = "vqa_cl.curricula.ecl.ECL"
+_HARDEX = "vqa_cl.curricula.hardex.HardExamples"
+_CSS = "vqa_cl.objectives.css."
 _RANDOM = "vqa_cl.curricula.random.RandomSubset"
 _EVEN_HARDEX: dict[str, Any] = {"tau": None, "tau_decay": 0.8, "schedule": "even"}
 _BENCHMARK_KEYS = (  # Those of f427cb7.
@@ -34,6 +45,8 @@ _BENCHMARK_KEYS = (  # Those of f427cb7.
     "image_path skips_text_only official"
 )
 _POOL_OPTIONS = ("balance", "mask_targets")
+# These settings under `augment` are now fixed at these values.
+_THRESHOLDS = {"min_confidence": 0.8, "min_color_count": 20, "paraphrase.min_similarity": 0.95}
 # The only fields that c201947 read.
 _PLAIN_NAMES = {"image", "imageid", "question", "answer", "answers", "questionid", "program"}
 _PLAIN_NAMES |= {"questiontype", "answertype"}
@@ -49,21 +62,30 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
     augment = settings["augment"]
     settings["dataset"].setdefault("leaks", AUTO if settings.get("amended") else "keep")
     options = _former_options(augment)
-    for name in ("as_stored", *_POOL_OPTIONS):
+    for name in ("as_stored", *_POOL_OPTIONS, *_THRESHOLDS):
         augment.pop(name, None)
+    augment["paraphrase"].pop("min_similarity", None)
     if options:  # No run that can be typed today has the same settings.
         augment["pool"] = " and ".join(options)
     if "samples_per_pass" in settings["model"]:  # f427cb7 had no budget for pictures.
         settings["model"].setdefault("max_pixels", None)
+    settings["model"].pop("plain_by_default", None)
     if "amended" in settings:
+        amended = settings.pop("amended")
+        settings["model"]["whole_questions"] = amended
+        augment["check_teacher"] = amended
+    if not _is_before_recipes(stored):
         return settings
+    augment["check_teacher"] = False
     augment["paraphrase"].setdefault("filter", False)
     settings["holdout_by"] = "images"
     settings["curriculum"] = _upgraded_curriculum(settings["curriculum"], augment)
     for section in ("model", "train", "finetune"):
-        if own := settings[section].get("curriculum"):
+        own = settings[section].get("curriculum")
+        if own:
             settings[section]["curriculum"] = _upgraded_curriculum(own, augment)
-        if (objective := settings[section].get("objective", {})).get(TARGET) == _RUBI:
+        objective = settings[section].get("objective", {})
+        if objective.get(TARGET) == _RUBI:
             objective["loss"] = "sigmoid"
     return settings
 
@@ -86,11 +108,21 @@ def upgrade_checkpoint(document: dict[str, Any]) -> None:
         document["vocabulary"] = {"prompt": BRIEFLY}
 
 
+def _is_before_recipes(settings: dict[str, Any]) -> bool:
+    """Whether c201947 or 41edcd2 stored them."""
+    return "amended" not in settings and "check_teacher" not in settings["augment"]
+
+
 def _former_options(augment: dict[str, Any]) -> list[str]:
-    """Those of 41edcd2 that shaped a run's pool, and are gone."""
+    """Those that shaped a run's pool, and are gone."""
     if augment["method"] != "kddaug":
         return []
-    return augment.get("as_stored") or [name for name in _POOL_OPTIONS if augment.get(name)]
+    options = [*(augment.get("as_stored") or filter(augment.get, _POOL_OPTIONS))]
+    stored = flattened(augment)
+    for name, fixed in _THRESHOLDS.items():
+        if stored.get(name, fixed) != fixed:
+            options.append(f"{name}={stored[name]}")
+    return options
 
 
 def _is_former_vlm(settings: dict[str, Any]) -> bool:
@@ -103,7 +135,7 @@ def _has_former_pool(settings: dict[str, Any]) -> bool:
     """Before f427cb7, KDDAug found other nouns, and two of its rules differed."""
     if "model" not in settings or settings["augment"]["method"] != "kddaug":
         return False
-    return "amended" not in settings or settings["augment"].get("as_stored") is not None
+    return _is_before_recipes(settings) or settings["augment"].get("as_stored") is not None
 
 
 def why_it_cannot_resume(settings: dict[str, Any], stages: Sequence[str]) -> str:
@@ -173,7 +205,8 @@ def upgrade_results(document: dict[str, Any]) -> None:
     data = document["data"]
     data["code"] = {"model.network": data["sources"].get("network")} | data.get("code", {})
     upgrade_record(data)
-    if copied := document.get("control_of"):
+    copied = document.get("control_of")
+    if copied:
         copied["settings"] = _upgraded_curriculum(
             copied["settings"], document["settings"]["augment"]
         )
@@ -198,9 +231,10 @@ def add_costs(
         epoch.setdefault("scored", None)
 
 
-def former_inputs(inputs: dict[str, Any], model: Mapping[str, Any]) -> dict[str, Any]:
+def former_inputs(inputs: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """What those releases hashed into the progress file of a pretraining with today's `inputs`."""
-    sizes = {name: model[name] for name in (*_FORMER_SIZES, "projection_dim")} | inputs["task"]
+    sizes = {name: options.get(name, value) for name, value in _FORMER_SIZES.items()}
+    sizes |= inputs["task"]
     newer = ("init", "calibrate", "null_region", "synonyms")
     sizes |= {name: value for name, value in inputs["network"].items() if name not in newer}
     unused = {"warmup": 0, "decay": "none", "weight_decay": None, "dropout": True}
@@ -236,7 +270,8 @@ def unlisted_report_files(page: Path, title: str, names: Sequence[str]) -> list[
     """Those releases listed no report's files, but wrote them all within a minute of its page."""
     if not (page.is_file() and f"<title>{title}</title>".encode() in page.read_bytes()):
         return []
-    paths, last = {name: page.parent / name for name in names}, page.stat().st_mtime
+    paths = {name: page.parent / name for name in names}
+    last = page.stat().st_mtime
     return [
         n for n, path in paths.items() if path.is_file() and 0 <= last - path.stat().st_mtime < 60
     ]
@@ -244,7 +279,8 @@ def unlisted_report_files(page: Path, title: str, names: Sequence[str]) -> list[
 
 def former_keys(files: SplitFiles, inputs: Mapping[str, object]) -> list[str]:
     """The keys that the releases gave to a user's questions. Stored runs are known by them."""
-    kind, columns = kind_of(files.paths[0]), dict(files.naming.columns if files.naming else {})
+    kind = kind_of(files.paths[0])
+    columns = dict(files.naming.columns if files.naming else {})
     first = {
         **inputs,
         "reader": {"csv": "read_csv", "jsonl": "read_json_lines"}.get(kind, "read_vqa"),
@@ -261,10 +297,12 @@ def first_to_read_alike(reading: Reading) -> int | None:
     """A place in `former_keys`: that of the first release to make these questions of the files."""
     if any(MORE_ANSWERS in file.taken for file in reading.files):
         return None
-    fields, records = reading.files[0], reading.records
+    fields = reading.files[0]
+    records = reading.records
     if not records:
         return 2
-    kind, ids = kind_of(fields.table.path), [record.id for record in records]
+    kind = kind_of(fields.table.path)
+    ids = [record.id for record in records]
     taken = [{f: squashed(n) for f, n in file.taken.items()} for file in reading.files]
     if kind in ("csv", "jsonl") and taken[0].get("question_id", "questionid") != "questionid":
         if ids != sorted(ids, key=lambda key: (isinstance(key, str), key)):

@@ -27,6 +27,8 @@ EpochRecord = dict[str, Any]  # An entry of `epochs` in results.json.
 
 
 class Stateful(Protocol):
+    """Anything that can be saved and restored as torch's modules are."""
+
     def state_dict(self) -> dict[str, Any]: ...
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
@@ -40,6 +42,7 @@ class OpenEpoch:
     losses: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
 
     def to_plain(self) -> dict[str, Any]:
+        """As a progress file holds it."""
         plan = self.plan
         return {
             "order": torch.tensor(plan.order.copy()),
@@ -52,7 +55,9 @@ class OpenEpoch:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "OpenEpoch":
-        record, groups = plain["record"], plain["groups"]
+        """The inverse of `to_plain`."""
+        record = plain["record"]
+        groups = plain["groups"]
         plan = Plan(
             plain["order"].numpy(),
             record["curriculum"],
@@ -65,17 +70,24 @@ class OpenEpoch:
 
 @dataclass
 class Progress:
-    """`path` is a checkpoint with the optimiser, the curriculum and the epochs so far added.
+    """The state of a stage. Its file is a checkpoint with the rest added under `progress`.
 
     It needs no random state: every epoch and every step seeds itself.
     """
 
-    path: Path | None  # None keeps nothing.
-    keys: list[str]  # Hashes of the stage's inputs: today's, and any of earlier releases.
-    seconds: float  # Between saves within an epoch.
+    # What is saved.
     checkpoint: Checkpoint  # Of the network that is being trained.
-    code: str | None = None  # A hash of the user's classes that the stage runs.
-    read: Record = field(default_factory=dict)  # What the whole run reads.
+    objective: nn.Module
+    optimiser: torch.optim.Optimizer
+    curriculum: Curriculum
+    history: Stateful
+    # Where, how often, and what it belongs to.
+    path: Path | None  # None keeps nothing.
+    seconds: float  # Between saves within an epoch.
+    keys: list[str]  # Hashes of the stage's inputs: today's, and any of earlier releases.
+    code: str | None  # A hash of the user's classes that the stage runs.
+    read: Record  # What the whole run reads.
+    # How far it has come.
     records: list[EpochRecord] = field(default_factory=list)
     epoch: OpenEpoch | None = None
     best: dict[str, Any] | None = None  # The best epoch on the hold-out so far, with its weights.
@@ -83,24 +95,26 @@ class Progress:
 
     @property
     def due(self) -> bool:
+        """Whether it is time to save."""
         return self.path is not None and time.monotonic() - self.saved_at >= self.seconds
 
-    def save(
-        self,
-        objective: nn.Module,
-        optimiser: torch.optim.Optimizer,
-        curriculum: Curriculum,
-        history: Stateful,
-    ) -> None:
+    def close_epoch(self) -> None:
+        """Move the open epoch to the finished ones."""
+        assert self.epoch is not None
+        self.records.append(self.epoch.record)
+        self.epoch = None
+
+    def save(self) -> None:
+        """Write the file, whole or not at all."""
         if self.path and self.epoch:
-            document = replace(self.checkpoint, objective=objective.state_dict()).to_document()
+            document = replace(self.checkpoint, objective=self.objective.state_dict()).to_document()
             document["progress"] = {
                 "format": FORMAT,
                 "key": self.keys[0],
                 "code": self.code,
-                "optimiser": optimiser.state_dict(),
-                "curriculum": plain_state(curriculum),
-                "history": history.state_dict(),
+                "optimiser": self.optimiser.state_dict(),
+                "curriculum": plain_state(self.curriculum),
+                "history": self.history.state_dict(),
                 "records": self.records,
                 "best": self.best,
                 "epoch": self.epoch.to_plain(),
@@ -111,14 +125,7 @@ class Progress:
                 partial.write_text(json.dumps(self.read), encoding="utf-8")
         self.saved_at = time.monotonic()
 
-    def restore(
-        self,
-        objective: nn.Module,
-        optimiser: torch.optim.Optimizer,
-        curriculum: Curriculum,
-        history: Stateful,
-        label: str,
-    ) -> None:
+    def restore(self, label: str) -> None:
         """Go on from `path`, if an earlier process left it."""
         if not (self.path and self.path.exists()):
             return
@@ -146,13 +153,14 @@ class Progress:
             raise UserError(
                 f"The weights in {self.path} do not fit the network; {remedy}"
             ) from error
-        objective.load_state_dict(document["objective"])
-        optimiser.load_state_dict(state["optimiser"])
-        curriculum.load_state_dict(state["curriculum"])
+        self.objective.load_state_dict(document["objective"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.curriculum.load_state_dict(state["curriculum"])
         if "history" in state:
-            history.load_state_dict(state["history"])
+            self.history.load_state_dict(state["history"])
         upgrade_progress(state)
-        self.records, self.best = state["records"], state["best"]
+        self.records = state["records"]
+        self.best = state["best"]
         self.epoch = OpenEpoch.from_plain(state["epoch"])
         console.say(
             f"Resuming {label} in epoch {len(self.records) + 1}, after "
@@ -162,7 +170,8 @@ class Progress:
 
 def plain_state(curriculum: Curriculum) -> dict[str, Any]:
     """A copy of its state. One that could not be loaded is refused now, not at a resume."""
-    torch.save(curriculum.state_dict(), buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    torch.save(curriculum.state_dict(), buffer)
     try:
         return torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
     except pickle.UnpicklingError as error:

@@ -13,16 +13,21 @@ import yaml
 
 from vqa_cl.errors import UserError
 from vqa_cl.evaluation.results import Predictions, Results
-from vqa_cl.files import parse_json, read_text, read_versioned
+from vqa_cl.files import blocks_of, parse_json, read_text, read_versioned
 from vqa_cl.storage.record import RECORD_FILE
 from vqa_cl.storage.writing import announced_lock, partial_of, whole_file
 
-RESULTS_FILE, BY_IMAGE_FILE, RUN_FILE = "results.json", "by_image.json", "run.json"
-HISTORY_FILE, SUMMARY_FILE = "history.parquet", "history.json"
+RESULTS_FILE = "results.json"
+BY_IMAGE_FILE = "by_image.json"
+RUN_FILE = "run.json"
+HISTORY_FILE = "history.parquet"
+SUMMARY_FILE = "history.json"
 FINDINGS = (BY_IMAGE_FILE, HISTORY_FILE, SUMMARY_FILE)
 BY_IMAGE_FORMAT = SUMMARY_FORMAT = 1
 RUN_FORMAT = 1
-CONFIG_FILE, LOCK_FILE, PROGRESS = "config.yaml", ".lock", "progress"
+CONFIG_FILE = "config.yaml"
+LOCK_FILE = ".lock"
+PROGRESS = "progress"
 LOG_FILE = "vqa-cl.log"
 
 
@@ -35,7 +40,8 @@ class RunFolder:
 
     def __init__(self, path: Path, command: str, final_file: str | None = RESULTS_FILE) -> None:
         """A folder that holds `final_file` is refused. Once that is written, the list goes."""
-        self.path, self._final_file = path, final_file
+        self.path = path
+        self._final_file = final_file
         self._list = path / f".vqa-cl-{command}.json"
         self._remedy = "--out DIR" if command == "report" else "another out"
         self.written: list[Path] = []
@@ -51,6 +57,7 @@ class RunFolder:
             )
 
     def require_unfinished(self, final_file: str = RESULTS_FILE) -> None:
+        """Refuse a folder that holds a finished run."""
         if (self.path / final_file).exists():
             raise UserError(
                 f"out={self.path} already holds a finished run ({final_file}). "
@@ -62,6 +69,7 @@ class RunFolder:
         self._adopted = set() if self._list.exists() else {*names}
 
     def is_ours(self, name: str) -> bool:
+        """Whether this command wrote the file, and nobody has changed it."""
         path = self.path / name
         return path.is_file() and (
             name in self._adopted or _hash(path) in self._own().get(name, ())
@@ -90,6 +98,7 @@ class RunFolder:
         self.written.append(self.path / name)
 
     def write_text(self, name: str, text: str) -> None:
+        """`write`, for a text."""
         self.write(name, lambda path: path.write_text(text, encoding="utf-8"))
 
     def write_results(self, results: Results, origin: Mapping[str, object]) -> None:
@@ -129,9 +138,8 @@ class RunFolder:
 
 def _hash(path: Path) -> str:
     combined = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**22):
-            combined.update(block)
+    for block in blocks_of(path):
+        combined.update(block)
     return combined.hexdigest()
 
 
@@ -142,6 +150,8 @@ def _by_image(splits: Mapping[str, Predictions]) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class RunRecord:
+    """run.json: what a run was asked to do, which `resume=` reads."""
+
     settings: dict[str, Any]
     choices: dict[str, str]
     started_in: str  # The folder that relative paths count from.
@@ -151,7 +161,9 @@ class RunRecord:
 
     @classmethod
     def load(cls, folder: Path) -> "RunRecord | None":
-        if not (path := folder / RUN_FILE).is_file():
+        """None if no run was started in the folder."""
+        path = folder / RUN_FILE
+        if not path.is_file():
             return None
         document = read_versioned(path, RUN_FORMAT)
         del document["format"]
@@ -161,6 +173,7 @@ class RunRecord:
             raise UserError(f"{path} is not whole. Start the run again in a new folder.") from error
 
     def save(self, folder: RunFolder) -> None:
+        """Write run.json, and config.yaml for people."""
         folder.write_text(RUN_FILE, json.dumps({"format": RUN_FORMAT, **asdict(self)}, indent=1))
         folder.write_text(
             CONFIG_FILE, yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True)
@@ -169,10 +182,12 @@ class RunRecord:
 
 
 def has_progress(folder: Path) -> bool:
+    """Whether a stopped run has saved any training there."""
     return any((folder / PROGRESS).glob("*.pt"))
 
 
 def clear_progress(folder: Path, stages: Iterable[str]) -> None:
+    """Delete the progress files of a run that has ended."""
     for stage in stages:
         (folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)
         partial_of(folder / PROGRESS / f"{stage}.pt").unlink(missing_ok=True)

@@ -58,7 +58,8 @@ def _tensorboard(trackers: Trackers, stage: str) -> Iterator[Log]:
 
 @contextmanager
 def _wandb(trackers: Trackers, stage: str) -> Iterator[Log]:
-    wandb, out = import_extra("wandb", "wandb", "wandb=true"), trackers.out
+    wandb = import_extra("wandb", "wandb", "wandb=true")
+    out = trackers.out
     try:
         run = wandb.init(
             project=wandb.setup().settings.project or PROJECT,

@@ -8,6 +8,7 @@ from typing import Any
 
 from vqa_cl import console
 from vqa_cl.runtime.device import Runtime
+from vqa_cl.runtime.forecast import Forecast
 from vqa_cl.runtime.settings import SAVE_MINUTES
 from vqa_cl.storage.cache import Entry, StageCache
 from vqa_cl.storage.record import Record
@@ -25,8 +26,14 @@ class Workspace:
     trackers: Trackers = field(default_factory=Trackers)
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)  # As in results.json.
     read: Record = field(default_factory=dict)  # Filled once the inputs have been opened.
+    forecast: Forecast = field(default_factory=Forecast)
+
+    def progress_file(self, stage: str) -> Path | None:
+        """Where the stage saves its progress, if the run keeps any."""
+        return self.progress / f"{stage}.pt" if self.progress else None
 
     def record(self, stage: str, started: float, *, cached: bool = False) -> None:
+        """Note that a stage has ended, which began at `started` on `time.perf_counter`."""
         self.stages[stage] = {"seconds": time.perf_counter() - started, "cached": cached}
 
     def entry(
@@ -42,7 +49,8 @@ class Workspace:
 
         A `joint` stage runs a network. Every rank calls its `build`, but only the first may write.
         """
-        started, ranks = time.perf_counter(), self.runtime.ranks
+        started = time.perf_counter()
+        ranks = self.runtime.ranks
         if not joint:
             entry = self.cache.entry(kind, inputs, build)
         elif ranks.first:
@@ -50,8 +58,10 @@ class Workspace:
             entry = self.cache.entry(kind, inputs, lambda to: build(ranks.from_first(to)))
             ranks.from_first(entry)
         else:  # The first rank sends a folder if the entry must be built, and then the entry.
-            while isinstance(news := ranks.from_first(object()), Path):
+            news = ranks.from_first(object())
+            while isinstance(news, Path):
                 build(news)
+                news = ranks.from_first(object())
             assert isinstance(news, Entry)
             entry = news
         self.record(stage, started, cached=entry.cached)

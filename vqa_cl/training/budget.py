@@ -29,6 +29,8 @@ def _spent(done: Sequence[EpochRecord]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Budget:
+    """How many steps a stage takes, and how they are shared among its rounds."""
+
     batches: int
     batch_size: int
     rounds: int
@@ -39,6 +41,7 @@ class Budget:
 
     @property
     def samples(self) -> int:
+        """How many samples all its steps take."""
         return self.one_pass or self.batches * self.batch_size
 
     def room(self, done: Sequence[EpochRecord]) -> int:
@@ -58,8 +61,10 @@ class Budget:
         visits: NDArray[np.float32] | None = None,
     ) -> tuple[Plan, dict[str, Any]]:
         """The plan, repeated or thinned out to fit the next round, and what is then spent."""
-        room, before = self.room(done) - replayed, _spent(done)
-        if not (size := len(plan.order)):
+        room = self.room(done) - replayed
+        before = _spent(done)
+        size = len(plan.order)
+        if not size:
             return plan, before
         if self.one_pass and visits is not None:
             rest = self._least_seen(plan.order, room % size, visits)
@@ -67,7 +72,8 @@ class Budget:
             rest = self._next(plan.order, room % size, before["laps"])
         places = np.concatenate([np.tile(np.arange(size), room // size), rest])
         weights = None if plan.weights is None else plan.weights[places]
-        samples, laps = before["samples"] + replayed + room, before["laps"] + room / size
+        samples = before["samples"] + replayed + room
+        laps = before["laps"] + room / size
         plan = replace(plan, order=plan.order[places], weights=weights)
         return plan, {"samples": samples, "laps": laps}
 

@@ -13,7 +13,8 @@ from vqa_cl.storage.run_folder import HISTORY_FILE, SUMMARY_FILE, SUMMARY_FORMAT
 from vqa_cl.training.history import History
 from vqa_cl.training.rounds import spread
 
-POINTS, CARDS = 1500, 6
+POINTS = 1500
+CARDS = 6
 About = Mapping[
     str, Column | NDArray[Any] | None
 ]  # Columns such as `question`. None leaves one out.

@@ -16,7 +16,9 @@ class _Losses(nn.Module):
 
     def __init__(self, network: Network, objective: Objective, like: Batch) -> None:
         super().__init__()
-        self.network, self.objective, self.criterion = network, objective, like.criterion
+        self.network = network
+        self.objective = objective
+        self.criterion = like.criterion
 
     def forward(
         self, tokens: Tensor, types: Tensor, targets: Tensor, samples: Tensor, *regions: Any
@@ -30,7 +32,8 @@ class GraphedLosses:
     """Captures the first batch that it is given. Later ones must be like it."""
 
     def __init__(self, network: Network, objective: Objective, runtime: Runtime) -> None:
-        self._parts, self._runtime = (network, objective), runtime
+        self._parts = (network, objective)
+        self._runtime = runtime
         self._replay: Any = None
 
     def __call__(self, batch: Batch) -> Tensor:

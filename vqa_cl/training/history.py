@@ -12,7 +12,7 @@ from scipy import sparse
 
 @dataclass
 class History:
-    """It comes from the losses of the training steps, and so costs no pass of its own.
+    """Each sample's visits and losses. They come from the training steps, at no extra cost.
 
     A sample's confidence at one visit is `exp(least loss - loss)`. With one right answer and a
     softmax, that is the probability of that answer, as in a data map (Swayamdipta et al., 2020).
@@ -27,6 +27,7 @@ class History:
         self.sums = np.zeros((4, len(self.least_loss)), np.float32)
 
     def add(self, epoch: int, order: NDArray[np.int64], losses: NDArray[np.float32]) -> None:
+        """Count an epoch's visits, with the loss of each."""
         confidence = np.exp(np.minimum(self.least_loss[order] - losses, 0))
         terms = np.ones_like(losses), losses, confidence, confidence**2
         for total, values in zip(self.sums, terms, strict=True):

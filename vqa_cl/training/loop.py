@@ -1,301 +1,329 @@
-"""The one training loop. The objective decides the loss, and the curriculum the samples."""
+"""The one training loop. The objective decides the loss, and the curriculum the samples.
 
+Under a budget of steps, what is called an epoch here is one of the budget's rounds.
+"""
+
+import json
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import nn
-from torch.optim import Optimizer
 
 from vqa_cl import console
-from vqa_cl.curricula.base import Answers, Curriculum, Epoch, Scores, Statistic, defines
-from vqa_cl.data.samples import Split
+from vqa_cl.curricula.base import Answers, Epoch, Scores, Statistic, defines
+from vqa_cl.data.samples import Samples, Split
 from vqa_cl.data.text import class_among
-from vqa_cl.errors import UserError
-from vqa_cl.evaluation.results import Predictions, admitted, metrics_of
-from vqa_cl.models.base import Feed
+from vqa_cl.errors import Caution, UserError
+from vqa_cl.evaluation.results import Predictions, metrics_of
+from vqa_cl.files import digest
+from vqa_cl.models.base import Network
+from vqa_cl.models.layers import add_dropout
+from vqa_cl.objectives.base import Objective, ObjectiveTask
 from vqa_cl.plugins import is_ours
-from vqa_cl.runtime.device import generator, reseed
+from vqa_cl.runtime.device import Runtime, generator, reseed
+from vqa_cl.runtime.forecast import Forecast
 from vqa_cl.runtime.process import signals_held
+from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.storage.migrations import add_costs
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch, Progress
-from vqa_cl.training.budget import Budget, is_marked
+from vqa_cl.storage.workspace import Workspace
+from vqa_cl.training import wording
+from vqa_cl.training.budget import is_marked
 from vqa_cl.training.history import History
+from vqa_cl.training.keeping import judge, load_chosen
 from vqa_cl.training.optimiser import lr_factor
 from vqa_cl.training.rounds import Reference, Replay, plan_epoch, side_by_side
-from vqa_cl.training.selection import Candidate, Holdout, blended, candidate
-from vqa_cl.training.steps import Trainer
-
-if TYPE_CHECKING:
-    from vqa_cl.training.stage import Stage
+from vqa_cl.training.stage import Stage
+from vqa_cl.training.steps import Stepper
 
 # All ranks must stop to save at the same step, so the first rank decides. Asking it takes time.
 STEPS_BETWEEN_VOTES = 8
 
 
-@dataclass
-class Loop:
-    """Runs one stage: plans each epoch, trains on it, evaluates, and keeps the best."""
+class Trained(NamedTuple):
+    """What a stage leaves."""
 
-    stage: "Stage"
-    trainer: Trainer
-    curriculum: Curriculum
-    evaluation: Mapping[str, Split]  # The splits to score after each epoch.
-    progress: Progress
+    checkpoint: Checkpoint  # The model that was kept.
+    epochs: list[EpochRecord]
+    last_checkpoint: Checkpoint  # The model after the last epoch, whichever was kept.
+    last_predictions: dict[str, Predictions]
     history: History
-    replay: Replay | None = None
-    budget: Budget | None = None
-    reference: Reference | None = None
-    latest: dict[str, Predictions] = field(default_factory=dict)  # After the latest epoch.
-    passed_over: list[Any] | None = None  # The last epoch's weights, if another was kept.
-
-    def fit(self, on_epoch: Callable[[EpochRecord], object]) -> list[EpochRecord]:
-        """Train all the epochs, or the rest of them, evaluating after each."""
-        progress, started = self.progress, time.perf_counter()
-        if self.stage.name == "finetune":  # The model before fine-tuning can be the best one.
-            self._judge(0)
-        start = progress.best
-        progress.restore(*self._saved, self.stage.label)
-        per_batch = self.trainer.objective.steps_per_batch
-        if progress.epoch:
-            size, begun = self.stage.settings.batch_size, progress.epoch
-            add_costs([begun.record], size, per_batch, len(begun.losses))
-            add_costs(progress.records, size, per_batch)
-        with console.one_line() as line:
-            number = 0
-            while (number := number + 1) <= self._last:
-                title = f"{self.stage.label} {number}/{self._last}"
-                if number > len(progress.records):
-                    epoch = progress.epoch = progress.epoch or self._plan(number)
-                    self._train(epoch, title)
-                    self._close(epoch)
-                    console.log(f"{title}  {_describe(epoch.record)}")
-                record = progress.records[number - 1]
-                if "skipped" in record:
-                    console.warn(f"{title} is skipped: {record['skipped']}.")
-                line.status = ", ".join(_scores(record))
-                on_epoch(record)
-        if progress.records and all("skipped" in record for record in progress.records):
-            console.warn(
-                f"No epoch of {self.stage.label} had a sample, so it left the network unchanged."
-            )
-        count, unit = self._last, "epoch"
-        if self.budget:
-            count, unit = sum(record["steps"] for record in progress.records), "step"
-        length = f"{count:,} {unit}{'s' * (count != 1)}"
-        summary = [f"{length} in {time.perf_counter() - started:.0f} s", *self._select(start)]
-        console.say(f"{self.stage.label}: {', '.join(summary)}")
-        return progress.records
-
-    @property
-    def _last(self) -> int:
-        return self.stage.length(len(self.trainer.feed.samples), self.progress.records)
-
-    @property
-    def _pool(self) -> Feed:
-        """The samples that the curriculum chooses from."""
-        return self.replay.pool if self.replay else self.trainer.feed
-
-    @property
-    def _saved(self) -> tuple[nn.Module, Optimizer, Curriculum, History]:
-        return self.trainer.objective, self.trainer.optimiser.inner, self.curriculum, self.history
-
-    def _evaluates(self, number: int) -> bool:
-        """Rounds can be many and short, so only some of them, evenly spread, are evaluated."""
-        times = 1 if self.stage.one_pass else self.stage.settings.evaluations
-        return not self.budget or is_marked(number, self._last, times)
-
-    @property
-    def _parts(self) -> tuple[nn.Module, nn.Module]:
-        return self.trainer.network, self.trainer.objective
-
-    def _judge(self, epoch: int) -> dict[str, float]:
-        if not (holdout := self.stage.holdout):
-            return {}
-        progress, scores = self.progress, self._holdout_scores(holdout)
-        if holdout.select != "last" and holdout.beats(scores, progress.best):
-            progress.best = candidate(epoch, scores, *self._parts)
-        return scores
-
-    def _holdout_scores(self, holdout: Holdout) -> dict[str, float]:
-        """Of the network as it is now."""
-        asked, runtime = {"hold-out": holdout.split}, self.trainer.feed.runtime
-        return holdout.scores(self.progress.checkpoint.predict(asked, runtime)["hold-out"])
-
-    def _blends(self, holdout: Holdout, start: Candidate, last: Candidate) -> list[Candidate]:
-        """Their scores. Only the one that is kept needs its weights, so none has them here."""
-        blends = []
-        for share in holdout.blends:
-            self._load(blended(start, last, share))
-            scores = self._holdout_scores(holdout)
-            console.log(f"{self.stage.label}, blend {share}  {_describe_holdout(scores)}")
-            blends.append({"epoch": last["epoch"], "blend": share, "scores": scores})
-        return blends
-
-    def _load(self, states: list[Any]) -> None:
-        for part, state in zip(self._parts, states, strict=True):
-            part.load_state_dict(state)
-
-    def _select(self, start: Candidate | None) -> list[str]:
-        """Loads the model that the hold-out chooses, and describes it."""
-        holdout, records, best = self.stage.holdout, self.progress.records, self.progress.best
-        if not (holdout and best and records):
-            return _scores(records[-1]) if records else []
-        last = candidate(len(records), records[-1]["holdout"], *self._parts)
-        blends = self._blends(holdout, start, last) if start else []
-        kept = holdout.choose(best, last, start, blends)
-        for record in records:
-            record["selected"] = record["epoch"] == kept["epoch"]
-        unit = "round" if self.budget else "epoch"
-        which = f"{unit} {kept['epoch']}" if kept["epoch"] else "the model that it started from"
-        if start and "blend" in kept:
-            kept["states"] = blended(start, last, kept["blend"])
-            records[-1]["blend"] = kept["blend"]
-            which = f"{kept['blend']:.0%} of the way to {which}"
-        if kept["epoch"] != last["epoch"] or "blend" in kept:
-            self.passed_over = last["states"]
-        self._load(kept["states"])
-        return [f"keeps {which}", _describe_holdout(kept["scores"])]
-
-    def _plan(self, number: int) -> OpenEpoch:
-        network, feed, reference = self.trainer.network, self._pool, self.reference
-
-        def score(
-            statistic: Statistic | None = None, rows: NDArray[np.int64] | None = None
-        ) -> Scores:
-            part = feed if rows is None else network.feed(feed.samples[rows], feed.runtime)
-            return network.score(part, statistic)
-
-        epoch = Epoch(
-            number=number,
-            last=self._last,
-            pool=feed.samples,
-            rng=reseed(self.stage.seed, self.stage.name, number),
-            score=score,
-            embed=partial(network.embed, feed),
-            answers=Answers(network.task.answers, class_among(network.task.answers)),
-            least_loss=self.history.least_loss.copy,
-            reference=reference.values if reference else None,
-        )
-        planned = plan_epoch(
-            self.curriculum,
-            epoch,
-            self.stage.name,
-            feed.runtime.ranks,
-            replay=self.replay,
-            budget=self.budget,
-            done=self.progress.records,
-            visits=self.history.sums[0],
-            detailed=self._evaluates(number),
-        )
-        if number == 1 and reference and reference.cost:
-            planned.record["reference"] = reference.cost
-        keeps_order = self.curriculum.sorts or not is_ours(type(self.curriculum))
-        if (most := self.trainer.per_image) > 1 and not keeps_order:
-            rng = generator(self.stage.seed, f"{self.stage.name} images", number)
-            planned.plan = side_by_side(planned.plan, self.trainer.feed.samples.image, most, rng)
-        return planned
-
-    def _train(self, epoch: OpenEpoch, title: str) -> None:
-        """The rest of the epoch's steps. Saves at intervals, on a signal, and before evaluating."""
-        number, last, settings = epoch.record["epoch"], self._last, self.stage.settings
-        seed = int(reseed(self.stage.seed, f"{self.stage.name} steps", number).integers(2**31))
-        weigh = self.curriculum.weigh if defines(self.curriculum, "weigh") else None
-        size, optimiser, progress = len(epoch.plan.order), self.trainer.optimiser, self.progress
-        decay = "none" if self.curriculum.sets_decay else settings.decay
-
-        def schedule(share: float) -> float:
-            spent = (number - 1 + share) / last
-            if self.budget:
-                spent = self.budget.share(progress.records, share * size)
-            return lr_factor(spent, settings.warmup, decay)
-
-        while (done := len(epoch.losses)) < size:
-            with signals_held() as caught:
-                started, before = time.perf_counter(), optimiser.steps
-                losses = self.trainer.train_on(
-                    epoch.plan, title, seed, done, self._pause(caught), schedule, weigh
-                )
-                epoch.record["training_seconds"] += time.perf_counter() - started
-                epoch.record["steps"] += optimiser.steps - before
-                epoch.losses = np.concatenate([epoch.losses, losses])
-                self._require_finite(epoch, title)
-                wanted = caught or progress.due or self._evaluates(number)
-                if wanted and self.trainer.feed.runtime.ranks.first:
-                    progress.save(*self._saved)
-
-    def _pause(self, caught: list[int]) -> Callable[[], bool]:
-        ranks, steps = self.trainer.feed.runtime.ranks, count(1)
-
-        def pause() -> bool:
-            if ranks.count > 1 and next(steps) % STEPS_BETWEEN_VOTES:
-                return False
-            return ranks.from_first(bool(caught) or self.progress.due)
-
-        return pause
-
-    def _close(self, epoch: OpenEpoch) -> None:
-        record, own = epoch.record, (epoch.plan, epoch.losses)
-        plan, losses = self.replay.left_out(*own) if self.replay else own
-        self.history.add(record["epoch"], plan.order, losses)
-        self.curriculum.observe(plan, losses)
-        loss = None
-        if len(epoch.losses):
-            weights = self.trainer.feed.weights(epoch.plan.order)
-            weighted = epoch.losses if weights is None else epoch.losses * weights
-            loss = float(weighted.mean(dtype=np.float64))
-        record |= {"loss": loss, "metrics": {}}
-        if self._evaluates(record["epoch"]):
-            self.latest = self.progress.checkpoint.predict(self.evaluation, self._pool.runtime)
-            record["metrics"] = metrics_of(self.latest)
-            if scores := self._judge(record["epoch"]):
-                record["holdout"] = scores
-        self.progress.records.append(record)
-        self.progress.epoch = None
-
-    def _require_finite(self, epoch: OpenEpoch, title: str) -> None:
-        weights = self.trainer.network.parameters()
-        if not (np.isfinite(epoch.losses).all() and all(w.isfinite().all() for w in weights)):
-            path = self.progress.path
-            kept = f" The last good checkpoint is {path}." if path and path.exists() else ""
-            raise UserError(f"The loss in {title} is not finite. Lower {self.stage.name}.lr.{kept}")
 
 
-def _scores(record: EpochRecord) -> list[str]:
-    loss = [] if record["loss"] is None else [f"loss {record['loss']:.3f}"]
-    return loss + [f"{split} {metrics['all']:.2f}" for split, metrics in record["metrics"].items()]
+def fit(
+    stage: Stage,
+    model: Checkpoint,
+    task: ObjectiveTask,
+    samples: Samples,
+    evaluation: Mapping[str, Split],
+    workspace: Workspace,
+    *,
+    inputs: Sequence[object],
+    replay: Replay | None = None,
+    reference: Reference | None = None,
+) -> Trained:
+    """Train `model.network` in place, from the start or from where the stage was stopped.
+
+    `inputs` identify what it trains on: saved progress must have had one of them.
+    """
+    runtime = workspace.runtime
+    stage = stage.for_pool(len(samples), model.network)
+    stepper = _new_stepper(stage, model.network, stage.new_objective(task), samples, runtime)
+    history = History((replay.pool if replay else stepper.feed).least_loss())
+    progress = _new_progress(stage, model, stepper, history, inputs, workspace)
+    if progress.curriculum.reference_source and not reference:
+        reference = Reference(history.least_loss)  # That of the teacher that labelled the pool.
+
+    started = time.perf_counter()
+    if stage.name == "finetune":  # The model before fine-tuning can be the best one.
+        judge(0, stage.holdout, progress, runtime)
+    before = progress.best
+    _resume(stage, progress)
+    trained_on = sum(record["trained_on"] for record in progress.records)
+    workspace.forecast.begin(stage.label, stage.planned_samples(len(samples)) - trained_on)
+
+    predictions: dict[str, Predictions] = {}
+    with workspace.trackers.curves(stage.label) as track, console.one_line() as line:
+        for number in count(1):
+            last = stage.length(len(samples), progress.records)
+            if number > last:
+                break
+            title = f"{stage.label} {number}/{last}"
+            if number > len(progress.records):
+                if progress.epoch is None:
+                    progress.epoch = _plan(
+                        stage, number, last, stepper, progress, history, replay, reference
+                    )
+                epoch = progress.epoch
+                _train(stage, epoch, last, title, stepper, progress, workspace.forecast)
+                _observe(epoch, stepper, progress, history, replay)
+                if _is_evaluated(stage, number, last):
+                    splits = evaluation if stage.evaluated else {}
+                    predictions = _evaluate(stage, epoch.record, splits, progress, runtime)
+                progress.close_epoch()
+                console.log(f"{title}  {wording.epoch_line(epoch.record)}")
+            record = progress.records[number - 1]
+            if "skipped" in record:
+                console.warn(f"{title} is skipped: {record['skipped']}.")
+            line.status = ", ".join(wording.scores(record))
+            track(record)
+
+    seconds = time.perf_counter() - started
+    outcome, passed_over = load_chosen(stage, progress, before, runtime)
+    wording.say_summary(stage, progress.records, seconds, outcome)
+    model.network.zero_grad()  # A copy of it would otherwise hold the last gradients too.
+    kept = replace(model, objective=stepper.objective.state_dict())
+    last_model = kept
+    if passed_over:
+        network_state, objective_state = passed_over
+        last_model = replace(model, network=deepcopy(model.network), objective=objective_state)
+        last_model.network.load_state_dict(network_state)
+    return Trained(kept, progress.records, last_model, predictions, history)
 
 
-def _describe(record: EpochRecord) -> str:
-    kept = f"kept {admitted(record):,} of {record['pool']:,}"
-    notes = [
-        f"{name.replace('_', ' ')} {_shown(value)}" for name, value in record["curriculum"].items()
-    ]
-    parts = [f"{kept} ({', '.join(notes)})" if notes else kept]
-    if len(kinds := record.get("kinds", {})) > 1:
-        shares = (f"{kind} {count / record['trained_on']:.0%}" for kind, count in kinds.items())
-        parts.append(f"[{', '.join(shares)}]")
-    if "replayed" in record:
-        parts.append(f"replayed {record['replayed']:,}")
-    if "admitted" in record:
-        parts.append(f"{record['steps']:,} steps")
-    parts += _scores(record)
-    if scores := record.get("holdout"):
-        parts.append(_describe_holdout(scores))
-    return "  ".join([*parts, f"{record['planning_seconds'] + record['training_seconds']:.1f} s"])
+def _new_stepper(
+    stage: Stage, network: Network, objective: Objective, samples: Samples, runtime: Runtime
+) -> Stepper:
+    regularizer = stage.regularizer
+    if stage.settings.weight_decay is not None:
+        regularizer = replace(regularizer, l2=stage.settings.weight_decay)
+    feed = network.feed(samples, runtime)
+    stepper = Stepper(network, objective, feed, stage.settings, regularizer)
+    if not stage.settings.dropout:
+        for layer in network.modules():
+            if isinstance(layer, nn.Dropout):
+                layer.p = 0
+        if regularizer.dropout:
+            add_dropout(network, regularizer.dropout)
+    return stepper
 
 
-def _describe_holdout(scores: dict[str, float]) -> str:
-    return f"hold-out {scores['accuracy']:.2f} (balanced {scores['balanced']:.2f})"
+def _new_progress(
+    stage: Stage,
+    model: Checkpoint,
+    stepper: Stepper,
+    history: History,
+    inputs: Sequence[object],
+    workspace: Workspace,
+) -> Progress:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Caution)  # They were shown before any training.
+        size = len(stepper.feed.samples)
+        curriculum = stage.begin_curriculum(model.network, model.vocabulary.answers, size)
+    if stage.one_pass:
+        inputs = [[inputs[0], "in rounds"]]
+    return Progress(
+        checkpoint=model,
+        objective=stepper.objective,
+        optimiser=stepper.optimiser.inner,
+        curriculum=curriculum,
+        history=history,
+        path=workspace.progress_file(stage.label),
+        seconds=workspace.save_seconds,
+        keys=[digest(json.dumps(one, sort_keys=True)) for one in inputs],
+        code=stage.code().key,
+        read=workspace.read,
+    )
 
 
-def _shown(note: object) -> str:
-    if isinstance(note, float):
-        return f"{note:,.2f}"
-    value = len(note) if isinstance(note, list) else note
-    return f"{value:,}" if isinstance(value, int) else str(value)
+def _resume(stage: Stage, progress: Progress) -> None:
+    progress.restore(stage.label)
+    if progress.epoch:
+        size = stage.settings.batch_size
+        per_batch = stage.objective_type().steps_per_batch
+        add_costs([progress.epoch.record], size, per_batch, len(progress.epoch.losses))
+        add_costs(progress.records, size, per_batch)
+
+
+def _is_evaluated(stage: Stage, number: int, last: int) -> bool:
+    """Every epoch is. Rounds can be many and short, so only some of them are, evenly spread."""
+    if not stage.budget:
+        return True
+    return is_marked(number, last, 1 if stage.one_pass else stage.settings.evaluations)
+
+
+def _plan(
+    stage: Stage,
+    number: int,
+    last: int,
+    stepper: Stepper,
+    progress: Progress,
+    history: History,
+    replay: Replay | None,
+    reference: Reference | None,
+) -> OpenEpoch:
+    """Ask the curriculum which samples the epoch takes, and in which order."""
+    network = stepper.network
+    curriculum = progress.curriculum
+    pool = replay.pool if replay else stepper.feed
+
+    def score(statistic: Statistic | None = None, rows: NDArray[np.int64] | None = None) -> Scores:
+        feed = pool if rows is None else network.feed(pool.samples[rows], pool.runtime)
+        return network.score(feed, statistic)
+
+    epoch = Epoch(
+        number=number,
+        last=last,
+        pool=pool.samples,
+        rng=reseed(stage.seed, stage.name, number),
+        score=score,
+        embed=partial(network.embed, pool),
+        answers=Answers(network.task.answers, class_among(network.task.answers)),
+        least_loss=history.least_loss.copy,
+        reference=reference.values if reference else None,
+    )
+    planned = plan_epoch(
+        curriculum,
+        epoch,
+        stage.name,
+        pool.runtime.ranks,
+        replay=replay,
+        budget=stage.budget,
+        done=progress.records,
+        visits=history.sums[0],
+        detailed=_is_evaluated(stage, number, last),
+    )
+    if number == 1 and reference and reference.cost:
+        planned.record["reference"] = reference.cost
+    keeps_order = curriculum.sorts or not is_ours(type(curriculum))
+    if stepper.per_image > 1 and not keeps_order:
+        rng = generator(stage.seed, f"{stage.name} images", number)
+        images = stepper.feed.samples.image
+        planned.plan = side_by_side(planned.plan, images, stepper.per_image, rng)
+    return planned
+
+
+def _train(
+    stage: Stage,
+    epoch: OpenEpoch,
+    last: int,
+    title: str,
+    stepper: Stepper,
+    progress: Progress,
+    forecast: Forecast,
+) -> None:
+    """Take the rest of the epoch's steps. Save at intervals, on a signal, and before evaluating."""
+    number = epoch.record["epoch"]
+    size = len(epoch.plan.order)
+    curriculum = progress.curriculum
+    ranks = stepper.feed.runtime.ranks
+    seed = int(reseed(stage.seed, f"{stage.name} steps", number).integers(2**31))
+    weigh = curriculum.weigh if defines(curriculum, "weigh") else None
+    decay = "none" if curriculum.sets_decay else stage.settings.decay
+
+    def schedule(share_of_epoch: float) -> float:
+        if stage.budget:
+            spent = stage.budget.share(progress.records, share_of_epoch * size)
+        else:
+            spent = (number - 1 + share_of_epoch) / last
+        return lr_factor(spent, stage.settings.warmup, decay)
+
+    def should_pause(signals: list[int], steps: "count[int]") -> bool:
+        forecast.advance(stage.settings.batch_size)
+        if ranks.count > 1 and next(steps) % STEPS_BETWEEN_VOTES:
+            return False
+        return ranks.from_first(bool(signals) or progress.due)
+
+    while len(epoch.losses) < size:
+        with signals_held() as signals:
+            started = time.perf_counter()
+            steps_before = stepper.optimiser.steps
+            pause = partial(should_pause, signals, count(1))
+            done = len(epoch.losses)
+            losses = stepper.train_on(epoch.plan, title, seed, done, pause, schedule, weigh)
+            epoch.record["training_seconds"] += time.perf_counter() - started
+            epoch.record["steps"] += stepper.optimiser.steps - steps_before
+            epoch.losses = np.concatenate([epoch.losses, losses])
+            _require_finite(epoch, title, stage.name, progress)
+            if ranks.first and (signals or progress.due or _is_evaluated(stage, number, last)):
+                progress.save()
+
+
+def _require_finite(epoch: OpenEpoch, title: str, stage: str, progress: Progress) -> None:
+    weights = progress.checkpoint.network.parameters()
+    if np.isfinite(epoch.losses).all() and all(weight.isfinite().all() for weight in weights):
+        return
+    message = f"The loss in {title} is not finite. Lower {stage}.lr."
+    if progress.path and progress.path.exists():
+        message += f" The last good checkpoint is {progress.path}."
+    raise UserError(message)
+
+
+def _observe(
+    epoch: OpenEpoch, stepper: Stepper, progress: Progress, history: History, replay: Replay | None
+) -> None:
+    """Hand the epoch's losses to the history and the curriculum, and record their mean."""
+    plan = epoch.plan
+    losses = epoch.losses
+    if replay:
+        plan, losses = replay.left_out(plan, losses)
+    history.add(epoch.record["epoch"], plan.order, losses)
+    progress.curriculum.observe(plan, losses)
+    epoch.record |= {"loss": None, "metrics": {}}
+    if len(epoch.losses):
+        weights = stepper.feed.weights(epoch.plan.order)
+        weighted = epoch.losses if weights is None else epoch.losses * weights
+        epoch.record["loss"] = float(weighted.mean(dtype=np.float64))
+
+
+def _evaluate(
+    stage: Stage,
+    record: EpochRecord,
+    splits: Mapping[str, Split],
+    progress: Progress,
+    runtime: Runtime,
+) -> dict[str, Predictions]:
+    """Score the network on the evaluation splits and on the hold-out, into the epoch's record."""
+    predictions = progress.checkpoint.predict(splits, runtime)
+    record["metrics"] = metrics_of(predictions)
+    if stage.holdout:
+        record["holdout"] = judge(record["epoch"], stage.holdout, progress, runtime)
+    return predictions

@@ -24,6 +24,8 @@ OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 
 class Optimiser:
+    """Torch's optimiser, with clipping, L1 and a highest rate for some parameters."""
+
     def __init__(
         self,
         parameters: list[nn.Parameter],
@@ -32,25 +34,29 @@ class Optimiser:
         max_lrs: Sequence[float] = (),
     ) -> None:
         """`max_lrs` has each parameter's highest learning rate."""
-        self._parameters, self._settings, self._l1 = parameters, settings, regularizer.l1
+        self._parameters = parameters
+        self._settings = settings
+        self._l1 = regularizer.l1
         by_rate: dict[float, list[nn.Parameter]] = {}
         for parameter, most in zip(
             parameters, max_lrs or [math.inf] * len(parameters), strict=True
         ):
             by_rate.setdefault(min(settings.lr, most), []).append(parameter)
-        self._rates, groups = list(by_rate), [{"params": group} for group in by_rate.values()]
+        self._rates = list(by_rate)
+        groups = [{"params": group} for group in by_rate.values()]
         self.inner = OPTIMISERS[settings.optimiser](groups, weight_decay=regularizer.l2)
         self.steps = 0  # Those that this process has taken.
         self._accumulating = False
 
     def accumulate(self, loss: Tensor) -> None:
-        """Its gradient is added to that of the next step."""
+        """Add the loss's gradient to that of the next step."""
         if not self._accumulating:
             self.inner.zero_grad()
         loss.backward(inputs=self._parameters)
         self._accumulating = True
 
     def step(self, loss: Tensor, lr_factor: float) -> None:
+        """Take a step down the loss, at that share of the learning rate."""
         self.accumulate(loss)
         self._accumulating = False
         for parameter in self._parameters:

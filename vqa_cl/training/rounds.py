@@ -20,8 +20,10 @@ from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.storage.progress import EpochRecord, OpenEpoch
 from vqa_cl.training.budget import Budget
 
-KEPT, LEFT_OUT = "kept", "left_out"
-POINTS, EXAMPLES = 300, 3
+KEPT = "kept"
+LEFT_OUT = "left_out"
+POINTS = 300
+EXAMPLES = 3
 
 
 class Reference(NamedTuple):
@@ -43,19 +45,23 @@ def plan_epoch(
     visits: NDArray[np.float32] | None = None,
     detailed: bool = True,
 ) -> OpenEpoch:
-    """`done` are the epochs before it, and `visits` how often they took each sample.
+    """The curriculum's plan for an epoch, fitted to any budget and replay, with its record.
 
-    Only a `detailed` record has examples for the report.
+    `done` are the epochs before it, and `visits` how often they took each sample. Only a
+    `detailed` record has examples for the report.
     """
-    started, size = time.perf_counter(), len(epoch.pool)
+    started = time.perf_counter()
+    size = len(epoch.pool)
     record: EpochRecord = {"stage": stage, "epoch": epoch.number, "pool": size, "scored": 0}
     room = budget.room(done) if budget else None
     replayed = replay.count(room) if replay else 0
-    chosen = curriculum.plan(_counting(epoch, room and room - replayed, record))
+    own_room = room - replayed if room else room
+    chosen = curriculum.plan(_counting(epoch, own_room, record))
     order, weights = ranks.from_first(_checked(chosen, size))
     plan = chosen = replace(chosen, order=order, weights=weights)
     if budget:
-        replayed *= bool(len(order))  # An empty round leaves all its steps to the next.
+        if not len(order):  # An empty round leaves all its steps to the next.
+            replayed = 0
         plan, record["spent"] = budget.filled(plan, done, replayed, visits)
         record["admitted"] = len(order)
     own = plan.order
@@ -68,10 +74,13 @@ def plan_epoch(
         **_contents(own, epoch.pool),
     }
     if replay:
-        plan, record["replayed"] = replay.mixed_in(plan, replayed, epoch.number), replayed
-    if (factors := [round(float(factor), 6) for factor in plan.lr_factors]) != [1]:
+        plan = replay.mixed_in(plan, replayed, epoch.number)
+        record["replayed"] = replayed
+    factors = [round(float(factor), 6) for factor in plan.lr_factors]
+    if factors != [1]:
         record["lr_factors"] = factors
-    if (distinct := int(np.count_nonzero(np.bincount(order, minlength=size)))) < len(order):
+    distinct = int(np.count_nonzero(np.bincount(order, minlength=size)))
+    if distinct < len(order):
         record["distinct"] = distinct
     if detailed and distinct < size:
         record["selection"] = describe_selection(chosen, epoch.pool, epoch.answers)
@@ -85,7 +94,8 @@ def side_by_side(plan: Plan, image: NDArray[np.int64], most: int, rng: np.random
 
     A group takes the place of one of its members, so each part of the round keeps its mix.
     """
-    by_sample, lap = np.argsort(plan.order, kind="stable"), np.empty(len(plan.order), np.int64)
+    by_sample = np.argsort(plan.order, kind="stable")
+    lap = np.empty(len(plan.order), np.int64)
     lap[by_sample] = rank_among_equal_neighbours(plan.order[by_sample])
     key = lap * (image.max() + 1) + image[plan.order]
     places = np.argsort(key, kind="stable")
@@ -106,7 +116,7 @@ def _counting(epoch: Epoch, room: int | None, record: EpochRecord) -> Epoch:
             record["scored"] += len(found.loss if isinstance(found, Scores) else found)
             return found
 
-        return call and run
+        return run if call else None
 
     return replace(epoch, score=counted(epoch.score), embed=counted(epoch.embed), room=room)
 
@@ -114,7 +124,8 @@ def _counting(epoch: Epoch, room: int | None, record: EpochRecord) -> Epoch:
 def _contents(order: NDArray[np.int64], pool: Any) -> EpochRecord:
     """How many of the samples are of each kind, and how many have a corrupted answer."""
     found: EpochRecord = {}
-    if len(order) and (kinds := pool.kind):
+    kinds = pool.kind
+    if len(order) and kinds:
         present = np.bincount(kinds.codes) > 0
         counts = np.bincount(kinds.codes[order], minlength=len(kinds.names))
         found["kinds"] = {kinds.names[at]: int(counts[at]) for at in np.flatnonzero(present)}
@@ -151,9 +162,11 @@ def describe_selection(plan: Plan, pool: Any, answers: Sequence[str]) -> dict[st
         verdicts[mask] = code
     verdicts[plan.order] = 0
     kinds = pool.kind or Column(np.zeros(len(pool), np.int32), ["all"])
-    counts, examples = {}, {}
+    counts = {}
+    examples = {}
     for code, name in enumerate(names):
-        if len(rows := np.flatnonzero(verdicts == code)):
+        rows = np.flatnonzero(verdicts == code)
+        if len(rows):
             found = np.bincount(kinds.codes[rows]).tolist()
             counts[name] = {kind: n for kind, n in zip(kinds.names, found, strict=False) if n}
             examples[name] = [_example(pool, answers, row) for row in spread(rows, EXAMPLES)]
@@ -203,7 +216,8 @@ class Replay:
         rng = generator(self.seed, "replay", epoch)
         drawn = shuffled(self.originals, count, rng)
         is_original = rng.permutation(count + len(plan.order)) < count
-        order, weights = np.empty(len(is_original), np.int64), np.ones(len(is_original), np.float32)
+        order = np.empty(len(is_original), np.int64)
+        weights = np.ones(len(is_original), np.float32)
         order[is_original] = len(self.pool.samples) + drawn
         order[~is_original] = plan.order
         if plan.weights is not None:

@@ -27,12 +27,16 @@ Candidate = dict[str, Any]
 # How far a blend lies from the model before fine-tuning towards the last epoch. Such a model is
 # often better than both (Wortsman et al., 2022).
 BLENDS = (0.85, 0.7, 0.55, 0.4, 0.25)
-LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 500, 7, 90  # At the full rate.
+# At the full rate.
+LEAST_STEPS = 500
+LEAST_EPOCHS = 7
+MOST_EPOCHS = 90
 TINY_SET_EPOCHS = 24  # A set of a few batches does not need LEAST_STEPS.
 LEAST_RISE = 0.5  # In points.
 
 
 def candidate(epoch: int, scores: Mapping[str, float], *parts: nn.Module) -> Candidate:
+    """An epoch's scores, with a copy of its weights."""
     states = [deepcopy(part.state_dict()) for part in parts]
     return {"epoch": epoch, "scores": dict(scores), "states": states}
 
@@ -44,6 +48,7 @@ def blended(start: Candidate, end: Candidate, share: float) -> list[State]:
 
 
 def blended_state(start: State, end: State, share: float) -> State:
+    """The weights that lie that `share` of the way from `start` to `end`."""
     state = dict(end)
     for name, value in end.items():
         if isinstance(value, Tensor) and value.is_floating_point():
@@ -63,7 +68,8 @@ class Holdout:
     def scores(self, found: Predictions) -> Scores:
         """The plain `accuracy`, the `robust` one under other priors, and their harmonic mean."""
         percent = 100 * question_accuracy(found.questions, found.answers)
-        plain, robust = float(percent.mean()), float(np.average(percent, weights=self.weights))
+        plain = float(percent.mean())
+        robust = float(np.average(percent, weights=self.weights))
         return {
             "accuracy": plain,
             "robust": robust,
@@ -72,13 +78,15 @@ class Holdout:
 
     @property
     def measure(self) -> str:
-        """The score that counts."""
+        """The name of the score that counts."""
         return measure_of(self.select)
 
     def merit(self, scores: Mapping[str, float]) -> float:
+        """The one score that counts."""
         return scores[self.measure]
 
     def beats(self, scores: Mapping[str, float], other: Candidate | None, by: float = 0) -> bool:
+        """Whether the scores are ahead of the other model's by more than `by` points."""
         return other is None or self.merit(scores) > self.merit(other["scores"]) + by
 
     def choose(
@@ -106,7 +114,7 @@ class Holdout:
 
     @property
     def blends(self) -> Sequence[float]:
-        """A blend gives back some of the gain under changed priors, which `robust` wants whole."""
+        """The shares to try. `robust` tries none, since a blend gives back some of its gain."""
         return () if self.select == "robust" else BLENDS
 
     def _best_of(self, candidates: Sequence[Candidate]) -> Candidate:

@@ -21,6 +21,8 @@ DECAYS: dict[str, Callable[[float], float]] = {
 
 @dataclass
 class TrainSettings:
+    """The optimiser's settings, and how long it runs."""
+
     epochs: Any = 30  # For a new network also `auto`.
     batch_size: int = 512
     lr: float = 2e-3
@@ -29,6 +31,7 @@ class TrainSettings:
     per_image: Any = 1  # So many samples of an image go into one batch, and share its projection.
 
     def check(self, key: str) -> None:
+        """Refuse bad values. `key` is the section that they stand under."""
         if self.epochs != "auto" or key == "finetune":
             require_number(f"{key}.epochs", self.epochs, 0, whole=True)
         require_number(f"{key}.batch_size", self.batch_size, 1)
@@ -40,7 +43,7 @@ class TrainSettings:
         require_choice(f"{key}.optimiser", self.optimiser, ("adamax", "adam", "adamw", "sgd"))
 
     def samples_per_image(self, feature_width: int) -> int:
-        """Narrow features cost so little to project that sharing them would only be slower."""
+        """`per_image` as a number. Narrow features cost too little to be worth sharing."""
         if self.per_image == "auto":
             return 4 if feature_width >= 512 else 1
         return self.per_image
@@ -48,6 +51,8 @@ class TrainSettings:
 
 @dataclass
 class RegularizerSettings:
+    """What holds the network back from learning its training set by heart."""
+
     dropout: float = 0.0  # Before the last layer, on top of the model's own.
     l1: float = 0.0  # The weight of the summed absolute parameters in the loss.
     l2: float = 0.0  # The optimiser's weight decay.
@@ -60,6 +65,8 @@ class RegularizerSettings:
 
 @dataclass
 class StageSettings(TrainSettings):
+    """The settings under `train`."""
+
     steps: int | None = None  # A budget of optimiser steps, in place of `epochs`.
     rounds: int | None = None  # How often the curriculum plans within it. None is its choice.
     evaluations: int = 10  # How many of those rounds are evaluated, at most.
@@ -71,6 +78,7 @@ class StageSettings(TrainSettings):
     curriculum: Plugin = field(default_factory=dict)
 
     def check(self, key: str) -> None:
+        """Refuse bad values. `key` is the section that they stand under."""
         super().check(key)
         for name in ("steps", "rounds", "evaluations"):
             if getattr(self, name) is not None:
@@ -85,6 +93,8 @@ class StageSettings(TrainSettings):
 
 @dataclass
 class FinetuneSettings(StageSettings):
+    """The settings under `finetune`."""
+
     epochs: Any = 5
     lr: float = 2e-4
     replay: float = 0.0  # The share of the original samples that is mixed into each epoch.

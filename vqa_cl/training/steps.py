@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,22 +26,58 @@ from vqa_cl.training.graphs import GraphedLosses
 from vqa_cl.training.optimiser import Optimiser, planned_factor
 from vqa_cl.training.settings import RegularizerSettings, TrainSettings
 
-Losses = NDArray[np.float32]
+Weigh = Callable[[Tensor], Tensor]  # A curriculum's weights for a batch, from its losses.
 
 
-class _Learner(nn.Module):
+class _Trained(nn.Module):
     """All that is trained, with one step's forward passes as one call, as DDP needs it."""
 
     def __init__(self, network: Network, objective: Objective) -> None:
         super().__init__()
-        self.network, self.objective = network, objective
+        self.network = network
+        self.objective = objective
 
     def forward(self, next_losses: Callable[[], Tensor | None]) -> Tensor | None:
         return next_losses()
 
 
-class Trainer:
-    """A network, its objective and a new optimiser over both."""
+class _Ledger:
+    """Keeps the loss of each sample of an epoch, and knows how much each weighs in its step."""
+
+    def __init__(self, plan: Plan, feed: Feed, weigh: Weigh | None) -> None:
+        self.order = np.ascontiguousarray(plan.order, dtype=np.int64)
+        self.losses = torch.zeros(len(self.order), device=feed.runtime.device)
+        self.weigh = weigh
+        self._feed = feed
+        self._planned = None
+        if plan.weights is not None:
+            self._planned = feed.runtime.put(plan.weights.astype(np.float32))
+
+    def note(self, batch: slice, losses: Tensor) -> None:
+        """Keep the losses of this rank's share of a batch."""
+        rows, share = self._feed.runtime.ranks.share(batch.start, batch.stop)
+        if share:
+            self.losses[rows] = losses.detach()
+
+    def weights(self, batch: slice) -> Tensor | None:
+        """For this rank's share of a batch whose losses are noted. None if all weigh the same."""
+        runtime = self._feed.runtime
+        rows, _ = runtime.ranks.share(batch.start, batch.stop)
+        in_batch = slice(rows.start - batch.start, rows.stop - batch.start, rows.step)
+        factors = []
+        if self._planned is not None:
+            factors.append(self._planned[rows])
+        if self.weigh:  # It sees the whole batch, on every rank.
+            losses = runtime.ranks.total(self.losses[batch].clone())
+            factors.append(step_weights(self.weigh, losses)[in_batch])
+        of_feed = self._feed.weights(self.order[batch])
+        if of_feed is not None:
+            factors.append(runtime.put(of_feed)[in_batch])
+        return reduce(torch.mul, factors) if factors else None
+
+
+class Stepper:
+    """Takes optimiser steps for a network and its objective, on the batches of a feed."""
 
     def __init__(
         self,
@@ -51,37 +87,41 @@ class Trainer:
         settings: TrainSettings,
         regularizer: RegularizerSettings | None = None,
     ) -> None:
-        self.network, self.objective = network, objective
-        self.feed, self.settings = feed, settings
+        self.network = network
+        self.objective = objective
+        self.feed = feed
+        self._batch_size = settings.batch_size
+        runtime = feed.runtime
         regularizer = regularizer or RegularizerSettings()
-        runtime, per_image = feed.runtime, settings.samples_per_image(network.task.feature_width)
-        self.per_image = per_image if network.traits.shares_images else 1
+        self.per_image = 1
+        if network.traits.shares_images:
+            self.per_image = settings.samples_per_image(network.task.feature_width)
+
         # CSS and a user's objective may read each sample's regions, and take gradients of their
         # own. They get the same batches as the others, but none of the shortcuts below.
         is_simple = is_ours(type(objective)) and "contributions" not in objective.needs
         feed.per_image = self.per_image if is_simple else 1
+        if is_simple and runtime.compile and can_compile(runtime.device):
+            network.compile()
         self._graphed = None
         if runtime.cuda_graphs:
             alone = runtime.on_gpu and runtime.ranks.count == 1 and not feed.streams
             if alone and is_simple and network.traits.static and self.per_image == 1:
                 self._graphed = GraphedLosses(network, objective, runtime)
             else:
-                console.warn("This stage cannot have CUDA graphs; docs/gpus.md says which can.")
-        # Batch normalisation refuses one sample, so a last batch that small joins the one before.
-        self._needs_pairs = any(isinstance(layer, _BatchNorm) for layer in network.modules())
+                console.warn("This stage cannot have CUDA graphs; docs/running.md says which can.")
+
         add_dropout(network, regularizer.dropout)
-        self._learner: nn.Module = _Learner(network, objective).to(feed.runtime.device)
-        limits = {id(p): network.traits.max_lr(name) for name, p in network.named_parameters()}
-        trained = [p for p in self._learner.parameters() if p.requires_grad]
-        if not trained:
+        self._trained: nn.Module = _Trained(network, objective).to(runtime.device)
+        parameters = [p for p in self._trained.parameters() if p.requires_grad]
+        if not parameters:
             raise UserError("The network has no parameter that requires a gradient.")
-        if is_simple and runtime.compile and can_compile(runtime.device):
-            network.compile()
-        max_lrs = [limits.get(id(parameter), math.inf) for parameter in trained]
-        self.optimiser = Optimiser(trained, settings, regularizer, max_lrs)
-        if feed.runtime.ranks.count > 1:
+        limits = {id(p): network.traits.max_lr(name) for name, p in network.named_parameters()}
+        max_lrs = [limits.get(id(parameter), math.inf) for parameter in parameters]
+        self.optimiser = Optimiser(parameters, settings, regularizer, max_lrs)
+        if runtime.ranks.count > 1:
             unused = network.traits.skips_parameters
-            self._learner = DistributedDataParallel(self._learner, find_unused_parameters=unused)
+            self._trained = DistributedDataParallel(self._trained, find_unused_parameters=unused)
 
     def train_on(
         self,
@@ -91,108 +131,117 @@ class Trainer:
         start: int = 0,
         pause: Callable[[], bool] = lambda: False,
         schedule: Callable[[float], float] = lambda _: 1.0,
-        weigh: Callable[[Tensor], Tensor] | None = None,
-    ) -> Losses:
+        weigh: Weigh | None = None,
+    ) -> NDArray[np.float32]:
         """A pass over `plan.order` from sample `start`, up to its end or a step at which `pause`.
 
         `schedule` turns the share of the epoch that is done into a factor of the learning rate.
         Returns the unweighted loss of each sample that it took, at its batch's first step.
         """
-        self._learner.train()
-        order, size = np.ascontiguousarray(plan.order, dtype=np.int64), self.settings.batch_size
+        self._trained.train()
         runtime = self.feed.runtime
-        planned = None if plan.weights is None else runtime.put(plan.weights.astype(np.float32))
-        spans = [(at, min(at + size, len(order))) for at in range(start, len(order), size)]
-        ends_small = len(spans) > 1 and len(order) - spans[-1][0] < 2 * runtime.ranks.count
-        if self._needs_pairs and ends_small:
-            spans[-2:] = [(spans[-2][0], len(order))]
-        slices = [runtime.ranks.share(*span)[0] for span in spans]
-        batches = self.feed.gather(order, slices, plan.groups, self.objective.single_answer)
-        losses, end = torch.zeros(len(order), device=runtime.device), start
-
-        def weights_of(first: int, last: int, found: Tensor) -> Tensor | None:
-            """For this rank's share of a batch, whose losses are `found`. They are noted too."""
-            rows, share = runtime.ranks.share(first, last)
-            own = slice(rows.start - first, rows.stop - first, rows.step)
-            if share:
-                losses[rows] = found.detach()
-            factors = [] if planned is None else [planned[rows]]
-            if weigh:  # It sees the whole batch, on every rank.
-                whole = step_weights(weigh, runtime.ranks.total(losses[first:last].clone()))
-                factors.append(whole[own])
-            of_feed = self.feed.weights(order[first:last])
-            if of_feed is not None:
-                factors.append(runtime.put(of_feed)[own])
-            return reduce(torch.mul, factors) if factors else None
-
-        def at_once(batch: Any, first: int, last: int) -> Iterator[Tensor]:
-            """The batch's mean loss, for each of the objective's steps."""
-            rows, share = runtime.ranks.share(first, last)
-            weights, is_usual = None, last - first == size and plan.groups is None
-            graphed = [self._graphed(batch)] if self._graphed and is_usual else None
-            for number, found in enumerate(graphed or self._steps(batch, len(order[rows]))):
-                if number == 0:
-                    weights = weights_of(first, last, found)
-                yield (found if weights is None else found * weights).mean() * share
-
-        def in_passes(batch: Any, first: int, last: int) -> Iterator[Tensor]:
-            """The last pass's part of the mean loss. The gradients of the others are added up."""
-            rows, share = runtime.ranks.share(first, last)
-            passes, found = self.feed.passes(batch), torch.zeros_like(losses[rows])
-            for places, part in passes if weigh else ():  # It needs all losses before any gradient.
-                with torch.no_grad(), runtime.autocast():
-                    found[places] = self.network.losses(part)
-            weights = weights_of(first, last, found)
-            for number, (places, part) in enumerate(passes, start=1):
-                is_last = number == len(passes)
-                with nullcontext() if is_last else self._without_sharing():
-                    own = next(self._steps(part, len(places)))  # The plain objective has one.
-                    found[places] = own.detach()
-                    own = own if weights is None else own * weights[places]
-                    if is_last:
-                        yield own.sum() * (share / len(found))
-                    else:
-                        self.optimiser.accumulate(own.sum() * (share / len(found)))
-            if share:
-                losses[rows] = found
-            if not runtime.on_gpu:
-                give_back_memory()
-
-        mean_losses = in_passes if self.feed.takes_passes else at_once
-        progress = console.progress(label, len(order), "samples", start)
-        with progress as advance:
-            for at, end in spans:
-                runtime.seed_step(seed + at // size)
+        ledger = _Ledger(plan, self.feed, weigh)
+        size = len(plan.order)
+        spans = self._spans(start, size)
+        own_rows = [runtime.ranks.share(span.start, span.stop)[0] for span in spans]
+        batches = self.feed.gather(
+            ledger.order, own_rows, plan.groups, self.objective.single_answer
+        )
+        end = start
+        with console.progress(label, size, "samples", start) as advance:
+            for span in spans:
+                runtime.seed_step(seed + span.start // self._batch_size)
                 # The middle of the step counts, so that neither the first nor the last has rate 0.
-                factor = planned_factor(plan, at) * schedule((at + end) / 2 / len(order))
-                for loss in mean_losses(next(batches), at, end):
-                    self.optimiser.step(loss, factor)
-                advance(end - at)
+                middle = (span.start + span.stop) / 2
+                factor = planned_factor(plan, span.start) * schedule(middle / size)
+                if self.feed.takes_passes:
+                    self._step_in_passes(next(batches), span, ledger, factor)
+                else:
+                    self._step(next(batches), span, ledger, factor, plan.groups is None)
+                end = span.stop
+                advance(span.stop - span.start)
                 if pause():
                     break
-        return runtime.ranks.total(losses[start:end]).cpu().numpy()
+        return runtime.ranks.total(ledger.losses[start:end]).cpu().numpy()
+
+    def _spans(self, start: int, size: int) -> list[slice]:
+        """The places of each batch in the epoch's order."""
+        step = self._batch_size
+        spans = [slice(at, min(at + step, size)) for at in range(start, size, step)]
+        # Batch normalisation refuses one sample, so a last batch that small joins the one before.
+        normalises = any(isinstance(layer, _BatchNorm) for layer in self.network.modules())
+        ranks = self.feed.runtime.ranks.count
+        if normalises and len(spans) > 1 and size - spans[-1].start < 2 * ranks:
+            spans[-2:] = [slice(spans[-2].start, size)]
+        return spans
+
+    def _step(
+        self, batch: Any, span: slice, ledger: _Ledger, factor: float, has_usual_loss: bool
+    ) -> None:
+        """An optimiser step for each loss that the objective yields on the batch."""
+        rows, share = self.feed.runtime.ranks.share(span.start, span.stop)
+        is_full = span.stop - span.start == self._batch_size
+        if self._graphed and is_full and has_usual_loss:
+            each_step: Iterator[Tensor] = iter([self._graphed(batch)])
+        else:
+            each_step = self._losses(batch, len(ledger.order[rows]))
+        weights = None
+        for number, losses in enumerate(each_step):
+            if number == 0:
+                ledger.note(span, losses)
+                weights = ledger.weights(span)
+            weighted = losses if weights is None else losses * weights
+            self.optimiser.step(weighted.mean() * share, factor)
+
+    def _step_in_passes(self, batch: Any, span: slice, ledger: _Ledger, factor: float) -> None:
+        """One step on a batch that is too large for one pass. The passes' gradients add up."""
+        runtime = self.feed.runtime
+        rows, share = runtime.ranks.share(span.start, span.stop)
+        passes = self.feed.passes(batch)
+        losses = torch.zeros_like(ledger.losses[rows])
+        if ledger.weigh:  # It needs all losses before any gradient.
+            for places, part in passes:
+                with torch.no_grad(), runtime.autocast():
+                    losses[places] = self.network.losses(part)
+        ledger.note(span, losses)
+        weights = ledger.weights(span)
+        for number, (places, part) in enumerate(passes, start=1):
+            is_last = number == len(passes)
+            with nullcontext() if is_last else self._without_sharing():
+                found = next(self._losses(part, len(places)))  # The plain objective yields once.
+                losses[places] = found.detach()
+                weighted = found if weights is None else found * weights[places]
+                loss = weighted.sum() * (share / len(losses))
+                if is_last:
+                    self.optimiser.step(loss, factor)
+                else:
+                    self.optimiser.accumulate(loss)
+        ledger.note(span, losses)
+        if not runtime.on_gpu:
+            give_back_memory()
 
     def _without_sharing(self) -> AbstractContextManager[None]:
         """Ranks take different numbers of passes, so they share gradients only after the last."""
-        if isinstance(self._learner, DistributedDataParallel):
-            return self._learner.no_sync()
+        if isinstance(self._trained, DistributedDataParallel):
+            return self._trained.no_sync()
         return nullcontext()
 
-    def _steps(self, batch: Any, size: int) -> Iterator[Tensor]:
+    def _losses(self, batch: Any, size: int) -> Iterator[Tensor]:
         """The objective's per-sample losses for each of its steps on the batch."""
+        name = type(self.objective).__name__
         with self.feed.runtime.autocast():
             steps = self.objective.losses_on(self.network, batch)
         if not isinstance(steps, Iterator):
-            raise UserError(f"{type(self.objective).__name__}.losses must yield, not return.")
+            raise UserError(f"{name}.losses must yield, not return.")
         while True:
             # Autocast is entered anew for each step, since it caches its copies of the weights.
             with self.feed.runtime.autocast():
-                losses = self._learner(lambda: next(steps, None))
+                losses = self._trained(partial(next, steps, None))
             if losses is None:
                 return
             if losses.shape != (size,):
                 raise UserError(
-                    f"{type(self.objective).__name__}.losses must yield one loss for each of the "
-                    f"{size} samples, and yielded shape {tuple(losses.shape)}."
+                    f"{name}.losses must yield one loss for each of the {size} samples, and "
+                    f"yielded shape {tuple(losses.shape)}."
                 )
             yield losses

@@ -1,4 +1,4 @@
-# Matching networks with prior-adjusted logits, averaged.
+# The average of two matching networks that are trained not to rely on the answer priors.
 defaults:
   - /objective: adjusted
   - _self_

@@ -1,2 +1,3 @@
+# The paper's teacher: an UpDn that is trained with CSS.
 defaults:
   - /objective: css

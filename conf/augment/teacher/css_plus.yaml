@@ -1,2 +1,3 @@
+# An UpDn that is trained with CSS+.
 defaults:
   - /objective: css_plus

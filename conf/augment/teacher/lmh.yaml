@@ -1,2 +1,3 @@
+# An UpDn that is trained with LMH.
 defaults:
   - /objective: lmh

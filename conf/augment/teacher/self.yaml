@@ -1,1 +1,2 @@
+# The model before fine-tuning answers the new pairs itself.
 method: self

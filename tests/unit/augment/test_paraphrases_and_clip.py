@@ -182,7 +182,7 @@ def test_all_of_kddaug_in_one_run_with_nothing_of_the_test_split(
     command = (
         *("train", "dataset=custom", f"dataset.root={scenes}", f"dataset.features={scenes}"),
         *("augment.paraphrase.count=1", f"augment.paraphrase.model={served(SMALL_ENCODER)}"),
-        *("augment.paraphrase.min_similarity=0.9", "augment.teacher=css", *TINY_MODEL),
+        *("augment.teacher=css", *TINY_MODEL),
     )
     first = cli(*command)
     whole = first.results["augment"]

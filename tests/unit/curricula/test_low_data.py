@@ -21,7 +21,7 @@ from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.training.optimiser import Optimiser
 from vqa_cl.training.settings import RegularizerSettings, TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
 ANSWERS = ["0", "1", "2", "7", "blue", "no", "red", "small", "yes"]
 
@@ -195,10 +195,10 @@ def test_hardex_goes_on_from_its_state():
 def test_the_loop_follows_a_plans_groups_and_learning_rate(tmp_path):
     network, samples = engine_and_samples(tmp_path)
     feed, rates = network.feed(samples, Runtime.choose("cpu", "fp32")), []
-    trainer = Trainer(network, Plain(), feed, TrainSettings(batch_size=10))
-    trainer.optimiser = SimpleNamespace(step=lambda _, factor: rates.append(factor))
+    stepper = Stepper(network, Plain(), feed, TrainSettings(batch_size=10))
+    stepper.optimiser = SimpleNamespace(step=lambda _, factor: rates.append(factor))
     plan = Plan(np.arange(40), groups=np.zeros(9, np.int64), lr_factors=[1, 0.5, 0.25])
-    assert not trainer.train_on(plan, "").any()  # One group cannot be missed.
+    assert not stepper.train_on(plan, "").any()  # One group cannot be missed.
     assert rates == [1, 0.75, 0.5, 0.375]
 
 

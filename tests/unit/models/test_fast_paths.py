@@ -10,14 +10,14 @@ from helpers import engine_and_samples, random_samples, small_network
 from vqa_cl.bench.baseline import PlainTrainer, plain_logits
 from vqa_cl.curricula.base import Plan
 from vqa_cl.curricula.ecl import softmax_entropy
-from vqa_cl.models.batches import CHUNK_SAMPLES, RegionFeed, Regions, read_ahead
+from vqa_cl.models.batches import CHUNK_SAMPLES, Regions, read_ahead
 from vqa_cl.models.criteria import bce
 from vqa_cl.models.layers import _Normalised
 from vqa_cl.objectives.base import Objective
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.training.settings import TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
 CPU = Runtime.choose("cpu", "fp32")
 RAGGED = (5, 1, 3, 5, 2, 4, 5, 1)
@@ -26,7 +26,7 @@ RAGGED = (5, 1, 3, 5, 2, 4, 5, 1)
 def network_and_feed(folder, name="updn", dropout=0.0, **sizes):
     torch.manual_seed(0)
     network = small_network(name, dropout)
-    return network, RegionFeed(random_samples(folder, **sizes), network, CPU)
+    return network, network.feed(random_samples(folder, **sizes), CPU)
 
 
 def whole_batch(feed):
@@ -49,7 +49,7 @@ def test_outputs_and_gradients_equal_the_plain_implementation(tmp_path):
 def test_the_loop_takes_the_steps_of_the_plain_implementation(tmp_path):
     network, feed = network_and_feed(tmp_path)
     plain, order = deepcopy(network), np.arange(300)[::-1].copy()
-    losses = Trainer(network, Plain(), feed, TrainSettings(batch_size=100)).train_on(
+    losses = Stepper(network, Plain(), feed, TrainSettings(batch_size=100)).train_on(
         Plan(order), ""
     )
     oracle = PlainTrainer(plain, TrainSettings())
@@ -69,7 +69,7 @@ def test_an_objective_may_take_two_steps_and_sees_the_first(tmp_path, precision)
 
     network, feed = network_and_feed(tmp_path)
     feed = network.feed(feed.samples, Runtime.choose("cpu", precision))
-    losses = Trainer(network, Twice(), feed, TrainSettings()).train_on(Plan(np.arange(50)), "")
+    losses = Stepper(network, Twice(), feed, TrainSettings()).train_on(Plan(np.arange(50)), "")
     assert losses.tolist() == seen[0].tolist()
     assert seen[1].mean() < seen[0].mean()
 
@@ -101,7 +101,7 @@ def test_the_loop_takes_the_plain_implementations_steps_on_the_engine(tmp_path):
     network, samples = engine_and_samples(tmp_path)
     settings, order = TrainSettings(1, 40, 1e-3, None, "adam"), np.tile(np.arange(40), 3)
     feed, oracle = network.feed(samples, CPU), PlainTrainer(deepcopy(network), settings)
-    losses = Trainer(network, Plain(), feed, settings).train_on(Plan(order), "")
+    losses = Stepper(network, Plain(), feed, settings).train_on(Plan(order), "")
     expected = [oracle.step(oracle.laid_out(batch)) for batch in feed.batches(order, 40)]
     np.testing.assert_allclose(losses.reshape(3, 40).mean(axis=1), expected, atol=1e-4)
 

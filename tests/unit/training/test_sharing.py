@@ -14,7 +14,7 @@ from vqa_cl.objectives.plain import Plain
 from vqa_cl.runtime.device import ON_CPU
 from vqa_cl.training.rounds import side_by_side
 from vqa_cl.training.settings import TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
 RNG = np.random.default_rng(0)
 
@@ -49,7 +49,7 @@ def test_sharing_changes_no_step(tmp_path, counts):
     for most in (1, 3):
         network = deepcopy(start)
         feed, settings = network.feed(samples, ON_CPU), TrainSettings(batch_size=50, per_image=most)
-        found.append(Trainer(network, Plain(), feed, settings).train_on(plan, ""))
+        found.append(Stepper(network, Plain(), feed, settings).train_on(plan, ""))
     np.testing.assert_allclose(*found, atol=1e-4)
     assert len(next(feed.batches(plan.order, 50)).regions.features) <= 20
 
@@ -64,7 +64,7 @@ def test_a_users_objective_gets_regions_for_each_sample(tmp_path):
 
     samples, network = random_samples(tmp_path), small_network()
     settings, order = TrainSettings(batch_size=50, per_image=4), np.argsort(samples.image)[:100]
-    Trainer(network, Looking(), network.feed(samples, ON_CPU), settings).train_on(Plan(order), "")
+    Stepper(network, Looking(), network.feed(samples, ON_CPU), settings).train_on(Plan(order), "")
     assert sizes == [50, 50]
 
 

@@ -21,7 +21,7 @@ from vqa_cl.objectives.plain import Plain
 from vqa_cl.plugins import plugin_of
 from vqa_cl.runtime.device import Runtime
 from vqa_cl.training.settings import TrainSettings
-from vqa_cl.training.steps import Trainer
+from vqa_cl.training.steps import Stepper
 
 
 def test_a_weight_of_two_equals_a_sample_that_is_there_twice(tmp_path):
@@ -32,7 +32,7 @@ def test_a_weight_of_two_equals_a_sample_that_is_there_twice(tmp_path):
     ):
         network = deepcopy(start)
         feed = network.feed(samples, Runtime.choose("cpu", "fp32"))
-        losses = Trainer(network, Plain(), feed, TrainSettings(1, 3, 1, None, "sgd")).train_on(
+        losses = Stepper(network, Plain(), feed, TrainSettings(1, 3, 1, None, "sgd")).train_on(
             plan, ""
         )
         found.append((losses[0], network.state_dict()))

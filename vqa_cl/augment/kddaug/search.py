@@ -49,6 +49,10 @@ from vqa_cl.storage.workspace import Workspace
 PARAPHRASE_VERSION = CLIP_VERSION = 1
 PAIR_VERSION = 3
 UNLABELLED_PAIRS_PER_QUESTION = 10
+# KDDAug's thresholds.
+MIN_CONFIDENCE = 0.8  # Of a detection that the rules count.
+MIN_COLOR_COUNT = 20  # The votes that make an answer a colour.
+MIN_SIMILARITY = 0.95  # Between a question and its paraphrase.
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class PairSearch:
                 found = same_meaning_neighbors(texts, settings.count)
             else:
                 directions = embed_questions(texts, settings.model, self.workspace.runtime)
-                found = nearest_neighbors(directions, settings.count, settings.min_similarity)
+                found = nearest_neighbors(directions, settings.count, MIN_SIMILARITY)
                 if settings.filter:
                     found = without_changed_meaning(texts, found)
             np.save(folder / "neighbors.npy", found)
@@ -133,7 +137,7 @@ class PairSearch:
         }
         if by_labels:
             inputs["labels"] = self.data.labels.key
-            inputs["thresholds"] = [settings.min_confidence, settings.min_color_count]
+            inputs["thresholds"] = [MIN_CONFIDENCE, MIN_COLOR_COUNT]
         return self.workspace.entry("pair", "pair", inputs, build)
 
     @property
@@ -144,7 +148,7 @@ class PairSearch:
         names = self.data.labels.names if self.by_labels else None
         if not names:
             return {}
-        return confident_detections(self.data.train, names, self.settings.min_confidence)
+        return confident_detections(self.data.train, names, MIN_CONFIDENCE)
 
     def _covering(
         self, originals: list[Original], paraphrases: list[Block], rng: Generator
@@ -167,13 +171,12 @@ class PairSearch:
         self, originals: list[Original], paraphrases: list[Block], rng: Generator
     ) -> Pairs:
         """KDDAug's own pool. Under a cap, memory follows the cap and not the candidates."""
-        settings = self.settings
         train = self.data.train.questions
         most = self.settings.max_pairs
         limit = most or UNLABELLED_PAIRS_PER_QUESTION * len(train)
         found = self._detections()
         first_only = self.data.asked.layout == "vqa_v2"
-        rules = Rules(originals, found, self.vocabulary, settings.min_color_count, first_only)
+        rules = Rules(originals, found, self.vocabulary, MIN_COLOR_COUNT, first_only)
         listed: list[Block] = []
         if not found:
             listed += pair_without_labels(originals, self._tagger, limit, rng)

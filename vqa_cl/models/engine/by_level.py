@@ -35,7 +35,8 @@ class Levels(NamedTuple):
 
 def levels_of(graph: Graph) -> Levels:
     """A node runs as late as it can, which gathers the two-input nodes in the last few levels."""
-    stems, height = graph.stems, [0] * (graph.stems + len(graph.nodes))
+    stems = graph.stems
+    height = [0] * (graph.stems + len(graph.nodes))
     for number in reversed(range(stems, len(height))):
         for source in graph.nodes[number - stems][1]:
             height[source] = max(height[source], height[number] + 1)
@@ -57,7 +58,8 @@ def levels_of(graph: Graph) -> Levels:
 
 def chunks_of(modules: Index, *columns: Index) -> Sequence[Index]:
     """The nodes in chunks of one module: each chunk's module, then `columns` padded with 0."""
-    order, counts = modules.argsort(kind="stable"), np.bincount(modules)
+    order = modules.argsort(kind="stable")
+    counts = np.bincount(modules)
     chunks = -(-counts // CHUNK)
     padding = chunks * CHUNK - counts
     places = np.arange(len(order)) + (padding.cumsum() - padding)[modules[order]]
@@ -74,6 +76,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, layers: Sequence[torch.nn.Conv2d], dtype: torch.dtype) -> "Weights":
+        """Stack the weights of those layers."""
         weight = torch.cat([layer.weight for layer in layers]).permute(0, 2, 3, 1)
         bias = torch.cat([layer.bias for layer in layers if layer.bias is not None])
         shape = len(layers), layers[0].out_channels
@@ -94,8 +97,10 @@ class _Plan:
     """The indices that a step needs, on the device, and cut into levels."""
 
     def __init__(self, levels: Levels, joins: Index, stems: Tensor) -> None:
-        self.device, self.cells = stems.device, stems.shape[1] ** 2
-        self.levels, self.start = levels, 1 + len(stems)
+        self.device = stems.device
+        self.cells = stems.shape[1] ** 2
+        self.levels = levels
+        self.start = 1 + len(stems)
         self.slots = self.start + len(levels.modules)
         self.whole = [unary + binary for unary, binary in levels.sizes]
         self.halves = [count for level in levels.sizes for count in level]
@@ -128,11 +133,13 @@ class _Plan:
         return torch.addcmul(offset, slots[:, None], stride).flatten()
 
     def by_level(self, *by_node: Tensor) -> list[tuple[Tensor, ...]]:
+        """Cut tensors that go by node into each level's part."""
         scales = [len(tensor) // sum(self.whole) for tensor in by_node]
         cut = (t.split([n * k for n in self.whole]) for t, k in zip(by_node, scales, strict=True))
         return list(zip(*cut, strict=True))
 
     def by_arity(self, inputs: int, *by_node: Tensor) -> list[tuple[Tensor, ...]]:
+        """The same for only the nodes with that many inputs."""
         return list(zip(*(t.split(self.halves)[inputs - 1 :: 2] for t in by_node), strict=True))
 
 
@@ -147,7 +154,8 @@ def _taps(side: int) -> Index:
 class _Kernels:
     def __init__(self, stacked: Tensor) -> None:
         """(modules, taps * inputs, outputs)"""
-        self.stacked, self.each = stacked, stacked.unbind()
+        self.stacked = stacked
+        self.each = stacked.unbind()
 
 
 class _Level(NamedTuple):
@@ -188,7 +196,8 @@ class _Levels(torch.autograd.Function):
         maps = stems.new_empty(3, plan.slots, plan.cells, stems.shape[-1])
         maps[:, 0] = 0
         # Each node's input, the output of its first convolution, and its own output.
-        (inputs, hidden, outputs), rows = maps[:, plan.start :], maps.flatten(1, 2).unbind()
+        (inputs, hidden, outputs) = maps[:, plan.start :]
+        rows = maps.flatten(1, 2).unbind()
         values = maps[2]
         values[1 : plan.start] = stems.flatten(1, 2)
         first, second = (_Kernels(weight.mT.contiguous()) for weight in layers[:4:2])
@@ -213,13 +222,17 @@ class _Levels(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *given: Any) -> tuple[Tensor | None, ...]:
-        plan, (maps, *weights), (gradient,) = ctx.plan, ctx.saved_tensors, given
+        plan = ctx.plan
+        (maps, *weights) = ctx.saved_tensors
+        (gradient,) = given
         # The gradients of the three kinds of map, each before its ReLU.
         found = torch.zeros_like(maps)
-        of_values, rows = found[2], found.flatten(1, 2).unbind()
+        of_values = found[2]
+        rows = found.flatten(1, 2).unbind()
         of_values.index_add_(0, plan.results, gradient.flatten(1, 2))
         first, second = (_Kernels(_mirrored(weight)) for weight in weights[:2])
-        (inputs, hidden, outputs), own = maps[:, plan.start :], found[:, plan.start :].unbind()
+        (inputs, hidden, outputs) = maps[:, plan.start :]
+        own = found[:, plan.start :].unbind()
         steps = zip(
             plan.each,
             plan.by_level(hidden, outputs, *own),
@@ -248,9 +261,11 @@ def _mirrored(weight: Tensor) -> Tensor:
 
 def _of_weights(plan: _Plan, maps: Tensor, found: Tensor, weights: list[Tensor]) -> list[Tensor]:
     """The gradient of each layer's weight and bias, from all the levels at once."""
-    levels, slots = plan.levels, np.arange(plan.start, plan.slots)
+    levels = plan.levels
+    slots = np.arange(plan.start, plan.slots)
     modules, nodes = plan.send(*chunks_of(levels.modules, slots))
-    patches, gradients = plan.patches_of(nodes), []
+    patches = plan.patches_of(nodes)
+    gradients = []
     for layer, rows in enumerate(maps[:2].flatten(1, 2)):
         read = partial(torch.index_select, rows, 0)
         gradients += _summed(weights[layer], modules, found[layer + 1], nodes, read, patches)
@@ -258,7 +273,8 @@ def _of_weights(plan: _Plan, maps: Tensor, found: Tensor, weights: list[Tensor])
         two = levels.second > 0
         columns = plan.joins[two], slots[two], levels.first[two], levels.second[two]
         modules, nodes, *sides = plan.send(*chunks_of(*columns))
-        read, pairs = partial(_side_by_side, maps[2]), torch.stack(sides, dim=1)
+        read = partial(_side_by_side, maps[2])
+        pairs = torch.stack(sides, dim=1)
         gradients += _summed(weights[2], modules, found[0], nodes, read, pairs)
     return gradients
 
@@ -272,14 +288,16 @@ def _summed(
     sources: Tensor,
 ) -> list[Tensor]:
     """Adds up chunks, in 32 bits or more. `read(sources)` is what `nodes` took as their input."""
-    exact, (count, outputs, inputs) = torch.promote_types(weight.dtype, torch.float32), weight.shape
+    exact = torch.promote_types(weight.dtype, torch.float32)
+    (count, outputs, inputs) = weight.shape
     of_weight = weight.new_zeros(count, inputs, outputs, dtype=exact)
     of_bias = weight.new_zeros(count, 1, outputs, dtype=exact)
     rows = CHUNK * found.shape[1]
     gradient = found.index_select(0, nodes).view(-1, rows, outputs)
     at_once = max(BLOCK_VALUES[weight.is_cpu] // (rows * inputs), 1)
     for start in range(0, len(modules), at_once):
-        block, each = slice(start, start + at_once), len(sources) // len(modules)
+        block = slice(start, start + at_once)
+        each = len(sources) // len(modules)
         taken = read(sources[start * each : block.stop * each]).reshape(-1, rows, inputs)
         of_weight.index_add_(0, modules[block], taken.mT.bmm(gradient[block]).to(exact))
     of_bias.index_add_(0, modules, gradient.sum(dim=1, keepdim=True, dtype=exact))

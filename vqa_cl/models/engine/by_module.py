@@ -29,15 +29,16 @@ def graph_of(
     A branch that occurs several times on one image is computed once.
     """
     numbers: dict[tuple[int, tuple[int, ...]], int] = {}
-    results, padding = [], len(arities)
+    results = []
+    padding = len(arities)
     for program, image in zip(programs, images, strict=True):
         stack: list[int] = []
         for module in reversed(program):
             if module < padding:
-                arity = arities[module]
-                inputs = (
-                    (stack.pop(), stack.pop()) if arity == 2 else (stack.pop() if arity else image,)
-                )
+                if arities[module]:
+                    inputs = tuple(stack.pop() for _ in range(arities[module]))
+                else:
+                    inputs = (image,)
                 stack.append(numbers.setdefault((module, inputs), stems + len(numbers)))
         results.append(stack.pop())
     return Graph(stems, list(numbers), results)
@@ -47,7 +48,8 @@ def in_few_calls(graph: Graph) -> list[Call]:
     """Always call the module that has the largest share of its remaining nodes ready."""
     stems, nodes, _ = graph
     users: list[list[int]] = [[] for _ in range(stems + len(nodes))]
-    lacking, remaining = [0] * len(users), Counter[int]()
+    lacking = [0] * len(users)
+    remaining = Counter[int]()
     for number, (module, inputs) in enumerate(nodes, start=stems):
         lacking[number] = len(inputs)
         remaining[module] += 1

@@ -1,7 +1,7 @@
 """The execution engine of Johnson et al. (2017): a network assembled from a program."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
@@ -12,15 +12,31 @@ from torch.nn import functional
 
 from vqa_cl.data.programs import arity
 from vqa_cl.data.vocabulary import ProgramVocabulary
+from vqa_cl.errors import require_choice
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Grouping, Regions
 from vqa_cl.models.classifier import Classifier, Output
 from vqa_cl.models.engine.by_level import Weights, levels_of, run_levels
 from vqa_cl.models.engine.by_module import Graph, graph_of, in_few_calls
-from vqa_cl.models.settings import EngineSettings
+from vqa_cl.models.settings import require_sizes
 
 TYPICAL_NODES = 12
 SMALL_MAP = 2048  # Cells times channels.
+
+
+@dataclass
+class EngineSettings:
+    """The execution engine's keys under `model`."""
+
+    module_dim: int = 128
+    projection_dim: int = 512
+    hidden: int = 1024
+    classifier_dropout: float = 0.0
+    init: str = "default"  # Or `uniform` or `identity`.
+
+    def __post_init__(self) -> None:
+        require_sizes(self)
+        require_choice("model.init", self.init, ("default", "uniform", "identity"))
 
 
 class Block(nn.Module):
@@ -40,7 +56,10 @@ class Block(nn.Module):
 
 
 class ExecutionEngine(Classifier):
-    name, Settings = "execution_engine", EngineSettings
+    """Runs a module for each step of the question's program, on the image's feature map."""
+
+    name = "execution_engine"
+    Settings = EngineSettings
     traits = replace(
         Classifier.traits,
         vocabulary=ProgramVocabulary,
@@ -58,7 +77,8 @@ class ExecutionEngine(Classifier):
     def __init__(self, task: ModelTask, **settings: Any) -> None:
         super().__init__(task, **settings)
         sizes = self.settings
-        width, projected = sizes.module_dim, sizes.projection_dim
+        width = sizes.module_dim
+        projected = sizes.projection_dim
         self.stem = nn.Sequential(
             nn.Conv2d(task.feature_width, width, 3, padding=1),
             nn.ReLU(inplace=True),
@@ -86,7 +106,8 @@ class ExecutionEngine(Classifier):
 
     @property
     def values_per_sample(self) -> int:
-        sizes, maps = self.settings, TYPICAL_NODES
+        sizes = self.settings
+        maps = TYPICAL_NODES
         if self.runs_by_level(self.output.weight.device):
             maps *= 5  # Three maps for each node, and a level's patches and weights.
         return self.task.grid**2 * (maps * sizes.module_dim + sizes.projection_dim)
@@ -115,6 +136,9 @@ class ExecutionEngine(Classifier):
         for block in self._blocks:
             nn.init.zeros_(block.second.weight)
 
+    def compile(self, *given: Any, **named: Any) -> None:
+        """Each batch has a graph of its own, so there is nothing to compile once."""
+
     def forward(self, tokens: Tensor, regions: Regions | None) -> Output:
         return self._execute(tokens, regions, range(len(tokens)))
 
@@ -126,6 +150,7 @@ class ExecutionEngine(Classifier):
         return regions.features.unflatten(1, (self.task.grid, -1)).permute(0, 3, 1, 2)
 
     def classify(self, maps: Tensor) -> Output:
+        """From each program's last map to its logits."""
         # The maximum and ReLU commute, and there are fewer values after the maximum.
         pooled = functional.max_pool2d(self.projection(maps), 2).relu()
         joint = self.hidden(pooled.flatten(1)).relu_()
@@ -142,9 +167,11 @@ class ExecutionEngine(Classifier):
         return device.type != "cpu" or self.task.grid**2 * self.settings.module_dim <= SMALL_MAP
 
     def _by_level(self, regions: Regions, graph: Graph) -> Tensor:
-        blocks, stems = self._blocks, self.stem(self.maps(regions))
+        blocks = self._blocks
+        stems = self.stem(self.maps(regions))
         layers = [[b.first for b in blocks], [b.second for b in blocks]]
-        if projections := [b.projection for b in blocks if b.projection]:
+        projections = [b.projection for b in blocks if b.projection]
+        if projections:
             layers.append(projections)
         joins = np.cumsum(np.equal(self.arities, 2)) - 1
         weights = [Weights.of(layer, stems.dtype) for layer in layers]

@@ -29,7 +29,7 @@ from vqa_cl.models.vlm import loading
 from vqa_cl.models.vlm.feed import Asked, Questioning, Rows
 from vqa_cl.models.vlm.form import NO_TOKEN, Lesson, Unfit
 from vqa_cl.models.vlm.pictures import StoredPictures, content_key, placed
-from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, VLMSettings
+from vqa_cl.models.vlm.settings import ADAPTER_CONFIG, ADAPTER_WEIGHTS, INHERITED, VLMSettings
 from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import ON_CPU, Runtime
 
@@ -259,6 +259,12 @@ class VLM(Network):
         """The files of the LoRA adapter, if there is one."""
         base = self.settings.name, self.settings.revision
         return loading.adapter_files(self._lora, self._trained, *base) if self._lora else {}
+
+    @classmethod
+    def over_checkpoint(cls, settings: dict[str, Any]) -> Plugin:
+        defaults = vars(VLMSettings())
+        left_alone = [key for key in INHERITED if settings[key] == defaults[key]]
+        return {key: value for key, value in settings.items() if key not in left_alone}
 
     @classmethod
     def restored(cls, task: ModelTask, stored: dict[str, Any], named: Plugin) -> Network:

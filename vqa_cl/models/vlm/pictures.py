@@ -83,7 +83,8 @@ class StoredPictures:
         """Whether this family's outputs can be joined picture by picture. It is tried once."""
         from PIL import Image
 
-        wide, tall = Image.radial_gradient("L"), Image.linear_gradient("L")
+        wide = Image.radial_gradient("L")
+        tall = Image.linear_gradient("L")
         pictures = [wide.resize((128, 64)).convert("RGB"), tall.resize((64, 96)).convert("RGB")]
         each = [pictures[:1], pictures if self.form.takes_chats else pictures[1:]]
         asked = [Message(USER, PICTURE * len(own) + "?", ["any"] * len(own)) for own in each]

@@ -6,7 +6,8 @@ from typing import Any
 from vqa_cl.data.asking import QUESTION
 from vqa_cl.errors import UserError, require_choice, require_number
 
-ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter/adapter_config.json", "adapter/adapter_model.safetensors"
+ADAPTER_CONFIG = "adapter/adapter_config.json"
+ADAPTER_WEIGHTS = "adapter/adapter_model.safetensors"
 # A run that goes on from a checkpoint keeps its values of these, unless it sets others.
 INHERITED = (
     "name",

@@ -1,3 +1,0 @@
-# What recipe=paper takes on the small presets.
-defaults:
-  - lmh
