@@ -29,7 +29,7 @@ from vqa_cl.runtime.ranks import Ranks
 from vqa_cl.runtime.settings import NUMBERED_GPU, RESIDENT_SHARE, Acceleration
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-OTHER_BUILD = "Install a build of torch for this GPU and driver; see docs/gpus.md."
+OTHER_BUILD = "Install a build of torch for this GPU and driver; see docs/running.md."
 
 
 @dataclass(frozen=True)
