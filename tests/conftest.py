@@ -11,6 +11,7 @@ import pytest
 import torch
 from hypothesis import settings
 from records import RESULTS, ROWS, save
+from shortcuts import take_shortcuts
 
 from vqa_cl.cli import main
 from vqa_cl.formats.benchmarks.declared import Naming, benchmark_named
@@ -32,6 +33,20 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shortcuts():
+    with pytest.MonkeyPatch.context() as patch:
+        take_shortcuts(patch)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def later_imports_frozen():
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
