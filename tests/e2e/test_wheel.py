@@ -9,6 +9,16 @@ import zipfile
 from helpers import ROOT, TINY
 
 PLACES = {"vqa_cl": "vqa_cl", "conf": "vqa_cl/conf"}
+# In one process, since importing torch takes longer than these runs.
+PROGRAM = """
+import sys
+import vqa_cl.conf
+from vqa_cl.cli import main
+print(vqa_cl.conf.__file__)
+assert main(["train", *sys.argv[1:], "out=runs/one"]) == 0
+assert main(["train", "-m", *sys.argv[1:], "curriculum=none,cl", "out=runs"]) == 0
+assert main(["eval", "checkpoint=runs/one"]) == 0
+"""
 
 
 def test_the_wheel_trains_sweeps_evaluates_and_reports(tmp_path):
@@ -35,9 +45,7 @@ def test_the_wheel_trains_sweeps_evaluates_and_reports(tmp_path):
     assert wanted <= set(zipfile.ZipFile(wheel).namelist())
 
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target=site", wheel)
-    assert str(tmp_path) in run(sys.executable, "-c", "import vqa_cl.conf as c; print(c.__file__)")
-    command = tmp_path / "site/bin/vqa-cl"
-    run(command, "train", *TINY, "out=runs/one")
-    run(command, "train", "-m", *TINY, "curriculum=none,cl", "out=runs")
-    assert "question type" in run(command, "eval", "checkpoint=runs/one")
-    assert "no curriculum" in run(command, "report", "runs")
+    shown = run(sys.executable, "-c", PROGRAM, *TINY)
+    assert shown.startswith(str(tmp_path / "site"))
+    assert "question type" in shown.rpartition("gives the verdicts and plots")[2]
+    assert "no curriculum" in run(tmp_path / "site/bin/vqa-cl", "report", "runs")

@@ -164,6 +164,22 @@ def test_token_scores_worked_example():
     assert correct.tolist() == [0, 1]
 
 
+@pytest.fixture
+def few_words(monkeypatch):
+    """Most of BERT's weights embed words that the example lacks, yet are stepped and saved."""
+    from transformers import AutoModelForSequenceClassification as Classifier
+
+    load = Classifier.from_pretrained
+
+    def cut(*given, **named):
+        model = load(*given, **named)
+        model.resize_token_embeddings(6400)
+        return model
+
+    monkeypatch.setattr(Classifier, "from_pretrained", cut)
+
+
+@pytest.mark.usefixtures("few_words")
 @pytest.mark.parametrize("example", ["own_loop", "hf_trainer"])
 @pytest.mark.slow
 def test_an_example_ends_in_a_report_with_both_comparisons(tmp_path, monkeypatch, example):
