@@ -1,7 +1,10 @@
 import gc
+import io
 import json
 import os
 import re
+import shutil
+from contextlib import redirect_stderr, redirect_stdout
 from itertools import count
 from pathlib import Path
 from string import ascii_lowercase
@@ -9,6 +12,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from helpers import LEARNING, TINY, TINY_CLEVR, TINY_WHOLE
 from hypothesis import settings
 from records import RESULTS, ROWS, save
 from shortcuts import take_shortcuts
@@ -131,12 +135,25 @@ class Run(NamedTuple):
     def cached(self):
         return {name for name, stage in self.results["stages"].items() if stage["cached"]}
 
+    def copied_to(self, folder):
+        """For a test that writes into the folder of a shared run."""
+        return self._replace(out=shutil.copytree(self.out, folder))
+
     def refused(self, *phrases):
         """Exit status 2, a message with all the phrases, no training and no run folder."""
         assert self.status == 2
         assert not re.search(r"\d epochs? in", self.stdout)
         assert not self.out.exists()
         return all(phrase in self.stderr for phrase in phrases)
+
+
+def status_of(command, overrides, out, cache):
+    flags = [override for override in overrides if override == "-m"]
+    settings = [str(override) for override in overrides if override != "-m"]
+    try:
+        return main([command, *flags, f"out={out}", f"cache={cache}", "device=cpu", *settings])
+    except SystemExit as stop:  # As after --help.
+        return stop.code
 
 
 @pytest.fixture
@@ -146,16 +163,75 @@ def cli(tmp_path, capsys):
 
     def run(command, *overrides, out=None):
         out = out or tmp_path / f"run{next(numbers)}"
-        flags = [override for override in overrides if override == "-m"]
-        shared = [f"out={out}", f"cache={tmp_path / 'cache'}", "device=cpu"]
-        settings = [str(override) for override in overrides if override != "-m"]
-        try:
-            status = main([command, *flags, *shared, *settings])
-        except SystemExit as stop:  # As after --help.
-            status = stop.code
+        status = status_of(command, overrides, out, tmp_path / "cache")
         return Run(status, out, *capsys.readouterr())
 
     return run
+
+
+def dates_in(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+@pytest.fixture(scope="session")
+def train_once(tmp_path_factory):
+    """Trains a run that many tests read, and none may change.
+
+    Call it only from a session's fixture. Pytest sets those up before a test's own, so no
+    monkeypatch can reach the run or its cache.
+    """
+    dates = {}
+
+    def train(*overrides, cache=None):
+        folder = tmp_path_factory.mktemp("once")
+        out = folder / "run"
+        with redirect_stdout(io.StringIO()) as stdout, redirect_stderr(io.StringIO()) as stderr:
+            status = status_of("train", overrides, out, cache or folder / "cache")
+        assert status == 0, stderr.getvalue()
+        dates[out] = dates_in(out)
+        return Run(status, out, stdout.getvalue(), stderr.getvalue())
+
+    yield train
+    assert {out: dates_in(out) for out in dates} == dates, "A test wrote into a shared run."
+
+
+@pytest.fixture(scope="session")
+def common_cache(tmp_path_factory):
+    """Only the four runs below write here. A test gets a copy, through `warm`."""
+    return tmp_path_factory.mktemp("common_cache")
+
+
+@pytest.fixture(scope="session")
+def tiny_run(train_once, common_cache):
+    return train_once(*TINY, cache=common_cache)
+
+
+@pytest.fixture(scope="session")
+def whole_run(train_once, common_cache):
+    return train_once(*TINY_WHOLE, cache=common_cache)
+
+
+@pytest.fixture(scope="session")
+def learnt_run(train_once, common_cache):
+    return train_once(*LEARNING, cache=common_cache)
+
+
+@pytest.fixture(scope="session")
+def clevr_run(train_once, common_cache):
+    return train_once(*TINY_CLEVR, cache=common_cache)
+
+
+@pytest.fixture
+def warm(tmp_path, common_cache, tiny_run, whole_run, learnt_run, clevr_run):
+    """Starts the test's cache with those runs' data, pretraining, teachers and pools."""
+    shutil.copytree(common_cache, tmp_path / "cache")
+
+
+@pytest.fixture
+def without_plots(monkeypatch):
+    """For a test that reads only a report's tables. Drawing takes most of a report's time."""
+    monkeypatch.setattr("vqa_cl.cli.report.accuracy_plots", lambda _: [])
+    monkeypatch.setattr("vqa_cl.cli.report.selection_plots", lambda *_: [])
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import TINY, TINY_MODEL, random_image, write_csv
+from helpers import TINY, TINY_SIZES, random_image, write_csv
 
 from vqa_cl.formats.features.regions import format_row
 
@@ -19,7 +19,7 @@ def command(tmp_path):
         "dataset=custom",
         f"dataset.root={root}",
         f"dataset.features={root}",
-        *TINY_MODEL,
+        *TINY_SIZES,
     )
 
 
@@ -43,11 +43,10 @@ def test_the_limits_on_regions_files_and_rows(cli, command, tmp_path, monkeypatc
     assert cli(*command).refused("a.tsv, line 1 is over")
 
 
-def test_a_start_or_a_teacher_of_another_width(cli, command, tmp_path):
+def test_a_start_or_a_teacher_of_another_width(cli, command, tmp_path, tiny_run):
     save(tmp_path / "data", 7, 3)
-    other = cli("train", *TINY, "model=lmh", "augment=none").out
     for key in ("model.checkpoint", "augment.teacher.checkpoint"):
-        assert cli(*command, f"{key}={other}").refused("width 64", "width 5")
+        assert cli(*command, f"{key}={tiny_run.out}").refused("width 64", "width 5")
 
 
 def test_an_error_page_saved_as_glove(cli, tmp_path):

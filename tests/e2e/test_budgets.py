@@ -6,11 +6,13 @@ import json
 
 import numpy as np
 import pytest
-from helpers import BLIND, NO_DROPOUT, TINY, TINY_AUTO, TINY_CLEVR, results_in, write_csv
+from helpers import BLIND, NO_DROPOUT, TINY, TINY_CLEVR, TINY_WHOLE, results_in, write_csv
 from pyarrow import parquet
 from reports import Page, reported, rows
 
 from vqa_cl.training.optimiser import Optimiser
+
+pytestmark = pytest.mark.usefixtures("warm")
 
 ALONE = (*TINY, "augment=none", "train.batch_size=16", "train.evaluations=2")
 
@@ -30,7 +32,8 @@ def rates(monkeypatch):
 
 @pytest.mark.parametrize("name", ["none", "cl", "tpcl", "infobatch", "answerh"])
 def test_every_curriculum_takes_the_same_steps_at_the_same_rates(cli, rates, name):
-    run = cli("train", *ALONE, f"curriculum={name}", "train.steps=14", "train.decay=linear")
+    schedule = "train.steps=14", "train.warmup=0", "train.decay=linear"
+    run = cli("train", *ALONE, f"curriculum={name}", *schedule)
     assert rates == pytest.approx([1 - (step + 0.5) / 14 for step in range(14)])
     epochs = run.results["epochs"]
     assert sum(epoch["steps"] for epoch in epochs) == 14
@@ -41,7 +44,7 @@ def test_every_curriculum_takes_the_same_steps_at_the_same_rates(cli, rates, nam
 
 def test_both_steps_of_css_count_and_so_does_replay(cli, rates):
     steps = "train.steps=8", "finetune.steps=6", "finetune.replay=0.5", "curriculum=reducible"
-    run = cli("train", *TINY, "model=css", "augment.teacher=self", *steps)
+    run = cli("train", *TINY_WHOLE, "model=css", "augment.teacher=self", *steps)
     assert len(rates) == sum(epoch["steps"] for epoch in run.results["epochs"]) == 14
     last = run.results["epochs"][-1]
     originals = run.results["epochs"][0]["pool"] / 2
@@ -136,7 +139,7 @@ def test_the_map_chooses_on_the_holdout_and_goes_on(cli, tmp_path):
     small = (
         "experiment=regimes",
         "dataset=demo",
-        *TINY_AUTO,
+        *TINY,
         "holdout=0.2",
         "curriculum=none,ecl",
         "dataset.label_noise=0.2",
@@ -200,7 +203,8 @@ def test_runs_evaluations_and_outside_predictions_share_a_table(cli, own, tmp_pa
 def test_the_gallery_has_the_pictures_on_request(cli, own, tmp_path):
     from PIL import Image
 
-    (pictures := tmp_path / "pictures").mkdir()
+    pictures = tmp_path / "pictures"
+    pictures.mkdir()
     for number in range(600):
         Image.new("RGB", (4, 4), (0, 0, 255 * (number < 300))).save(pictures / f"{number}.png")
     paced = "curriculum=paced", "curriculum.difficulty=my_level", "curriculum.ramp=100"
@@ -249,7 +253,7 @@ def test_wandb_and_mlflow_get_the_curves_offline(cli, tmp_path, monkeypatch):
     ],
 )
 def test_the_default_curriculum_and_warmup_without_augmentation(cli, typed, name, warmup):
-    results = cli("train", *TINY_AUTO, "augment=none", "holdout=0", *typed).results
+    results = cli("train", *TINY, "augment=none", "holdout=0", *typed).results
     assert (results["choices"]["curriculum"], results["settings"]["train"]["warmup"]) == (
         name,
         warmup,

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import TINY, TINY_CLEVR, clevr_records, write_iep
+from helpers import TINY, TINY_CLEVR, TINY_WHOLE, TINY_WORLD, clevr_records, write_iep
 from PIL import Image
 
 from vqa_cl.data.programs import CATEGORIES
@@ -26,13 +26,22 @@ def losses(run):
 
 
 @pytest.mark.parametrize(
-    "data", [TINY_CLEVR, TINY, (*TINY, "model=css", "augment=none"), (*TINY_CLEVR, "model=blind")]
+    "data",
+    [
+        TINY_CLEVR,
+        TINY_WHOLE,
+        (*TINY, "model=css", "augment=none", "dataset.world.train_images=40"),
+        (*TINY_CLEVR, "model=blind"),
+    ],
 )
+@pytest.mark.usefixtures("warm")
 def test_every_curriculum_and_regularizer_changes_the_training_of_every_model(cli, data):
-    data = (*data, "train.epochs=3", "finetune.epochs=3")
+    last_stage = "finetune" if data == TINY_WHOLE else "train"
+    data = (*data, f"{last_stage}.epochs=3")
     found = [losses(cli("train", *data, "curriculum=none"))]
     for name in CURRICULA:
-        run = cli("train", *data, f"curriculum={name}", *["curriculum.q=0.2"] * (name == "ecl"))
+        pace = ["curriculum.q=0.2"] if name == "ecl" else []
+        run = cli("train", *data, f"curriculum={name}", *pace)
         assert name not in RECORDED or RECORDED[name] in run.results["epochs"][-1]["curriculum"]
         found.append(losses(run))
     for name in ("dropout", "l1", "l2"):
@@ -40,6 +49,7 @@ def test_every_curriculum_and_regularizer_changes_the_training_of_every_model(cl
     assert len(set(map(tuple, found))) == 10
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_run_repeats_and_its_checkpoint_evaluates_and_predicts(cli, tmp_path):
     command = (
         "train",
@@ -63,7 +73,7 @@ def test_a_run_repeats_and_its_checkpoint_evaluates_and_predicts(cli, tmp_path):
     assert sum(map(float, lines.split()[1::2])) == pytest.approx(1, abs=0.02)
     assert cli(*ask, "question=How many?").refused("program=")
     assert cli(*ask, "program=count").refused("lacks 1")
-    assert cli("eval", f"checkpoint={run.out}", "dataset=demo").refused("programs")
+    assert cli("eval", f"checkpoint={run.out}", "dataset=demo", *TINY_WORLD).refused("programs")
 
 
 @pytest.mark.parametrize(
@@ -118,7 +128,7 @@ def test_clevr_ieps_files_train_and_are_checked(cli, tmp_path):
 
 @pytest.fixture
 def real_release(shared, tmp_path):
-    """The 20 real pictures and their questions as CLEVR_v1.0, with `val` a copy of `train`."""
+    """The 20 real pictures and their questions as CLEVR_v1.0, with `val` a part of `train`."""
     source, root = shared / "data/clevr", tmp_path / "CLEVR_v1.0"
     shutil.copytree(source / "images", root / "images/train")
     listed = json.loads(
@@ -126,9 +136,9 @@ def real_release(shared, tmp_path):
     )
     asked = [q for q in listed["questions"] if (source / "images" / q["image_filename"]).exists()]
     (root / "questions").mkdir()
-    for split in ("train", "val"):
+    for split, part in (("train", asked), ("val", asked[:20])):
         (root / f"questions/CLEVR_{split}_questions.json").write_text(
-            json.dumps({"questions": asked})
+            json.dumps({"questions": part})
         )
     return root
 

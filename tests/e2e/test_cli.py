@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 import yaml
-from helpers import BLIND, ROOT, TINY, TINY_AUTO, TINY_MODEL, results_in, write_csv
+from helpers import BLIND, ROOT, TINY, TINY_SIZES, TINY_WORLD, results_in, write_csv
 from rich.console import Console
 
 from vqa_cl import console
@@ -30,8 +30,9 @@ def test_a_mistake_exits_with_2_and_one_line(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_by_default_everything_goes_under_outputs(tmp_path):
-    assert python("-m", "vqa_cl", "train", *TINY, "augment=none", cwd=tmp_path).returncode == 0
+def test_by_default_everything_goes_under_outputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", *TINY, "augment=none"]) == 0
     (results,) = tmp_path.glob("outputs/*/results.json")
     assert [path.name for path in tmp_path.iterdir()] == ["outputs"]
     assert "hidden: 16" in results.with_name("config.yaml").read_text()
@@ -77,7 +78,7 @@ def test_each_command_lists_its_settings(cli, capsys, command):
         ("curriculum.entropy=sofmax", "Did you mean softmax?"),
         ("+curriculum.r=1", "unexpected keyword argument 'r'"),
         ("curriculum._target_=pathlib.Path", "must extend"),
-        ("augment.teacher.objective.entropy_penalty=-1", "entropy_penalty"),
+        ("augment.teacher=lmh augment.teacher.objective.entropy_penalty=-1", "entropy_penalty"),
         ("device=gpu", "auto, cpu, cuda"),
         ("model=null", "needs a name"),
         ("dataset=custom", "dataset.world need dataset=demo"),
@@ -90,8 +91,9 @@ def test_each_command_lists_its_settings(cli, capsys, command):
         ("model.glove=nowhere", "glove.6B.300d.txt"),
     ],
 )
+@pytest.mark.usefixtures("warm")
 def test_mistaken_settings(cli, override, message):
-    assert cli("train", *TINY, override).refused(message)
+    assert cli("train", *TINY, *override.split()).refused(message)
 
 
 def test_cuda_without_a_gpu_and_an_unknown_command(cli, monkeypatch):
@@ -137,10 +139,10 @@ def test_paths_work_as_typed(cli, tmp_path, monkeypatch, name):
     )
 
 
-def test_a_finished_run_is_not_overwritten(cli):
-    first = cli("train", *TINY, "augment=none")
+def test_a_finished_run_is_not_overwritten(cli, tmp_path, tiny_run):
+    first = tiny_run.copied_to(tmp_path / "first")
     before = first.results
-    for command in (("train", *TINY), ("eval", f"checkpoint={first.out}")):
+    for command in (("train", *TINY, "augment=none"), ("eval", f"checkpoint={first.out}")):
         again = cli(*command, out=first.out)
         assert (again.status, "already holds a finished run" in again.stderr) == (2, True)
     assert first.results == before
@@ -148,7 +150,7 @@ def test_a_finished_run_is_not_overwritten(cli):
 
 
 def test_prepare_does_the_first_stage_of_train(cli):
-    prepared = cli("prepare", *TINY[:2])
+    prepared = cli("prepare", *TINY_WORLD)
     assert "12 regions of width 64, with detector labels" in prepared.stdout
     assert cli("train", *TINY, "augment=none").cached() == {"prepare"}
 
@@ -160,13 +162,14 @@ def test_the_data_folder_is_only_read(cli, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in (root, *root.iterdir())}
     root.chmod(0o555)
     run = cli(
-        "train", "dataset=custom", f"dataset.root={root}", f"dataset.features={root}", *TINY_MODEL
+        "train", "dataset=custom", f"dataset.root={root}", f"dataset.features={root}", *TINY_SIZES
     )
     root.chmod(0o755)
     assert run.results["metrics"].keys() == {"val", "test"}
     assert {path: path.stat().st_mtime_ns for path in (root, *root.iterdir())} == before
 
 
+@pytest.mark.usefixtures("warm")
 def test_running_out_of_gpu_memory_says_what_to_lower_and_can_be_resumed(cli, monkeypatch):
     def step(*_):
         raise torch.OutOfMemoryError
@@ -245,7 +248,7 @@ def test_a_slow_stage_never_shows_a_rate_of_zero(monkeypatch, capsys, seconds, r
 
 def test_a_run_begins_with_its_stages_and_estimates_its_time(cli, monkeypatch):
     monkeypatch.setattr("vqa_cl.runtime.forecast.MEASURED_SECONDS", 0)
-    run = cli("train", *TINY_AUTO, "seed=7")
+    run = cli("train", *TINY, "seed=7")
     first = "Stages: prepare, train, train 2 teachers, augment, finetune with ECL, evaluate"
     assert run.stdout.splitlines()[0] == first
     assert run.stdout.index("Estimate: about") < run.stdout.index("train: 2 epochs")
@@ -272,8 +275,9 @@ def test_the_estimate_counts_the_stages_to_come_and_is_repeated_only_if_it_moves
     ]
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_sweep_ends_with_its_table(cli):
-    run = cli("train", "-m", *TINY_AUTO, "augment=none", "seed=0,1")
+    run = cli("train", "-m", *TINY, "augment=none", "seed=0,1")
     ending = run.stdout.rpartition("Accuracy of the saved models")[2]
     accuracies = [results_in(path)["metrics"]["val"]["all"] for path in run.out.glob("*seed*")]
     assert f"{sum(accuracies) / 2:.2f} ±" in ending and "Job " not in ending

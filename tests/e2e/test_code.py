@@ -33,6 +33,7 @@ class Some(Curriculum):
     def plan(self, epoch):
         return Plan(epoch.rng.permutation(len(epoch.pool))[{}::2])
 """
+PRETRAINED = (*TINY, "augment=originals")  # Before fine-tuning, `train` is cached.
 OWN = "model.network._target_=edited.Edited"
 
 
@@ -49,7 +50,8 @@ def write(tmp_path, monkeypatch):
 
     def run(**sources):
         for name, text in sources.items():
-            (path := tmp_path / f"{name.replace('__', '/')}.py").parent.mkdir(exist_ok=True)
+            path = tmp_path / f"{name.replace('__', '/')}.py"
+            path.parent.mkdir(exist_ok=True)
             path.write_text(text)
             os.utime(path, (0, 0))
         forget()
@@ -63,6 +65,7 @@ def seeds_of_groups(folder):
     return sorted(len(group.runs) for group in group_runs(find_runs([folder])[0])[0])
 
 
+@pytest.mark.usefixtures("warm")
 def test_an_edited_helper_is_trained_again_and_reported_apart(cli, write, tmp_path):
     cached = []
     for seed, value in ((0, 1), (0, 1), (0, 2), (1, 2)):
@@ -70,23 +73,26 @@ def test_an_edited_helper_is_trained_again_and_reported_apart(cli, write, tmp_pa
             edited=NETWORK.format("from edited_helper import shift"),
             edited_helper=f"def shift(_): return {value}",
         )
-        cached.append("train" in cli("train", *TINY, OWN, f"seed={seed}").cached())
+        cached.append("train" in cli("train", *PRETRAINED, OWN, f"seed={seed}").cached())
     assert (cached, seeds_of_groups(tmp_path)) == ([False, True, False, False], [1, 2])
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_notebooks_class_is_never_cached_and_goes_by_what_it_calls(cli, tmp_path, monkeypatch):
     for seed, value in ((0, 1), (1, 1), (0, 1), (2, 2)):
-        monkeypatch.setitem(sys.modules, "__main__", notebook := type(sys)("__main__"))
+        notebook = type(sys)("__main__")
+        monkeypatch.setitem(sys.modules, "__main__", notebook)
         exec(NETWORK.format(f"BY = {value}\ndef shift(_): return BY"), vars(notebook))
         assert (
             "train"
             not in cli(
-                "train", *TINY, "model.network._target_=__main__.Edited", f"seed={seed}"
+                "train", *PRETRAINED, "model.network._target_=__main__.Edited", f"seed={seed}"
             ).cached()
         )
     assert seeds_of_groups(tmp_path) == [1, 2]
 
 
+@pytest.mark.usefixtures("warm")
 def test_an_edited_curriculum_finishes_no_sweep_and_resumes_no_run(cli, write, tmp_path):
     settings = *TINY, "augment=none", "curriculum=none", "curriculum._target_=edited.Some"
     write(edited=CURRICULUM.format(0))

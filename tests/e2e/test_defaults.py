@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import NET, TINY, TINY_AUTO, TINY_WORLD, assert_same_run, results_in, weights_in
+from helpers import NET, TINY, TINY_PAPER, TINY_WORLD, assert_same_run, results_in, weights_in
 from own_classes import SEEN
 from stopping import killed_at
 
@@ -15,7 +15,9 @@ from vqa_cl.reporting.groups import group_runs
 from vqa_cl.reporting.runs import find_runs
 from vqa_cl.training.selection import Holdout
 
-LEARNT = (*TINY_AUTO, "model.hidden=32", "train.batch_size=32", "train.epochs=8")
+pytestmark = pytest.mark.usefixtures("warm")
+
+LEARNT = (*TINY, "model.hidden=32", "train.batch_size=32", "train.epochs=8")
 ONLY_NO = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=['1']")
 HARMFUL = (*LEARNT, *ONLY_NO, "curriculum=none", "finetune.lr=0.1")
 
@@ -46,7 +48,7 @@ def test_elsewhere_it_has_our_amendments(capsys, where):
 
 
 def test_the_pool_grows_with_the_images_for_each_question(cli):
-    settings = *TINY_AUTO, "augment.max_pairs=null", "augment.teacher=self", "holdout=0"
+    settings = *TINY, "augment.max_pairs=null", "augment.teacher=self", "holdout=0"
     pools = []
     for images in (1, 3):
         run = cli("train", *settings, "train.epochs=1", f"augment.images_per_question={images}")
@@ -56,7 +58,8 @@ def test_the_pool_grows_with_the_images_for_each_question(cli):
 
 def test_the_default_command_returns_a_better_model_and_says_so_briefly(cli):
     world = ("dataset.world.train_images=500", "dataset.world.eval_images=250")
-    run = cli("train", *world, "model.hidden=32", "train.epochs=6", "train.lr=0.005", "holdout=0.2")
+    sizes = ("model.hidden=32", "train.epochs=6", "train.lr=0.005", "augment.max_pairs=24000")
+    run = cli("train", *world, *sizes, "holdout=0.2")
     results, epochs = run.results, run.results["epochs"]
     assert results["harmonic_mean"]["metrics"] > results["harmonic_mean"]["before_finetune"] + 3
     for epoch in epochs[6:]:  # ECL keeps the pool's mix.
@@ -88,7 +91,7 @@ def test_the_blend_that_the_hold_out_chooses_is_saved(cli, monkeypatch, holdout)
         Holdout, "choose", lambda _, best, last, start, blends: (blends or [last])[0]
     )
     still = "augment=originals", "curriculum=none", f"holdout={holdout}"
-    run = cli("train", *TINY_AUTO, *still)
+    run = cli("train", *TINY, *still)
     assert (run.results["selected"]["blend"], "a blend of epoch 2" in run.stdout) == (0.85, True)
     judged = "before_refit.pt" if holdout == "auto" else "model.pt"
     first, last, kept = (
@@ -100,15 +103,16 @@ def test_the_blend_that_the_hold_out_chooses_is_saved(cli, monkeypatch, holdout)
 
 
 def test_a_refitted_checkpoint_comes_back_if_fine_tuning_does_not_improve_it(cli):
-    first = cli("train", *TINY_AUTO, "augment=none", "curriculum=none", "select=balanced")
+    first = cli("train", *TINY, "augment=none", "curriculum=none", "select=balanced")
     given = (f"model.checkpoint={first.out}", "augment.teacher=self", "finetune.lr=0")
-    again = cli("train", *TINY_AUTO, *given)
+    again = cli("train", *TINY, *given)
     assert "before_refit.pt" in again.stdout and not again.results["warnings"]
     torch.testing.assert_close(weights_in(first.out), weights_in(again.out), atol=0, rtol=0)
 
 
 def test_the_papers_recipe_also_saves_the_model_before_fine_tuning(cli):
-    run, alone = cli("train", *TINY), cli("train", *TINY, "augment=none", "curriculum=none")
+    run = cli("train", *TINY_PAPER)
+    alone = cli("train", *TINY_PAPER, "augment=none", "curriculum=none")
     before = torch.load(run.out / "before_finetune.pt")["weights"]
     torch.testing.assert_close(before, weights_in(alone.out), atol=0, rtol=0)
     assert run.results["metrics"] == run.results["last_epoch"]
@@ -119,7 +123,7 @@ def test_the_papers_recipe_also_saves_the_model_before_fine_tuning(cli):
     [
         (HARMFUL, 15),
         (
-            (*TINY_AUTO, NET, "train.epochs=1", "train.lr=0.01", "curriculum=none", "select=last"),
+            (*TINY, NET, "train.epochs=1", "train.lr=0.01", "curriculum=none", "select=last"),
             11,
         ),
     ],
@@ -131,10 +135,8 @@ def test_a_small_sets_hold_out_is_not_lost_and_the_refit_resumes(cli, tmp_path, 
     assert run.results["refitted"] and len(trained_on) > 108  # Of 120 images, 12 were held out.
     seen = [torch.load(run.out / name)["seen"] for name in ("before_refit.pt", "model.pt")]
     assert [max(len(marks) for _, marks in found) for found in seen] == [432, 480]
-    assert (
-        cli("eval", f"checkpoint={run.out}", *[NET] * (NET in settings)).results["metrics"]
-        == run.results["metrics"]
-    )
+    named = [NET] if NET in settings else []
+    assert cli("eval", f"checkpoint={run.out}", *named).results["metrics"] == run.results["metrics"]
 
     stopped = tmp_path / "stopped"
     killed_at(steps, cli, *settings, *spy, "save_minutes=0", out=stopped)
@@ -146,7 +148,7 @@ def test_a_small_sets_hold_out_is_not_lost_and_the_refit_resumes(cli, tmp_path, 
 def test_a_curriculum_and_its_control_last_as_long_as_plain_training(cli, tmp_path):
     settings = (*TINY_WORLD, "model=blind", "model.hidden=8", "augment=none", "holdout=0.3")
     settings += (
-        "train.batch_size=16",
+        "train.batch_size=64",
         "train.lr=0.0001",
         "dataset.world.train_images=60",
         "dataset.world.eval_images=5",
@@ -160,14 +162,14 @@ def test_a_curriculum_and_its_control_last_as_long_as_plain_training(cli, tmp_pa
 
 
 def test_a_warning_is_shown_once(cli):
-    run = cli("train", *TINY_AUTO, "curriculum.q=1", "curriculum.p=0.5")
+    run = cli("train", *TINY, "curriculum.q=1", "curriculum.p=0.5")
     for warning in run.results["warnings"]:
         assert (run.stdout + run.stderr).count(warning["message"]) == 1
     assert run.results["warnings"]
 
 
 def test_rubi_takes_the_softmax_of_its_own_code(cli):
-    alone = (*TINY_AUTO, "model=rubi", "augment=none", "curriculum=none", "train.lr=0")
+    alone = (*TINY, "model=rubi", "augment=none", "curriculum=none", "train.lr=0")
     loss = cli("train", *alone, "model.calibrate=false").results["epochs"][0]["loss"]
     # Two cross-entropies of even odds, under targets that sum to a little over 1.
     assert 2 * np.log(15) < loss < 2.6 * np.log(26)

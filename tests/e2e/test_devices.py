@@ -31,6 +31,7 @@ def test_the_quick_gpu_tests_pass_on_a_pretend_gpu():
     assert (done.returncode, "skipped" in done.stdout) == (0, False), done.stdout[-6000:]
 
 
+@pytest.mark.usefixtures("warm")
 def test_falling_back_to_the_cpu_beside_a_driver_is_said_and_recorded(cli, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(devices.shutil, "which", lambda name: name)
@@ -48,12 +49,14 @@ def test_falling_back_to_the_cpu_beside_a_driver_is_said_and_recorded(cli, monke
         ("put_ does not have a deterministic implementation, but you set", "put_ does not"),
     ],
 )
+@pytest.mark.usefixtures("warm")
 def test_a_librarys_failure_becomes_a_message(cli, text, phrase):
     with at_call(2, Mock(side_effect=RuntimeError(text))):
         run = cli("train", *SHORT, "deterministic=true")
     assert (run.status, phrase in run.stderr) == (2, True)
 
 
+@pytest.mark.usefixtures("warm")
 def test_deterministic_holds_for_the_run_alone(cli, monkeypatch):
     monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if "CUBLAS" not in k})
     seen = []
@@ -63,8 +66,10 @@ def test_deterministic_holds_for_the_run_alone(cli, monkeypatch):
     assert os.environ["CUBLAS_WORKSPACE_CONFIG"] == ":4096:8"
 
 
+@pytest.mark.usefixtures("warm")
 def test_only_a_run_that_ended_well_asks_for_that(cli, monkeypatch):
-    monkeypatch.setattr(ranks.Ranks, "disconnect_at_exit", asked := Mock())
+    asked = Mock()
+    monkeypatch.setattr(ranks.Ranks, "disconnect_at_exit", asked)
     with at_call(1, Mock(side_effect=UserError("It failed."))):
         assert (cli("train", *SHORT).status, asked.call_count) == (2, 0)
     assert (cli("train", *SHORT).status, asked.call_count) == (0, 1)
@@ -82,6 +87,7 @@ def submitit_job(tmp_path):
         signal.signal(number, handler)
 
 
+@pytest.mark.usefixtures("warm")
 def test_under_submitit_a_preempted_job_saves_is_requeued_and_goes_on(cli, submitit_job):
     def preempt(_):
         signal.raise_signal(signal.SIGTERM)

@@ -11,8 +11,14 @@ from vqa_cl.formats.features.regions import format_row
 
 
 @pytest.mark.parametrize(
-    "overrides", [("precision=bf16",), ("model=lmh", "augment=none"), ("model=blind",)]
+    "overrides",
+    [
+        ("precision=bf16",),
+        ("model=lmh", "augment=none"),
+        ("model=blind",),
+    ],
 )
+@pytest.mark.usefixtures("warm")
 def test_a_checkpoint_alone_repeats_the_runs_numbers(cli, tmp_path, overrides):
     trained = cli("train", *LEARNING, "curriculum=none", *overrides)
     assert len({entry["answer"] for entry in trained.predictions("test")}) > 2
@@ -22,8 +28,9 @@ def test_a_checkpoint_alone_repeats_the_runs_numbers(cli, tmp_path, overrides):
     assert again.predictions("test") == trained.predictions("test")
 
 
-def test_one_split_other_settings_and_the_runs_own_predictions(cli, tmp_path):
-    trained = cli("train", *LEARNING, "augment=none", "curriculum=none")
+@pytest.mark.usefixtures("warm")
+def test_one_split_other_settings_and_the_runs_own_predictions(cli, tmp_path, learnt_run):
+    trained = learnt_run
     expected, checkpoint = trained.results["metrics"]["val"], f"checkpoint={trained.out}"
     assert cli("eval", checkpoint, "split=val").results["metrics"] == {"val": expected}
     named = cli("eval", checkpoint, "dataset=demo", *TINY_WORLD)
@@ -49,7 +56,9 @@ def test_a_checkpoint_brings_its_own_vocabulary_to_other_data(cli, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     trained = cli("train", *BLIND, "dataset.root=a", "train.epochs=40", "train.lr=0.02")
     monkeypatch.chdir(tmp_path / "a")
-    write_csv(tmp_path / "b/far.csv", [(3, "Aardvarks?", "ant"), *reversed(rows)])
+    write_csv(
+        tmp_path / "b/far.csv", [(3, "Aardvarks?", "ant"), (4, *rows[1][1:]), (5, *rows[0][1:])]
+    )
     write_csv(tmp_path / "b/open.csv", [(4, "What purrs?")], header="image,question")
     run = cli("eval", f"checkpoint={trained.out}", f"dataset.root={tmp_path / 'b'}")
     assert {split: m["all"] for split, m in run.results["metrics"].items()} == {

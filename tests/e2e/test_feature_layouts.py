@@ -20,7 +20,7 @@ from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.storage.cache import StageCache
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def source(tmp_path_factory):
     """In LXMERT's TSV. The first region of each image is a sky."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("source")
@@ -38,12 +38,12 @@ def source(tmp_path_factory):
     return folder / "train2014_obj36.tsv"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def images(source):
     return list(read_region_files([source], {}))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def trained(source, images, tmp_path_factory):
     """A folder with questions, and a model that tells the ten images apart."""
     root = tmp_path_factory.mktemp("trained")
@@ -51,7 +51,7 @@ def trained(source, images, tmp_path_factory):
         write_csv(root / f"{split}.csv", [(i.key, "Which scene?", n) for n, i in enumerate(images)])
     data = ["dataset=custom", f"dataset.root={root}", f"dataset.features={source}"]
     fit = [
-        "recipe=paper",
+        "recipe=paper",  # Its optimiser learns these ten samples in 80 steps.
         "augment=none",
         "curriculum=none",
         "model.hidden=64",

@@ -116,16 +116,10 @@ def test_quickly_a_misplaced_tensor_is_an_error():
 
 @pytest.mark.parametrize("model", ["updn", "lmh", "rubi", "css", "css_plus", "blind"])
 def test_a_longer_run_repeats_and_its_checkpoint_works_on_both_devices(cli, tmp_path, model):
-    first = cli("train", *LEARNING, f"model={model}", "device=auto", "deterministic=true")
+    settings = *LEARNING, "recipe=paper", f"model={model}", "deterministic=true"
+    first = cli("train", *settings, "device=auto")
     assert first.results["runtime"]["device"] == torch.cuda.get_device_name()
-    again = cli(
-        "train",
-        *LEARNING,
-        f"model={model}",
-        "device=cuda",
-        "deterministic=true",
-        f"cache={tmp_path / 'other'}",
-    )
+    again = cli("train", *settings, "device=cuda", f"cache={tmp_path / 'other'}")
     assert [e["loss"] for e in again.results["epochs"]] == [
         e["loss"] for e in first.results["epochs"]
     ]

@@ -48,6 +48,7 @@ def replaced_model(tmp_path, data):
 
 
 @pytest.mark.parametrize("case", [replaced_table, replaced_picture, replaced_model])
+@pytest.mark.usefixtures("without_plots")
 def test_a_replaced_input_is_neither_resumed_over_nor_averaged(cli, tmp_path, data, case):
     settings, replace, named = case(tmp_path, data)
     sweep, stopped = tmp_path / "sweep", tmp_path / "stopped"
@@ -79,7 +80,7 @@ def test_a_long_question_is_read_whole_outside_the_papers_method(cli, tmp_path):
     write_csv(tmp_path / "a/val.csv", asked(20, 15))
     write_csv(tmp_path / "b/longer.csv", asked(21, 30))
     settings = *BLIND, f"dataset.root={tmp_path / 'a'}", "train.epochs=60", "train.lr=0.02"
-    whole, cut = cli("train", *settings, "recipe=auto"), cli("train", *settings)
+    whole, cut = cli("train", *settings), cli("train", *settings, "recipe=paper")
     assert [run.results["metrics"]["val"]["all"] for run in (whole, cut)] == [100, 50]
     assert "100% of the questions of val have more" in " ".join(cut.stderr.split())
     longer = cli("eval", f"checkpoint={whole.out}", f"dataset.root={tmp_path / 'b'}")

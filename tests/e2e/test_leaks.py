@@ -1,11 +1,9 @@
 """A known leak never raises a score, and every command finds the same leaks."""
 
 import pytest
-from helpers import BLIND, TINY_AUTO, TINY_SIZES, write_csv
+from helpers import BLIND, TINY, write_csv
 from pyarrow import parquet
 from records import picture, save
-
-OWN = ("dataset=custom", "model=blind", "augment=none", *TINY_SIZES)
 
 
 def row(key, image, answer):
@@ -21,7 +19,7 @@ def leaky(tmp_path):
 
 
 def test_the_leaking_rows_are_left_out_of_training(cli, leaky):
-    run = cli("train", *OWN, leaky)
+    run = cli("train", *BLIND, leaky)
     assert parquet.read_table(run.out / "history.parquet")["question_id"].to_pylist() == [2]
     assert "Left out of training: 2 of 3 rows" in run.stderr
     for found in (run, cli("eval", f"checkpoint={run.out}")):
@@ -31,7 +29,7 @@ def test_the_leaking_rows_are_left_out_of_training(cli, leaky):
 
 
 def test_the_papers_recipe_keeps_them_and_gives_the_unseen_score_beside_the_total(cli, leaky):
-    run = cli("train", *BLIND, leaky)
+    run = cli("train", *BLIND, leaky, "recipe=paper")
     for found in (run, cli("eval", f"checkpoint={run.out}")):
         results = found.results
         assert (results["leaks"], results["leaks_left_out"]) == ({"val": {"model": 2}}, {"val": 0})
@@ -40,9 +38,9 @@ def test_the_papers_recipe_keeps_them_and_gives_the_unseen_score_beside_the_tota
 
 
 def test_what_a_given_checkpoint_has_learnt_is_left_out_of_the_score(cli, leaky):
-    learnt = cli("train", *OWN, leaky, "dataset.leaks=keep").out
+    learnt = cli("train", *BLIND, leaky, "dataset.leaks=keep").out
     scored = cli("eval", f"checkpoint={learnt}", "dataset.leaks=auto")
-    tuned = cli("train", *OWN, leaky, "augment=originals", f"model.checkpoint={learnt}")
+    tuned = cli("train", *BLIND, leaky, "augment=originals", f"model.checkpoint={learnt}")
     for results in (scored.results, tuned.results):
         assert (results["metrics"]["val"]["all"], results["metrics"]["val"]["questions"]) == (50, 2)
         assert results["leaks_left_out"] == {"val": 2}
@@ -56,7 +54,7 @@ def test_if_every_training_row_leaks_they_are_left_out_of_the_score(cli, tmp_pat
     table("train", "red")
     table("val", "red", "blue")
     table("test", "red")
-    run = cli("train", *OWN, f"dataset.root={tmp_path / 'a'}")
+    run = cli("train", *BLIND, f"dataset.root={tmp_path / 'a'}")
     assert run.results["leaks_left_out"] == {"val": 1, "test": 0}
     assert "LEAK: the model was trained on 1 of the 1 questions of split test" in run.stderr
 
@@ -73,20 +71,21 @@ def test_eval_and_the_check_of_a_teacher_know_a_copy_of_a_picture(cli, tmp_path)
             )
         return f"dataset.root={tmp_path / folder}", f"dataset.images={tmp_path / 'pictures'}"
 
-    run = cli("train", *OWN, *data("first", "ad", "bc"))
+    run = cli("train", *BLIND, *data("first", "ad", "bc"))
     for found in (run, cli("eval", f"checkpoint={run.out}")):
         assert found.results["leaks"] == {"val": {"model": 1}}
-    teacher = cli("train", *OWN, *data("second", "a", "c")).out
+    teacher = cli("train", *BLIND, *data("second", "a", "c")).out
     given = "augment=kddaug", f"augment.teacher.checkpoint={teacher}"
-    assert cli("train", *OWN, *data("third", "de", "bc"), *given).refused("trained on 1 of the 2")
+    assert cli("train", *BLIND, *data("third", "de", "bc"), *given).refused("trained on 1 of the 2")
 
 
-def test_a_checkpoint_that_has_seen_the_hold_out_does_not_win_by_it(cli):
-    whole = cli("train", *TINY_AUTO, "augment=none", "holdout=0").out
-    tuned = cli("train", *TINY_AUTO, f"model.checkpoint={whole}", "holdout=0.2", "finetune.lr=0")
+@pytest.mark.usefixtures("warm")
+def test_a_checkpoint_that_has_seen_the_hold_out_does_not_win_by_it(cli, whole_run):
+    whole = whole_run.out
+    tuned = cli("train", *TINY, f"model.checkpoint={whole}", "holdout=0.2", "finetune.lr=0")
     results = tuned.results
     assert (results["selected"], results["metrics"]) == ({}, results["last_epoch"])
-    taught = cli("train", *TINY_AUTO, f"augment.teacher.checkpoint={whole}").results
+    taught = cli("train", *TINY, f"augment.teacher.checkpoint={whole}").results
     for found in (results, taught):
         assert "holdout" not in found["augment"]
         assert "holdout_seen" in [warning["kind"] for warning in found["warnings"]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_AUTO, assert_same_run
+from helpers import TINY, assert_same_run
 from stopping import killed_at
 from torch import nn
 
@@ -15,8 +15,10 @@ from vqa_cl.models.registry import NETWORKS
 from vqa_cl.models.traits import Traits
 from vqa_cl.storage.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 LETTERS = 6  # The demo's longest answer. Shorter ones are padded with spaces.
-SPELLING = (*TINY_AUTO, "model.network=speller", "train.batch_size=32", "train.lr=0.02")
+SPELLING = (*TINY, "model.network=speller", "train.batch_size=32", "train.lr=0.02")
 
 
 class Words(Feed):
@@ -84,7 +86,7 @@ def test_it_learns_under_a_curriculum_is_saved_and_teaches(cli):
     assert cli("eval", f"checkpoint={run.out}").results["metrics"] == run.results["metrics"]
     asked = cli("predict", f"checkpoint={run.out}", "question=Is there a dog?", "top=1")
     assert asked.stdout.split()[-1] == "yes"
-    taught = cli("train", *TINY_AUTO, f"augment.teacher.checkpoint={run.out}").results["augment"]
+    taught = cli("train", *TINY, f"augment.teacher.checkpoint={run.out}").results["augment"]
     assert (taught["teacher_name"], taught["teacher"]) == ("checkpoint", run.results["metrics"])
 
 
@@ -102,9 +104,11 @@ def test_an_objective_that_needs_logits_is_refused(cli):
 
 
 def test_its_keys_need_only_its_module_and_its_yaml_file(cli, tmp_path):
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model/speller.yaml").write_text("defaults: [/objective: plain]\nnetwork: speller")
-    typed = "--config-dir", tmp_path, *TINY_AUTO, "model=speller", "augment=none"
+    (tmp_path / "conf/model").mkdir(parents=True)
+    (tmp_path / "conf/model/speller.yaml").write_text(
+        "defaults: [/objective: plain]\nnetwork: speller"
+    )
+    typed = "--config-dir", tmp_path / "conf", *TINY, "model=speller", "augment=none"
     assert "pooling: sum" in cli("train", *typed, "--cfg=job").stdout
     assert cli("train", *typed, "model.poling=max").refused("Did you mean model.pooling?")
     run = cli("train", *typed, "model.pooling=max")

@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import TINY, TINY_CLEVR, TINY_MODEL, questions_of, write_csv
+from helpers import TINY, TINY_CLEVR, TINY_SIZES, questions_of, write_csv
 
 from vqa_cl.data.store import FeatureStore
 from vqa_cl.formats.features.coco import read_instances
@@ -71,7 +71,7 @@ def test_kddaug_counts_true_objects_and_the_run_says_what_they_are(cli, tmp_path
         tmp_path / "train.csv",
         [(key, "How many dogs are there?" if key < 9 else "Is it?", key % 3) for key in range(30)],
     )
-    results = cli("train", *data_in(tmp_path), *TINY_MODEL, "dataset.max_questions=29").results
+    results = cli("train", *data_in(tmp_path), *TINY_SIZES, "dataset.max_questions=29").results
     assert (results["augment"]["pairing"], results["metrics"]["val"]["questions"]) == ("labels", 29)
     assert results["augment"]["kinds"]["number"] > 10
     assert "true_objects" in [warning["kind"] for warning in results["warnings"]]

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import BLIND, TINY
+from helpers import BLIND, TENTHS, TINY
 
 from vqa_cl.cli import main
 
@@ -29,7 +29,7 @@ def test_odd_characters_and_type_names_spoil_no_report(cli, tmp_path):
     (root := tmp_path / "data").mkdir()
     for split in ("train", "val"):
         (root / f"{split}.jsonl").write_text(f"{json.dumps(row)}\n" * 20)
-    run = cli("train", *BLIND, f"dataset.root={root}", "curriculum=cl")
+    run = cli("train", *BLIND, f"dataset.root={root}", "curriculum=cl", *TENTHS)
     assert main(["report", str(run.out)]) == 0
     latex = (run.out / "report.tex").read_text(encoding="utf-8")
     assert "ud83d" in latex and latex.replace("\n", "").isprintable()
@@ -41,6 +41,7 @@ def test_odd_characters_and_type_names_spoil_no_report(cli, tmp_path):
 @pytest.mark.parametrize(
     ("setting", "phrase"), [("finetune.lr=1e12", "not finite"), ("train.lr=1e39", "train.lr")]
 )
+@pytest.mark.usefixtures("warm")
 def test_a_rate_that_overflows_leaves_no_result(cli, setting, phrase):
     run = cli("train", *TINY, setting)
     assert (run.status, phrase in run.stderr) == (2, True)

@@ -8,11 +8,12 @@ from collections import OrderedDict
 import numpy as np
 import pytest
 import torch
-from helpers import OFFICIAL, TINY, TINY_MODEL, write_csv, write_official
+from helpers import OFFICIAL, TINY_PAPER, TINY_SIZES, write_csv, write_official
 
 from vqa_cl.data.store import ImageRegions
 from vqa_cl.formats.features.regions import format_row
 
+PAPER_SIZES = (*TINY_SIZES, "recipe=paper")
 ANSWERS = [f"answer{n}" for n in range(9)]
 
 
@@ -113,7 +114,7 @@ def test_fine_tuning_an_official_model_on_an_official_pool(cli, data, official, 
 
 def test_an_official_pool_that_does_not_fit(cli, data, tmp_path):
     pool = write_pool(tmp_path / "pool", ANSWERS)
-    assert "cannot give" in cli("train", *data, *TINY_MODEL, *pool).stderr
+    assert "cannot give" in cli("train", *data, *PAPER_SIZES, *pool).stderr
     (tmp_path / "pool/trainval_label2ans.pkl").write_bytes(pickle.dumps(ANSWERS[:5]))
     assert cli("train", *data, *pool).refused("has 5 answers")
     (tmp_path / "pool/trainval_label2ans.pkl").write_bytes(pickle.dumps(ANSWERS[::-1]))
@@ -122,7 +123,7 @@ def test_an_official_pool_that_does_not_fit(cli, data, tmp_path):
 
 
 def test_an_official_teacher_labels_in_its_own_vocabulary(cli, data, official, tmp_path):
-    run = cli("train", *data, *TINY_MODEL, f"augment.teacher.checkpoint={official}")
+    run = cli("train", *data, *PAPER_SIZES, f"augment.teacher.checkpoint={official}")
     assert run.results["augment"]["teacher"]["test"]["all"] == 100
     assert run.results["augment"]["mass_on_unknown_answers"] > 0.5 and "cannot give" in run.stderr
     assert "teacher" not in run.results["stages"]
@@ -132,14 +133,15 @@ def test_an_official_teacher_labels_in_its_own_vocabulary(cli, data, official, t
     assert [sorted(a[s > 0]) for a, s in zip(answers, scores, strict=True)] == [[0, 1]] * 2
 
 
+@pytest.mark.usefixtures("warm")
 def test_our_own_run_as_teacher_or_start_equals_training_it_in_place(cli):
-    whole = cli("train", *TINY, "augment.teacher=css")
+    whole = cli("train", *TINY_PAPER, "augment.teacher=css")
     model, teacher = (
-        cli("train", *TINY, f"model={m}", "augment=none", "curriculum=none").out
+        cli("train", *TINY_PAPER, f"model={m}", "augment=none", "curriculum=none").out
         for m in ("updn", "css")
     )
     given = cli(
-        "train", *TINY, f"model.checkpoint={model}", f"augment.teacher.checkpoint={teacher}"
+        "train", *TINY_PAPER, f"model.checkpoint={model}", f"augment.teacher.checkpoint={teacher}"
     )
     assert given.results["augment"] == whole.results["augment"] | {"teacher_name": "checkpoint"}
     assert [e["loss"] for e in given.results["epochs"]] == [
@@ -168,13 +170,13 @@ def test_questions_that_the_model_or_its_teacher_trained_on_are_counted(
     v2 = write_split(tmp_path / "v2", "val", range(5, 10))
     write_split(tmp_path / "cp", "train", [0, 1, 5, 6, 7])
     cp = write_split(tmp_path / "cp", "test", [2, 3, 4, 8, 9])
-    clean = cli("train", *data, v2, *TINY_MODEL, "model=lmh", "augment=none", "curriculum=none")
+    clean = cli("train", *data, v2, *PAPER_SIZES, "model=lmh", "augment=none", "curriculum=none")
     assert clean.results["leaks"] == {"val": {"model": 1}}
 
     crossed = cli("eval", f"checkpoint={clean.out}", cp)
     assert crossed.results["leaks"] == {"test": {"model": 4}}
     assert "LEAK: the model was trained on 4 of the 5 questions" in crossed.stderr
-    taught = cli("train", *data, cp, *TINY_MODEL, f"augment.teacher.checkpoint={clean.out}")
+    taught = cli("train", *data, cp, *PAPER_SIZES, f"augment.teacher.checkpoint={clean.out}")
     assert taught.results["leaks"] == {"test": {"model": 1, "teacher": 4}}
     assert cli("eval", f"checkpoint={taught.out}").results["leaks"] == taught.results["leaks"]
 
@@ -187,7 +189,7 @@ def test_questions_that_the_model_or_its_teacher_trained_on_are_counted(
         f"official.train_questions={tmp_path}/cp/train_questions.json",
         stated.replace("train_q", "teacher_q", 1),
     )
-    leaks = cli("train", *data, cp, *TINY_MODEL, *both, *apart).results["leaks"]
+    leaks = cli("train", *data, cp, *PAPER_SIZES, *both, *apart).results["leaks"]
     assert leaks == {"test": {"model": 1, "teacher": 4}}
     write_csv(
         tmp_path / "rows/test.csv",

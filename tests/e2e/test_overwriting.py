@@ -75,6 +75,7 @@ def test_a_report_replaces_only_its_own_unchanged_files(cli, tmp_path, settings,
     assert (main(["report", str(out)]), (out / name).read_text()) == (2, "Edited")
 
 
+@pytest.mark.usefixtures("without_plots")
 def test_a_report_of_an_earlier_release_is_replaced_unless_it_was_edited(cli, settings):
     out = cli("train", *settings).out
     for delay, status in ((0, 0), (600, 2)):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import BLIND, ROOT, TINY, assert_same_run, write_csv, write_guide
+from helpers import BLIND, ROOT, TINY, TINY_WHOLE, assert_same_run, write_csv, write_guide
 
 from vqa_cl import api
 from vqa_cl.reporting.groups import group_runs
@@ -43,10 +43,11 @@ def test_a_reader_gives_what_the_same_rows_give_as_csv(cli, tmp_path):
     assert cli("train", *TINY, BARS).refused("dataset=custom")
 
 
+@pytest.mark.usefixtures("warm")
 def test_an_augmentations_records_are_the_pool(cli):
     run = cli(
         "train",
-        *TINY,
+        *TINY_WHOLE,
         CHANGED,
         "+augment.method.answers=[no]",
         "curriculum=none",
@@ -65,6 +66,7 @@ def test_an_augmentations_records_are_the_pool(cli):
         ("answers=[]", "no answers"),
     ],
 )
+@pytest.mark.usefixtures("warm")
 def test_an_augmentation_is_checked_before_training(cli, change, message):
     assert cli("train", *TINY, CHANGED, f"+augment.method.{change}").refused(message)
 
@@ -76,14 +78,14 @@ def guide(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
 
-@pytest.mark.usefixtures("guide")
+@pytest.mark.usefixtures("guide", "warm")
 def test_the_manuals_classes_work_together(cli, tmp_path):
     own = (
         "model.network._target_=mine.Net",
         "augment.method._target_=please.Please",
         "finetune.objective._target_=focal.Focal",
     )
-    assert cli("train", *TINY, *own).results["augment"]["pool"] > 480
+    assert cli("train", *TINY_WHOLE, *own).results["augment"]["pool"] > 480
     root = write_bars(tmp_path, "1|Is it?|no")
     run = cli("train", *BLIND, root, "dataset.reader._target_=bars.Bars")
     assert run.results["metrics"]["val"]["all"] == 100
@@ -131,9 +133,8 @@ print(api.report("run").read_text().count("Half") > 0, api.__file__)
 
 
 def test_the_api_with_classes_that_have_no_file_and_a_swap_file_in_conf(tmp_path):
-    root = ROOT
-    shutil.copytree(root / "vqa_cl", tmp_path / "vqa_cl")
-    shutil.copytree(root / "conf", tmp_path / "vqa_cl/conf")
+    shutil.copytree(ROOT / "vqa_cl", tmp_path / "vqa_cl")
+    shutil.copytree(ROOT / "conf", tmp_path / "vqa_cl/conf", dirs_exist_ok=True)
     (tmp_path / "vqa_cl/conf/curriculum/.ecl.yaml.swp").write_bytes(b"b0VIM\xff\0")
     done = subprocess.run(
         [sys.executable, "-c", NOTEBOOK, *TINY], cwd=tmp_path, capture_output=True, text=True

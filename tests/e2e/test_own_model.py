@@ -7,7 +7,16 @@ import numpy as np
 import own_classes
 import pytest
 import torch
-from helpers import NET, TINY, assert_same_run, losses_of, results_in, weights_in, write_csv
+from helpers import (
+    NET,
+    TINY,
+    TINY_WHOLE,
+    assert_same_run,
+    losses_of,
+    results_in,
+    weights_in,
+    write_csv,
+)
 from own_classes import SEEN
 from PIL import Image
 from stopping import killed_at
@@ -23,19 +32,24 @@ ALONE = ("augment=none", "curriculum=none")
 
 def spy(*reads):
     SEEN.clear()
-    return "model.network._target_=own_classes.Spy", f"+model.network.reads=[{','.join(reads)}]"
+    own = "model.network._target_=own_classes.Spy", f"+model.network.reads=[{','.join(reads)}]"
+    return (*own, "train.epochs=2")
 
 
+@pytest.mark.usefixtures("warm")
 def test_it_is_kddaugs_student_under_every_curriculum_and_is_pretrained_once(cli):
-    sweep = cli("train", "-m", *TINY, NET, "finetune.epochs=4", f"curriculum={','.join(CURRICULA)}")
+    sweep = cli(
+        "train", "-m", *TINY_WHOLE, NET, "finetune.epochs=4", f"curriculum={','.join(CURRICULA)}"
+    )
     runs = [results_in(path) for path in sweep.out.glob("demo_Net_*")]
     assert (sweep.status, len(runs)) == (0, len(CURRICULA))
     assert sum(not run["stages"]["train"]["cached"] for run in runs) == 1
     assert len({run["epochs"][-1]["loss"] for run in runs}) == len(CURRICULA)
 
 
+@pytest.mark.usefixtures("warm")
 def test_its_checkpoint_needs_the_class_named_again(cli, monkeypatch):
-    run = cli("train", *TINY, NET, "+model.network.width=5", "regularizer=dropout")
+    run = cli("train", *TINY_WHOLE, NET, "+model.network.width=5", "regularizer=dropout")
     stored = torch.load(run.out / "model.pt", weights_only=True)
     task = ModelTask(stored["answers"], stored["words"], 64)
     own_classes.Net(task, width=5).load_state_dict(stored["weights"])
@@ -43,7 +57,7 @@ def test_its_checkpoint_needs_the_class_named_again(cli, monkeypatch):
     asked = ("predict", f"checkpoint={run.out}", "image=1", "question=Is it?")
     assert "score" in cli(*asked, NET).stdout
     assert (
-        cli("train", *TINY, NET, f"model.checkpoint={run.out}").results["before_finetune"]
+        cli("train", *TINY_WHOLE, NET, f"model.checkpoint={run.out}").results["before_finetune"]
         == run.results["metrics"]
     )
     assert cli("eval", f"checkpoint={run.out}", NET, "+model.network.width=6").refused(
@@ -60,10 +74,11 @@ def test_its_checkpoint_needs_the_class_named_again(cli, monkeypatch):
     assert "own_classes" not in sys.modules
 
 
+@pytest.mark.usefixtures("warm")
 def test_it_resumes_exactly(cli, tmp_path, capsys):
-    settings = (*TINY, NET, "finetune.batch_size=16", "curriculum=hardex", "save_minutes=0")
+    settings = (*TINY, NET, "finetune.batch_size=32", "curriculum=hardex", "save_minutes=0")
     whole = cli("train", *settings)
-    killed_at(45, cli, *settings, out=tmp_path / "stopped")
+    killed_at(25, cli, *settings, out=tmp_path / "stopped")
     assert main(["train", f"resume={tmp_path / 'stopped'}"]) == 2
     assert NET in capsys.readouterr().err
     assert main(["train", f"resume={tmp_path / 'stopped'}", NET]) == 0
@@ -91,6 +106,7 @@ def test_it_gets_the_text_as_written_and_each_images_regions(cli, tmp_path):
     assert SEEN["What's the T-shirt?"]["boxes"][0].tolist() == [0, 0, 0.5, 0.5]
 
 
+@pytest.mark.usefixtures("warm")
 def test_augmented_questions_are_written_like_the_originals(cli):
     assert cli("train", *TINY, *spy(), "curriculum=none").status == 0
     assert len(SEEN) > 400
@@ -137,7 +153,7 @@ def test_what_it_does_not_ask_for_is_not_prepared(cli, tmp_path):
         (["model.objective._target_=own_classes.ReadsJoint"], "reads output.joint"),
         (["model.network._target_=own_classes.Misshapen"], "(2, 17), and it returned (2, 3)"),
         (["model.network._target_=own_reader.Bars"], "must extend"),
-        (["model.objective._target_=own_classes.Mean"], "one loss for each of the 256 samples"),
+        (["model.objective._target_=own_classes.Mean"], "one loss for each of the 128 samples"),
         (["model.objective._target_=own_classes.Returns"], "must yield"),
         (
             ["model.network._target_=own_classes.Normalised", "+model.network.limited=word"],
@@ -154,14 +170,16 @@ def test_what_it_does_not_ask_for_is_not_prepared(cli, tmp_path):
         ),
     ],
 )
+@pytest.mark.usefixtures("warm")
 def test_what_cannot_work_is_refused_before_training(cli, overrides, message):
     assert cli("train", *TINY, NET, *overrides).refused(message)
 
 
+@pytest.mark.usefixtures("warm")
 def test_with_more_outputs_it_takes_the_debiasing_objectives(cli):
     run = cli(
         "train",
-        *TINY,
+        *TINY_WHOLE,
         "model=rubi",
         "finetune.objective=lmh",
         "model.network._target_=own_classes.Open",
@@ -170,6 +188,7 @@ def test_with_more_outputs_it_takes_the_debiasing_objectives(cli):
     assert torch.load(run.out / "model.pt")["objective"]["gate.weight"].shape == (1, 8)
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_last_batch_of_one_and_a_limit_on_a_parts_learning_rate(cli):
     own = (*TINY, *ALONE, "model.network._target_=own_classes.Normalised", "train.batch_size=479")
     trained, start = (weights_in(cli("train", *own, f"train.epochs={n}").out) for n in (1, 0))
@@ -177,12 +196,14 @@ def test_a_last_batch_of_one_and_a_limit_on_a_parts_learning_rate(cli):
     assert not torch.equal(trained["output.weight"], start["output.weight"])
 
 
+@pytest.mark.usefixtures("warm")
 def test_the_transformer_learns_and_its_checkpoint_needs_no_download(
     cli, tmp_path, monkeypatch, served
 ):
     served("google/bert_uncased_L-2_H-128_A-2")
     sizes = ("model=transformer", "model.hidden=32", "model.layers=1", "train.batch_size=32")
-    run = cli("train", *TINY, *sizes, "finetune.objective=rubi", "precision=fp32")
+    tuning = ("augment.teacher=self", "augment.max_pairs=100", "finetune.objective=rubi")
+    run = cli("train", *TINY_WHOLE, *sizes, *tuning, "precision=fp32")
     first, last = losses_of(run, "train")
     assert last < first
     stored = torch.load(run.out / "model.pt", weights_only=True)

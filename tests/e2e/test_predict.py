@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import BLIND, LEARNING, write_csv
+from helpers import BLIND, write_csv
 from PIL import Image
 
 from vqa_cl.data.store import ImageRegions
@@ -17,8 +17,9 @@ def answers(run):
     return [line.split()[0] for line in lines]
 
 
-def test_a_stored_image_gets_the_answer_that_evaluation_gave(cli, tmp_path):
-    trained = cli("train", *LEARNING, "augment=none", "curriculum=none")
+@pytest.mark.usefixtures("warm")
+def test_a_stored_image_gets_the_answer_that_evaluation_gave(cli, tmp_path, learnt_run):
+    trained = learnt_run
     (path,) = tmp_path.glob("cache/demo/*/test_questions.json")
     asked = json.loads(path.read_text())["questions"]
     for entry, predicted in list(zip(asked, trained.predictions("test"), strict=True))[:4]:

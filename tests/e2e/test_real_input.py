@@ -7,21 +7,31 @@ from itertools import cycle
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_MODEL, random_image, write_csv
+from helpers import TINY_SIZES, random_image, write_csv
 
 from vqa_cl.formats.benchmarks.layouts import easy_vqa_root
 from vqa_cl.formats.features.regions import format_row
 
-FIT = ("recipe=paper", "model.hidden=64", "train.epochs=80", "train.lr=0.005", "precision=fp32")
+# The paper's pairs are counted, and only the student has to learn.
+FIT = (
+    "recipe=paper",
+    "augment.teacher.epochs=1",
+    "model.hidden=64",
+    "precision=fp32",
+    "train.epochs=80",
+    "train.lr=0.005",
+)
 RESNET = ("dataset.extractor.backbone=resnet18.a1_in1k", "dataset.extractor.size=96")
 
 
 def test_blind_beats_the_most_common_answer_per_question_type(cli, shared):
     root = f"dataset.root={shared}/data/vqa_v2_sample"
     small = (
-        "model.hidden=128",
-        "model.word_dim=64",
-        "train.epochs=3",
+        "model.hidden=64",
+        "model.word_dim=32",
+        "train.epochs=2",
+        "train.batch_size=256",
+        "dataset.eval_splits=[val]",
         "dataset.min_answer_count=9",
     )
     run = cli(
@@ -101,7 +111,7 @@ def test_easy_vqa_keeps_the_pictures_of_its_splits_apart(cli, tmp_path, backbone
         (tmp_path / split / "questions.json").write_text(json.dumps(rows))
         for image in range(30):
             shutil.copy(source / "images" / f"{image}.png", tmp_path / split / "images")
-    command = ("train", "dataset=easy_vqa", f"dataset.root={tmp_path}", *TINY_MODEL, backbone)
+    command = ("train", "dataset=easy_vqa", f"dataset.root={tmp_path}", *TINY_SIZES, backbone)
     first = cli(*command).results
     assert first["metrics"]["test"]["questions"] == len(rows)
     assert first["epochs"][-1]["stage"] == "finetune"
@@ -137,7 +147,7 @@ def vqacp(tmp_path):
         f"dataset.features={tmp_path}",
         "dataset.min_answer_count=1",
     )
-    return ("train", "dataset=vqacp_v2", *data, *TINY_MODEL, "augment.paraphrase.count=0")
+    return ("train", "dataset=vqacp_v2", *data, *TINY_SIZES, "augment.paraphrase.count=0")
 
 
 def test_the_papers_setting_warns_without_glove_and_starts_from_it(cli, vqacp, tmp_path):
@@ -177,7 +187,7 @@ def test_an_empty_pool_skips_fine_tuning_and_says_so(cli, tmp_path):
         "dataset=custom",
         f"dataset.root={tmp_path}",
         f"dataset.features={tmp_path}",
-        *TINY_MODEL,
+        *TINY_SIZES,
     )
     assert list(run.results["stages"]) == ["prepare", "pair", "train"]
     assert "no fine-tuning" in run.results["warnings"][-1]["message"]

@@ -4,37 +4,36 @@ import json
 import shutil
 import subprocess
 import sys
-from copy import deepcopy
 
 import pytest
-from helpers import BLIND, TINY, TINY_CLEVR, results_in, write_csv
+from helpers import BLIND, LEARNING, TINY, TINY_CLEVR, TINY_PAPER, results_in, write_csv
 from reports import Page, reported, rows
 
 from vqa_cl.cli import main
 from vqa_cl.cli.report import show_sweep
+from vqa_cl.evaluation.results import last_stage
 
 HELP, ACCURACY, PUBLISHED = "Did the curriculum help?", "Accuracy and cost", "published (not ours)"
 
 
-@pytest.fixture(scope="module")
-def sweep(tmp_path_factory):
-    root = tmp_path_factory.mktemp("sweep")
-    places = (f"out={root / 'runs'}", f"cache={root / 'cache'}", "device=cpu")
-    assert (
-        main(["train", "-m", *TINY, "curriculum=none,ecl", "seed=0,1", "control=true", *places])
-        == 0
+@pytest.fixture(scope="session")
+def sweep(train_once):
+    settings = (
+        *LEARNING,
+        "holdout=0",
+        "augment.teacher=self",
+        "finetune.lr=0.01",
+        "control=true",
     )
-    return root / "runs"
+    return train_once("-m", *settings, "curriculum=none,ecl", "seed=0,1").out
 
 
 @pytest.fixture
-def constructed(sweep, tmp_path, monkeypatch):
-    """Writes a run like the sweep's, with the given accuracy on both splits."""
-    monkeypatch.setattr("vqa_cl.cli.report.accuracy_plots", lambda _: [])
-    monkeypatch.setattr("vqa_cl.cli.report.selection_plots", lambda *_: [])
+def constructed(sweep, tmp_path, without_plots):
+    """Writes a run like the sweep's, or `like` another, with the given accuracy on both splits."""
 
-    def write(curriculum, seed, accuracy, dataset="demo", features="a", **finetune):
-        results = deepcopy(results_in(next(sweep.glob(f"*_{curriculum}_*"))))
+    def write(curriculum, seed, accuracy, dataset="demo", features="a", like=None, **finetune):
+        results = results_in(like or next(sweep.glob(f"*_{curriculum}_*")))
         results["settings"]["seed"], results["choices"]["dataset"] = seed, dataset
         results["settings"]["finetune"] |= finetune
         results["data"] |= {
@@ -51,15 +50,15 @@ def constructed(sweep, tmp_path, monkeypatch):
     return write
 
 
-def test_a_sweep_with_controls(sweep, capsys):
-    reported(sweep)
+def test_a_sweep_with_controls(sweep, tmp_path, capsys):
+    sweep = reported(shutil.copytree(sweep, tmp_path / "sweep"))
     runs = [results_in(folder) for folder in sorted(sweep.glob("*_ecl_*"))]
     (row,) = rows(sweep, ACCURACY, curriculum="ecl", split="val")
     assert float(row["last epoch"]) == pytest.approx(
         sum(r["metrics"]["val"]["all"] for r in runs) / 2
     )
     assert int(row["samples"]) == round(
-        sum(e["trained_on"] for r in runs for e in r["epochs"][2:]) / 2
+        sum(e["trained_on"] for r in runs for e in last_stage(r["epochs"])) / 2
     )
     assert rows(sweep, ACCURACY, curriculum="random as ecl")[0]["samples"] == row["samples"]
     found = [
@@ -98,6 +97,7 @@ def test_with_one_seed_the_interval_is_over_images(sweep, tmp_path):
     before, plain = rows(reported(tmp_path), HELP, split="val", curriculum="ecl")
     start = results_in(next(tmp_path.glob("demo*")))["before_finetune"]["val"]["all"]
     ecl, none = (results_in(f)["metrics"]["val"]["all"] for f in sorted(tmp_path.glob("demo*")))
+    assert len({start, ecl, none}) > 1
     assert plain["interval over"] == "30 images, not seeds"
     assert float(plain["difference"]) == pytest.approx(ecl - none, abs=1e-5)
     assert float(before["difference"]) == pytest.approx(ecl - start, abs=1e-5)
@@ -131,18 +131,24 @@ def test_other_features_or_settings_are_kept_apart_and_repeats_count_once(constr
     constructed("ecl", 0, 40.0, features="b")
     found = rows(reported(tmp_path), ACCURACY, curriculum="none", split="val")
     assert [(row["data"], row["finetune.lr"], row["last epoch"]) for row in found] == [
-        ("1", "0.001", "10.0"),
+        ("1", "0.01", "10.0"),
         ("1", "0.5", "30.0"),
-        ("2", "0.001", "20.0"),
+        ("2", "0.01", "20.0"),
     ]
     assert not rows(tmp_path, HELP, against="no curriculum")
     assert "also run curriculum=none" in Page(tmp_path).text
-    assert ("2 different sets" in (text := Page(tmp_path).text), "repeats" in text) == (True, True)
+    assert "2 different sets" in Page(tmp_path).text
+    assert "repeats" in Page(tmp_path).text
 
 
-def test_published_figures_stand_only_beside_the_papers_data(constructed, tmp_path):
+@pytest.fixture(scope="session")
+def paper_run(train_once):
+    return train_once(*TINY_PAPER)
+
+
+def test_published_figures_stand_only_beside_the_papers_data(constructed, tmp_path, paper_run):
     for dataset, accuracy in (("vqacp_v2", 30.0), ("vqa_v2", 60.0), ("demo", 1.0)):
-        constructed("ecl", 0, accuracy, dataset)
+        constructed("ecl", 0, accuracy, dataset, like=paper_run.out)
     found = {(r["dataset"], r["split"]): r[PUBLISHED] for r in rows(reported(tmp_path), ACCURACY)}
     assert {key: value for key, value in found.items() if value} == {
         ("vqacp_v2", "test"): "61.8",
@@ -193,8 +199,10 @@ def test_examples_that_repeat_or_say_nothing_are_left_out(constructed, tmp_path)
     assert (row["sample"], row["question"]) == ("kept", "why")
 
 
+@pytest.mark.usefixtures("warm")
 def test_the_plots_of_paces_shares_and_the_low_data_curricula(cli):
-    paces = cli("train", "-m", *TINY, "curriculum.p=0.3,0.4", "curriculum.q=0,0.1", "augment=none")
+    grid = "curriculum=ecl", "curriculum.p=0.3,0.4", "curriculum.q=0,0.1"
+    paces = cli("train", "-m", *TINY, *grid, "augment=none")
     low = cli("train", "-m", *TINY_CLEVR, "curriculum=length,answerh,hardex", "dataset.share=0.5,1")
     pictures = Page(reported(paces.out, low.out)).pictures
     assert not any(sign in title for title in pictures for sign in "=_")
@@ -213,8 +221,9 @@ def test_the_plots_of_paces_shares_and_the_low_data_curricula(cli):
     ] == ["cl0", "cl0", "ecl0.1", "ecl0.1"]
 
 
+@pytest.mark.usefixtures("warm", "without_plots")
 def test_the_blind_model_stands_beside_the_others(cli):
-    sweep = cli("train", "-m", *TINY, "model=updn,blind", "augment=none", "curriculum=none")
+    sweep = cli("train", "-m", *LEARNING, "model=updn,blind", "augment=none", "curriculum=none")
     reported(sweep.out)
     (blind,), (updn,) = (
         rows(sweep.out, ACCURACY, model=name, split="val") for name in ("blind", "updn")
@@ -256,7 +265,7 @@ def test_a_sweeps_table_has_a_row_for_each_group(constructed, tmp_path, capsys):
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line]
     assert lines[2:] == [
         "finetune.lr curriculum seeds test, % val, % HM, %",
-        "0.001 none 2 11.00 ± 1.41 11.00 ± 1.41 11.00 ± 1.41",
+        "0.01 none 2 11.00 ± 1.41 11.00 ± 1.41 11.00 ± 1.41",
         "0.5 ecl 1 30.00 30.00 30.00",
         f"`vqa-cl report {tmp_path}` gives the verdicts and plots.",
     ]
@@ -295,6 +304,7 @@ def test_what_cannot_be_reported(constructed, tmp_path, capsys):
     assert "cut short" in refusal(tmp_path)
 
 
+@pytest.mark.usefixtures("warm")
 def test_the_step_at_which_each_run_left_the_plateau(cli, tmp_path):
     results = cli("train", *TINY_CLEVR, "train.epochs=4", "train.batch_size=64").results
     results["baselines"]["val"]["prior"] = 40

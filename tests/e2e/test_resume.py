@@ -12,7 +12,7 @@ import time
 import numpy as np
 import pytest
 import torch
-from helpers import BLIND, TINY, TINY_CLEVR, assert_same_run, write_csv
+from helpers import BLIND, TINY, TINY_CLEVR, TINY_PAPER, assert_same_run, weights_in, write_csv
 from stopping import Killed, at_call, kill, killed_at
 
 from vqa_cl.cli import main
@@ -20,7 +20,7 @@ from vqa_cl.curricula.answerh import AnswerHierarchy
 from vqa_cl.storage.checkpoint import Checkpoint
 from vqa_cl.training.optimiser import Optimiser
 
-STEPS = ("train.batch_size=64", "finetune.batch_size=16")
+STEPS = ("train.batch_size=64", "finetune.batch_size=32")
 RUNS = {
     "ecl": (*TINY, *STEPS, "curriculum.p=0.4"),
     "css": (*TINY, *STEPS, "model=css", "augment=none", "curriculum=answerh", "train.epochs=4"),
@@ -37,7 +37,7 @@ RUNS = {
         "dataset.label_noise=0.2",
     ),
     "rivals": (
-        *TINY,
+        *TINY_PAPER,
         *STEPS,
         "train.curriculum=infobatch",
         "train.epochs=3",
@@ -51,9 +51,16 @@ RUNS = {
 }
 
 
+@pytest.fixture(scope="session")
+def unstopped(train_once):
+    return train_once(*RUNS["ecl"]).out
+
+
 @pytest.mark.parametrize(("name", "minutes"), [*((name, 0) for name in RUNS), ("hardex", 10)])
-def test_a_run_that_is_killed_again_and_again(cli, tmp_path, capsys, name, minutes):
-    whole, out = cli("train", *RUNS[name], f"cache={tmp_path / 'other'}"), tmp_path / "a b"
+def test_a_run_that_is_killed_again_and_again(cli, tmp_path, capsys, unstopped, name, minutes):
+    whole, out = unstopped, tmp_path / "a b"
+    if name != "ecl":
+        whole = cli("train", *RUNS[name], f"cache={tmp_path / 'other'}").out
     killed_at(3, cli, *RUNS[name], f"save_minutes={minutes}", out=out)
     for _ in range(30):
         try:
@@ -64,7 +71,7 @@ def test_a_run_that_is_killed_again_and_again(cli, tmp_path, capsys, name, minut
             break
         except Killed:
             continue
-    assert_same_run(whole.out, out)
+    assert_same_run(whole, out)
     shown = capsys.readouterr().out
     assert "Resuming" in shown
     places = re.findall(r"after (\d+) of (\d+) samples", shown)
@@ -79,21 +86,23 @@ def test_a_run_that_is_killed_again_and_again(cli, tmp_path, capsys, name, minut
     [
         (signal.SIGINT, (Optimiser, "step"), "1, after 128 of"),
         (signal.SIGTERM, (Optimiser, "step"), "1, after 128 of"),
-        (signal.SIGTERM, (Checkpoint, "predict"), "2, after 480 of"),
+        (signal.SIGTERM, (Checkpoint, "predict"), "1, after 432 of"),
     ],
 )
-def test_a_signal_saves_first_and_prints_the_command(cli, tmp_path, capsys, number, where, saved):
+def test_a_signal_saves_first_and_prints_the_command(
+    cli, tmp_path, capsys, unstopped, number, where, saved
+):
     with at_call(2, lambda _: os.kill(os.getpid(), number), *where):
         stopped = cli("train", *RUNS["ecl"], out=tmp_path / "it's ${x}")
     assert stopped.status == 128 + number
     command = shlex.split(stopped.stderr.partition("To go on with this run: ")[2].splitlines()[0])
     assert main(command[1:]) == 0
     assert f"Resuming train in epoch {saved}" in capsys.readouterr().out
-    assert_same_run(stopped.out, cli("train", *RUNS["ecl"], f"cache={tmp_path / 'other'}").out)
+    assert_same_run(stopped.out, unstopped)
 
 
-def test_a_real_kill_and_a_resume_from_another_folder(cli, tmp_path):
-    overrides = (*RUNS["ecl"], "finetune.epochs=6", "device=cpu")
+def test_a_real_kill_and_a_resume_from_another_folder(tmp_path, unstopped):
+    overrides = (*RUNS["ecl"], "device=cpu")
     command = [sys.executable, "-m", "vqa_cl", "train", *overrides, "out=run", "save_minutes=0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not (tmp_path / "run/progress/finetune.pt").exists():
@@ -101,7 +110,7 @@ def test_a_real_kill_and_a_resume_from_another_folder(cli, tmp_path):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert main(["train", f"resume={tmp_path / 'run'}"]) == 0
-    assert_same_run(tmp_path / "run", cli("train", *overrides).out)
+    assert_same_run(tmp_path / "run", unstopped)
     assert json.loads((tmp_path / "run/results.json").read_text())["stages"]["train"]["cached"]
 
 
@@ -163,18 +172,21 @@ def test_a_folder_with_files_of_the_users_keeps_them(cli, tmp_path):
 
 
 @pytest.mark.parametrize("step", [10, 16])  # The second epoch's middle, and its last step.
+@pytest.mark.usefixtures("warm")
 def test_a_loss_that_is_not_finite_stops_with_the_last_good_checkpoint(cli, step):
     def spoil(optimiser):
         optimiser.inner.param_groups[0]["params"][-1].data.fill_(torch.nan)
 
-    overrides = (*TINY, *STEPS, "augment=none", "curriculum=none")
+    overrides = (*TINY, *STEPS, "augment=none", "train.warmup=0", "train.decay=none")
     with at_call(step, spoil):
         run = cli("train", *overrides)
     good = run.out / "progress/train.pt"
     assert (run.status, f"The last good checkpoint is {good}" in run.stderr) == (2, True)
     assert not (run.out / "results.json").exists()
-    one_epoch = cli("train", *overrides, "train.epochs=1").results["metrics"]
-    assert cli("eval", f"checkpoint={good}").results["metrics"] == one_epoch
+    one_epoch = cli("train", *overrides, "train.epochs=1")
+    assert cli("eval", f"checkpoint={good}").results["metrics"] == one_epoch.results["metrics"]
+    saved = weights_in(good.parent, good.name)
+    torch.testing.assert_close(saved, weights_in(one_epoch.out), atol=0, rtol=0)
 
 
 def test_a_changed_answer_tree_and_a_state_that_could_not_be_loaded(cli, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 import yaml
-from helpers import ROOT, TINY_AUTO, composed
+from helpers import ROOT, TINY, composed
 
 from vqa_cl.cli import train as train_command
 from vqa_cl.files import flattened
@@ -46,8 +46,9 @@ def test_what_is_printed_is_what_the_stages_get(cli, monkeypatch, dataset, recip
     assert all(vars(stage.settings) == shown[stage.name] for stage in stages)
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_run_stores_what_was_printed(cli):
-    typed = *TINY_AUTO, "finetune.curriculum=length"
+    typed = *TINY, "finetune.curriculum=length"
     (shown,) = printed(cli, *typed)
     run = cli("train", *typed)
     assert yaml.safe_load((run.out / "config.yaml").read_text()) == shown | {"out": str(run.out)}
@@ -114,8 +115,9 @@ def test_a_sweep_prints_each_job_and_its_first_job_need_not_be_the_default(cli):
     assert [job["curriculum"]["q"] for job in jobs] == [0.05, 0.1, 0.15, 0.2, 0.25]
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_key_of_a_part_that_the_run_lacks_is_named(cli):
     assert cli("train", "augment=none", "curriculum.p=0.3").refused("curriculum=ecl")
-    run = cli("train", *TINY_AUTO, "augment=none", "augment.teacher=self", "model.layers=1")
+    run = cli("train", *TINY, "augment=none", "augment.teacher=self", "model.layers=1")
     assert "augment.teacher. Add augment=kddaug" in run.stderr
     assert "does not read model.layers" in run.stderr

@@ -4,7 +4,16 @@ import math
 
 import pytest
 import torch
-from helpers import NO_DROPOUT, TINY, assert_same_run, losses_of, results_in
+from helpers import (
+    NO_DROPOUT,
+    TENTHS,
+    TINY,
+    TINY_WHOLE,
+    assert_same_run,
+    assert_unchanged_by_finetuning,
+    losses_of,
+    results_in,
+)
 from own_classes import SEEN
 
 from vqa_cl.reporting.comparisons import compare
@@ -12,8 +21,10 @@ from vqa_cl.reporting.groups import group_runs
 from vqa_cl.reporting.runs import find_runs
 from vqa_cl.training.optimiser import Optimiser
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 SCALED, WEIGHTED = "_target_=own_classes.Scaled", "curriculum._target_=own_classes.Weighted"
-PLAIN = (*TINY, "curriculum=none")
+PLAIN = (*TINY_WHOLE, "curriculum=none")
 
 
 def test_each_stage_has_its_own_objective(cli):
@@ -41,15 +52,14 @@ def test_fine_tuning_takes_the_debiasing_objectives(cli, objective):
 
 
 def test_each_stage_has_its_own_curriculum(cli):
-    cli("train", *TINY)
-    own = ("train.curriculum=cl", "train.curriculum.p=0.25")
-    run = cli(
-        "train", *TINY, *own, "finetune.curriculum=cl", "finetune.curriculum.p=0.2", "control=true"
-    )
+    first = ("train.curriculum=cl", "train.curriculum.p=0.25", "train.curriculum.within_kind=false")
+    second = ("curriculum=cl", "curriculum.p=0.2", "curriculum.within_kind=false")
+    by_stage = [f"finetune.{setting}" for setting in second]
+    run = cli("train", *TINY_WHOLE, *first, *by_stage, "control=true")
     assert [epoch["trained_on"] for epoch in run.results["epochs"]] == [480, 120, 120, 240]
-    assert run.cached() == {"prepare", "pair", "teacher", "augment"}
+    assert run.cached() == {"prepare", "pair", "teacher", "teacher2", "augment"}
     assert results_in(run.out / "control")["control_of"]["choice"] == "cl"
-    assert_same_run(run.out, cli("train", *TINY, *own, "curriculum=cl", "curriculum.p=0.2").out)
+    assert_same_run(run.out, cli("train", *TINY_WHOLE, *first, *second).out)
     assert cli("train", *TINY, "curriculum=cl", "finetune.curriculum=ecl").refused("Keep one")
 
 
@@ -74,16 +84,18 @@ def test_each_stage_has_its_own_optimiser_and_schedule(cli, monkeypatch):
         "augment.teacher.lr=0.4",
         "augment.teacher.epochs=1",
     )
-    finetune = ("finetune.optimiser=sgd", "finetune.decay=cosine", "finetune.batch_size=60")
-    assert (
-        cli(
-            "train", *TINY, "train.batch_size=240", *train, *teacher, *finetune, "curriculum=cl"
-        ).status
-        == 0
+    finetune = (
+        "finetune.optimiser=sgd",
+        "finetune.lr=0.001",
+        "finetune.warmup=0",
+        "finetune.decay=cosine",
+        "finetune.batch_size=60",
     )
+    settings = *TINY_WHOLE, "train.batch_size=240", "curriculum=cl", *TENTHS
+    assert cli("train", *settings, *train, *teacher, *finetune).status == 0
     assert steps == [
         *(("AdamW", lr, 0.1) for lr in (0.02, 0.06, 0.06, 0.02)),
-        *[("Adam", 0.2, 0.1)] * 2,
+        *[("Adam", 0.2, 0.1)] * 4,  # Two steps of each teacher.
         # The first epoch has one step and the second two, and each is half of the schedule.
         *(("SGD", 0.001 * math.cos(math.pi * at / 2) ** 2, 0) for at in (1 / 4, 5 / 8, 7 / 8)),
     ]
@@ -91,7 +103,7 @@ def test_each_stage_has_its_own_optimiser_and_schedule(cli, monkeypatch):
 
 def test_a_curriculums_weights_reach_the_loop_and_are_checked(cli):
     run = cli("train", *PLAIN, WEIGHTED, "+curriculum.weight=0")
-    assert run.results["metrics"] == run.results["before_finetune"]
+    assert_unchanged_by_finetuning(run)
     assert losses_of(run, "finetune")[0] > 0
     for override, message in (
         ("+curriculum.lacking=1", "weights[order]"),

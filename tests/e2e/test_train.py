@@ -5,7 +5,7 @@ from collections import Counter
 import helpers
 import pytest
 import yaml
-from helpers import TINY, weights_in
+from helpers import TENTHS, TINY, TINY_PAPER, TINY_WHOLE, assert_unchanged_by_finetuning, weights_in
 
 from vqa_cl.formats.benchmarks.layouts import LAYOUTS
 from vqa_cl.synthetic.export import write_world
@@ -20,8 +20,21 @@ def finetuning(run, key):
     return [epoch[key] for epoch in run.results["epochs"] if epoch["stage"] == "finetune"]
 
 
-def test_the_main_job_writes_and_shows_what_it_promises(cli):
-    run = cli("train", "curriculum=ecl", "model=updn", *TINY)
+def test_the_default_job_writes_and_shows_what_it_promises(learnt_run):
+    results = learnt_run.results
+    stages = ["prepare", "pair", "train", "teacher", "teacher2", "augment", "finetune", "refit"]
+    assert list(results["stages"]) == stages
+    assert (results["epochs"][0]["pool"], finetuning(learnt_run, "pool")) == (432, [600, 600])
+    assert results["refitted"]
+    assert len({entry["answer"] for entry in learnt_run.predictions("test")}) > 2
+    for split in ("val", "test"):
+        assert len(learnt_run.predictions(split)) == results["metrics"][split]["questions"] == 120
+    for shown in ("generated", "refit (saved)", str(learnt_run.out / "model.pt")):
+        assert shown in learnt_run.stdout
+
+
+def test_the_papers_job_writes_and_shows_what_it_promises(cli):
+    run = cli("train", "curriculum=ecl", "model=updn", *TINY_PAPER)
     results = run.results
     assert (results["format"], results["data"]["generated"]) == (1, True)
     assert list(results["stages"]) == ["prepare", "pair", "train", "teacher", "augment", "finetune"]
@@ -43,39 +56,49 @@ def test_the_main_job_writes_and_shows_what_it_promises(cli):
     assert "\x1b" not in run.stdout
 
 
-def test_the_seed_alone_decides_the_result_whatever_is_cached(cli, tmp_path):
-    first = cli("train", *TINY)
-    assert_same_run(first, cli("train", *TINY))
-    elsewhere = f"cache={tmp_path / 'other'}"
-    cli("train", *TINY, "model=lmh", "curriculum=random", elsewhere)
-    assert_same_run(first, cli("train", *TINY, elsewhere))
+def test_the_seed_alone_decides_the_result_whatever_is_cached(cli, tiny_run):
+    assert_same_run(tiny_run, cli("train", *TINY))
+    assert_same_run(tiny_run, cli("train", *TINY))
     with pytest.raises(AssertionError):
-        assert_same_run(first, cli("train", *TINY, "seed=1"))
+        assert_same_run(tiny_run, cli("train", *TINY, "seed=1"))
 
 
+def test_the_papers_teacher_is_the_same_if_it_was_cached_as_a_student(cli, tmp_path):
+    first = cli("train", *TINY_PAPER)
+    elsewhere = f"cache={tmp_path / 'other'}"
+    cli("train", *TINY_PAPER, "model=lmh", "curriculum=random", elsewhere)
+    assert_same_run(first, cli("train", *TINY_PAPER, elsewhere))
+
+
+@pytest.mark.usefixtures("warm")
 def test_cl_is_ecl_with_q_of_zero_and_random_trains_on_as_many(cli):
-    cl = cli("train", *TINY, "curriculum=cl")
-    assert_same_run(cl, cli("train", *TINY, "curriculum.q=0"))
+    def trained_on(*settings):
+        return finetuning(cli("train", *TINY_WHOLE, *settings), "trained_on")
+
+    cl = cli("train", *TINY_WHOLE, "curriculum=cl", *TENTHS)
+    assert_same_run(cl, cli("train", *TINY_WHOLE, "curriculum.q=0", *TENTHS))
     assert finetuning(cl, "trained_on") == [60, 120]
-    assert finetuning(cli("train", *TINY, "curriculum=random"), "trained_on") == [60, 120]
-    assert finetuning(
-        cli("train", *TINY, "curriculum=random", "curriculum.counts=[5,9]"), "trained_on"
-    ) == [5, 9]
-    assert finetuning(cli("train", *TINY, "curriculum=none"), "trained_on") == [600, 600]
+    assert trained_on("curriculum=random") == [60, 120]
+    assert trained_on("curriculum=random", "curriculum.counts=[5,9]") == [5, 9]
+    assert trained_on("curriculum=none") == [600, 600]
 
 
+@pytest.mark.usefixtures("warm")
 def test_an_empty_epoch_is_skipped_with_its_cause(cli):
-    run = cli("train", *TINY, "curriculum.q=1")
+    run = cli("train", *TINY_WHOLE, "curriculum.q=1")
     assert (finetuning(run, "trained_on"), finetuning(run, "loss")) == ([0, 0], [None, None])
-    assert run.results["metrics"] == run.results["before_finetune"]
+    assert_unchanged_by_finetuning(run)
     assert "finetune 1/2 is skipped" in run.stderr
     assert "drops every sample by epoch 2" in run.results["warnings"][0]["message"]
     assert "lower curriculum.q" in run.results["warnings"][1]["message"]
 
 
 @pytest.mark.parametrize("model", ["updn", "lmh", "rubi", "css", "css_plus", "blind"])
+@pytest.mark.usefixtures("warm")
 def test_without_augmentation_the_curriculum_governs_training(cli, model):
-    results = cli("train", *TINY, f"model={model}", "augment=none", "curriculum=cl").results
+    results = cli(
+        "train", *TINY, f"model={model}", "augment=none", "curriculum=cl", *TENTHS
+    ).results
     assert [(e["stage"], e["trained_on"]) for e in results["epochs"]] == [
         ("train", 480),
         ("train", 48),
@@ -84,10 +107,14 @@ def test_without_augmentation_the_curriculum_governs_training(cli, model):
 
 
 @pytest.mark.parametrize("model", ["rubi", "css", "css_plus"])
-def test_each_backbone_is_fine_tuned_without_its_branches_and_repeats(cli, tmp_path, model):
-    run = cli("train", *TINY, f"model={model}")
-    assert weights_in(run.out).keys() == weights_in(cli("train", *TINY).out).keys()
-    assert_same_run(run, cli("train", *TINY, f"model={model}", f"cache={tmp_path / 'other'}"))
+@pytest.mark.usefixtures("warm")
+def test_each_backbone_is_fine_tuned_without_its_branches_and_repeats(
+    cli, tmp_path, whole_run, model
+):
+    settings = *TINY_WHOLE, f"model={model}", "augment.teacher=self"
+    run = cli("train", *settings)
+    assert weights_in(run.out).keys() == weights_in(whole_run.out).keys()
+    assert_same_run(run, cli("train", *settings, f"cache={tmp_path / 'other'}"))
 
 
 @pytest.mark.parametrize("dataset", ["vqacp_v2", "vqa_v2"])
@@ -111,6 +138,6 @@ def test_the_worlds_priors_flip_on_test_but_not_on_val(tmp_path):
 
 
 def test_the_demo_shows_the_bias(cli):
-    results = cli("train", "augment=none", "curriculum=none", "train.epochs=6").results
+    results = cli("train", "augment=none", "model.hidden=32", "train.epochs=2").results
     assert results["metrics"]["test"]["all"] < results["metrics"]["val"]["all"] - 10
     assert results["harmonic_mean"]["splits"] == ["test", "val"]

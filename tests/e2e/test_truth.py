@@ -18,7 +18,7 @@ def kinds_in(run):
 
 def test_a_run_has_its_baselines_and_the_harmonic_mean_only_where_priors_change(cli):
     larger = (*TINY, "dataset.world.eval_images=150")
-    run = cli("train", *larger)
+    run = cli("train", *larger, "augment.teacher=self")
     results, (test, val) = run.results, (run.results["metrics"][s]["all"] for s in ("test", "val"))
     assert results["harmonic_mean"]["metrics"] == pytest.approx(2 * test * val / (test + val))
     assert results["baselines"]["val"]["prior"] > results["baselines"]["test"]["prior"] + 15
@@ -26,18 +26,22 @@ def test_a_run_has_its_baselines_and_the_harmonic_mean_only_where_priors_change(
     assert sum(results["epochs"][-1]["kinds"].values()) == results["epochs"][-1]["trained_on"]
     again = cli("eval", f"checkpoint={run.out}").results["harmonic_mean"]
     assert again["metrics"] == results["harmonic_mean"]["metrics"]
-    assert not cli("train", *larger, "dataset.world.skew=1").results["harmonic_mean"]
+    assert not cli("train", *larger, "dataset.world.skew=1", "augment=none").results[
+        "harmonic_mean"
+    ]
 
 
+@pytest.mark.usefixtures("warm")
 def test_harm_is_named_and_the_hold_out_undoes_it(cli):
-    only_no = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=[no]")
+    only_one = ("augment.method._target_=own_classes.Changed", "+augment.method.answers=['1']")
     harmful = (
         *LEARNING,
-        *only_no,
+        *only_one,
         "curriculum=none",
         "finetune.lr=0.1",
         "finetune.batch_size=32",
         "holdout=0.2",
+        "select=last",
     )
     harmed = cli("train", *harmful)
     assert kinds_in(harmed) == {"finetune_harmed"}
@@ -61,6 +65,8 @@ def test_the_best_epoch_on_the_hold_out_is_kept_whatever_the_test_split_says(cli
         f"dataset.root={tmp_path}",
         "train.epochs=6",
         "train.lr=0.05",
+        "train.warmup=0",
+        "train.decay=none",
         "holdout=0.25",
         "select=accuracy",
     )
@@ -83,11 +89,13 @@ def test_the_best_epoch_on_the_hold_out_is_kept_whatever_the_test_split_says(cli
 
 
 def test_no_held_out_image_reaches_the_pool(cli, tmp_path):
-    assert cli("train", *TINY, "holdout=0.5", "augment.max_pairs=null").status == 0
+    short = "augment.teacher=self", "finetune.epochs=1"
+    assert cli("train", *TINY, *short, "holdout=0.5", "augment.max_pairs=null").status == 0
     (pairs,) = (Pairs.load(path.parent) for path in tmp_path.glob("cache/pair/*/pairs.npz"))
     assert len(set(pairs.image)) == 60
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_checkpoint_that_saw_the_hold_out_is_named(cli):
     for share, seen in ((0, True), (0.2, False)):
         start = cli("train", *TINY, f"holdout={share}").out
@@ -95,6 +103,7 @@ def test_a_checkpoint_that_saw_the_hold_out_is_named(cli):
         assert ("holdout_seen" in kinds_in(run)) == seen
 
 
+@pytest.mark.usefixtures("warm")
 def test_an_official_pool_loses_its_pairs_on_held_out_images(cli, tmp_path):
     target = np.float32([1, 0])
     pool = [
@@ -117,15 +126,18 @@ def test_a_cut_split_keeps_its_share_of_rare_answers(cli, tmp_path):
     assert run.results["baselines"]["val"]["vocabulary_ceiling"] == pytest.approx(50, abs=8)
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_nearly_empty_epoch_is_named(cli):
-    starving = (*LEARNING, "augment=none", "curriculum=cl", "curriculum.p=0.01", "train.epochs=20")
+    starving = (*TINY, "augment=none", "curriculum=cl", "curriculum.p=0.01")
     assert "epoch_nearly_empty" in kinds_in(cli("train", *starving))
 
 
+@pytest.mark.usefixtures("warm")
 def test_selection_and_replay_resume_exactly(cli, tmp_path):
     settings = (
         *LEARNING,
         "train.epochs=4",
+        "augment.teacher=self",
         "holdout=0.2",
         "select=balanced",
         "finetune.replay=0.5",

@@ -12,6 +12,7 @@ SMALL = (
     "train.epochs=1",
 )
 ALONE = (*SMALL, "augment=none", "train.epochs=2")
+PAPER = (*ALONE, "recipe=paper")
 BUDGET = (*ALONE, "train.steps=4", "train.rounds=2", "dataset.label_noise=0.2")
 ENGINE = (
     *TINY_CLEVR,
@@ -21,14 +22,20 @@ ENGINE = (
 )
 # Each model, objective and curriculum is in one of these at least.
 RUNS = {
-    "updn": (*SMALL, "curriculum=auto", "recipe=auto"),
-    "lmh": (*ALONE, "model=lmh", "curriculum=infobatch", "resident_share=0", "regularizer=l1"),
-    "rubi": (*ALONE, "model=rubi", "curriculum=superloss", "holdout=0.2", "select=balanced"),
-    "css": (*ALONE, "model=css", "curriculum=random", "curriculum.p=0.9", "train.epochs=1"),
-    "css_plus": (*ALONE, "model=css_plus", "curriculum=none", "train.epochs=1"),
+    "updn": (*SMALL, "curriculum=auto"),
+    "lmh": (*PAPER, "model=lmh", "curriculum=infobatch", "resident_share=0", "regularizer=l1"),
+    "rubi": (*PAPER, "model=rubi", "curriculum=superloss", "holdout=0.2", "select=balanced"),
+    "css": (*PAPER, "model=css", "curriculum=random", "curriculum.p=0.9", "train.epochs=1"),
+    "css_plus": (*PAPER, "model=css_plus", "curriculum=none", "train.epochs=1"),
     "blind": (*ALONE, "model=blind", "curriculum=length", "train.optimiser=sgd"),
     "shared": (*ALONE, "train.per_image=4", "curriculum=none", "train.epochs=1"),
-    "matching": (*ALONE, "model=matching", "train.objective=adjusted", "curriculum=cl"),
+    "matching": (
+        *ALONE,
+        "model=matching",
+        "train.objective=adjusted",
+        "curriculum=cl",
+        "curriculum.p=0.5",
+    ),
     "transformer": (*ALONE, "model=transformer", "curriculum=ecl", "train.epochs=1"),
     "paced": (*BUDGET, "curriculum=paced", "curriculum.reference_epochs=1"),
     "reducible": (*BUDGET, "curriculum=reducible", "curriculum.reference_epochs=1"),

@@ -30,19 +30,28 @@ with np.load(ROOT / "tests/reference/updn.npz") as stored:
     OFFICIAL = {name: torch.from_numpy(array) for name, array in stored.items()}
 
 TINY_SIZES = ("model.hidden=16", "model.word_dim=8", "train.epochs=2", "finetune.epochs=2")
-TINY_MODEL = ("recipe=paper", *TINY_SIZES)
 TINY_WORLD = ("dataset.world.train_images=120", "dataset.world.eval_images=30")
-TINY = (*TINY_WORLD, *TINY_MODEL, "augment.max_pairs=600")
-TINY_AUTO = (*TINY_WORLD, *TINY_SIZES, "augment.max_pairs=600")  # With the default recipe.
-# Enough training for the answers to depend on question and image.
-LEARNING = (*TINY, "model.hidden=48", "train.epochs=12", "train.batch_size=32")
+# The default recipe: 48 of the 480 questions are held out, two teachers train, and a refit follows.
+TINY = (*TINY_WORLD, *TINY_SIZES, "augment.max_pairs=600")
+TINY_WHOLE = (*TINY, "holdout=0")  # All 480 are trained on, and the last epoch is saved.
+TINY_PAPER = (*TINY, "recipe=paper")
+# Enough training for the answers to depend on question and image. TINY's stay at the prior.
+LEARNING = (
+    *TINY,
+    "model.hidden=48",
+    "train.epochs=12",
+    "train.batch_size=32",
+    "train.lr=0.005",
+    "augment.teacher.epochs=4",
+)
+TENTHS = ("curriculum.p=0.1", "curriculum.within_kind=false")  # ECL admits exactly t tenths.
 TINY_SCENES = (
     "dataset=clevr_demo",
     "dataset.scenes.train_images=20",
     "dataset.scenes.eval_images=6",
 )
-TINY_CLEVR = (*TINY_SCENES, *TINY_MODEL, "model.module_dim=4", "model.projection_dim=4")
-BLIND = ("dataset=custom", "model=blind", "augment=none", "curriculum=none", *TINY_MODEL)
+TINY_CLEVR = (*TINY_SCENES, *TINY_SIZES, "model.module_dim=4", "model.projection_dim=4")
+BLIND = ("dataset=custom", "model=blind", "augment=none", "curriculum=none", *TINY_SIZES)
 NET = "model.network._target_=own_classes.Net"
 NO_DROPOUT = ("model.attention_dropout=0", "model.classifier_dropout=0", "precision=fp32")
 
@@ -58,8 +67,14 @@ def results_in(folder):
     return json.loads((folder / "results.json").read_text())
 
 
-def weights_in(folder):
-    return torch.load(folder / "model.pt", weights_only=True)["weights"]
+def weights_in(folder, name="model.pt"):
+    return torch.load(folder / name, weights_only=True)["weights"]
+
+
+def assert_unchanged_by_finetuning(run):
+    before = weights_in(run.out, "before_finetune.pt")
+    torch.testing.assert_close(weights_in(run.out), before, atol=0, rtol=0)
+    assert run.results["metrics"] == run.results["before_finetune"]
 
 
 def without_times(epochs):
@@ -71,8 +86,13 @@ def without_times(epochs):
 
 
 def assert_same_run(first, second):
-    """Two run folders, bit for bit."""
-    torch.testing.assert_close(weights_in(first), weights_in(second), atol=0, rtol=0)
+    """Two run folders, bit for bit, with the models that the hold-out did not choose."""
+    models = [
+        {path.name: weights_in(folder, path.name) for path in folder.glob("*.pt")}
+        for folder in (first, second)
+    ]
+    assert "model.pt" in models[0]
+    torch.testing.assert_close(*models, atol=0, rtol=0)
     ours, theirs = results_in(first), results_in(second)
     assert (first / "history.parquet").read_bytes() == (second / "history.parquet").read_bytes()
     assert without_times(ours["epochs"]) == without_times(theirs["epochs"])

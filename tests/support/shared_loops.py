@@ -1,8 +1,5 @@
 """A user's loop under Accelerate, and the Trainer, on as many processes as were started."""
 
-import sys
-from pathlib import Path
-
 import torch
 from accelerate import Accelerator
 from tiny_models import trainer
@@ -62,8 +59,7 @@ def finished(out, curriculum, start=None, **settings):
     return run
 
 
-if __name__ == "__main__":
-    out = Path(sys.argv[1])
+def on_two_processes(out):
     found = every_loop(out, 2)
     found["stock"] = gap(finished(out, api.Everything()), finished(out, None))
     whole = finished(out, api.ECL(p=0.4), save_strategy="steps", save_steps=2)
@@ -71,4 +67,3 @@ if __name__ == "__main__":
     found["resumed"] = gap(whole, finished(out, api.ECL(p=0.4), str(out / "checkpoint-2")))
     if torch.distributed.get_rank() == 0:
         torch.save(found, out / "found.pt")
-    torch.distributed.destroy_process_group()

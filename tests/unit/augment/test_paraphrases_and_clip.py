@@ -4,7 +4,7 @@ from string import ascii_lowercase
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_MODEL, random_image, split_of, write_csv
+from helpers import TINY_SIZES, random_image, split_of, write_csv
 from PIL import Image
 
 from vqa_cl.augment.kddaug import paraphrases
@@ -182,7 +182,7 @@ def test_all_of_kddaug_in_one_run_with_nothing_of_the_test_split(
     command = (
         *("train", "dataset=custom", f"dataset.root={scenes}", f"dataset.features={scenes}"),
         *("augment.paraphrase.count=1", f"augment.paraphrase.model={served(SMALL_ENCODER)}"),
-        *("augment.teacher=css", *TINY_MODEL),
+        *("recipe=paper", "augment.teacher=css", *TINY_SIZES),
     )
     first = cli(*command)
     whole = first.results["augment"]

@@ -1,11 +1,8 @@
 """Curricula in the Hugging Face Trainer, on tiny random models."""
 
-import subprocess
-import sys
-
 import pytest
 import torch
-from helpers import SUPPORT, without_times
+from helpers import without_times
 from tiny_models import KINDS, SIZE, model_and_data, tokenizer, trainer
 
 from vqa_cl import api
@@ -170,22 +167,6 @@ def test_it_is_a_mix_in_for_trl(tmp_path, packed):
         ours = run(Mixed, curriculum=curriculum)
         assert len(ours.judge_all(ours.train_dataset).loss) == SIZE
         assert ours.sampler.records[-1]["loss"] < ours.sampler.records[0]["loss"]
-
-
-@pytest.mark.slow
-def test_two_processes_choose_and_learn_as_one_does(tmp_path):
-    launch = "-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2"
-    command = [sys.executable, *launch.split(), SUPPORT / "shared_loops.py", tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    from shared_loops import every_loop
-
-    alone, shared = every_loop(tmp_path / "alone", 1), torch.load(tmp_path / "found.pt")
-    assert shared.pop("stock") == shared.pop("resumed") == 0
-    for name, (chosen, weights, scored) in shared.items():
-        torch.testing.assert_close(chosen, alone[name][0])
-        torch.testing.assert_close(weights, alone[name][1], atol=1e-5, rtol=1e-4)
-        assert scored == pytest.approx(alone[name][2] / 2, abs=2)
 
 
 def test_the_schedule_follows_epochs_that_grow_shrink_and_are_empty(tmp_path):
