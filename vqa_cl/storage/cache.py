@@ -161,8 +161,8 @@ class StageCache:
 
     def _lock(self, path: Path) -> FileLock:
         stage = path.parent  # The tag would hide a folder of the user's from backups, and from us.
-        is_tagged = (stage / CACHE_TAG).exists()
-        if not is_tagged and any(not _KEY.match(p.name) for p in stage.glob("[!.]*")):
+        names = [found.name for found in stage.glob("[!.]*")]
+        if CACHE_TAG not in names and not all(map(_KEY.match, names)):
             raise UserError(
                 f"cache={self.root} holds a folder {stage.name} of yours. Name another."
             )
