@@ -37,7 +37,7 @@ hydra:
         dataset.root=DIR     your questions and answers, such as train.csv and val.csv
         dataset.images=DIR   your pictures; or dataset.features=DIR for region features
         dataset.share=1      train on this share of the questions
-        preset=NAME          take the model size and schedule of another data set
+        preset=NAME          take the defaults of another data set
 
       Method
         model=updn           lmh, rubi, css, css_plus, blind, matching, transformer,
@@ -67,5 +67,5 @@ hydra:
         experiment=NAME      a ready sweep, such as regimes or ecl_table1
 
       A later one of these wins: defaults, data set, recipe, model, experiment, what you type.
-      Add --cfg job to any command to print all its settings, as they will run.
+      Add --cfg job to print all the settings, as they will run.
       docs/configuration.md explains the rest.

@@ -1,7 +1,7 @@
 # @package _global_
 # The low-data paper's setting.
 choices:
-  recipe: paper
+  recipe: published
   model: execution_engine
   augment: none
   curriculum: none

@@ -1,7 +1,7 @@
 # @package _global_
 # The ECL paper's setting. Its sizes and schedule are the defaults of the dataclasses.
 choices:
-  recipe: paper
+  recipe: published
   augment/teacher: css
 
 augment:

@@ -1,6 +1,6 @@
 # @package _global_
 # Our amendments to the papers' method. docs/recipes.md gives the reason for each.
-# The presets of the papers' own data sets choose recipe=paper in place of this file.
+# The presets of the papers' own data sets choose published.yaml in place of this file.
 choices:
   augment/teacher: auto
 

@@ -249,7 +249,8 @@ def test_a_slow_stage_never_shows_a_rate_of_zero(monkeypatch, capsys, seconds, r
 def test_a_run_begins_with_its_stages_and_estimates_its_time(cli, monkeypatch):
     monkeypatch.setattr("vqa_cl.runtime.forecast.MEASURED_SECONDS", 0)
     run = cli("train", *TINY, "seed=7")
-    first = "Stages: prepare, train, train 2 teachers, augment, finetune with ECL, evaluate"
+    first = "Stages: prepare, train, 2 teachers, augment, finetune with ECL, "
+    first += "refit (for a small set), evaluate"
     assert run.stdout.splitlines()[0] == first
     assert run.stdout.index("Estimate: about") < run.stdout.index("train: 2 epochs")
 
@@ -281,3 +282,8 @@ def test_a_sweep_ends_with_its_table(cli):
     ending = run.stdout.rpartition("Accuracy of the saved models")[2]
     accuracies = [results_in(path)["metrics"]["val"]["all"] for path in run.out.glob("*seed*")]
     assert f"{sum(accuracies) / 2:.2f} ±" in ending and "Job " not in ending
+
+
+def test_a_sweep_with_a_refused_job_shows_the_others(cli):
+    run = cli("train", "-m", *TINY, "augment=none", "model.hidden=0,8")
+    assert run.status == 2 and "Accuracy of the saved models" in run.stdout

@@ -127,6 +127,9 @@ def test_runs_on_other_pictures_are_not_averaged(cli, write, tmp_path):
         "from edited_parts import helper",
         "def later():\n    import edited_parts.helper",
         "import edited_parts.other",
+        "from edited_parts.helper import *",
+        "from edited_parts import \\\n    helper",
+        "import edited_parts.helper  # We read open questions.",
     ],
 )
 def test_the_key_follows_every_file_that_a_class_imports(write, start):
@@ -154,3 +157,12 @@ def test_it_is_unsure_of_code_that_reads_files_or_was_edited_while_loaded(write,
     key, _ = code_of([kind := import_module("edited").Edited])
     (tmp_path / "edited.py").write_text(NETWORK.format("BY = 2"))
     assert code_of([kind]) == (key, False)
+
+
+def test_a_class_without_any_text_is_told_from_its_next_version():
+    keys = []
+    for value in (1, 1, 5):
+        typed_in = {"__name__": "__main__"}
+        exec(f"class Mine:\n    def shift(self): return {value}", typed_in)
+        keys.append(code_of([typed_in["Mine"]]).key)
+    assert keys[0] == keys[1] != keys[2]

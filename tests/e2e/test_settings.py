@@ -121,3 +121,19 @@ def test_a_key_of_a_part_that_the_run_lacks_is_named(cli):
     run = cli("train", *TINY, "augment=none", "augment.teacher=self", "model.layers=1")
     assert "augment.teacher. Add augment=kddaug" in run.stderr
     assert "does not read model.layers" in run.stderr
+    assert cli("train", "augment=none", "train.curriculum.p=0.3").refused("curriculum=ecl")
+
+
+def test_only_the_typed_papers_recipe_keeps_the_leaks_of_ones_own_data():
+    typed = "dataset=custom", "preset=vqacp_v2"
+    default, papers = composed(*typed), composed(*typed, "recipe=paper")
+    assert default.settings.dataset.drops_leaks and not papers.settings.dataset.drops_leaks
+    assert default.choices == papers.choices
+
+
+def test_a_top_file_of_ones_own_keeps_the_order(cli, tmp_path):
+    (tmp_path / "mine.yaml").write_text("defaults: [train, _self_]\nseed: 3")
+    own = "--config-dir", tmp_path, "--config-name", "mine"
+    (shown,) = printed(cli, *own, "dataset=clevr", "--package", "model")
+    assert shown["network"] == "execution_engine"
+    assert printed(cli, *own)[0]["curriculum"]["p"] == "auto"

@@ -145,9 +145,13 @@ def start(command: str, arguments: Sequence[str]) -> None:
             arguments = ["++model.network=vlm" if a == "model=vlm" else a for a in arguments]
         if command == "bench":
             arguments = with_data_set_aside(arguments)
-        swept_into = launch(command, SCHEMAS[command], partial(_work, command), arguments)
-        if swept_into and command == "train":
-            _module("report").show_sweep(swept_into)
+        after_sweep = partial(_show_sweep, command)
+        launch(command, SCHEMAS[command], partial(_work, command), arguments, after_sweep)
+
+
+def _show_sweep(command: str, folder: Path) -> None:
+    if command == "train":
+        _module("report").show_sweep(folder)
 
 
 def _module(command: str) -> Any:

@@ -12,11 +12,12 @@ from hydra.conf import HydraConf
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from vqa_cl.cli.keys import refuse_unknown_keys, unknown_key
+from vqa_cl.cli.keys import refuse_unknown_keys, unknown_key, without_curriculum
+from vqa_cl.curricula.none import Everything
 from vqa_cl.errors import UserError
 from vqa_cl.files import digest, flattened
 from vqa_cl.models.settings import ModelSettings, own_values
-from vqa_cl.plugins import TARGET, class_name
+from vqa_cl.plugins import TARGET, class_name, plugin_of
 from vqa_cl.storage.trackers import TRACKERS
 
 # Where and how a run is kept. None of these changes a result.
@@ -62,8 +63,11 @@ def job_of(config: DictConfig, state: HydraConf) -> Job[Any]:
     choices = {key: name for key, name in state.runtime.choices.items() if name}
     if "finetune" in config:
         _move_last_curriculum(config, choices, typed)
+        _refuse_keys_without_curriculum(config.curriculum)
     settings, plain = _settings_of(config)
     choices = {key: name for key, name in choices.items() if key == "recipe" or key in plain}
+    if choices.get("recipe") == "published":  # It is the same method.
+        choices["recipe"] = "paper"
     _name_own_classes(plain, choices, typed)
     swept = state.mode == RunMode.MULTIRUN
     out = Path(config.out)
@@ -173,6 +177,12 @@ def _move_last_curriculum(config: DictConfig, choices: dict[str, str], typed: li
         config.curriculum = own if TARGET in own else OmegaConf.merge(config.curriculum, own)
         config[stage].curriculum = {}
     choices["curriculum"] = choices.get(f"curriculum@{stage}.curriculum", choices["curriculum"])
+
+
+def _refuse_keys_without_curriculum(curriculum: DictConfig) -> None:
+    keys = [key for key in curriculum if key != TARGET]
+    if keys and curriculum.get(TARGET) == plugin_of(Everything)[TARGET]:
+        raise UserError(without_curriculum(f"curriculum.{keys[0]!s}"))
 
 
 def _name_own_classes(plain: dict[str, Any], choices: dict[str, str], typed: list[str]) -> None:

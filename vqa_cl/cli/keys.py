@@ -28,6 +28,14 @@ def unknown_key(typed: str, known: Sequence[str]) -> UserError:
     return UserError(f"{typed} is not a setting.{_suggestion(typed, known)}")
 
 
+def without_curriculum(key: str) -> str:
+    """The message for a curriculum's key in a run that has no curriculum."""
+    return (
+        f"{key} is not a setting here, since the run has no curriculum. Name one, such as "
+        "curriculum=ecl. Sweep curriculum=none on its own, into the same out."
+    )
+
+
 def explain(error: BaseException) -> str:
     """An error of Hydra's or OmegaConf's, in a sentence or two."""
     if isinstance(error, MissingConfigException) and error.options:
@@ -53,10 +61,7 @@ def _explain_missing(key: str, section: DictConfig) -> str:
     if key.startswith("curriculum."):
         own = [f"curriculum.{name!s}" for name in section if name != "_target_"]
         if not own:
-            return (
-                f"{key} is not a setting here, since the run has no curriculum. Name one, such as "
-                "curriculum=ecl. Sweep curriculum=none on its own, into the same out."
-            )
+            return without_curriculum(key)
         return (
             f"{key} is not a setting here.{nearest(key, own)} In a sweep every curriculum needs "
             "it; sweep the others into the same out."
@@ -109,5 +114,5 @@ def _suggestion(typed: str, known: Sequence[str]) -> str:
     elif same_name:
         close = difflib.get_close_matches(typed, same_name, n=1, cutoff=0)
     else:
-        close = difflib.get_close_matches(typed.lower(), known, n=1)
+        close = difflib.get_close_matches(typed.lower(), known, n=1, cutoff=0.75)
     return f" Did you mean {' or '.join(close)}?" if close else ""

@@ -56,11 +56,15 @@ _MAY_SET_THE_MODE = re.compile(r"experiment=|\+*hydra|\+[\w/]+[=@]")
 
 
 def launch(
-    command: str, schema: type[S], work: Callable[[Job[S]], None], arguments: Sequence[str]
-) -> Path | None:
+    command: str,
+    schema: type[S],
+    work: Callable[[Job[S]], None],
+    arguments: Sequence[str],
+    after_sweep: Callable[[Path], None] = lambda _: None,
+) -> None:
     """Compose `conf/<command>.yaml` over `schema`, and call `work` once for each job.
 
-    Returns the folder of the sweep, if it ran one.
+    `after_sweep` gets a sweep's folder once its jobs have run, even if some were refused.
     """
     _check_choices(command, arguments)
     store = ConfigStore.instance()
@@ -80,10 +84,9 @@ def launch(
             failures.append(error)
 
     with as_user_errors(command):
-        swept_into = _run_hydra(command, quote_paths(with_requeueing(arguments)), task)
+        _run_hydra(command, quote_paths(with_requeueing(arguments)), task, after_sweep)
         if failures:
             raise failures[0]
-    return swept_into
 
 
 @contextmanager
@@ -105,9 +108,12 @@ def as_user_errors(command: str) -> Iterator[None]:
 
 
 def _run_hydra(
-    command: str, arguments: Sequence[str], task: Callable[[DictConfig], None]
-) -> Path | None:
-    """Call `task` for each job, or show what a flag asks for. Returns a sweep's folder."""
+    command: str,
+    arguments: Sequence[str],
+    task: Callable[[DictConfig], None],
+    after_sweep: Callable[[Path], None],
+) -> None:
+    """Call `task` for each job, or show what a flag asks for."""
     parser = get_args_parser()
     parser.prog = f"vqa-cl {command}"
     flags = parser.parse_intermixed_args(arguments)
@@ -128,11 +134,28 @@ def _run_hydra(
         elif flags.shell_completion:
             hydra.shell_completion(name, overrides)
         elif _sweeps(hydra, name, flags):
-            (first, *_), *_ = hydra.multirun(name, task, [*overrides, "hydra.mode=MULTIRUN"])
-            return Path(first.cfg.out)
+            _run_sweep(hydra, name, overrides, task, after_sweep)
         else:
             hydra.run(name, task, overrides)
-    return None
+
+
+def _run_sweep(
+    hydra: Hydra,
+    name: str,
+    overrides: list[str],
+    task: Callable[[DictConfig], None],
+    after_sweep: Callable[[Path], None],
+) -> None:
+    refusal = None
+    try:
+        hydra.multirun(name, task, [*overrides, "hydra.mode=MULTIRUN"])
+    except UserError as error:
+        refusal = error
+    loader = hydra.config_loader
+    assert isinstance(loader, LayerLoader) and loader.sweep is not None
+    after_sweep(Path(loader.sweep.out))
+    if refusal:
+        raise refusal
 
 
 def _sweeps(hydra: Hydra, name: str, flags: Namespace) -> bool:
@@ -188,7 +211,7 @@ def _work_in_sweep(
 
 def _check_choices(command: str, arguments: Sequence[str]) -> None:
     """Refuses what Hydra would crash on, or would word badly."""
-    typed = dict(argument.partition("=")[::2] for argument in arguments)
+    typed = dict(argument.partition("=")[::2] for argument in arguments if "=" in argument)
     for group in (*GROUPS, *STAGE_CHOICES):
         if typed.get(group) in ("null", ""):
             raise UserError(f"{group} needs a name; `vqa-cl train --help` lists them.")

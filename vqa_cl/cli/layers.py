@@ -9,6 +9,7 @@ sections that Hydra has no word for:
 
 import re
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -59,11 +60,12 @@ class Files(ConfigRepository):
         found = self._changed(path)
         if not found:
             return []
-        folder = path.rpartition("/")[0]
         bases = []
         for entry in found.defaults_list or []:
-            if folder and isinstance(entry, ConfigDefault) and not entry.is_self():
-                bases += self._with_bases(f"{folder}/{entry.path}")
+            is_base = isinstance(entry, ConfigDefault) and not entry.is_self()
+            name = str(getattr(entry, "path", ""))
+            if is_base and not name.endswith("_schema"):  # That is a dataclass, and no file.
+                bases += self._with_bases(str(PurePosixPath(path).parent / name).lstrip("/"))
         return [*bases, found]
 
     def _changed(self, path: str) -> ConfigResult | None:
@@ -77,6 +79,7 @@ class LayerLoader(ConfigLoaderImpl):
     """Composes every job's settings, for a run and for `--cfg` alike."""
 
     repository: Files
+    sweep: DictConfig | None = None  # What was composed for a sweep as a whole.
 
     def __init__(self, search_path: ConfigSearchPath) -> None:
         super().__init__(search_path)
@@ -102,6 +105,8 @@ class LayerLoader(ConfigLoaderImpl):
             config_name, typed + chosen, run_mode, from_shell, False
         )
         config.hydra.overrides.task = [o.input_line for o in parsed if not o.is_hydra_override()]
+        if run_mode == RunMode.MULTIRUN:
+            self.sweep = config
         return config
 
     def parse(self, overrides: list[str]) -> list[Override]:

@@ -84,6 +84,8 @@ def is_sweep(arguments: Sequence[str]) -> bool:
 def _quote_override(argument: str, sweeping: bool) -> str:
     key, _, value = argument.partition("=")
     name = key.lstrip("+")
+    if argument == "augment.method=none":  # The choice also settles the curriculum.
+        return "augment=none"
     if key == "augment.teacher":  # A choice, which Hydra spells with a slash.
         return f"augment/teacher={value}"
     if name in ("metric", "dataset.metric"):

@@ -69,7 +69,10 @@ def cache_inputs(
     inputs["curriculum"] = stage.curriculum
     inputs["named"] = _named_inputs(stage, workspace.read)
     if not stage.code().is_certain:
-        console.say(f"{stage.label}: not taken from the cache, since your code may have changed")
+        console.say(
+            f"{stage.label}: not taken from the cache, since your code has no file of its own, "
+            "seems to read files, or was edited after Python started"
+        )
         inputs["once"] = uuid4().hex
     return inputs
 

@@ -3,35 +3,41 @@
 from vqa_cl import console
 from vqa_cl.augment.base import PoolSource
 from vqa_cl.errors import plural
-from vqa_cl.pipeline.parts import stages_of
+from vqa_cl.models.registry import network_named
+from vqa_cl.pipeline.parts import both_stages
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.pipeline.setup import Setup
 from vqa_cl.plugins import class_name
-from vqa_cl.training.stage import NO_CURRICULUM
+from vqa_cl.runtime.forecast import Forecast
+from vqa_cl.training.stage import NO_CURRICULUM, Stage
 
 ANSWERING_COST = 1 / 3  # Of answering a question, beside training on it.
 
 
 def announce_stages(settings: RunSettings) -> None:
     """Say which stages the settings ask for."""
-    trainings = {}
-    for stage in stages_of(settings):
-        trainings[stage.name] = stage.name
-        if stage.curriculum != NO_CURRICULUM:
-            trainings[stage.name] += f" with {class_name(stage.curriculum)}"
+    train, finetune = both_stages(settings)
+    augment = settings.augment
     stages = ["prepare"]
     if not settings.model.checkpoint:
-        stages.append(trainings["train"])
-    if "finetune" in trainings:
-        teachers = settings.augment.new_teachers
-        if teachers:
-            stages.append(f"train {plural(teachers, 'teacher')}")
-        stages += ["augment", trainings["finetune"]]
+        is_open = train.settings.epochs == "auto" and settings.holdout_share and not train.budget
+        if is_open and train.curriculum != NO_CURRICULUM:
+            stages.append("find the length")
+        source = train.new_curriculum().reference_source
+        if source and not source.column:
+            stages.append("2 reference models")
+        stages.append(_with_curriculum(train))
+    if augment.new_teachers:
+        stages.append(plural(augment.new_teachers, "teacher"))
+    if augment.method != "none":
+        stages += ["augment", _with_curriculum(finetune)]
+    if settings.holdout_share == "auto":
+        stages.append("refit (for a small set)")
     console.say(f"Stages: {', '.join(stages)}, evaluate")
 
 
-def plan_work(setup: Setup, source: PoolSource | None) -> dict[str, float]:
-    """By stage, about how many samples it will train on."""
+def plan_work(forecast: Forecast, setup: Setup, source: PoolSource | None) -> None:
+    """Tell the forecast about how many samples each stage will train on."""
     size = len(setup.material.data.train.questions)
     work: dict[str, float] = {"train": setup.train.planned_samples(size)}
     if source:
@@ -42,4 +48,15 @@ def plan_work(setup: Setup, source: PoolSource | None) -> dict[str, float]:
         work["finetune"] = setup.finetune.planned_samples(pool)
     if setup.refits:
         work["refit"] = work["finetune" if source else "train"]
-    return work
+    forecast.planned = work
+
+    traits = [network_named(teacher.model.network).traits for teacher in setup.teachers]
+    traits += [teacher.network.traits for teacher in setup.given.teachers]
+    if any(one.pretrained for one in traits):  # The student's speed says nothing of such a model.
+        forecast.apart = "the teacher's time"
+
+
+def _with_curriculum(stage: Stage) -> str:
+    if stage.curriculum == NO_CURRICULUM:
+        return stage.name
+    return f"{stage.name} with {class_name(stage.curriculum)}"

@@ -48,7 +48,7 @@ def run(settings: RunSettings, workspace: Workspace) -> tuple[Models, Results]:
             workspace.read.update(record_of(settings, setup, workspace.cache))
             require_same_as_when_stopped(workspace)
             source = pool_source(settings.augment, settings.official, setup, workspace)
-        workspace.forecast.planned = plan_work(setup, source)
+        plan_work(workspace.forecast, setup, source)
         seen = findings.seen_by_student(setup, source)
         results = findings.before_training(setup, source, seen, workspace)
         results.warnings = warnings

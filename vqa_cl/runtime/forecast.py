@@ -14,6 +14,7 @@ class Forecast:
     """Work is counted in training samples, which are all taken to cost the same."""
 
     planned: dict[str, float] = field(default_factory=dict)  # The stages to come, in their order.
+    apart: str = ""  # What the estimate cannot count, in words.
     _run_began: float = field(default_factory=time.monotonic)
     _stage_began: float = 0
     _stage_samples: float = 0  # Those of a stage that has not given its estimate yet.
@@ -42,7 +43,8 @@ class Forecast:
         self._stage_samples = 0
         if abs(whole - self._told) > TOLERANCE * self._told:
             self._told = whole
-            console.say(f"Estimate: about {_in_words(whole)} in all, {_in_words(left)} to go")
+            estimate = f"Estimate: about {_in_words(whole)} in all, {_in_words(left)} to go"
+            console.say(f"{estimate}, without {self.apart}" if self.apart else estimate)
 
 
 def _in_words(seconds: float) -> str:

@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 from vqa_cl import IMPORTED_AT
 from vqa_cl.files import digest
 
-_IMPORT = re.compile(r"(?:\bfrom +([.\w]+) +)?\bimport +(\([^)]*\)|[\w., ]+)")
-# Code with one of these words may read more than its settings name, so its result is not cached.
+_IMPORT = re.compile(r"(?:\bfrom +([.\w]+) +)?\bimport *(\*|\([^)]*\)|[\w., ]+)")
+# Code with one of these may read more than its settings name, so its result is not cached.
 _READS_MORE = re.compile(
-    r"\b(\w+_|im|url)?(open|load|read|glob)(?!_state_dict)(txt|lines?|_\w+)?\b|from_?(file|txt)"
-    r"|\b(File|connect|environ|getenv|argv|parse_args|exec|__import__|import_module|run_path)\b"
+    r"\b(\w+_|im|url)?(open|load|read|glob)(?!_state_dict)(txt|lines?|_\w+)?(\(| as )"
+    r"|from_?(file|txt)\("
+    r"|\b(File|connect|getenv|parse_args|exec|__import__|import_module|run_path)\("
+    r"|\b(environ|argv)\b"
 )
 _first_read: dict[Path, tuple[object, bytes]] = {}  # Each text with the import that it belongs to.
 
@@ -49,7 +51,7 @@ def code_of(kinds: Iterable[type]) -> Code:
             continue
         source = _source_of(module, path)
         texts.append(source.hex())
-        text = source.decode(errors="replace")
+        text = source.decode(errors="replace").replace("\\\n", " ")  # With continued lines joined.
         modules += _imported_by(text, module, path)
         # Python may still be running an older version of a file that was edited meanwhile.
         if path.stat().st_mtime >= IMPORTED_AT or _READS_MORE.search(text):
@@ -69,8 +71,10 @@ def _texts_without_file(kind: type, modules: list[str]) -> list[str]:
             texts.append(thing.__qualname__)
             used = [value for name, value in vars(thing).items() if name != "__firstlineno__"]
         else:
-            with suppress(OSError):  # Python kept no text of it.
+            try:
                 texts.append(inspect.getsource(thing))
+            except OSError:  # Python kept no text. This hash holds only within the process.
+                texts.append(str(hash(thing.__code__)))
             used = [*inspect.getclosurevars(thing).globals.values()]
         for value in used:
             value = inspect.unwrap(value) if callable(value) else value
