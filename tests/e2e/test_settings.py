@@ -137,3 +137,10 @@ def test_a_top_file_of_ones_own_keeps_the_order(cli, tmp_path):
     (shown,) = printed(cli, *own, "dataset=clevr", "--package", "model")
     assert shown["network"] == "execution_engine"
     assert printed(cli, *own)[0]["curriculum"]["p"] == "auto"
+
+
+def test_a_class_of_ones_own_may_have_an_argument_called_choices(cli, tmp_path):
+    (tmp_path / "objective").mkdir()
+    (tmp_path / "objective/mine.yaml").write_text("_target_: mine.Loss\nchoices: 3")
+    (shown,) = printed(cli, "--config-dir", tmp_path, "train.objective=mine")
+    assert shown["train"]["objective"]["choices"] == 3

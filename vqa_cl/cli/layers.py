@@ -38,7 +38,8 @@ class Files(ConfigRepository):
     def load_config(self, config_path: str) -> ConfigResult | None:
         """A file's settings, without the two sections that are no settings."""
         found = self._changed(config_path)
-        if found and isinstance(found.config, DictConfig) and not found.is_schema_source:
+        may_choose = str(PurePosixPath(config_path).parent) in CHOOSERS
+        if found and may_choose and isinstance(found.config, DictConfig):
             for section in (CHOICES, CHANGES):
                 found.config.pop(section, None)
         return found
