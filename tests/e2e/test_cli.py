@@ -267,12 +267,14 @@ def test_the_estimate_counts_the_stages_to_come_and_is_repeated_only_if_it_moves
         ("finetune", 900, 2700),
     ):
         forecast.begin(stage, samples)
+        if stage == "finetune":  # ECL scores the pool first. That says nothing of a step's time.
+            clock[0] += 60
         for _ in range(10):
             clock[0] += seconds / 10
             forecast.advance(samples // 10)
     assert capsys.readouterr().out.splitlines() == [
         "Estimate: about 20 min in all, 20 min to go",
-        "Estimate: about 50 min in all, 40 min to go",
+        "Estimate: about 51 min in all, 36 min to go",
     ]
 
 

@@ -16,7 +16,7 @@ class Forecast:
     planned: dict[str, float] = field(default_factory=dict)  # The stages to come, in their order.
     apart: str = ""  # What the estimate cannot count, in words.
     _run_began: float = field(default_factory=time.monotonic)
-    _stage_began: float = 0
+    _first_step: float | None = None  # The clock starts after it, since planning can take long.
     _stage_samples: float = 0  # Those of a stage that has not given its estimate yet.
     _done: float = 0
     _told: float = 0  # The seconds of the latest estimate.
@@ -26,16 +26,20 @@ class Forecast:
         names = list(self.planned)
         if stage in names:
             self.planned = {name: self.planned[name] for name in names[names.index(stage) + 1 :]}
-        self._stage_began = time.monotonic()
+        self._first_step = None
         self._stage_samples = samples
         self._done = 0
 
     def advance(self, samples: int) -> None:
         """Count a step, and say the estimate once there is one."""
-        self._done += samples
         now = time.monotonic()
-        measured = now - self._stage_began
-        if not self._stage_samples or measured < MEASURED_SECONDS:
+        if self._first_step is None:
+            self._first_step = now
+            self._stage_samples -= samples
+            return
+        self._done += samples
+        measured = now - self._first_step
+        if self._stage_samples <= 0 or measured < MEASURED_SECONDS:
             return
         samples_left = self._stage_samples - self._done + sum(self.planned.values())
         left = max(samples_left, 0) * measured / self._done
