@@ -1,7 +1,7 @@
 """What a run's networks learn from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vqa_cl.data.samples import Split
@@ -29,6 +29,8 @@ class Material:
     vocabulary: Vocabulary
     glove: Glove
     sees_images: bool  # Whether the network gets image features.
+    # The columns of difficulties that were read, by table and name. A copy starts without them.
+    _columns: dict[tuple[str | None, str], Reference] = field(default_factory=dict, init=False)
 
     def with_holdout(self) -> "Material":
         """The same, with the hold-out back in the training set."""
@@ -77,11 +79,17 @@ class Material:
         source = stage.new_curriculum().reference_source
         if not (source and source.column):
             return None
-        paths = [Path(source.table).expanduser()] if source.table else self.data.train_files
+        key = source.table, source.column
+        if key not in self._columns:
+            self._columns[key] = self._read_column(*key)
+        return self._columns[key]
+
+    def _read_column(self, table: str | None, column: str) -> Reference:
+        paths = [Path(table).expanduser()] if table else self.data.train_files
         if not paths:
             raise UserError(
-                f"curriculum.difficulty={source.column} is not reference or length, and this data "
+                f"curriculum.difficulty={column} is not reference or length, and this data "
                 "set has no table with such a column. Add curriculum.table=FILE."
             )
         ids = self.data.train.training_ids
-        return Reference(read_difficulty(paths, source.column, ids, self.data.found.naming))
+        return Reference(read_difficulty(paths, column, ids, self.data.found.naming))

@@ -20,8 +20,7 @@ def announce_stages(settings: RunSettings) -> None:
     augment = settings.augment
     stages = ["prepare"]
     if not settings.model.checkpoint:
-        is_open = train.settings.epochs == "auto" and settings.holdout_share and not train.budget
-        if is_open and train.curriculum != NO_CURRICULUM:
+        if train.lacks_length and settings.holdout_share:
             stages.append("find the length")
         source = train.new_curriculum().reference_source
         if source and not source.column:

@@ -50,8 +50,7 @@ def _with_length(
     stage: Stage, model: ModelSettings, material: Material, workspace: Workspace
 ) -> Stage:
     """A curriculum must know its length in advance. Under `auto` it gets that of plain training."""
-    is_open = stage.settings.epochs == "auto" and stage.holdout and not stage.budget
-    if not is_open or stage.curriculum == NO_CURRICULUM:
+    if not (stage.lacks_length and stage.holdout):
         return stage
     plain = replace(stage, label="length", curriculum=NO_CURRICULUM)
     return stage.lasting(cached(train_new, plain, model, material, workspace).epochs)

@@ -96,6 +96,12 @@ class Stage:
             return planned_epochs([], 2 * least)
         return planned_epochs([self.holdout.merit(epoch["holdout"]) for epoch in done], least)
 
+    @property
+    def lacks_length(self) -> bool:
+        """Whether it has a curriculum, which must know its length, and `epochs=auto`."""
+        is_open = self.settings.epochs == "auto" and not self.budget
+        return is_open and self.curriculum != NO_CURRICULUM
+
     def planned_samples(self, size: int) -> int:
         """About how many samples it will train on, from a set of `size`."""
         return self.budget.samples if self.budget else self.length(size) * size
