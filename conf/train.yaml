@@ -1,27 +1,7 @@
-# The settings of `vqa-cl train`. A later layer wins, and what you type wins over all of them.
 defaults:
-  # 1. Defaults: the dataclasses, from vqa_cl/pipeline/settings.py, and a file for each part.
   - train_schema
-  - augment: kddaug
-  - augment/teacher: lmh
-  - curriculum: ecl
-  - regularizer: none
-  - objective@train.objective: null
-  - curriculum@train.curriculum: null
-  - objective@finetune.objective: null
-  - curriculum@finetune.curriculum: null
-  # 2. The data set: where its files are, and the sizes and schedule that suit it.
-  - dataset: demo
-  - preset: ${dataset}
-  # 3. The recipe: the papers' method, or ours.
-  - recipe: auto
-  # 4. The model.
-  - model: updn
-  - common
+  - layers
   - _self_
-  # 5. An experiment.
-  - experiment: null
-  - arm: null
 
 hydra:
   help:
@@ -37,17 +17,18 @@ hydra:
         dataset.root=DIR     your questions and answers, such as train.csv and val.csv
         dataset.images=DIR   your pictures; or dataset.features=DIR for region features
         dataset.share=1      train on this share of the questions
+        dataset.subset=DIR   train on what `vqa-cl select` chose; dataset.share_by=auto chooses now
         preset=NAME          take the defaults of another data set
 
       Method
-        model=updn           lmh, rubi, css, css_plus, blind, matching, transformer,
+        model=updn           lmh, rubi, css, css_plus, blind, bag, matching, transformer,
                              execution_engine, or vlm for a vision-language model
         model.name=NAME      for model=vlm: a model on huggingface.co, or a folder
         recipe=auto          paper is the published method; robust is for changed answer priors
         augment=kddaug       what to fine-tune on: official, originals, or none for no fine-tuning
         augment.teacher=auto who answers the new pairs: ensemble, self, vlm, lmh, css, css_plus
         curriculum=auto      which samples come when: none, ecl, cl, length, answerh, hardex,
-                             paced, reducible, tpcl, infobatch, superloss, random
+                             paced, reducible, chosen, tpcl, infobatch, superloss, random
         curriculum.p=auto    how fast ECL admits samples; curriculum.q is how fast it drops them
         regularizer=none     dropout, l1, l2
 
@@ -64,7 +45,7 @@ hydra:
         cache=outputs/cache  where finished stages are kept for later runs
         device=auto          cpu, cuda, cuda:1, mps
         control=false        also train on random subsets of the curriculum's sizes
-        experiment=NAME      a ready sweep, such as regimes or ecl_table1
+        experiment=NAME      a ready sweep, such as shares, regimes or ecl_table1
 
       A later one of these wins: defaults, data set, recipe, model, experiment, what you type.
       Add --cfg job to print all the settings, as they will run.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from vqa_cl.augment.base import Augmentation
 from vqa_cl.curricula.answerh import AnswerHierarchy
 from vqa_cl.curricula.base import Curriculum, Epoch, Plan, ReferenceSource
+from vqa_cl.curricula.chosen import Chosen
 from vqa_cl.curricula.ecl import CL, ECL
 from vqa_cl.curricula.hardex import HardExamples
 from vqa_cl.curricula.infobatch import InfoBatch
@@ -28,6 +29,7 @@ from vqa_cl.models.batches import Batch
 from vqa_cl.models.classifier import Output
 from vqa_cl.models.own import Inputs, Model
 from vqa_cl.objectives.base import Objective, ObjectiveTask
+from vqa_cl.prepare.subset import ranks_in
 
 if TYPE_CHECKING:
     from vqa_cl.cli.calls import evaluate, report, sweep, train
@@ -46,6 +48,7 @@ __all__ = [
     "AnswerHierarchy",
     "Augmentation",
     "Batch",
+    "Chosen",
     "Control",
     "Curriculum",
     "CurriculumSampler",
@@ -73,6 +76,7 @@ __all__ = [
     "evaluate",
     "judge_answers",
     "judge_tokens",
+    "ranks_in",
     "report",
     "sweep",
     "train",

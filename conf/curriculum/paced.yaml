@@ -4,7 +4,7 @@ pacing: linear  # Or quadratic, root, exponential, logarithmic, step.
 start: 0.2  # The share of the samples that is in at first.
 ramp: 0.8  # The share of the run after which all are in. Above 1, the last never are.
 order: easy  # Which come first: easy, hard or random.
-difficulty: reference  # A reference model's loss, `length`, or the name of a column of numbers,
+difficulty: reference  # The judge's loss, `length`, or the name of a column of numbers,
 table: null  # in the training file or in this one.
 balance: true  # Keep the answers' shares in every pool.
-reference_epochs: 4  # For each of the two reference models, on its half of the samples.
+reference_epochs: null  # The judge's, in place of judge.epochs.

@@ -11,6 +11,10 @@ train:
 tries_with: seed=0 train.steps=600
 tries:
   none: [train.lr=0.002, train.lr=0.003, train.lr=0.004]
+  chosen:
+    - curriculum.start=0.2 curriculum.ramp=0.8
+    - curriculum.start=0.2 curriculum.ramp=4
+    - curriculum.start=0.4 curriculum.ramp=4
   paced:
     - curriculum.start=0.2 curriculum.ramp=0.8
     - curriculum.start=0.5 curriculum.ramp=0.4
@@ -28,4 +32,4 @@ hydra:
       seed: 0,1,2
       train.steps: 600,200,2000
       dataset.label_noise: 0,0.2,0.4
-      curriculum: none,paced,reducible,ecl,tpcl
+      curriculum: none,chosen,paced,reducible,ecl,tpcl

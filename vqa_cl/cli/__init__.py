@@ -11,13 +11,15 @@ from vqa_cl import __version__
 from vqa_cl.errors import UserError, nearest, printable
 from vqa_cl.runtime.process import SELDOM, collecting_after, keep_freed_memory
 
-COMMANDS = ("train", "eval", "predict", "prepare", "report", "bench", "cache")
+COMMANDS = ("train", "select", "audit", "eval", "predict", "prepare", "report", "bench", "cache")
 USAGE = """\
 vqa-cl: curriculum learning for visual question answering
 
 usage: vqa-cl COMMAND [KEY=VALUE ...]
 
   train     pretrain, augment, fine-tune under a curriculum, and evaluate
+  select    write the part of a training set that is most worth training on
+  audit     list the training answers that are most likely wrong
   eval      score a checkpoint, or anyone's predictions, with the official metric
   predict   answer one question about one image
   prepare   convert a data set ahead of its first use
@@ -31,6 +33,7 @@ examples:
   vqa-cl train -m curriculum=none,cl,ecl seed=0,1,2 control=true out=DIR
   vqa-cl report DIR
   vqa-cl train resume=RUN_DIR
+  vqa-cl select dataset=custom dataset.root=DIR dataset.images=DIR keep=0.2 out=DIR
   vqa-cl eval checkpoint=RUN_DIR
   vqa-cl eval predictions=FILE annotations=FILE
   vqa-cl predict checkpoint=RUN_DIR image=FILE_OR_ID question="What color is the cup?"

@@ -20,7 +20,8 @@ from vqa_cl.bench.settings import BenchConfig
 from vqa_cl.cli.jobs import Job
 from vqa_cl.cli.launch import launch
 from vqa_cl.cli.overrides import with_data_set_aside
-from vqa_cl.errors import import_extra, require_number
+from vqa_cl.curricula.chosen import METHODS
+from vqa_cl.errors import UserError, import_extra, require_choice, require_number
 from vqa_cl.files import digest
 from vqa_cl.formats.official_settings import OfficialSettings
 from vqa_cl.models.vlm.settings import VLMSettings
@@ -55,6 +56,60 @@ class TrainConfig(RunSettings):
     def trackers(self) -> list[str]:
         """The names of those that are turned on."""
         return [name for name in TRACKERS if getattr(self, name)]
+
+
+@dataclass
+class JudgingConfig(RunSettings):
+    """What `select` and `audit` share. They take a run's settings, so its presets work too."""
+
+    out: str = MISSING
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dataset.chooses_share:
+            raise UserError("dataset.share_by is for `vqa-cl train`. Leave it out.")
+
+    @property
+    def uses_pictures_too(self) -> bool:
+        """Pictures are checked and shown, even if the judge reads features."""
+        return True
+
+    @property
+    def networks(self) -> list[Any]:
+        """The judge may turn out to be a vision-language model."""
+        return [*super().networks, "vlm"]
+
+
+@dataclass
+class SelectConfig(JudgingConfig):
+    """`vqa-cl select`"""
+
+    keep: Any = 0.2  # A share of the records, or above 1 a count.
+    method: str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("method", self.method, METHODS)
+        is_share = type(self.keep) in (int, float) and 0 < self.keep <= 1
+        is_count = type(self.keep) is int and self.keep > 1
+        if not (is_share or is_count):
+            raise UserError(
+                "keep must be a share above 0 and up to 1, or a whole number of records, not "
+                f"{self.keep!r}."
+            )
+
+
+@dataclass
+class AuditConfig(JudgingConfig):
+    """`vqa-cl audit`"""
+
+    plant: float = 0.1  # The share of the answers that is made wrong in a copy, to test the list.
+    show: int = 100  # How many suspects the page shows.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("plant", self.plant, 0, 0.5)
+        require_number("show", self.show, 0, 10_000)
 
 
 @dataclass
@@ -119,6 +174,8 @@ class CacheConfig(Environment):
 
 SCHEMAS = {
     "train": TrainConfig,
+    "select": SelectConfig,
+    "audit": AuditConfig,
     "eval": EvalConfig,
     "predict": PredictConfig,
     "prepare": PrepareConfig,

@@ -229,7 +229,7 @@ def _check_choices(command: str, arguments: Sequence[str]) -> None:
         if typed.get("hydra/launcher", "").startswith(launcher):
             import_extra(f"hydra_plugins.hydra_{launcher}_launcher", launcher, "This launcher")
     # These sections are null for other data sets, and OmegaConf would crash on a key below them.
-    on_demo = command in ("train", "prepare") and "experiment" not in typed
+    on_demo = command in ("train", "select", "audit", "prepare") and "experiment" not in typed
     dataset = typed.get("dataset", "demo" if on_demo else None)
     for name, (owner, _) in GENERATORS.items():
         section = f"dataset.{name}"

@@ -24,6 +24,7 @@ INPUT_KEYS = frozenset(
         "dataset.images",
         "dataset.labels",
         "dataset.root",
+        "dataset.subset",
         "dataset.extractor.backbone",
         "image",
         "model.checkpoint",
@@ -88,6 +89,8 @@ def _quote_override(argument: str, sweeping: bool) -> str:
         return "augment=none"
     if key == "augment.teacher":  # A choice, which Hydra spells with a slash.
         return f"augment/teacher={value}"
+    if key == "judge":
+        return f"judge.network={value}"
     if name in ("metric", "dataset.metric"):
         return f"dataset.metric={value.lower().replace('normalized', 'normalised')}"
     if name == "benchmark":

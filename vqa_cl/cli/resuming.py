@@ -34,7 +34,7 @@ CHANGEABLE = (
     *TRACKERS,
 )
 STUDENT_STAGES = ("refit", "finetune", "train")  # The latest first.
-PATH_KEYS = ("dataset.root", "dataset.features", "dataset.images", "dataset.labels")
+PATH_KEYS = tuple(f"dataset.{name}" for name in ("root", "features", "images", "labels", "subset"))
 S = TypeVar("S")
 
 

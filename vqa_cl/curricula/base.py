@@ -36,11 +36,14 @@ class Scorer(Protocol):
 
 
 class ReferenceSource(NamedTuple):
-    """Where `Epoch.reference` comes from: reference models, or else a column of the user's."""
+    """Where `Epoch.reference` comes from. By default it is each sample's loss under the judge."""
 
-    epochs: int = 4  # For each of two models, which train on half of the samples.
-    column: str | None = None
-    table: str | None = None  # By default the training file.
+    epochs: int | None = None  # The judge's, in place of `judge.epochs`.
+    column: str | None = None  # A column of the user's, in place of the judge.
+    table: str | None = None  # Its file. By default the training file.
+    trained: bool = False  # Whether even a pretrained judge must learn the other samples first.
+    method: str | None = None  # Asks for ranks under a method of `vqa-cl select`,
+    share: float = 1.0  # when that is to keep this share.
 
 
 class Pool(Protocol):

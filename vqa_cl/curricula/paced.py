@@ -36,6 +36,13 @@ def interleaved(order: NDArray[np.int64], classes: NDArray[Any]) -> NDArray[np.i
     return order[np.argsort(place, kind="stable")]
 
 
+def admitted(size: int, done: float, start: float, ramp: float, pacing: str) -> int:
+    """How many of `size` samples are in, once the share `done` of the run is over."""
+    grown = PACINGS[pacing](min(done / ramp, 1))
+    count = int(size * (start + (1 - start) * grown) + 1e-6)
+    return min(max(count, LEAST_SAMPLES), size)
+
+
 @dataclass
 class Paced(Curriculum):
     """Starts with the share `start` of the samples, and has all after the share `ramp` of the run.
@@ -53,7 +60,7 @@ class Paced(Curriculum):
     difficulty: str = "reference"
     table: str | None = None
     balance: bool = True
-    reference_epochs: int = 4
+    reference_epochs: int | None = None
 
     def __post_init__(self) -> None:
         require_choice("curriculum.pacing", self.pacing, PACINGS)
@@ -61,7 +68,6 @@ class Paced(Curriculum):
         require_choice("curriculum.balance", str(self.balance).lower(), ("true", "false"))
         require_number("curriculum.start", self.start, 0, 1)
         require_number("curriculum.ramp", self.ramp, 1e-9)
-        require_number("curriculum.reference_epochs", self.reference_epochs, 1, whole=True)
         if self.table and self.difficulty in ("reference", "length"):
             raise UserError("Name the column of curriculum.table in curriculum.difficulty.")
         if self.order != "random" and self.difficulty != "length":
@@ -78,9 +84,7 @@ class Paced(Curriculum):
 
     def admitted(self, done: float, size: int) -> int:
         """How many samples are in, once the share `done` of the run is over."""
-        grown = PACINGS[self.pacing](min(done / self.ramp, 1))
-        count = int(size * (self.start + (1 - self.start) * grown) + 1e-6)
-        return min(max(count, LEAST_SAMPLES), size)
+        return admitted(size, done, self.start, self.ramp, self.pacing)
 
     def plan(self, epoch: Epoch) -> Plan:
         """Take as many samples from the front of the ranking as the pace admits."""

@@ -14,7 +14,7 @@ from vqa_cl.errors import require_number
 class Reducible(Curriculum):
     """Of every `among` random candidates, keeps the share `keep` of highest reducible loss.
 
-    That is a sample's loss now, less its loss under a reference model that never trained on it.
+    That is a sample's loss now, less its loss under the judge, which never trained on it.
     Under a budget of steps, it chooses anew after `every` steps.
 
     Example:
@@ -24,13 +24,13 @@ class Reducible(Curriculum):
     keep: float = 0.1
     among: int = 320
     every: int = 2
-    reference_epochs: int = 4
+    reference_epochs: int | None = None
 
     def __post_init__(self) -> None:
         require_number("curriculum.keep", self.keep, 0.001, 1)
-        for name in ("among", "every", "reference_epochs"):
+        for name in ("among", "every"):
             require_number(f"curriculum.{name}", getattr(self, name), 1, whole=True)
-        self.reference_source = ReferenceSource(self.reference_epochs)
+        self.reference_source = ReferenceSource(self.reference_epochs, trained=True)
 
     def needs_rounds(self, pretrained: bool) -> bool:
         return True

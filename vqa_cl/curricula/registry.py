@@ -2,6 +2,7 @@
 
 from vqa_cl.curricula.answerh import AnswerHierarchy
 from vqa_cl.curricula.base import Curriculum
+from vqa_cl.curricula.chosen import Chosen
 from vqa_cl.curricula.ecl import CL, ECL
 from vqa_cl.curricula.hardex import HardExamples
 from vqa_cl.curricula.infobatch import InfoBatch
@@ -24,6 +25,7 @@ CURRICULA: dict[str, type[Curriculum]] = {
     "infobatch": InfoBatch,
     "superloss": SuperLoss,
     "paced": Paced,
+    "chosen": Chosen,
     "reducible": Reducible,
     "tpcl": TPCL,
 }

@@ -1,5 +1,6 @@
 """The questions of one split as columns, as written, and in the forms that metrics compare."""
 
+import hashlib
 import json
 import math
 from collections import Counter
@@ -55,7 +56,7 @@ class Record(NamedTuple):
     options: Sequence[str] = ()
     more_images: Sequence[str] = ()  # After `image`.
     system: str = ""
-    # A table's reader fills in the rest; see `Written`.
+    # Our own readers fill in the rest; see `Written`.
     reply: str = ""  # Empty is the commonest of `answers`.
     chat: str = ""
     others: str = ""
@@ -122,6 +123,21 @@ class Questions:
         agree = np.bincount(kinds.codes, kinds == self.answer_type) / np.bincount(kinds.codes)
         as_in_vqa = set(self.answer_type.names) <= set(ANSWER_TYPES) and agree.min() > 0.8
         return self.answer_type if as_in_vqa else kinds
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that a network could learn from them, for cache keys."""
+        columns = self._columns()
+        if self.as_written:
+            columns |= self.as_written.columns
+        combined = hashlib.sha256(f"{self.conventions.metric} {self.conventions.official}".encode())
+        for column in columns.values():
+            combined.update(column.codes.tobytes())
+            for name in column.names:
+                combined.update(json.dumps(name).encode())
+        if self.scores is not None:
+            combined.update(self.scores.tobytes())
+        return combined.hexdigest()[:20]
 
     @property
     def has_programs(self) -> bool:

@@ -16,6 +16,7 @@ from vqa_cl.errors import UserError, require_format
 
 FORMAT = 1
 MAX_REGIONS = 1024
+BLANK = -1  # In place of the row of an image, for a sample that has none.
 WORTH_ADVICE_BYTES = 2**15
 COPY_BYTES = 64 * 2**20
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vqa_cl.curricula.base import Scores, Statistic
+from vqa_cl.data.columns import NO_ANSWER
 from vqa_cl.data.samples import Samples
 from vqa_cl.data.text import class_among
 from vqa_cl.errors import UserError
@@ -51,6 +52,16 @@ class Answer(NamedTuple):
     # Every answer with its sigmoid or softmax, best first; or the one that the model wrote.
     ranked: Sequence[tuple[str, float | None]]
     attention: NDArray[np.float32] | None  # One weight for each region.
+
+
+class Assessment(NamedTuple):
+    """What a network makes of each sample's given answer. All but `features` are (samples,)."""
+
+    loss: NDArray[np.float32]
+    expected: NDArray[np.float32]  # From 0 to 1: the score of an answer drawn by its beliefs.
+    earned: NDArray[np.float32]  # From 0 to 1: the score of its best answer.
+    best: NDArray[np.int64]  # That answer, among `task.answers`. NO_ANSWER if it writes its own.
+    features: NDArray[np.float32]  # (samples, width): close for similar samples.
 
 
 class Feed(ABC):
@@ -139,6 +150,13 @@ class Network(nn.Module, ABC):
     def embed(self, feed: Any, width: int) -> NDArray[np.float32]:
         """(samples, width): features that are close for similar samples. By default all alike."""
         return np.zeros((len(feed.samples), width), np.float32)
+
+    def assess(self, feed: Any, width: int) -> Assessment:
+        """What a judge tells of each sample. By default all of it follows from the loss."""
+        loss = self.score(feed).loss
+        belief = np.exp(-loss)
+        best = np.full(len(loss), NO_ANSWER)
+        return Assessment(loss, belief, belief, best, self.embed(feed, width))
 
     def explain(self, feed: Any) -> Answer:
         """All that it can tell of its answer to one sample."""

@@ -11,7 +11,7 @@ from torch.nn import functional
 from vqa_cl.data.samples import Samples
 from vqa_cl.models.base import ModelTask
 from vqa_cl.models.batches import Batch, Grouping, Regions
-from vqa_cl.models.classifier import WITH_QUESTION, Classifier, Output
+from vqa_cl.models.classifier import WITH_QUESTION, Classifier, Output, frequency_logits
 from vqa_cl.models.gru import QuestionEncoder
 from vqa_cl.models.layers import FC, AnswerHead
 from vqa_cl.models.settings import require_sizes
@@ -53,10 +53,7 @@ class Calibrated(Classifier):
         words = self.encoder.embedding.weight
         words *= min(WORD_DEVIATION / float(words.std()), 1)
         if not softmax:
-            targets = samples.targets
-            bias = self.classifier.output.bias
-            totals = np.bincount(targets.answers.ravel(), targets.scores.ravel(), len(bias))
-            bias.copy_(torch.tensor((totals + 1) / (len(samples) + 2)).logit())
+            self.classifier.output.bias.copy_(frequency_logits(samples, len(self.task.answers)))
         rows = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_SAMPLES]
         (batch,) = self.feed(samples, ON_CPU).batches(rows, len(rows))
         self.rescale_layers(batch, [layer for layer in self.modules() if isinstance(layer, FC)])

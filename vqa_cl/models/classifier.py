@@ -4,19 +4,19 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from vqa_cl import console
 from vqa_cl.curricula.base import Scores, Statistic
 from vqa_cl.data.samples import Samples
 from vqa_cl.errors import UserError
-from vqa_cl.models.base import Answer, ModelTask, Network
+from vqa_cl.models.base import Answer, Assessment, ModelTask, Network
 from vqa_cl.models.batches import (
     CHUNK_SAMPLES,
     Batch,
@@ -27,7 +27,7 @@ from vqa_cl.models.batches import (
     chunks_by_image,
 )
 from vqa_cl.models.criteria import sparse_loss
-from vqa_cl.models.layers import fixed_weights
+from vqa_cl.models.layers import fixed_weights, projected
 from vqa_cl.models.traits import Traits
 from vqa_cl.runtime.device import Runtime
 
@@ -48,6 +48,13 @@ class Output(NamedTuple):
     logits: Tensor  # (samples, answers)
     joint: Tensor  # (samples, hidden): image and question, fused.
     question: Tensor | None = None  # (samples, hidden): the question alone.
+
+
+def frequency_logits(samples: Samples, answers: int) -> Tensor:
+    """(answers,): the biases under which a sigmoid gives each answer's mean target."""
+    targets = samples.targets
+    totals = np.bincount(targets.answers.ravel(), targets.scores.ravel(), answers)
+    return torch.tensor((totals + 1) / (len(samples) + 2)).logit()
 
 
 class Classifier(Network):
@@ -151,18 +158,25 @@ class Classifier(Network):
         return Answer(ranked, None if attention is None else attention[0].cpu().numpy())
 
     def embed(self, feed: RegionFeed, width: int) -> NDArray[np.float32]:
-        """`Output.joint`, or else the logits, under a random projection, which keeps angles."""
+        return self.infer(feed, "Embedding", lambda output, _: [self._features(output, width)])[0]
 
-        @cache
-        def projection(inputs: int) -> Tensor:
-            rng = np.random.default_rng(0)
-            return feed.runtime.put(rng.standard_normal((inputs, width), np.float32))
+    def assess(self, feed: RegionFeed, width: int) -> Assessment:
+        def reduce(output: Output, index: Tensor) -> list[Tensor]:
+            logits = output.logits.float()
+            answers, scores = feed.sparse_targets(index)
+            loss = sparse_loss(logits, answers, scores, self.single_answer)
+            # Sigmoids are scaled to sum to 1, as a softmax does.
+            logs = logits if self.single_answer else functional.logsigmoid(logits)
+            expected = (logs.softmax(dim=1).gather(1, answers) * scores).sum(dim=1)
+            best = logits.argmax(dim=1)
+            earned = (scores * (answers == best[:, None])).sum(dim=1)
+            return [loss, expected, earned, best, self._features(output, width)]
 
-        def reduce(output: Output, _: Tensor) -> list[Tensor]:
-            features = output.joint if "joint" in self.traits.offers else output.logits
-            return [(features @ projection(features.shape[1])).float()]
+        return Assessment(*self.infer(feed, "Judging", reduce))
 
-        return self.infer(feed, "Embedding", reduce)[0]
+    def _features(self, output: Output, width: int) -> Tensor:
+        """`Output.joint`, or else the logits, as (samples, width)."""
+        return projected(output.joint if "joint" in self.traits.offers else output.logits, width)
 
     @torch.no_grad()
     def infer(

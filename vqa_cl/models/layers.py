@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -99,3 +101,13 @@ def add_dropout(network: nn.Module, share: float) -> None:
         raise UserError(
             "regularizer=dropout needs the network to have an nn.Dropout called last_dropout."
         )
+
+
+def projected(features: Tensor, width: int) -> Tensor:
+    """(samples, any) -> (samples, width), by a fixed random projection, which keeps angles."""
+    return (features @ _projection(features.shape[1], width).to(features.device)).float()
+
+
+@cache
+def _projection(inputs: int, width: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng(0).standard_normal((inputs, width), np.float32))

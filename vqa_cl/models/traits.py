@@ -18,6 +18,7 @@ class Traits:
     labels: bool = False  # What a detector called the regions.
     label_names: tuple[str, ...] = ()  # The labels that it was trained on.
     pictures: bool = False  # Every picture of every row, from its file.
+    optional_pictures: bool = False  # It does without features, for some rows or for all.
     written: bool = False  # The questions as people wrote them.
 
     # What objectives may use; see `Objective.needs`.

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from vqa_cl import console
 from vqa_cl.files import digest
-from vqa_cl.models.registry import network_named, own_settings
+from vqa_cl.models.registry import network_named, options_read, own_settings
 from vqa_cl.models.settings import ModelSettings
 from vqa_cl.pipeline.material import Material
 from vqa_cl.storage.record import Record, named_inputs
@@ -54,6 +54,9 @@ def training_inputs(
         "select": stage.holdout.select if stage.holdout else None,
         "evaluated": stage.evaluated,
     }
+    if stage.asks_judge:
+        named = options_read([stage.judge.network], model.options)
+        inputs["judge"] = asdict(stage.judge) | named
     difficulty = material.given_difficulty(stage)
     if difficulty:
         inputs["column"] = digest(str(difficulty.values.tolist()))

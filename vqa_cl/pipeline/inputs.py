@@ -30,6 +30,7 @@ _RECORDED_OTHERWISE = (
     "dataset.features",
     "dataset.images",
     "dataset.labels",
+    "dataset.subset",
     "model.glove",
     "model.checkpoint",
     "augment.teacher.checkpoint",

@@ -85,7 +85,10 @@ class Material:
         return self._columns[key]
 
     def _read_column(self, table: str | None, column: str) -> Reference:
-        paths = [Path(table).expanduser()] if table else self.data.train_files
+        files = self.data.train_files
+        paths = list(files.paths) if files and files.naming else []
+        if table:
+            paths = [Path(table).expanduser()]
         if not paths:
             raise UserError(
                 f"curriculum.difficulty={column} is not reference or length, and this data "

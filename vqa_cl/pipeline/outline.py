@@ -19,12 +19,13 @@ def announce_stages(settings: RunSettings) -> None:
     train, finetune = both_stages(settings)
     augment = settings.augment
     stages = ["prepare"]
+    if settings.dataset.chooses_share:
+        stages.append("select")
     if not settings.model.checkpoint:
         if train.lacks_length and settings.holdout_share:
             stages.append("find the length")
-        source = train.new_curriculum().reference_source
-        if source and not source.column:
-            stages.append("2 reference models")
+        if train.asks_judge:
+            stages.append("judge")
         stages.append(_with_curriculum(train))
     if augment.new_teachers:
         stages.append(plural(augment.new_teachers, "teacher"))

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from vqa_cl.augment.base import Augmentation
-from vqa_cl.errors import UserError
-from vqa_cl.models.registry import network_named
+from vqa_cl.errors import UserError, require_choice
+from vqa_cl.models.registry import NETWORKS, network_named
 from vqa_cl.objectives.plain import Plain
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.plugins import TARGET, Plugin, find_class, overlaid, plugin_of
@@ -31,6 +31,7 @@ def both_stages(settings: RunSettings) -> tuple[Stage, Stage]:
             objective_key=f"{name}.objective" if own.objective else objective_key,
             curriculum_key="curriculum" if name == last else f"{name}.curriculum",
             network=settings.model.plugin,
+            judge=settings.judge,
         )
 
     train = stage("train", settings.model.objective, "model.objective")
@@ -46,6 +47,7 @@ def stages_of(settings: RunSettings) -> list[Stage]:
 def check_parts(settings: RunSettings) -> None:
     """Refuse parts that do not exist or do not fit together, before any file is read."""
     traits = network_named(settings.model.network).traits
+    require_choice("judge", settings.judge.network, ("auto", "model", *NETWORKS))
     method = settings.augment.method
     if method != "none" and traits.why_no_augmentation:
         raise UserError(traits.why_no_augmentation)

@@ -1,4 +1,4 @@
-"""Trains a new network on the original questions: a student, a teacher or a reference model."""
+"""Trains a new network on the original questions: a student, a teacher or a judge."""
 
 import json
 from collections.abc import Callable

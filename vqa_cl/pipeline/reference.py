@@ -1,25 +1,19 @@
-"""Each training sample's reference value: its loss under a model that never trained on it."""
+"""`Epoch.reference`: what a curriculum ranks the training samples by."""
 
-import json
-import time
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict, replace
 
 import numpy as np
 
+from vqa_cl.choosing.rules import as_ranks, means_by
+from vqa_cl.models.registry import network_named
 from vqa_cl.models.settings import ModelSettings
-from vqa_cl.pipeline.identity import cache_inputs
+from vqa_cl.pipeline.judges import QUICK, judging_network, new_judge
 from vqa_cl.pipeline.material import Material
-from vqa_cl.pipeline.pretrain import train_new
+from vqa_cl.pipeline.ranking import order_by
 from vqa_cl.runtime.device import generator
 from vqa_cl.storage.workspace import Workspace
 from vqa_cl.training.rounds import Reference
-from vqa_cl.training.stage import NO_CURRICULUM, Stage
-
-LOSSES_FILE = "losses.npy"
-COST_FILE = "cost.json"
-LABELS = ("reference1", "reference2")
-WARMUP = 0.25
+from vqa_cl.training.stage import Stage
 
 
 def reference_for(
@@ -31,45 +25,21 @@ def reference_for(
         return None
     if source.column:
         return material.given_difficulty(stage)
-    # The result does not depend on the student's own budget, so all budgets share it.
-    settings = replace(
-        stage.settings, epochs=source.epochs, steps=None, rounds=None, evaluations=1, warmup=WARMUP
-    )
-    plain = replace(
-        stage, settings=settings, curriculum=NO_CURRICULUM, holdout=None, evaluated=False
-    )
-    return _from_halves(plain, model, material, workspace)
+    questions = material.data.train.questions
+    if source.method == "random":
+        order = generator(stage.seed, "select", 0).permutation(len(questions.training_rows))
+        return Reference(as_ranks(order).astype(np.float32))
 
-
-def _from_halves(
-    stage: Stage, model: ModelSettings, material: Material, workspace: Workspace
-) -> Reference:
-    """Two networks each train on half of the samples, and score the other half."""
-
-    def build(folder: Path) -> None:
-        samples = material.data.train.training_samples(material.vocabulary)
-        halves = np.array_split(generator(stage.seed, "halves", 0).permutation(len(samples)), 2)
-        losses = np.zeros(len(samples), np.float32)
-        cost = {"steps": 0, "scored": len(samples), "seconds": 0.0}
-        for label, taught, asked in zip(LABELS, halves, halves[::-1], strict=True):
-            trained = train_new(
-                replace(stage, label=label), model, material, workspace, rows=taught
-            )
-            started = time.perf_counter()
-            network = trained.checkpoint.network
-            losses[asked] = network.score(network.feed(samples[asked], workspace.runtime)).loss
-            cost["seconds"] += time.perf_counter() - started
-            cost["seconds"] += sum(epoch["training_seconds"] for epoch in trained.epochs)
-            cost["steps"] += sum(epoch["steps"] for epoch in trained.epochs)
-        if workspace.runtime.ranks.first:
-            np.save(folder / LOSSES_FILE, losses)
-            (folder / COST_FILE).write_text(json.dumps(cost), encoding="utf-8")
-            for label in LABELS:  # A refit trains references of its own under these names.
-                path = workspace.progress_file(label)
-                if path:
-                    path.unlink(missing_ok=True)
-
-    inputs = cache_inputs(stage, model, material, workspace)
-    entry = workspace.entry("reference", "reference", inputs, build, joint=True)
-    cost = json.loads((entry.path / COST_FILE).read_bytes())
-    return Reference(np.load(entry.path / LOSSES_FILE), cost)
+    # The quick judge reads features, so a student that reads none is its own judge.
+    network = judging_network(stage.judge, model, QUICK if material.sees_images else "model")
+    epochs = source.epochs or stage.judge.epochs
+    if source.trained and not epochs and network_named(network).traits.pretrained:
+        epochs = 1
+    stage = replace(stage, judge=replace(stage.judge, epochs=epochs))
+    judge = new_judge(network, stage, model, material.data, workspace)
+    if source.method:
+        values = as_ranks(order_by(source.method, judge, source.share))
+    else:
+        values = judge.verdicts.loss.astype(np.float64)
+    by_sample = means_by(questions.first_of_chat, values)
+    return Reference(by_sample.astype(np.float32), asdict(judge.cost))

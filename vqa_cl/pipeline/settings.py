@@ -14,6 +14,7 @@ from vqa_cl.runtime.settings import RESIDENT_SHARE, Acceleration
 from vqa_cl.training.settings import (
     SELECTIONS,
     FinetuneSettings,
+    JudgeSettings,
     RegularizerSettings,
     StageSettings,
 )
@@ -30,6 +31,7 @@ class RunSettings(Acceleration):
     regularizer: RegularizerSettings = field(default_factory=RegularizerSettings)
     train: StageSettings = field(default_factory=StageSettings)
     finetune: FinetuneSettings = field(default_factory=FinetuneSettings)
+    judge: JudgeSettings = field(default_factory=JudgeSettings)
     official: OfficialSettings = field(default_factory=OfficialSettings)
     holdout: Any = 0.0  # The share of the training set that is set aside, or `auto`.
     holdout_by: str = "auto"  # Whole `images`, or `questions`.
@@ -56,7 +58,7 @@ class RunSettings(Acceleration):
         require_number("resident_share", self.resident_share, 0, 1)
         if self.curriculum:
             build_plugin("curriculum", self.curriculum, Curriculum)  # It checks its own values.
-        if self.dataset.features and self.dataset.images and not self.model.plugin:
+        if self.dataset.features and self.dataset.images and not self.uses_pictures_too:
             raise UserError("Set dataset.features or dataset.images, not both.")
         if self.model.checkpoint and self.augment.method == "none":
             raise UserError(
@@ -64,6 +66,11 @@ class RunSettings(Acceleration):
                 "none. augment=originals takes the training set itself. To score the model, use "
                 "`vqa-cl eval`."
             )
+
+    @property
+    def uses_pictures_too(self) -> bool:
+        """Whether anything could read pictures beside given features."""
+        return bool(self.model.plugin) or self.judge.network == "vlm"
 
     @property
     def holdout_share(self) -> float | str:
@@ -75,6 +82,6 @@ class RunSettings(Acceleration):
 
     @property
     def networks(self) -> list[Any]:
-        """The student's network and its teachers', which share the keys under `model`."""
+        """The student's, teachers' and judge's networks, which share the keys under `model`."""
         teachers = self.augment.teacher.networks if self.augment.method == "kddaug" else []
-        return [self.model.network, *teachers]
+        return [self.model.network, *teachers, self.judge.network]

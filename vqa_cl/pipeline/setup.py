@@ -18,6 +18,7 @@ from vqa_cl.models.settings import ModelSettings
 from vqa_cl.pipeline.given import Given, before_refits, open_given, refuse_leaked_teachers
 from vqa_cl.pipeline.material import Material
 from vqa_cl.pipeline.parts import both_stages, stages_of
+from vqa_cl.pipeline.select import subset_for
 from vqa_cl.pipeline.settings import RunSettings
 from vqa_cl.pipeline.teachers import NewTeacher, plan_teachers
 from vqa_cl.prepare.dataset import add_features, prepare_questions
@@ -66,9 +67,14 @@ def prepare_run(settings: RunSettings, workspace: Workspace) -> Setup:
         reader=traits.vocabulary,
         holdout=settings.holdout_share,
         holdout_by=settings.holdout_by,
-        augmented=settings.augment.method != "none",
+        by_turn=settings.augment.method != "none",
         seen=given.seen,
+        subset=subset_for(settings, workspace),
     )
+    if not data.evaluation:
+        console.warn(
+            f"{data.found.root} has no split but the training one, so nothing is evaluated."
+        )
     if traits.pictures:
         data.require_sound_pictures()
     if data.holdout:

@@ -6,7 +6,7 @@ from typing import Any
 from vqa_cl.models.registry import options_read
 from vqa_cl.models.settings import ModelSettings, own_values
 from vqa_cl.pipeline.settings import RunSettings
-from vqa_cl.prepare.settings import drops_leaks
+from vqa_cl.prepare.settings import BY_ANSWERS, drops_leaks
 from vqa_cl.storage.migrations import upgraded_settings
 
 
@@ -22,6 +22,8 @@ def completed(stored: dict[str, Any]) -> dict[str, Any]:
 
     dataset = settings["dataset"]
     del dataset["by"]  # It changes what is shown, and not the run.
+    if dataset["share"] == 1:
+        dataset["share_by"] = BY_ANSWERS
     drops = drops_leaks(dataset["leaks"], dataset["layout"], dataset["shift"])
     dataset["leaks"] = "drop" if drops else "keep"
 
@@ -29,7 +31,7 @@ def completed(stored: dict[str, Any]) -> dict[str, Any]:
     augment = settings["augment"]
     del model["options"]  # They stand beside the other keys under `model`.
     teachers = augment["teacher"]["networks"] if augment["method"] == "kddaug" else []
-    read = options_read([model["network"], *teachers], model)
+    read = options_read([model["network"], *teachers, settings["judge"]["network"]], model)
     settings["model"] = own_values(ModelSettings, model) | read
 
     if not settings["holdout"]:

@@ -14,7 +14,7 @@ from vqa_cl.data.conventions import AUTO
 from vqa_cl.data.image_keys import locate_images
 from vqa_cl.data.questions import Questions
 from vqa_cl.data.samples import Split
-from vqa_cl.data.store import FeatureStore
+from vqa_cl.data.store import BLANK, FeatureStore
 from vqa_cl.data.vocabulary import Vocabulary
 from vqa_cl.data.written import NO_PICTURE
 from vqa_cl.errors import UserError, require_choice
@@ -42,6 +42,7 @@ from vqa_cl.prepare.splits import (
     stratified_subset,
     unit_to_hold_out,
 )
+from vqa_cl.prepare.subset import Subset
 from vqa_cl.prepare.unpacking import unpacked_pictures, with_pictures_unpacked
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.writing import WriteError
@@ -80,19 +81,21 @@ def prepare_questions(
     reader: type[Vocabulary] = Vocabulary,
     holdout: float | str = 0,
     holdout_by: str = AUTO,
-    augmented: bool = False,
+    by_turn: bool = False,
     inherited: Collection[str] = (),
     seen: Sequence[Seen] = (),
+    subset: Subset | None = None,
 ) -> Prepared:
     """Read `splits`, by default the data set's evaluation splits, and `train` if asked.
 
     `reader` is the kind of vocabulary that the model has, which says what it takes of a row.
-    `seen` is what given checkpoints were trained on.
+    `by_turn` asks for a row for each question of a chat. `seen` is what given checkpoints were
+    trained on. Of the training set, only any `subset` is kept.
     """
     settings = with_default_folders(asked, cache)
     shifted = settings.shift == "priors"
     # Training takes a chat whole. Only these work on its single questions.
-    by_turn = augmented or holdout or shifted or settings.label_noise or settings.max_questions
+    by_turn = any((by_turn, holdout, shifted, settings.label_noise, settings.max_questions))
     tables = read_tables(
         settings,
         cache,
@@ -107,7 +110,9 @@ def prepare_questions(
     questions = {name: table.questions for name, table in tables.items()}
     keys = {name: table.key for name, table in tables.items()}
     _set_metrics(questions, keys, settings, with_train)
+    origin = tables[TRAIN].origin if TRAIN in tables else ""
     if shifted:
+        origin = digest(f"{[table.origin for table in tables.values()]} {settings.shift_seed}")
         wanted = list(splits or SHIFTED_SPLITS[1:])
         if with_train:
             wanted.insert(0, TRAIN)
@@ -157,6 +162,14 @@ def prepare_questions(
     if clean and noise:
         questions[TRAIN] = with_noise(clean, noise, settings.noise_seed)
         keys[TRAIN] = digest(f"{keys[TRAIN]} noise {noise} {settings.noise_seed}")
+    as_given = clean if noise or subset else None
+    about_subset = None
+    if clean and subset:
+        rows = subset.rows_in(clean, origin)
+        about_subset = subset.about | {"of": keys[TRAIN]}
+        questions[TRAIN] = questions[TRAIN].select(rows)
+        clean = clean.select(rows)
+        keys[TRAIN] = digest(f"{keys[TRAIN]} only {json.dumps(rows.tolist())}")
     share = auto_share(questions[TRAIN]) if holdout == AUTO else float(holdout)
     if share:
         if HOLDOUT in questions:
@@ -169,7 +182,8 @@ def prepare_questions(
         questions[HOLDOUT] = clean.select(np.flatnonzero(held))
         rest = np.flatnonzero(~held)
         questions[TRAIN] = train.select(rest)
-        clean = clean.select(rest)
+        if noise and not subset:
+            as_given = clean.select(rest)
         how = f"holdout {share}" if unit == "images" else f"holdout {share} {unit}"
         stored[HOLDOUT] = stored[TRAIN]
         keys[TRAIN] = digest(f"{keys[TRAIN]} {how}")
@@ -184,7 +198,6 @@ def prepare_questions(
         images = sum(not name.startswith(NO_PICTURE) for name in table.image.names)
         console.say(f"{name}: {_size(table, name == TRAIN)} on {images:,} images{unanswered}")
     cached = all(table.cached for table in tables.values())
-    train_files = tables[TRAIN].files if TRAIN in tables else None
     return Prepared(
         prepared,
         asked,
@@ -198,8 +211,10 @@ def prepare_questions(
         with_leaks=with_leaks,
         left_out=left_out,
         unpack=unpack,
-        before_noise=clean if settings.label_noise else None,
-        train_files=list(train_files.paths) if train_files else [],
+        as_given=as_given,
+        train_files=tables[TRAIN].files if TRAIN in tables else None,
+        origin=origin,
+        subset=about_subset,
     )
 
 
@@ -231,7 +246,7 @@ def _cut_down(
     questions: dict[str, Questions], keys: dict[str, str], settings: DatasetSettings, trains: bool
 ) -> None:
     """Applies `dataset.share` and `dataset.max_questions`, in place."""
-    if trains and settings.share < 1:
+    if trains and settings.share < 1 and not settings.chooses_share:
         questions[TRAIN] = stratified_subset(questions[TRAIN], settings.share, settings.share_seed)
         keys[TRAIN] = digest(f"{keys[TRAIN]} {settings.share} {settings.share_seed}")
     most = settings.max_questions
@@ -257,16 +272,23 @@ def _sample(table: Questions, most: int, seed: int) -> Questions:
     return table.select(np.flatnonzero(with_copies(table, np.isin(np.arange(len(table)), chosen))))
 
 
-def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Prepared:
-    """Import or extract the image features, and give each split its store."""
-    if any(name.startswith(NO_PICTURE) for _, names in data.stored.values() for name in names):
+def add_features(
+    data: Prepared, cache: StageCache, device: torch.device, *, allow_blank: bool = False
+) -> Prepared:
+    """Import or extract the image features, and give each split its store.
+
+    With `allow_blank`, a row may have no picture. Its image is then BLANK.
+    """
+    needed = {store: _with_pictures(names) for store, names in data.stored.values()}
+    lacks_pictures = any(len(needed[store]) < len(names) for store, names in data.stored.values())
+    if lacks_pictures and not allow_blank:
         raise UserError(
             "Some rows have no picture, and augmentation needs the features of one for each. Set "
             "augment=none, or remove those rows."
         )
     if data.unpack and not (data.found.features or data.found.images):
         data = replace(data, found=replace(data.found, images=data.unpack()))
-    made = feature_stores(data.found, dict(data.stored.values()), cache, device, data.wider)
+    made = feature_stores(data.found, needed, cache, device, data.wider)
     entries = {name: made[store] for name, (store, _) in data.stored.items()}
     stores = {e.key: FeatureStore(e.path / STORE_FILE) for e in {*entries.values()}}
     if len({store.width for store in stores.values()}) > 1:
@@ -276,15 +298,21 @@ def add_features(data: Prepared, cache: StageCache, device: torch.device) -> Pre
 
     def placed(name: str, split: Split) -> Split:
         store = stores[entries[name].key]
-        names = split.questions.image.names
+        names = _with_pictures(split.questions.image.names)
         are_files = split.questions.conventions.file_names
         wanted = keys_in_store(data.found.features, names, are_files, cache)
         if wanted != names and name in keys:
             keys[name] = digest(f"{entries[name].key} by file name")
-        rows = locate_images(wanted, store.keys, str(data.found.features or store.path))
+        found = locate_images(wanted, store.keys, str(data.found.features or store.path))
+        row_of = dict(zip(names, found.tolist(), strict=True))
+        rows = np.array([row_of.get(name, BLANK) for name in split.questions.image.names])
         return replace(split, store=store, rows=rows)
 
     splits = {name: placed(name, split) for name, split in data.splits.items()}
     whole = placed(TRAIN, data.whole) if data.whole else None
     cached = data.cached and all(entry.cached for entry in entries.values())
     return replace(data, splits=splits, whole=whole, feature_keys=keys, cached=cached)
+
+
+def _with_pictures(images: Sequence[str]) -> list[str]:
+    return [name for name in images if not name.startswith(NO_PICTURE)]

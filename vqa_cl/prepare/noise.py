@@ -3,10 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vqa_cl.data.columns import Column
 from vqa_cl.data.questions import Questions
 from vqa_cl.errors import UserError
+
+
+def can_be_wrong(questions: Questions) -> NDArray[np.bool_]:
+    """The questions whose question type has another answer too."""
+    types = questions.question_type.codes
+    pairs = np.unique(np.stack([types, questions.majority.codes], axis=1), axis=0)
+    return np.bincount(pairs[:, 0])[types] > 1
 
 
 def with_noise(questions: Questions, share: float, seed: int) -> Questions:

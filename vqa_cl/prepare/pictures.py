@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,13 @@ FAULTS_FILE = "bad_pictures.txt"
 Folder = Path | Callable[[], Path]  # A function makes it when it is first needed.
 
 
+class Fault(NamedTuple):
+    """Why a picture cannot be used."""
+
+    name: str  # Its path, or its key if there is no file.
+    reason: str
+
+
 @dataclass
 class Pictures:
     """A split's pictures at any size. They are found and resized only when first asked for."""
@@ -61,6 +68,11 @@ class Pictures:
     open = staticmethod(open_picture)
 
     @property
+    def opened(self) -> Path:
+        """The folder of the pictures."""
+        return _opened(self.folder)
+
+    @property
     def images(self) -> list[str]:
         """The keys of the split's images."""
         return self.questions.image.names
@@ -75,7 +87,7 @@ class Pictures:
     @cached_property
     def files(self) -> dict[str, Path]:
         """Each picture's file, by key."""
-        paths = find_pictures(_opened(self.folder), self.shown)
+        paths = find_pictures(self.opened, self.shown)
         self.keys[self.split] = pictures_key(paths, self.cache)
         return dict(zip(self.shown, paths, strict=True))
 
@@ -86,24 +98,29 @@ class Pictures:
         found = self.cache.fact({"sizes": self.keys[self.split]}, lambda: _sizes(paths))
         return dict(zip(self.files, found, strict=True))
 
+    def faults(self) -> dict[str, Fault]:
+        """By key, the pictures that are missing or unreadable. Refuses a folder that has none."""
+        faults = {}
+        try:
+            files = self.files
+            sizes = self.sizes
+        except MissingImages as error:
+            if len(error.keys) == len(self.shown):  # It is the wrong folder.
+                raise
+            folder = self.opened
+            faults = {key: Fault(key, f"not in {folder}") for key in error.keys}
+            present = [key for key in self.shown if key not in faults]
+            files = dict(zip(present, find_pictures(folder, present), strict=True))
+            sizes = dict(zip(present, _sizes([*files.values()]), strict=True))
+        for key, size in sizes.items():
+            if isinstance(size, str):
+                faults[key] = Fault(str(files[key]), size)
+        return faults
+
 
 def require_sound(splits: Sequence[Pictures]) -> None:
     """Refuse splits with missing or unreadable pictures, and list those."""
-    faults: dict[str, str] = {}
-    for pictures in splits:
-        try:
-            files = pictures.files
-            sizes = pictures.sizes
-        except MissingImages as error:
-            if len(error.keys) == len(pictures.shown):  # It is the wrong folder.
-                raise
-            folder = _opened(pictures.folder)
-            missing = set(error.keys)
-            faults |= dict.fromkeys(error.keys, f"not in {folder}")
-            present = [key for key in pictures.shown if key not in missing]
-            files = dict(zip(present, find_pictures(folder, present), strict=True))
-            sizes = dict(zip(present, _sizes([*files.values()]), strict=True))
-        faults |= {str(files[key]): size for key, size in sizes.items() if isinstance(size, str)}
+    faults = dict(fault for pictures in splits for fault in pictures.faults().values())
     if not faults:
         return
     lines = [f"{name}: {fault}" for name, fault in faults.items()]
@@ -164,14 +181,18 @@ def _opened(folder: Folder) -> Path:
 
 def thumbnails(folder: Folder, images: Sequence[str]) -> list[str]:
     """The images as small JPEGs in base64. There are none if the pictures cannot be read."""
-    found = []
     with suppress(UserError):  # A run whose network reads no pictures must not fail over them.
-        for picture in map(open_picture, find_pictures(_opened(folder), images)):
-            picture.thumbnail((THUMBNAIL, THUMBNAIL))
-            content = io.BytesIO()
-            picture.save(content, "JPEG")
-            found.append(base64.b64encode(content.getvalue()).decode())
-    return found
+        return [thumbnail(path, THUMBNAIL) for path in find_pictures(_opened(folder), images)]
+    return []
+
+
+def thumbnail(path: Path, side: int) -> str:
+    """A picture as a JPEG in base64, no larger than `side`."""
+    picture = open_picture(path)
+    picture.thumbnail((side, side))
+    content = io.BytesIO()
+    picture.save(content, "JPEG")
+    return base64.b64encode(content.getvalue()).decode()
 
 
 def pictures_key(paths: Sequence[Path], cache: StageCache) -> str:

@@ -15,6 +15,7 @@ from vqa_cl.errors import UserError
 from vqa_cl.evaluation.baselines import Priors, priors_of
 from vqa_cl.evaluation.leaks import Marks, Seen, marks_of
 from vqa_cl.files import digest
+from vqa_cl.formats.benchmarks.layouts import SplitFiles
 from vqa_cl.formats.features import coco
 from vqa_cl.formats.features.clevr import SCENES_NOTICE, scene_files
 from vqa_cl.formats.features.coco import instance_files
@@ -43,8 +44,10 @@ class Prepared:
     # By store: the images of the whole split, so that all of its shares read one store.
     wider: dict[str, list[str]] = field(default_factory=dict)
     unpack: Callable[[], Path] | None = None  # Gives a folder of the pictures that tables hold.
-    before_noise: Questions | None = None
-    train_files: list[Path] = field(default_factory=list)
+    as_given: Questions | None = None  # The training set before label noise and any subset.
+    train_files: SplitFiles | None = None
+    origin: str = ""  # A hash of the training set's files, however they are read and cut.
+    subset: dict[str, Any] | None = None  # How the training rows were chosen, if they were.
     with_leaks: dict[str, Questions] = field(default_factory=dict)  # Before any were left out.
     left_out: Marks | None = None  # The training rows that would have leaked.
 
@@ -55,8 +58,8 @@ class Prepared:
 
     @property
     def true_train(self) -> Questions:
-        """The training questions without label noise, for measuring baselines and shifts."""
-        return self.before_noise or self.train.questions
+        """All training questions, without label noise, for measuring baselines and shifts."""
+        return self.as_given or self.train.questions
 
     @property
     def evaluation(self) -> dict[str, Split]:
@@ -75,6 +78,28 @@ class Prepared:
         keys = self.question_keys | {TRAIN: digest(f"{self.question_keys[TRAIN]} rejoined")}
         splits = {TRAIN: self.whole, **self.evaluation}
         return replace(self, splits=splits, question_keys=keys, whole=None)
+
+    def training_on(self, questions: Questions) -> "Prepared":
+        """A copy with no other split than these questions, which are about training images."""
+        train = self.train
+        row_of = dict(zip(train.questions.image.names, train.rows.tolist(), strict=True))
+        rows = np.array([row_of[name] for name in questions.image.names])
+        picture_keys: dict[str, str] = {}
+        pictures = None
+        if isinstance(train.pictures, Pictures):
+            pictures = Pictures(train.pictures.folder, questions, train.cache, picture_keys, TRAIN)
+        store, images = self.stored[TRAIN]
+        gone = row_of.keys() - set(questions.image.names)
+        return replace(
+            self,
+            splits={TRAIN: Split(questions, train.store, rows, pictures, train.cache)},
+            question_keys={TRAIN: questions.key},
+            stored={TRAIN: (store, [name for name in images if name not in gone])},
+            whole=None,
+            feature_keys={name: key for name, key in self.feature_keys.items() if name == TRAIN},
+            picture_keys=picture_keys,
+            as_given=None,
+        )
 
     @cached_property
     def true_objects(self) -> str:
@@ -145,4 +170,5 @@ class Prepared:
     def describe(self) -> dict[str, object]:
         """The hashes that identify the data in results.json."""
         keys = {"questions": self.question_keys, "features": self.feature_keys}
-        return {"generated": self.asked.generated, **keys}
+        described = {"generated": self.asked.generated, **keys}
+        return described | {"subset": self.subset} if self.subset else described

@@ -34,7 +34,8 @@ from vqa_cl.storage.cache import Entry, StageCache, key_of
 from vqa_cl.storage.migrations import are_as_at_first, first_to_read_alike, former_keys
 
 VERSION = 1
-READING_VERSION = 7
+READING_VERSION = 7  # Of a user's own tables.
+LAYOUTS_VERSION = 8  # Of the data sets that have a layout.
 NOTES_FILE = "reading.json"
 
 
@@ -66,7 +67,8 @@ class QuestionTable(NamedTuple):
     key: str  # A hash of what it was read from.
     cached: bool
     source: str  # What the data calls the split.
-    files: SplitFiles | None = None
+    origin: str  # A hash of its files alone, however they were read.
+    files: SplitFiles | None = None  # None if a class of the user's read it.
     notes: Notes | None = None  # For a user's own files.
 
 
@@ -130,8 +132,6 @@ def read_tables(
         )
     if with_train and not (splits or settings.eval_splits):
         _warn_of_odd_files([*tables.values()])
-    if with_train and list(sources) == [TRAIN]:
-        console.warn(f"{root} has no split but {sources[TRAIN]}, so nothing is evaluated.")
     if with_train and not tables[TRAIN].questions.annotated:
         origin = f"Split {sources[TRAIN]}" if reader else files[sources[TRAIN]].paths[0]
         notes = tables[TRAIN].notes
@@ -219,13 +219,16 @@ def _from_files(name: str, files: SplitFiles, cache: StageCache, wanted: Wanted)
         "reader": files.reader.__name__,
         "files": cache.fingerprint(files.paths),
     }
+    origin = digest(f"{inputs['files']} {files.part}")
     if files.naming:
         if wanted.programs:
             inputs["programs"] = True
         entry, key, notes = cached_reading(files, inputs, wanted, cache)
-        return QuestionTable(Questions.load(entry.path), key, entry.cached, name, files, notes)
-    entry = cache.entry("questions", inputs | {"reading": READING_VERSION}, build)
-    return QuestionTable(Questions.load(entry.path), key_of(inputs), entry.cached, name)
+    else:
+        entry = cache.entry("questions", inputs | {"reading": LAYOUTS_VERSION}, build)
+        key = key_of(inputs)
+        notes = None
+    return QuestionTable(Questions.load(entry.path), key, entry.cached, name, origin, files, notes)
 
 
 def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> QuestionTable:
@@ -247,7 +250,10 @@ def _from_reader(reader: Reader, root: Path | None, name: str, whole: bool) -> Q
     )
     own_answers = "" if are_as_at_first(records, rules) else "own answers"
     key = digest(records_key(records) + own_answers + metric.removeprefix("vqa"))
-    return QuestionTable(Questions.from_records(records, source, rules), key, False, name)
+    origin = digest(json.dumps([(record.id, record.image, record.answers) for record in records]))
+    if not any(record.place or record.chat for record in records):
+        records = [record._replace(place=place) for place, record in enumerate(records)]
+    return QuestionTable(Questions.from_records(records, source, rules), key, False, name, origin)
 
 
 def cached_reading(

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vqa_cl.curricula.chosen import METHODS
 from vqa_cl.data.conventions import AUTO, METRICS
 from vqa_cl.errors import UserError, require_choice, require_number
 from vqa_cl.formats.benchmarks.declared import SEPARATORS, Columns, Naming, benchmark_named
@@ -20,6 +21,7 @@ GENERATORS: dict[str, tuple[str, type]] = {
     "scenes": ("clevr_demo", SceneSettings),
     "clevr_world": ("clevr_world", ClevrWorldSettings),
 }
+BY_ANSWERS = "answers"  # A share with the answer distribution of all.
 PAPERS_LAYOUTS = ("vqa_v2", "vqacp_v2", "clevr")
 
 
@@ -61,8 +63,10 @@ class DatasetSettings:
     extractor: ExtractorSettings = field(default_factory=ExtractorSettings)
     world: WorldSettings | None = None  # Generates the data in place of `root` and `features`.
     scenes: SceneSettings | None = None  # Likewise, in the manner of CLEVR.
-    share: float = 1.0  # Of the training questions, with the answer distribution of all.
+    share: float = 1.0  # Of the training questions.
+    share_by: str = BY_ANSWERS  # Or a method of `vqa-cl select`, which goes by `seed`.
     share_seed: int = 0
+    subset: Path | None = None  # The folder of `vqa-cl select`, to train on what it chose.
     max_questions: int | None = None  # A larger split is cut to a seeded sample of this size.
     shift: str = "none"  # `priors` splits the data anew, so that `test` has other answer priors.
     shift_seed: int = 0
@@ -101,6 +105,9 @@ class DatasetSettings:
         named = self.eval_splits or ()
         self.eval_splits = ([named] if isinstance(named, str) else list(named)) or None
         require_number("dataset.share", self.share, 1e-9, 1)
+        require_choice("dataset.share_by", self.share_by, (BY_ANSWERS, *METHODS))
+        if self.subset and self.share < 1:
+            raise UserError("dataset.subset is a share already. Leave dataset.share out.")
         require_number("dataset.share_seed", self.share_seed, 0)
         require_number("dataset.label_noise", self.label_noise, 0, 1)
         require_number("dataset.noise_seed", self.noise_seed, 0)
@@ -113,6 +120,11 @@ class DatasetSettings:
     def generated(self) -> bool:
         """Whether vqa-cl makes the data itself."""
         return any(getattr(self, key) for key in GENERATORS)
+
+    @property
+    def chooses_share(self) -> bool:
+        """Whether a method of `vqa-cl select` chooses the share."""
+        return self.share < 1 and self.share_by != BY_ANSWERS
 
     @property
     def naming(self) -> Naming:
@@ -141,9 +153,9 @@ class DatasetSettings:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "DatasetSettings":
         """The inverse of `to_plain`."""
-        paths = ("root", "features", "images", "labels")
+        paths = ("root", "features", "images", "labels", "subset")
         typed: dict[str, Any] = {
-            **{key: plain[key] and Path(plain[key]) for key in paths},
+            **{key: Path(plain[key]) for key in paths if plain.get(key)},
             "extractor": ExtractorSettings(**plain["extractor"]),
             "columns": Columns(**plain.get("columns", {})),
             **{key: kind(**plain[key]) for key, (_, kind) in GENERATORS.items() if plain.get(key)},

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from vqa_cl.errors import some
 from vqa_cl.files import flattened
-from vqa_cl.reporting.comparisons import Comparison, compare
+from vqa_cl.reporting.comparisons import Comparison, compare, compare_shares
 from vqa_cl.reporting.groups import Group, collect, frozen
 from vqa_cl.reporting.runs import UNKNOWN, Run
 from vqa_cl.reporting.tables import VQA_SETS, harmonic_pairs, published
@@ -56,7 +56,8 @@ def _not_compared(comparisons: Sequence[Comparison]) -> Iterator[str]:
     """One note for each reason why comparisons are missing from their table."""
     missing = [found for found in comparisons if found.difference is None]
     for alike in collect(missing, lambda found: found.covers):
-        curricula = some(list(dict.fromkeys(found.group.name for found in alike)))
+        methods = (found.group.first.subset.get("method", found.group.name) for found in alike)
+        curricula = some(list(dict.fromkeys(methods)))
         baselines = " or ".join(dict.fromkeys(f'"{found.against}"' for found in alike))
         splits = dict.fromkeys(found.split for found in alike)
         where = ""
@@ -72,7 +73,7 @@ def cautions(groups: Sequence[Group]) -> Iterator[str]:
     shared = _shared(groups)
     if shared:
         yield f"Shared settings: {' '.join(f'{key}={value}' for key, value in shared.items())}."
-    comparisons = list(compare(groups))
+    comparisons = [*compare(groups), *compare_shares(groups)]
     yield from _not_compared(comparisons)
     if any("steps" in found.unequal and found.difference is not None for found in comparisons):
         yield (

@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 from scipy import special
 
 from vqa_cl.evaluation.results import admitted, needs_control
-from vqa_cl.reporting.groups import Group
-from vqa_cl.reporting.runs import Run
+from vqa_cl.prepare.settings import BY_ANSWERS
+from vqa_cl.reporting.groups import SHARE, Group, frozen
+from vqa_cl.reporting.runs import RANDOM, Run
 
 LEVEL = 0.95
 UNEQUAL_FROM = {"steps": 0.005, "seconds": 0.2}  # Equal work can differ that much in seconds.
 AGAINST_BEFORE = "no fine-tuning"
 AGAINST_NONE = "no curriculum"
 AGAINST_RANDOM = "random, same sizes"
+AGAINST_SHARE = "a random share"
+AGAINST_ALL = "all rows"
+_BY_RANDOM = "dataset.share_by=random"
 
 
 class Interval(NamedTuple):
@@ -135,14 +139,39 @@ def compare(groups: Sequence[Group]) -> Iterator[Comparison]:
             remedy = "also train with Control(folder)" if own_loop else "add control=true"
             others[AGAINST_RANDOM] = _pairs(group, controls), remedy
         for against, (pairs, remedy) in others.items():
-            for split in group.splits_and_mean:
-                if not pairs:
-                    yield Comparison(group, against, split, None, remedy, 0)
-                    continue
-                interval, covers, tie = _difference(pairs, split)
-                yield Comparison(
-                    group, against, split, interval, covers, len(pairs), _unequal(pairs), tie
-                )
+            yield from _compared(group, against, pairs, remedy)
+
+
+def compare_shares(groups: Sequence[Group]) -> Iterator[Comparison]:
+    """Compare each chosen share with a random one of its size, and with all the rows."""
+    for group in groups:
+        if group.first.subset.get("method", RANDOM) == RANDOM:
+            continue
+        alike = frozen(group.settings, *SHARE)
+        peers = [other for other in groups if frozen(other.settings, *SHARE) == alike]
+        share = group.setup["dataset.share"]
+        baselines = {
+            AGAINST_SHARE: ((share, RANDOM), f"also run dataset.share={share} {_BY_RANDOM}"),
+            AGAINST_ALL: ((1, BY_ANSWERS), "also run dataset.share=1"),
+        }
+        for against, (wanted, remedy) in baselines.items():
+            runs: list[Run] = []
+            for other in peers:
+                if (other.setup["dataset.share"], other.setup["dataset.share_by"]) == wanted:
+                    runs += other.runs.values()
+            yield from _compared(group, against, _pairs(group, runs), remedy)
+
+
+def _compared(
+    group: Group, against: str, pairs: Sequence[tuple[Run, Run]], remedy: str
+) -> Iterator[Comparison]:
+    """A comparison on each split. Without pairs, it says what `remedy` would give some."""
+    for split in group.splits_and_mean:
+        if not pairs:
+            yield Comparison(group, against, split, None, remedy, 0)
+            continue
+        interval, covers, tie = _difference(pairs, split)
+        yield Comparison(group, against, split, interval, covers, len(pairs), _unequal(pairs), tie)
 
 
 def _copies(control: Run, run: Run) -> bool:

@@ -123,15 +123,11 @@ def _latex_table(table: Table) -> list[str]:
 
 def to_html(report: Report) -> str:
     """The report as one page, with its pictures embedded."""
-    parts = [
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{TITLE}</title><style>{_STYLE}</style></head><body><h1>{TITLE}</h1>",
-    ]
+    parts = [page_start(TITLE)]
     if report.notes:
         parts += ["<ul>", *(f"<li>{escape(note)}</li>" for note in report.notes), "</ul>"]
     for table in report.tables:
-        parts += [f"<h2>{table.title}</h2><p>{escape(table.explanation)}</p>", _html_table(table)]
+        parts += [f"<h2>{table.title}</h2><p>{escape(table.explanation)}</p>", html_table(table)]
     parts.append("<h2>Plots</h2>")
     for number, plot in enumerate(report.plots):
         title = escape(plot.title)
@@ -148,6 +144,15 @@ def to_html(report: Report) -> str:
     return "\n".join([*parts, "</body></html>", ""])
 
 
+def page_start(title: str, more_style: str = "") -> str:
+    """An HTML page up to its first heading."""
+    return (
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{title}</title><style>{_STYLE}{more_style}</style></head><body><h1>{title}</h1>"
+    )
+
+
 def _html_card(card: Card) -> str:
     picture = ""
     if card.jpeg:
@@ -157,7 +162,8 @@ def _html_card(card: Card) -> str:
     return f"<figure>{picture}{caption}</figure>"
 
 
-def _html_table(table: Table) -> str:
+def html_table(table: Table) -> str:
+    """The table without its title."""
     styles = [' class="number"' if table.is_numeric(column) else "" for column in table.columns]
 
     def row(tag: str, texts: Sequence[str]) -> str:
@@ -180,12 +186,12 @@ def _csv_row(row: dict[str, Cell]) -> dict[str, object]:
     values: dict[str, object] = {}
     for name, cell in row.items():
         if isinstance(cell, Spread):
-            values |= {_inert(name): cell.mean, _inert(f"{name} sd"): cell.deviation}
+            values |= {inert(name): cell.mean, inert(f"{name} sd"): cell.deviation}
         else:
-            values[_inert(name)] = _inert(cell) if isinstance(cell, str) else cell
+            values[inert(name)] = inert(cell) if isinstance(cell, str) else cell
     return values
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from taking text for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -21,12 +21,14 @@ _OWNERS = {
 }
 _SUBSET = (
     "dataset.share",
+    "dataset.share_by",
     "dataset.share_seed",
     "dataset.label_noise",
     "dataset.noise_seed",
     "holdout",
     "holdout_by",
 )
+SHARE = ("dataset.share", "dataset.share_by", "judge")  # What tells which rows it trained on.
 T = TypeVar("T")
 
 
@@ -180,7 +182,7 @@ def heading(key: str) -> str:
 def _peers(every: list[dict[str, Any]], key: str) -> list[list[dict[str, Any]]]:
     """The sets of groups within which a difference in the setting is worth showing."""
     holding = [settings for settings in every if key in settings]
-    if key in (*_CHOICES, "recipe", "dataset.share", "precision") or key.startswith("curriculum."):
+    if key in (*_CHOICES, *SHARE, "recipe", "precision") or key.startswith("curriculum."):
         return [holding]
     owners = [owner for start, owner in _OWNERS.items() if key.startswith(start)]
     owner = owners[0] if owners else "dataset"

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from vqa_cl.reporting.groups import Group, chosen, collect, frozen
-from vqa_cl.reporting.wording import curriculum_keys, name_among, titled
+from vqa_cl.reporting.groups import SHARE, Group, chosen, collect, frozen
+from vqa_cl.reporting.wording import curriculum_keys, how_chosen, name_among, titled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,12 +98,10 @@ def accuracy_plots(groups: Sequence[Group]) -> Iterator[Plot]:
     for peers in collect(paced, lambda group: frozen(group.settings, *paces)):
         if len(peers) > 2:
             yield _heat_map(peers, titled("Accuracy by pace", peers[0], paced, paces))
-    for peers in collect(groups, lambda group: frozen(group.setup, "dataset.share")):
+    for peers in collect(groups, lambda group: frozen(group.setup, *SHARE)):
         if len({group.setup.get("dataset.share") for group in peers}) > 1:
             heading = "Accuracy by size of the training set"
-            yield _by_share(
-                peers, titled(heading, peers[0], groups, [*curricular, "dataset.share"])
-            )
+            yield _by_share(peers, titled(heading, peers[0], groups, [*curricular, *SHARE]))
 
 
 def _names(groups: Sequence[Group]) -> list[str]:
@@ -190,15 +188,29 @@ def _auto_last(pace: float | str) -> float:
 
 
 def _by_share(groups: Sequence[Group], title: str) -> Plot:
-    names = dict(zip(groups, _names(groups), strict=True))
+    """A line for each curriculum and way of choosing. All rows are the last point of each."""
+    curricula = dict(zip(groups, _names(groups), strict=True))
+    whole = [group for group in groups if group.setup["dataset.share"] == 1]
+    parts = [group for group in groups if group not in whole]
+    lines = {}
+    for same in collect(parts, lambda group: (curricula[group], how_chosen(group, groups))):
+        curriculum = curricula[same[0]]
+        names = [how_chosen(same[0], groups)]
+        if not names[0] or len(set(curricula.values())) > 1:
+            names.append(curriculum)
+        ends = [group for group in whole if curricula[group] == curriculum]
+        lines[", ".join(filter(None, names))] = same + ends
+    for group in whole:
+        if not any(group in same for same in lines.values()):
+            lines[curricula[group]] = [group]
 
     def draw(panels: list["Axes"]) -> None:
         for split, panel in zip(groups[0].splits, panels, strict=True):
-            for same, marker in zip(collect(groups, names.get), cycle(MARKERS)):
+            for (name, same), marker in zip(lines.items(), cycle(MARKERS)):
                 same.sort(key=lambda group: group.setup["dataset.share"])
                 shares = [100 * group.setup["dataset.share"] for group in same]
                 seeds = [[run.accuracy(split) for run in group.runs.values()] for group in same]
-                line(panel, shares, seeds, names[same[0]], marker)
+                line(panel, shares, seeds, name, marker)
             panel.set(xlabel="share of the training questions, %", ylabel=f"{split} accuracy, %")
 
     return plot(title, (1, len(groups[0].splits)), draw)

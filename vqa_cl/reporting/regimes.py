@@ -103,7 +103,7 @@ def regimes_table(groups: Sequence[Group]) -> Table:
         "When does a curriculum help?",
         "Each curriculum minus plain training of equal steps, in points, paired by seed. Of a "
         "cell's tries, the hold-out's choice is shown. The 95% intervals hold for all of a "
-        "split's cells at once. Seconds include scoring and any reference model.",
+        "split's cells at once. Seconds include scoring and any judge.",
         rows,
     )
 

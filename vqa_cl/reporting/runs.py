@@ -66,6 +66,7 @@ _LOCATIONS = (
     "dataset.root",
     "dataset.features",
     "dataset.images",
+    "dataset.subset",
     "augment.clip.images",
 )
 _COSTS: dict[str, Callable[[dict[str, Any]], Any]] = {
@@ -149,6 +150,11 @@ class Run(Scored):
         return _NAMES.get(self.results["settings"]["curriculum"][TARGET]) == NONE
 
     @property
+    def subset(self) -> dict[str, Any]:
+        """How its training rows were chosen. Empty if no method of `vqa-cl select` chose them."""
+        return self.results["data"].get("subset", {})
+
+    @property
     def is_as_in_the_papers(self) -> bool:
         """Whether its network, objectives and augmentation are those that its choices name."""
         setup = self.setup
@@ -159,6 +165,7 @@ class Run(Scored):
             and setup.get("augment.method", NONE) in ("kddaug", "official", NONE)
             and (setup["select"], setup["dataset.shift"]) == ("last", NONE)
             and not any(map(setup.get, _AMENDMENTS))
+            and not self.subset
             and setup.get("augment.pool", "paper") == "paper"
             and setup.get("augment.teacher.method", "lmh") == "lmh"
             and not self.curriculum.get("curriculum.within_kind")
@@ -187,6 +194,12 @@ class Run(Scored):
         if setup["dataset"].startswith("s_clevr"):
             setup["dataset"] = "clevr"  # With `dataset.share`.
         setup |= {key: settings.get(key) for key in ("holdout", "holdout_by", "select")}
+        subset = self.subset
+        if subset:  # Whether the run chose it, or `vqa-cl select` did.
+            setup["dataset.share"] = round(subset["share"], 6)
+            setup["dataset.share_by"] = subset["method"]
+            if "judge" in subset:
+                setup["judge"] = subset["judge"]
         code = self.results["data"]["code"]
         setup |= {
             f"{name}.code": key[:8] for name, key in code.items() if key and name != "curriculum"
@@ -227,6 +240,8 @@ class Run(Scored):
                 settings[key] = contents[:8]
         if self.budget:
             settings["rounds"] = len(self.epochs)
+        if "reference" in self.epochs[0]:
+            settings["judge"] = self.results["settings"]["judge"]
         return {
             "curriculum": f"random as {name}" if copied else name,
             **_flat(settings, "curriculum"),
@@ -237,6 +252,8 @@ class Run(Scored):
         fingerprints = []
         for part in ("questions", "features", "pictures"):
             by_split = self.results["data"].get(part, {})
+            if part == "questions" and self.subset:  # Each seed chooses other rows of them.
+                by_split = by_split | {"train": self.subset["of"]}
             keys = [key for split, key in by_split.items() if (split == "train") == of_train]
             fingerprints.append(sorted(keys))
         return json.dumps(fingerprints)
@@ -264,7 +281,7 @@ class Run(Scored):
     def spent(self, what: str) -> list[float] | None:
         """The total by each epoch's end of `steps`, `samples`, samples `scored`, or `seconds`.
 
-        A reference model's costs count from the start. None if the run did not record it.
+        The judge's costs count from the start. None if the run did not record it.
         """
         figures = [_COSTS[what](epoch) for epoch in self.epochs]
         first = self.epochs[0].get("reference", {}).get(what, 0) if what != "steps" else 0

@@ -1,6 +1,6 @@
 """The report's tables, before they take any format."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import takewhile
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from vqa_cl.reporting.comparisons import compare
+from vqa_cl.reporting.comparisons import Comparison, compare, compare_shares
 from vqa_cl.reporting.groups import DATA, Group, chosen, collect, differing, frozen, heading, label
 from vqa_cl.reporting.runs import HM, NONE
 
@@ -103,7 +103,14 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "An interval over images says nothing of how much the "
             "result varies with the seed. No interval is corrected for the number of comparisons. "
             "Where the two differ in cost, the table says by how much.",
-            list(_comparison_rows(groups, keys)),
+            [_comparison_row(found, keys) for found in _made(compare(groups))],
+        ),
+        Table(
+            "Did the choice of rows help?",
+            "A chosen share's last epoch minus that of a random share of its size, and minus that "
+            "of all rows, paired by seed, with a 95% interval. The seconds that choosing took come "
+            "on top of training's.",
+            [_choice_of_rows(found, keys) for found in _made(compare_shares(groups))],
         ),
         Table(
             "Chosen on the hold-out",
@@ -115,7 +122,7 @@ def build_tables(groups: Sequence[Group]) -> list[Table]:
             "Accuracy and cost",
             "In percent, as mean ± standard deviation over seeds. Best-on-split picks the epoch on "
             "the very split that it reports, so it flatters. The costs are those of the last "
-            "stage; samples scored and seconds include any reference model, and no evaluation. "
+            "stage; samples scored and seconds include any judge, and no evaluation. "
             "Corrupted is the share of the samples trained on that had a wrong answer. The prior "
             "is each question type's commonest training answer and the inverted prior its "
             "second; the ceiling is the most that the answer vocabulary allows. Where questions "
@@ -201,22 +208,29 @@ def head(group: Group, keys: Sequence[str]) -> Row:
     return {heading(key): str(settings[key]) if key in settings else None for key in keys}
 
 
-def _comparison_rows(groups: Sequence[Group], keys: Sequence[str]) -> Iterator[Row]:
-    for found in compare(groups):
-        if found.difference is None:  # A note says what is missing.
-            continue
-        interval = found.interval
-        yield {
-            **head(found.group, keys),
-            "against": found.against,
-            "split": found.split,
-            "difference": found.difference,
-            "low": interval.low if interval else None,
-            "high": interval.high if interval else None,
-            "interval over": found.covers if interval else None,
-            "cost": found.unequal or None,
-            "verdict": found.verdict,
-        }
+def _made(comparisons: Iterable[Comparison]) -> list[Comparison]:
+    """Those that could be made. A note says what the others lack."""
+    return [found for found in comparisons if found.difference is not None]
+
+
+def _comparison_row(found: Comparison, keys: Sequence[str]) -> Row:
+    interval = found.interval
+    return {
+        **head(found.group, keys),
+        "against": found.against,
+        "split": found.split,
+        "difference": found.difference,
+        "low": interval.low if interval else None,
+        "high": interval.high if interval else None,
+        "interval over": found.covers if interval else None,
+        "cost": found.unequal or None,
+        "verdict": found.verdict,
+    }
+
+
+def _choice_of_rows(found: Comparison, keys: Sequence[str]) -> Row:
+    seconds = fmean(found.group.values(lambda run: run.subset["seconds"]))
+    return _comparison_row(found, keys) | {"seconds to choose": seconds}
 
 
 def _over_seeds(group: Group, section: str, split: str, kind: str = "all") -> Spread | None:

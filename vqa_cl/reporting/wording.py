@@ -18,6 +18,7 @@ _CHOICES = {
         "vqacp_v2": "VQA-CP v2",
     },
     "model": {
+        "bag": "the bag of words",
         "blind": "the blind model",
         "css": "CSS",
         "css_plus": "CSS+",
@@ -32,6 +33,7 @@ _CHOICES = {
     "curriculum": {
         NONE: "no curriculum",
         "answerh": "AnswerH",
+        "chosen": "chosen rows first",
         "cl": "CL",
         "ecl": "ECL",
         "hardex": "HardEx",
@@ -85,6 +87,8 @@ def setting_in_words(key: str, value: object) -> str:
         return _CHOICES[key].get(str(value), str(value))
     if key == "dataset.share" and isinstance(value, int | float):
         return f"{100 * value:g}% of the training set"
+    if key == "dataset.share_by":
+        return "random rows" if value == "random" else f"rows chosen by {value}"
     if key == "dataset.label_noise" and isinstance(value, int | float):
         return f"{100 * value:g}% wrong answers"
     parts = key.removeprefix("curriculum.").replace(".", " ").replace("_", " ").split()
@@ -94,6 +98,17 @@ def setting_in_words(key: str, value: object) -> str:
     if isinstance(value, bool):
         return f"{name} on" if value else f"{name} off"
     return f"{name} {value}"
+
+
+def how_chosen(group: Group, groups: Sequence[Group]) -> str:
+    """How a group's share was chosen, for a legend. Empty if no method chose any group's."""
+    if not any(other.first.subset for other in groups):
+        return ""
+    words = setting_in_words("dataset.share_by", group.setup["dataset.share_by"])
+    judges = {other.setup["judge"] for other in groups if "judge" in other.setup}
+    if len(judges) > 1 and "judge" in group.setup:
+        return f"{words} ({group.setup['judge']})"
+    return words
 
 
 def curriculum_keys(groups: Sequence[Group]) -> list[str]:

@@ -14,6 +14,7 @@ class Forecast:
     """Work is counted in training samples, which are all taken to cost the same."""
 
     planned: dict[str, float] = field(default_factory=dict)  # The stages to come, in their order.
+    silent: bool = False  # For work that is no stage of the plan.
     apart: str = ""  # What the estimate cannot count, in words.
     _run_began: float = field(default_factory=time.monotonic)
     _first_step: float | None = None  # The clock starts after it, since planning can take long.
@@ -39,7 +40,7 @@ class Forecast:
             return
         self._done += samples
         measured = now - self._first_step
-        if self._stage_samples <= 0 or measured < MEASURED_SECONDS:
+        if self.silent or self._stage_samples <= 0 or measured < MEASURED_SECONDS:
             return
         samples_left = self._stage_samples - self._done + sum(self.planned.values())
         left = max(samples_left, 0) * measured / self._done

@@ -138,6 +138,16 @@ def _has_former_pool(settings: dict[str, Any]) -> bool:
     return _is_before_recipes(settings) or settings["augment"].get("as_stored") is not None
 
 
+def _has_former_reference(settings: dict[str, Any], stages: Sequence[str]) -> bool:
+    """In f427cb7, `paced` and `reducible` trained two networks like the student, on halves."""
+    if "judge" in settings or not {"train", "refit"} & {*stages}:
+        return False
+    is_last = settings["augment"]["method"] == "none"
+    curriculum = settings["curriculum"] if is_last else settings["train"].get("curriculum", {})
+    by_reference = curriculum.get("difficulty", "reference") == "reference"
+    return "reference_epochs" in curriculum and by_reference and curriculum.get("order") != "random"
+
+
 def why_it_cannot_resume(settings: dict[str, Any], stages: Sequence[str]) -> str:
     """For a stopped run that has saved these `stages`. Empty if its settings tell of no reason.
 
@@ -148,6 +158,8 @@ def why_it_cannot_resume(settings: dict[str, Any], stages: Sequence[str]) -> str
         return f"it set augment.{options[0]}, which no longer exists"
     if _is_former_vlm(settings) and stages:
         return "model=vlm is now taught each row as it was written, under a mean over its tokens"
+    if _has_former_reference(settings, stages):
+        return "its curriculum ranked by two reference models, and now ranks by the judge"
     if _has_former_pool(settings) and "finetune" in stages:
         return "it was fine-tuning on a pool that KDDAug now makes by other rules"
     return ""
@@ -196,6 +208,8 @@ def upgrade_results(document: dict[str, Any]) -> None:
     settings = document["settings"]
     if _has_former_pool(settings):  # The report sets such runs apart from today's.
         settings["augment"]["rules"] = "earlier"
+    if "judge" not in settings and any("reference" in epoch for epoch in document["epochs"]):
+        settings["judge"] = {"network": "model", "folds": 2}
     for stage in ("train", "finetune"):
         default = settings.get("model", {}).get("objective", {}) if stage == "train" else {}
         objective = default | settings.get(stage, {}).get("objective", {})
@@ -245,7 +259,9 @@ def former_inputs(inputs: dict[str, Any], options: Mapping[str, Any]) -> dict[st
         objective.pop("loss", None)
     kept = ("questions", "features", "vocabulary", "labels", "glove", "code", "regularizer", "seed")
     former = {name: inputs[name] for name in kept}
-    former |= {name: inputs[name] for name in ("select", "files", "column") if inputs.get(name)}
+    former |= {
+        name: inputs[name] for name in ("select", "files", "column", "judge") if inputs.get(name)
+    }
     return former | {
         "version": 1,
         "architecture": sizes,

@@ -1,4 +1,4 @@
-"""The settings under `train`, `finetune` and `regularizer`."""
+"""The settings under `train`, `finetune`, `regularizer` and `judge`."""
 
 import math
 from collections.abc import Callable
@@ -98,3 +98,17 @@ class FinetuneSettings(StageSettings):
     epochs: Any = 5
     lr: float = 2e-4
     replay: float = 0.0  # The share of the original samples that is mixed into each epoch.
+
+
+@dataclass
+class JudgeSettings:
+    """The model that rates each training row without having trained on it."""
+
+    network: str = "auto"  # Or a network's name. `model` is the run's own, which may be the user's.
+    folds: int = 3
+    epochs: int | None = None  # For each fold. None suits the network; 0 takes it as it is.
+
+    def __post_init__(self) -> None:
+        require_number("judge.folds", self.folds, 2, 100)
+        if self.epochs is not None:
+            require_number("judge.epochs", self.epochs, 0)

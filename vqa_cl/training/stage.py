@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from vqa_cl import console
 from vqa_cl.curricula.base import Answers, Curriculum
 from vqa_cl.curricula.none import Everything
 from vqa_cl.data.text import class_among
-from vqa_cl.errors import UserError
+from vqa_cl.errors import UserError, require_number
 from vqa_cl.models.base import Network
 from vqa_cl.models.layers import add_dropout
 from vqa_cl.objectives.base import NEEDS, Objective, ObjectiveTask
@@ -19,7 +19,7 @@ from vqa_cl.storage.code import Code, code_of
 from vqa_cl.storage.progress import EpochRecord
 from vqa_cl.training.budget import Budget
 from vqa_cl.training.selection import Holdout, least_epochs, planned_epochs
-from vqa_cl.training.settings import RegularizerSettings, StageSettings
+from vqa_cl.training.settings import JudgeSettings, RegularizerSettings, StageSettings
 
 NO_CURRICULUM = plugin_of(Everything)
 
@@ -40,6 +40,7 @@ class Stage:
     holdout: Holdout | None = None  # It chooses the epoch that is kept.
     evaluated: bool = True  # Whether its epochs are scored on the evaluation splits.
     network: Plugin | None = None  # If it is a class of the user's.
+    judge: JudgeSettings = field(default_factory=JudgeSettings)  # If the curriculum asks for one.
     one_pass: int | None = None  # See `for_pool`.
 
     def objective_type(self) -> type[Objective]:
@@ -71,6 +72,12 @@ class Stage:
         if self.network:
             kinds.append(find_class("model.network", self.network, object))
         return code_of(kinds)
+
+    @property
+    def asks_judge(self) -> bool:
+        """Whether its curriculum ranks by the judge. In fine-tuning, the teacher stands in."""
+        source = self.new_curriculum().reference_source
+        return source is not None and not source.column and self.name == "train"
 
     @cached_property
     def budget(self) -> Budget | None:
@@ -152,6 +159,13 @@ def check_stage(stage: Stage, network: Network, task: ObjectiveTask, why_no_labe
             f"curriculum.difficulty={source.column} is taken for a column, and the samples of "
             "fine-tuning are in no table. Add augment=none, or use reference or length."
         )
+    if stage.name == "finetune" and source and source.method:
+        raise UserError(
+            f"{type(curriculum).__name__} ranks the rows of the training set, and fine-tuning has "
+            "other samples. Add augment=none, or set it as train.curriculum."
+        )
+    if source and source.epochs is not None:
+        require_number("curriculum.reference_epochs", source.epochs, 1, whole=True)
     add_dropout(network, stage.regularizer.dropout)
     size = len(task.train.questions.training_rows)
     with console.relayed_cautions():

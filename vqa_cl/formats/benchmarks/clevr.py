@@ -62,7 +62,8 @@ def clevr_records(path: Path) -> list[Record]:
         answers = values.answer_list(entry.get("answer"), where) if annotated else ()
         image = image_of(entry, path, where)
         kind = programs.last_step(program)
-        records.append(Record(key, image, text, answers, question_type=kind, program=program))
+        record = Record(key, image, text, answers, question_type=kind, program=program)
+        records.append(record._replace(place=number))
     return records
 
 
@@ -132,7 +133,8 @@ def read_iep_questions(path: Path, vocabulary: Path) -> Questions:
         given = values.answer_list(answers[row], where) if answers else ()
         name = image_name(split, int(image))
         kind = programs.last_step(program)
-        records.append(Record(key, name, text, given, question_type=kind, program=program))
+        record = Record(key, name, text, given, question_type=kind, program=program)
+        records.append(record._replace(place=row))
     return Questions.from_records(records, path)
 
 

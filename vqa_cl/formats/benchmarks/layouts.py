@@ -116,7 +116,7 @@ def read_easy_vqa(path: Path) -> Questions:
         image = f"{path.parent.name}/images/{values.text_value(image, 'image id', where)}"
         text = values.question_text(question, where)
         answers = values.answer_list(answer, where)
-        records.append(Record(number, image, text, answers))
+        records.append(Record(number, image, text, answers, place=number))
     return Questions.from_records(records, path)
 
 

@@ -14,14 +14,14 @@ from typing import Any
 from vqa_cl.data.conventions import QuestionId
 from vqa_cl.errors import UserError, some
 from vqa_cl.formats import values
-from vqa_cl.formats.benchmarks.declared import Naming, recognised, shipped
+from vqa_cl.formats.benchmarks.declared import Benchmark, Naming, recognised, shipped
 from vqa_cl.formats.pictures import is_picture
 from vqa_cl.formats.tables.chat_rows import EVERY, FIRST, LAST
 from vqa_cl.formats.tables.names import KNOWN, VAGUE, is_vague, last_part, meanings
 from vqa_cl.formats.tables.opening import kind_of, open_table
 from vqa_cl.formats.tables.paths import ANY, NotOneValueError
 from vqa_cl.formats.tables.spreading import one_question_a_row
-from vqa_cl.formats.tables.table import Picked, is_filled, squashed
+from vqa_cl.formats.tables.table import Picked, Recognise, is_filled, squashed
 
 NONE = "none"  # As a column's name: the file has no such field.
 RESULTS = "results"  # What a file of predictions holds.
@@ -43,14 +43,9 @@ class Fields:
         self.named = dict(naming.columns)
         self.taken: dict[str, str] = {}
         self._also: dict[str, list[str]] = {}  # Joined files may spell a field in two ways.
-        # Plain text without a header is how VQA-Med comes.
-        expected = naming.benchmark
-        if not expected and kind_of(paths[0]) == "txt":
-            expected = shipped()["vqa_med"]
-        headers = []
-        if expected:
-            headers = [h for h in expected.headers if ("prediction" in h) == (holds == RESULTS)]
-        self.table = open_table(paths, holds, lambda names: len(meanings(names, naming)), headers)
+        expected = _expected_benchmark(paths[0], naming)
+        headers = headers_for(paths[0], holds, naming)
+        self.table = open_table(paths, holds, recogniser(naming), headers)
         if expected and (naming.benchmark or self.table.names in headers):
             self.benchmark = expected
         else:
@@ -251,6 +246,25 @@ class Fields:
         if field == "image":
             return len(pairs) == len(dict(pairs)) == len({b for _, b in pairs})
         return all(a == b for a, b in pairs)
+
+
+def recogniser(naming: Naming) -> Recognise:
+    """A function that counts the fields that some names stand for."""
+    return lambda names: len(meanings(names, naming))
+
+
+def headers_for(path: Path, holds: str, naming: Naming) -> list[list[str]]:
+    """The headers that a text file may have left out."""
+    expected = _expected_benchmark(path, naming)
+    if not expected:
+        return []
+    return [names for names in expected.headers if ("prediction" in names) == (holds == RESULTS)]
+
+
+def _expected_benchmark(path: Path, naming: Naming) -> Benchmark | None:
+    if not naming.benchmark and kind_of(path) == "txt":
+        return shipped()["vqa_med"]  # It comes as plain text without a header.
+    return naming.benchmark
 
 
 def describe(path: Path, benchmark: str, taken: Mapping[str, str]) -> str:

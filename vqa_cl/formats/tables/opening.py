@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vqa_cl.data.questions import require_unique
 from vqa_cl.errors import UserError, some
@@ -28,6 +28,13 @@ _USUAL_KEYS = ("annotations", "questions", "data", "logs", "rows", "samples")
 def kind_of(path: Path) -> str:
     """A file's suffix in lower case, ignoring `.gz`."""
     return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+class Found(NamedTuple):
+    """The records of a JSON document."""
+
+    rows: list[Any]
+    holders: list[Any]  # The lists and objects in the document that have an entry for each record.
 
 
 def open_table(
@@ -49,47 +56,67 @@ def open_table(
         raise UserError(f"{path}: {holds} are not read from .{kind}, but from {', '.join(KINDS)}.")
     if kind == "xlsx":
         return read_workbook(path, recognise)
-    if kind in ("csv", "tsv", "txt") and not (
-        kind == "txt" and read_text(path).lstrip().startswith(("[", "{"))
-    ):
+    if is_delimited(path):
         return read_delimited(path, recognise, headers)
     return read_json(path, holds, recognise)
+
+
+def is_delimited(path: Path) -> bool:
+    """Whether it is CSV or the like. A `.txt` file may also hold JSON."""
+    if kind_of(path) == "txt":
+        return not read_text(path).lstrip().startswith(("[", "{"))
+    return kind_of(path) in ("csv", "tsv")
 
 
 def read_json(path: Path, key: str, recognise: Recognise) -> Rows:
     """Read the records of a JSON file. `key` names the list to take if there are several."""
     text = read_joined_text(path)
-    if _has_a_record_a_line(text):
-        lines = {n: line for n, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    lines = json_lines(text)
+    if lines:
         rows = [parse_json(line, f"{path}, line {n}", _shrink) for n, line in lines.items()]
         return Rows(path, rows, list(lines))
     document = parse_json(text, str(path), _shrink) if text and not text.isspace() else []
+    rows, holders = find_records(document, text, path, key, recognise)
+    return Rows(path, rows, () if holders else [1])
+
+
+def json_lines(text: str) -> dict[int, str]:
+    """Each record of JSON Lines, by the number of its line. Nothing for other JSON."""
+    if not _has_a_record_a_line(text):
+        return {}
+    return {n: line for n, line in enumerate(text.split("\n"), start=1) if line.strip()}
+
+
+def find_records(document: Any, text: str, path: Path, key: str, recognise: Recognise) -> Found:
+    """Find the records in the `document` that was parsed from `text`."""
     if isinstance(document, list):
-        return Rows(path, document)
+        return Found(document, [document])
     if not isinstance(document, dict):
         raise UserError(f"{path} should hold a list of {key}, not {document!r:.60}.")
     if any(map(turns_in, document.values())):
-        return Rows(path, [document], [1])
+        return Found([document], [])
     if isinstance(document.get(key), dict) and key == "results":  # As ScienceQA's are.
         document = document[key]
     values = list(document.values())
     lists = {squashed(name): value for name, value in document.items() if _is_records(value)}
     if key in lists:
-        return Rows(path, lists[key])
+        return Found(lists[key], [lists[key]])
     if {"columns", "data"} <= document.keys() and not lists:  # From pandas.
         with suppress(TypeError, ValueError):
             names = [*map(str, document["columns"])]
-            return Rows(path, [dict(zip(names, row, strict=True)) for row in document["data"]])
+            rows = [dict(zip(names, row, strict=True)) for row in document["data"]]
+            return Found(rows, [document["data"], document.get("index", [])])
     if recognise(document) < 2:
         if not lists:
             _require_distinct_keys(text, path)
-        return Rows(path, _listed_or_keyed(document, lists, path, key))
+        return _listed_or_keyed(document, lists, path, key)
     if all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
         rows = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-        return Rows(path, rows)
+        return Found(rows, values)
     if all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):  # From pandas.
-        return Rows(path, [{name: v[row] for name, v in document.items()} for row in values[0]])
-    return Rows(path, [document], [1])
+        rows = [{name: v[row] for name, v in document.items()} for row in values[0]]
+        return Found(rows, values)
+    return Found([document], [])
 
 
 def _has_a_record_a_line(text: str) -> bool:
@@ -109,20 +136,21 @@ def _has_a_record_a_line(text: str) -> bool:
 
 def _listed_or_keyed(
     document: dict[str, Any], lists: dict[str, list[Any]], path: Path, key: str
-) -> list[Any]:
+) -> Found:
     fitting = [name for name in lists if name in _USUAL_KEYS] or list(lists)
     if len(fitting) == 1:
-        return lists[fitting[0]]
+        return Found(lists[fitting[0]], [lists[fitting[0]]])
     if fitting:
         raise UserError(
             f"{path} has lists under {some(fitting)}. Keep the one to read, or call it '{key}'."
         )
     if any(squashed(name) == key and not value for name, value in document.items()):
-        return []
-    return [
+        return Found([], [])
+    rows = [
         {**value, KEY: name} if isinstance(value, dict) else {KEY: name, VALUE: value}
         for name, value in document.items()
     ]
+    return Found(rows, [document])
 
 
 def _require_distinct_keys(text: str, path: Path) -> None:

@@ -30,6 +30,7 @@ class Sheet(Rows):
     """Rows of cells under a header, as a table."""
 
     typed = False
+    title = ""  # Of a workbook's sheet.
 
     def __init__(self, path: Path, lines: Iterable[Line], unit: str, hint: str = "") -> None:
         """The first of `lines` is the header. `hint` follows the message on a row too long."""
@@ -133,7 +134,10 @@ def read_workbook(path: Path, recognise: Recognise) -> Sheet:
         raise UserError(f"{path} has records in the sheets {some(tables)}. Save each by itself.")
     if not headers:
         raise UserError(f"{path} is empty.")
-    return Sheet(path, max(headers.values(), key=lambda found: found[0])[1], "row")
+    title = max(headers, key=lambda name: headers[name][0])
+    sheet = Sheet(path, headers[title][1], "row")
+    sheet.title = title
+    return sheet
 
 
 def _worksheets(path: Path) -> dict[str, list[Line]]:

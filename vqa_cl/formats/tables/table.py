@@ -135,7 +135,7 @@ class Rows(Table):
     ) -> None:
         self.path = path
         self._rows = rows
-        self._lines = lines
+        self.lines = lines  # Where each record starts, from 1, if the file has lines or rows.
         self._unit = unit
         for row, entry in enumerate(rows):
             if not isinstance(entry, dict):
@@ -155,8 +155,8 @@ class Rows(Table):
         return (next((entry[s] for s in spellings if s in entry), None) for entry in self._rows)
 
     def place(self, row: int) -> str:
-        if self._lines:
-            return f"{self.path}, {self._unit} {self._lines[row]}"
+        if self.lines:
+            return f"{self.path}, {self._unit} {self.lines[row]}"
         return f"{self.path}, entry {row + 1}"
 
 

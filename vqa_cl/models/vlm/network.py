@@ -17,12 +17,14 @@ from torch import Tensor
 
 from vqa_cl import console
 from vqa_cl.curricula.base import Scores, Statistic
+from vqa_cl.data.columns import NO_ANSWER
 from vqa_cl.data.open_vocabulary import OpenVocabulary
 from vqa_cl.data.pixels import Pixels
 from vqa_cl.data.samples import Samples
 from vqa_cl.errors import UserError
 from vqa_cl.files import digest
-from vqa_cl.models.base import ModelTask, Network, hash_of
+from vqa_cl.models.base import Assessment, ModelTask, Network, hash_of
+from vqa_cl.models.layers import projected
 from vqa_cl.models.tokens import Judged, score_tokens
 from vqa_cl.models.traits import Traits
 from vqa_cl.models.vlm import loading
@@ -34,8 +36,8 @@ from vqa_cl.plugins import TARGET, Plugin
 from vqa_cl.runtime.device import ON_CPU, Runtime
 
 VERSION = 3
-ANSWERS_FILE = "answers.json"
-BLOCK = 128  # So many answers are cached together, so that a stopped pass goes on.
+VALUES_FILE = "values.json"
+BLOCK = 128  # So many samples are cached together, so that a stopped pass goes on.
 ROOM_WITHOUT_GRADIENTS = 2  # In passes of training.
 # The default limit of a reply, in tokens.
 LEAST_REPLY = 64
@@ -116,27 +118,40 @@ class VLM(Network):
         return Scores(*np.array(self._each(feed, "Scoring", run), np.float32).T.copy())
 
     @torch.no_grad()
+    def assess(self, feed: Questioning, width: int) -> Assessment:
+        """Its features are the mean of the last hidden states from which it writes the replies."""
+
+        def assessed(batch: Asked) -> list[list[float]]:
+            states: list[Tensor] = []
+            head = loading.head_of(self.model)
+            with head.register_forward_hook(lambda _, given, __: states.append(given[0][0])):
+                logits, wanted = self._reply_logits(batch)
+            counted = wanted != NO_TOKEN
+            judged = score_tokens(logits, wanted[counted], counted, _zeros)
+            by_sample = states[0].float().split(counted.sum(dim=1).tolist())
+            means = torch.stack([own.sum(dim=0) / max(len(own), 1) for own in by_sample])
+            columns = judged.loss, judged.correct, projected(means, width)
+            return torch.column_stack(columns).tolist()
+
+        def run(rows: Rows) -> list[Any]:
+            return _remembered(feed.asked(rows, taught=True), "verdicts", how, assessed)
+
+        how = [self._state(feed), width]
+        found = np.array(self._each(feed, "Judging", run), np.float32)
+        loss = found[:, 0]
+        best = np.full(len(loss), NO_ANSWER)
+        return Assessment(loss, np.exp(-loss), found[:, 1], best, found[:, 2:])
+
+    @torch.no_grad()
     def predict(self, feed: Questioning, label: str) -> list[str]:
         """Generate each sample's answer. Answers are cached in blocks."""
         limit = self.reply_limit(feed)
         kept = self._special_in_replies(feed)
-        arithmetic = f"{feed.runtime.device.type} {feed.runtime.precision} {self.model.dtype}"
-        how = [VERSION, hash_of(self.state_dict().values()), arithmetic, limit, sorted(kept)]
+        generate = partial(self._generate, limit=limit, kept=kept)
+        how = [self._state(feed), limit, sorted(kept)]
 
         def run(rows: Rows) -> list[Any]:
-            batch = feed.asked(rows, taught=False)
-            cache = feed.pixels.cache
-            asked = [
-                [draft.text, [content_key(feed.pixels.pictures.files[k]) for k in draft.pictures]]
-                for draft in batch.drafts
-            ]
-
-            def build(folder: Path) -> None:
-                said = _in_passes(batch, partial(self._generate, limit=limit, kept=kept))
-                (folder / ANSWERS_FILE).write_text(json.dumps(said), encoding="utf-8")
-
-            entry = cache.entry("answers", {"of": [*how, digest(json.dumps(asked))]}, build)
-            return json.loads((entry.path / ANSWERS_FILE).read_bytes())
+            return _remembered(feed.asked(rows, taught=False), "answers", how, generate)
 
         found = self._each(feed, label, run)
         cut = sum(not has_ended for _, has_ended in found)
@@ -147,6 +162,11 @@ class VLM(Network):
                 "replies_cut",
             )
         return [text for text, _ in found]
+
+    def _state(self, feed: Questioning) -> list[object]:
+        """All that decides its outputs, besides the samples."""
+        arithmetic = f"{feed.runtime.device.type} {feed.runtime.precision} {self.model.dtype}"
+        return [VERSION, hash_of(self.state_dict().values()), arithmetic]
 
     def _each(self, feed: Questioning, label: str, run: Callable[[Rows], list[Any]]) -> list[Any]:
         """`run`'s value for every sample. It gets them in blocks."""
@@ -190,14 +210,17 @@ class VLM(Network):
         return [self.form.decode(row, kept) for row in self.form.generated(tokens, inputs).tolist()]
 
     def _judge(self, batch: Asked, statistic: Statistic | None = None) -> Judged:
+        logits, wanted = self._reply_logits(batch)
+        counted = wanted != NO_TOKEN
+        return score_tokens(logits, wanted[counted], counted, statistic or _zeros)
+
+    def _reply_logits(self, batch: Asked) -> tuple[Tensor, Tensor]:
         try:
             lesson = self.form.lesson(batch.drafts, batch.feed.opened(batch.drafts))
         except Unfit as error:
             raise UserError(f"{self.settings.name} cannot be trained: {error}.") from error
         with self._seeing(batch):
-            logits, wanted = self._logits(lesson)
-        counted = wanted != NO_TOKEN
-        return score_tokens(logits, wanted[counted], counted, statistic or _zeros)
+            return self._logits(lesson)
 
     def _logits(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
         """(reply tokens, vocabulary), and `Lesson.wanted`. No other logits are made."""
@@ -279,6 +302,23 @@ class VLM(Network):
         if named.get("name", stored["name"]) != stored["name"]:  # Its commits are others.
             stored = stored | {"revision": None}
         return cls(task, is_new=False, **_merged(stored, named))
+
+
+def _remembered(
+    batch: Asked, stage: str, how: list[object], run: Callable[[Asked], Sequence[Any]]
+) -> list[Any]:
+    """`run`'s value for each sample of the batch, through the cache's folder `stage`."""
+    pixels = batch.feed.pixels
+    asked = [
+        draft._replace(pictures=[content_key(pixels.pictures.files[key]) for key in draft.pictures])
+        for draft in batch.drafts
+    ]
+
+    def build(folder: Path) -> None:
+        (folder / VALUES_FILE).write_text(json.dumps(_in_passes(batch, run)), encoding="utf-8")
+
+    entry = pixels.cache.entry(stage, {"of": [*how, digest(json.dumps(asked))]}, build)
+    return json.loads((entry.path / VALUES_FILE).read_bytes())
 
 
 def _in_passes(batch: Asked, run: Callable[[Asked], Sequence[Any]]) -> list[Any]:
