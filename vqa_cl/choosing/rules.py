@@ -29,10 +29,21 @@ def learnable(judged: Assessment, rng: np.random.Generator) -> Rows:
 
 
 def balanced(judged: Assessment, questions: Questions, rng: np.random.Generator) -> Rows:
-    """The same share of each pair of question type and answer, the judge's surest first."""
+    """The same share of each pair of question type and answer, the judge's surest first.
+
+    The share is rounded up, so that rare pairs have a row too. Those with only one come last.
+    """
+    order = _falling(judged.expected, rng)
     types = questions.question_type.codes.astype(np.int64)
-    pairs = types * len(questions.majority.names) + questions.majority.codes
-    return interleaved(_falling(judged.expected, rng), pairs)
+    pairs = (types * len(questions.majority.names) + questions.majority.codes)[order]
+    by_pair = np.argsort(pairs, kind="stable")
+    _, starts, sizes = np.unique(pairs[by_pair], return_index=True, return_counts=True)
+    size = sizes.repeat(sizes)
+    share_ahead = np.empty(len(order))  # Of the rows of its pair.
+    share_ahead[by_pair] = np.where(
+        size > 1, (np.arange(len(order)) - starts.repeat(sizes)) / size, 1
+    )
+    return order[np.argsort(share_ahead, kind="stable")]
 
 
 def clusters(judged: Assessment, rng: np.random.Generator) -> Rows:

@@ -10,22 +10,26 @@ from vqa_cl.data.columns import NO_ANSWER
 from vqa_cl.data.questions import Questions
 from vqa_cl.models.base import Assessment
 
-# The belief that a judge may owe to an answer that it has met just once, for lack of examples.
-DOUBT = 0.001
+# An answer that is given n times gets DOUBT / (FEW + n) more belief than the judge has in it.
+DOUBT = 0.003
+FEW = 4
+RARITY = 0.3  # The weight of an answer's own rarity, beside the judge's surprise.
+OFTEN = 500  # An answer that is given so many times is not rare at all.
 FIRST = (100, 300, 1000)
 
 
 def suspicion(judged: Assessment, questions: Questions) -> NDArray[np.float64]:
-    """For each question, the judge's surprise at its answer, in nats.
+    """For each question, how surprising its answer is, in nats.
 
-    A classifier is surprised by every rare answer, which is no sign of an error. So its belief
-    gets a benefit of the doubt, which shrinks as the answer is given more often.
+    A classifier cannot have learnt a rare answer, so that gets a benefit of the doubt, and never
+    leads the list. Below the clear errors, rarity counts a little: people's slips are often odd.
     """
     if (judged.best == NO_ANSWER).all():  # It writes its answers, and needs no examples of them.
         return judged.loss.astype(np.float64)
     codes = questions.majority.codes
-    belief = judged.expected + DOUBT / np.sqrt(np.bincount(codes)[codes])
-    return np.log(1 / belief.clip(max=1))
+    times = np.bincount(codes)[codes]
+    belief = (judged.expected + DOUBT / (FEW + times)).clip(max=1)
+    return np.log(1 / belief) + RARITY * np.log(OFTEN / times.clip(max=OFTEN))
 
 
 class Trust(NamedTuple):

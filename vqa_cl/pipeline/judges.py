@@ -39,7 +39,7 @@ MOST_WORDS = 10_000
 # The quick judge takes about so many steps, within these numbers of epochs.
 STEPS = 700
 LEAST_EPOCHS = 3
-MOST_EPOCHS = 24
+MOST_EPOCHS = 12
 BATCH_SIZE = 256
 LEAST_BATCHES = 16  # Of an epoch. A small set gets smaller batches.
 OTHER_EPOCHS = 4  # For any other new network.
