@@ -66,7 +66,7 @@ def test_the_reference_is_paid_for_and_shared(cli):
     given = *ALONE, "curriculum.reference_epochs=1"
     first = cli("train", *given, "curriculum=reducible", "train.steps=4")
     second = cli("train", *given, "curriculum=paced", "train.steps=6")
-    assert ("reference" in first.cached(), "reference" in second.cached()) == (False, True)
+    assert ("judge" in first.cached(), "judge" in second.cached()) == (False, True)
     epochs = second.results["epochs"]
     cost = epochs[0]["reference"]
     assert cost["steps"] == 2 * -(-epochs[0]["pool"] // 32)

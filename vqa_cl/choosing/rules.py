@@ -16,6 +16,7 @@ Rows = NDArray[np.int64]
 RIGHT = 0.8  # The judge answers a row right if it earns more than this.
 # Under `gaps`, the chosen rows grow through these shares of the number that is wanted.
 GROWTH = (0.2, 0.28, 0.4, 0.55, 0.75)
+LAST = 4  # No two gaps differ by more.
 ROWS_PER_CLUSTER = 30
 MOST_CLUSTERS = 1000
 CLUSTERED_AT_ONCE = 50_000  # The centres are fitted to so many rows at most.
@@ -84,6 +85,7 @@ def gaps(
         chosen = order[: math.ceil(share * wanted)]
         learnt = learn(chosen)
         gap = (judged.earned - learnt.earned) + (judged.expected - learnt.expected)
+        gap[judged.earned == 0] -= LAST  # Its answer may be wrong, or beyond learning.
         others = order[len(chosen) :]
         order = np.concatenate([chosen, others[_falling(gap[others], rng)]])
     return order

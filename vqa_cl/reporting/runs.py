@@ -252,7 +252,7 @@ class Run(Scored):
         fingerprints = []
         for part in ("questions", "features", "pictures"):
             by_split = self.results["data"].get(part, {})
-            if part == "questions" and self.subset:  # Each seed chooses other rows of them.
+            if self.subset and part != "features":  # Each seed chooses other rows and pictures.
                 by_split = by_split | {"train": self.subset["of"]}
             keys = [key for split, key in by_split.items() if (split == "train") == of_train]
             fingerprints.append(sorted(keys))

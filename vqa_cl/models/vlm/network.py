@@ -128,7 +128,7 @@ class VLM(Network):
                 logits, wanted = self._reply_logits(batch)
             counted = wanted != NO_TOKEN
             judged = score_tokens(logits, wanted[counted], counted, _zeros)
-            by_sample = states[0].float().split(counted.sum(dim=1).tolist())
+            by_sample = states[-1].float().split(counted.sum(dim=1).tolist())
             means = torch.stack([own.sum(dim=0) / max(len(own), 1) for own in by_sample])
             columns = judged.loss, judged.correct, projected(means, width)
             return torch.column_stack(columns).tolist()
