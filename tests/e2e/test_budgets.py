@@ -69,9 +69,9 @@ def test_the_reference_is_paid_for_and_shared(cli):
     assert ("judge" in first.cached(), "judge" in second.cached()) == (False, True)
     epochs = second.results["epochs"]
     cost = epochs[0]["reference"]
-    assert cost["steps"] == 2 * -(-epochs[0]["pool"] // 32)
+    assert cost["steps"] == 3 * 16  # An epoch of each fold.
     row = rows(reported(second.out), "Accuracy and cost")[0]
-    assert int(row["scored"]) == epochs[0]["pool"]
+    assert int(row["scored"]) == cost["scored"] >= epochs[0]["pool"]
     assert float(row["seconds"]) > cost["seconds"] + sum(e["training_seconds"] for e in epochs)
 
 

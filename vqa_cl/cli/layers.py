@@ -1,6 +1,6 @@
 """The order of settings: defaults, data set, recipe, model, experiment, typed. A later one wins.
 
-Hydra merges the files in that order, as conf/train.yaml lists them. This module adds the two
+Hydra merges the files in that order, as conf/layers.yaml lists them. This module adds the two
 sections that Hydra has no word for:
 
 - `choices` names the file to take from another folder, as `model=vlm` takes `augment: none`.
