@@ -1,4 +1,4 @@
-# Start on the rows that `vqa-cl select` would choose, and widen in its order.
+# Start on the samples that a method of `vqa-cl select` puts first, and widen in its order.
 _target_: vqa_cl.curricula.chosen.Chosen
 method: auto  # Or gaps, learnable, balanced, clusters, random.
 start: 0.2  # The share of the samples that is in at first.

@@ -9,7 +9,9 @@ import pytest
 from helpers import BLIND, NO_DROPOUT, TINY, TINY_CLEVR, TINY_WHOLE, results_in, write_csv
 from pyarrow import parquet
 from reports import Page, reported, rows
+from stopping import killed_at
 
+from vqa_cl.cli import main
 from vqa_cl.training.optimiser import Optimiser
 
 pytestmark = pytest.mark.usefixtures("warm")
@@ -266,3 +268,18 @@ def test_images_are_grouped_unless_the_curriculum_sorts(cli, mixed):
     settings = *TINY, *NO_DROPOUT, "augment=none", "curriculum=tpcl", f"curriculum.mixed={mixed}"
     one, four = (cli("train", *settings, f"train.per_image={n}").results["epochs"] for n in (1, 4))
     assert (one[-1]["loss"] == pytest.approx(four[-1]["loss"], rel=1e-6)) != mixed
+
+
+def test_a_run_that_stopped_under_the_former_reference_goes_on_from_its_weights(
+    cli, tmp_path, capsys
+):
+    out = tmp_path / "stopped"
+    given = *ALONE, "curriculum=paced", "curriculum.reference_epochs=1", "train.steps=6"
+    killed_at(3 * 16 + 3, cli, *given, "save_minutes=0", out=out)
+    record = json.loads((out / "run.json").read_bytes())
+    del record["settings"]["judge"]
+    (out / "run.json").write_text(json.dumps(record))
+    assert main(["train", f"resume={out}"]) == 2
+    message = capsys.readouterr().err
+    assert "now ranks by the judge" in message
+    assert f"model.checkpoint={out}/progress/train.pt" in message

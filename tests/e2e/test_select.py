@@ -178,6 +178,16 @@ def test_chats_are_chosen_whole_and_taught_whole(cli, tmp_path):
     assert sorted(trained_on(taught)) == sorted(ids + second_turns)
 
 
+def test_other_tools_load_the_choice_and_nothing_of_an_earlier_one(cli, data, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    out = cli("select", *data, "method=random").out
+    save(tmp_path / "d/all.jsonl", [row | {"split": "train"} for row in colours(30)])
+    run = cli("select", *custom(tmp_path / "d"), "method=random", out=out)
+    loaded = datasets.load_dataset(str(out), cache_dir=str(tmp_path / "hf"))["train"]
+    assert list(loaded["id"]) == chosen_by(run)
+    assert not (out / "train.csv").exists()
+
+
 def test_shards_and_a_column_of_splits(cli, tmp_path):
     every = colours(30)
     names = [f"train-{n}-of-2.parquet" for n in range(2)]
@@ -255,7 +265,7 @@ def test_long_replies_are_judged_by_a_vision_language_model(cli, llava, tmp_path
     taught = cli("train", *given, "model=vlm", f"dataset.subset={run.out}")
     assert sorted(trained_on(taught)) == sorted(chosen_by(run))
     found = table_of(cli("audit", *given, "show=2", "model.max_new_tokens=3"), "suspects.csv")
-    assert [bool(row["suggested"]) for row in found] == [True] * 2 + [False] * 19
+    assert [bool(row["suggested"]) for row in found] == [True] * 2 + [False] * 29  # Every turn.
 
 
 def test_seeds_that_chose_other_pictures_are_averaged(cli, llava, tmp_path):
@@ -317,8 +327,11 @@ def test_an_audit_finds_each_kind_of_problem_and_select_leaves_them_out(cli, aud
         ("unreadable picture", "202"),
     }
     assert "In a copy of 62 rows, 6 got the answer of another question" in run.stdout
-    left_out = [row for row in scores_of(cli("select", *given, "keep=1")) if not row["chosen"]]
-    assert {row["question_id"] for row in left_out} == {105, 107, 202}
+    chosen = cli("select", *given, "keep=1")
+    assert {row["question_id"] for row in scores_of(chosen) if not row["chosen"]} == {105, 107, 202}
+    assert "Only 61 of the 64 records" in chosen.stderr
+    taught = cli("train", *given, *TINY_SIZES, "augment=none", f"dataset.subset={chosen.out}")
+    assert len(trained_on(taught)) == 60  # UpDn takes no row without a picture.
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -13,7 +13,7 @@ from vqa_cl.choosing.suspects import auroc, suspicion, trust_in
 from vqa_cl.data.questions import Questions, Record
 from vqa_cl.models.base import Assessment
 from vqa_cl.pipeline.judge import folds_of
-from vqa_cl.pipeline.judges import fold_groups, has_open_replies
+from vqa_cl.pipeline.judge_setup import fold_groups, has_open_replies
 
 
 @pytest.fixture

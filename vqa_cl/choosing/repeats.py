@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from vqa_cl.data.columns import NO_ANSWER
 from vqa_cl.data.open_vocabulary import BRIEF_WORDS
 from vqa_cl.data.questions import Questions
@@ -52,7 +54,7 @@ def _alike(questions: Questions) -> Iterator[list[int]]:
     assert written
     hashes = questions.picture_hashes or {}
     found = defaultdict(list)
-    for row in range(len(questions)):
+    for row in np.lexsort((written.turn, written.place)).tolist():  # In the file's order.
         pictures = [hashes.get(key, key) for key in written.pictures_of(row)]
         around = [written.system[row], written.context[row], sorted(written.options_of(row))]
         earlier = messages_of(written.chat[row] or "[]")[: written.turn[row]]

@@ -5,7 +5,7 @@ import time
 from vqa_cl import console
 from vqa_cl.cli.commands import AuditConfig
 from vqa_cl.cli.jobs import Job
-from vqa_cl.cli.select import folder_for, workspace_for
+from vqa_cl.cli.judging import folder_for, workspace_for
 from vqa_cl.pipeline.audit import audit
 from vqa_cl.pipeline.candidates import read_candidates, with_leaks
 from vqa_cl.reporting import terminal
@@ -19,7 +19,7 @@ def work(job: Job[AuditConfig]) -> None:
     folder = folder_for(job, "audit")
     folder.require_free([SUSPECTS_FILE, PROBLEMS_FILE, PAGE])
     workspace = workspace_for(config)
-    candidates = read_candidates(config, with_leaks(config.dataset), workspace)
+    candidates = read_candidates(config, with_leaks(config.dataset), workspace, every_turn=True)
     found = audit(candidates, config.plant, config.show, config, workspace)
 
     findings = Findings(found)

@@ -8,32 +8,31 @@ from typing import Any
 
 import numpy as np
 import pyarrow
+import yaml
 from numpy.typing import NDArray
 from pyarrow import parquet
 
 from vqa_cl import console
 from vqa_cl.choosing.mix import Mix, mixes
-from vqa_cl.cli.commands import JudgingConfig, SelectConfig
+from vqa_cl.cli.commands import SelectConfig
 from vqa_cl.cli.jobs import Job
+from vqa_cl.cli.judging import folder_for, workspace_for
 from vqa_cl.data.questions import Questions
-from vqa_cl.errors import UserError, plural, printable
+from vqa_cl.errors import plural, printable
 from vqa_cl.formats.benchmarks.declared import Naming
 from vqa_cl.formats.benchmarks.layouts import SplitFiles
 from vqa_cl.formats.tables.copying import annotations_of, copy_records
 from vqa_cl.formats.tables.finding import without_annotations
 from vqa_cl.formats.tables.opening import kind_of
 from vqa_cl.pipeline.candidates import read_candidates, with_leaks
-from vqa_cl.pipeline.parts import check_parts, runtime_of
 from vqa_cl.pipeline.select import Selection, select
 from vqa_cl.prepare.prepared import Prepared
 from vqa_cl.prepare.subset import COLUMNS, FORMAT, SCORES_FILE, SELECTION_FILE
 from vqa_cl.reporting import terminal
-from vqa_cl.runtime.device import warn_of_idle_gpu
-from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.run_folder import RunFolder
-from vqa_cl.storage.workspace import Workspace
 
 PLAIN_FILE = "train.jsonl"  # For a training set that is in no table of its own.
+CARD_FILE = "README.md"
 SHOWN_CHARACTERS = 40
 
 
@@ -47,44 +46,32 @@ def work(job: Job[SelectConfig]) -> None:
     candidates = read_candidates(config, with_leaks(config.dataset), workspace, judged=judged)
     files = _own_files(candidates.data)
     names = [path.name for path in files.paths] if files else [PLAIN_FILE]
-    folder.require_free([*names, SCORES_FILE, SELECTION_FILE])
+    folder.require_free([*names, CARD_FILE, SCORES_FILE, SELECTION_FILE])
     found = select(candidates, config.method, config.keep, config, workspace)
 
-    folder.take_back([SELECTION_FILE])  # It comes last, so that a stopped command leaves no subset.
+    folder.take_all_back()  # An earlier choice may have had files of other names.
     records = None
     if files:
         records = _write_records(found, files, folder)
     else:
         folder.write_text(PLAIN_FILE, _as_lines(candidates.questions, found.chosen))
+    tables = [path.name for path in without_annotations(files.paths)] if files else names
+    folder.write_text(CARD_FILE, _card(tables, found.about))
     folder.write(SCORES_FILE, lambda path: _write_scores(found, path))
     mix = mixes(candidates.questions, found.chosen, config.dataset.by)
     document = {
         "format": FORMAT,
         "origin": candidates.data.origin,
         "records": records,
+        "unusable": candidates.unusable_images,
         "choice": found.about,
         "seed": config.seed,
         "mix": {name: own._asdict() for name, own in mix.items()},
     }
+    # It comes last, so that a stopped command leaves no subset.
     folder.write_text(SELECTION_FILE, json.dumps(document, indent=1))
     _show(found, mix, time.perf_counter() - started)
     terminal.show_closing(folder.written)
-
-
-def folder_for(job: Job[Any], command: str) -> RunFolder:
-    """The folder to write to. Among the user's tables, a new one could be taken for a split."""
-    root = job.settings.dataset.root
-    if root and job.out.resolve() in (root.resolve(), (root / "data").resolve()):
-        raise UserError(f"out={job.out} is the folder of your data. Name another.")
-    return RunFolder(job.out, command, None)
-
-
-def workspace_for(config: JudgingConfig) -> Workspace:
-    """Check the settings, and choose the device."""
-    check_parts(config)
-    workspace = Workspace(StageCache(config.cache), runtime_of(config))
-    warn_of_idle_gpu(config.device)
-    return workspace
 
 
 def _own_files(data: Prepared) -> SplitFiles | None:
@@ -115,6 +102,16 @@ def _write_records(found: Selection, files: SplitFiles, folder: RunFolder) -> in
         ids = [found.candidates.questions.ids[row] for row in np.flatnonzero(found.chosen)]
         copy(path, annotations_of(ids, path, naming), "annotations")
     return None if files.part else before
+
+
+def _card(tables: list[str], about: dict[str, Any]) -> str:
+    """Tells Hugging Face's `load_dataset` which files are the data. It might take the scores."""
+    split = {"split": "train", "path": tables}
+    head = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": [split]}]})
+    return (
+        f"---\n{head}---\n\n{about['share']:.1%} of a training set, chosen by `vqa-cl select` "
+        f"with the method {about['method']}.\n"
+    )
 
 
 def _as_lines(questions: Questions, chosen: NDArray[np.bool_]) -> str:

@@ -12,7 +12,7 @@ from vqa_cl.errors import UserError
 from vqa_cl.evaluation.leaks import leaking_rows
 from vqa_cl.models.registry import network_named
 from vqa_cl.pipeline.judge import Judge, require_foldable
-from vqa_cl.pipeline.judges import (
+from vqa_cl.pipeline.judge_setup import (
     QUICK,
     WRITING,
     fold_groups,
@@ -46,6 +46,13 @@ class Candidates:
         """All the training rows."""
         return self.data.train.questions
 
+    @property
+    def unusable_images(self) -> list[str]:
+        """The images that no sound row is about."""
+        images = self.questions.image
+        usable = set(images.codes[self.sound].tolist())
+        return [name for code, name in enumerate(images.names) if code not in usable]
+
     def judge(
         self, settings: RunSettings, workspace: Workspace, questions: Questions | None = None
     ) -> Judge:
@@ -58,9 +65,17 @@ class Candidates:
 
 
 def read_candidates(
-    settings: RunSettings, dataset: DatasetSettings, workspace: Workspace, *, judged: bool = True
+    settings: RunSettings,
+    dataset: DatasetSettings,
+    workspace: Workspace,
+    *,
+    judged: bool = True,
+    every_turn: bool = False,
 ) -> Candidates:
-    """Read `dataset` as it was written. Unless it is to be `judged`, a chat is one row."""
+    """Read `dataset` as it was written.
+
+    A chat is one row, unless the judge rates single questions or `every_turn` is asked for.
+    """
     subset = Subset.load(dataset.subset) if dataset.subset else None
 
     def read(by_turn: bool) -> Prepared:
@@ -69,7 +84,7 @@ def read_candidates(
             dataset, cache, reader=OpenVocabulary, by_turn=by_turn, subset=subset
         )
 
-    data = read(by_turn=False)
+    data = read(by_turn=every_turn)
     questions = data.train.questions
     assert questions.as_written
     if judged and settings.judge.network == "auto":
@@ -77,7 +92,7 @@ def read_candidates(
     is_open = WRITING in settings.networks and has_open_replies(questions)
     network = judging_network(settings.judge, settings.model, WRITING if is_open else QUICK)
     takes_chats = network_named(network).traits.vocabulary.reads_whole_rows
-    if judged and not takes_chats and any(questions.as_written.chat.names):
+    if judged and not (takes_chats or every_turn) and any(questions.as_written.chat.names):
         data = read(by_turn=True)
         questions = data.train.questions
 

@@ -50,7 +50,7 @@ class Cost:
 
 @dataclass
 class Judge:
-    """Build one with `judges.new_judge`. Its results have an entry for each question."""
+    """Build one with `judge_setup.new_judge`. Its results have an entry for each question."""
 
     stage: Stage
     schedule: Schedule

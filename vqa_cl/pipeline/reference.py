@@ -7,7 +7,7 @@ import numpy as np
 from vqa_cl.choosing.rules import as_ranks, means_by
 from vqa_cl.models.registry import network_named
 from vqa_cl.models.settings import ModelSettings
-from vqa_cl.pipeline.judges import QUICK, judging_network, new_judge
+from vqa_cl.pipeline.judge_setup import QUICK, judging_network, new_judge
 from vqa_cl.pipeline.material import Material
 from vqa_cl.pipeline.ranking import order_by
 from vqa_cl.runtime.device import generator

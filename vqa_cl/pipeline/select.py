@@ -41,7 +41,8 @@ class Selection:
         questions = self.candidates.questions
         rows = questions.training_rows[self.chosen[questions.training_rows]]
         records = {str(questions.ids[row]): int(self.places[row]) for row in rows.tolist()}
-        return Subset(records, self.candidates.data.origin, self.about)
+        origin = self.candidates.data.origin
+        return Subset(records, origin, self.about, self.candidates.unusable_images)
 
 
 def select(
@@ -73,6 +74,11 @@ def select(
     chosen = np.zeros(size, bool)
     chosen[order[:wanted]] = True
     chosen &= ~is_barred
+    if not chosen.any():
+        raise UserError("No record can be chosen: each has a row that leaks or lacks its picture.")
+    if chosen.sum() < wanted:
+        console.warn(f"Only {chosen.sum():,} of the {wanted:,} records asked for can be chosen.")
+        about["share"] = float(chosen.mean())
     return Selection(candidates, 1 - as_ranks(order)[record_of], chosen[record_of], about)
 
 
@@ -104,8 +110,12 @@ def _barred(candidates: Candidates, settings: RunSettings) -> NDArray[np.bool_]:
             f"as {name}: {reason}. `vqa-cl audit` lists them."
         )
     leaking = np.any([np.zeros(size, bool), *candidates.leaks.values()], axis=0)
-    if settings.dataset.drops_leaks and leaking.any() and not (barred | leaking).all():
-        splits = " and ".join(name for name, rows in candidates.leaks.items() if rows.any())
+    if not (settings.dataset.drops_leaks and leaking.any()):
+        return barred
+    splits = " and ".join(name for name, rows in candidates.leaks.items() if rows.any())
+    if (barred | leaking).all():  # As in training, where nothing would be left.
+        console.warn(f"LEAK: every row asks what {splits} asks, so the chosen rows do too.")
+    else:
         console.warn(
             f"Never chosen: {leaking.sum():,} of {size:,} rows, which ask what {splits} asks "
             "about the same picture.",

@@ -169,6 +169,10 @@ def prepare_questions(
         about_subset = subset.about | {"of": keys[TRAIN]}
         questions[TRAIN] = questions[TRAIN].select(rows)
         clean = clean.select(rows)
+        # The store still holds the other images, so that all subsets and their judge share it.
+        store, every = stored[TRAIN]
+        unusable = set(subset.unusable) - set(clean.image.names)
+        stored[TRAIN] = store, [image for image in every if image not in unusable]
         keys[TRAIN] = digest(f"{keys[TRAIN]} only {json.dumps(rows.tolist())}")
     share = auto_share(questions[TRAIN]) if holdout == AUTO else float(holdout)
     if share:

@@ -25,6 +25,7 @@ class Subset:
     records: dict[str, int]  # By question id: the place of its record in the file.
     origin: str  # See `Prepared.origin`.
     about: dict[str, Any]  # How it was chosen, for results.json.
+    unusable: list[str]  # Images of rows that were left out, for which no features can be made.
     name: str = "The subset"  # For messages.
 
     @classmethod
@@ -33,7 +34,8 @@ class Subset:
         document, columns = _read(folder)
         rows = zip(columns["question_id"], columns["record"], columns["chosen"], strict=True)
         records = {str(key): place for key, place, is_chosen in rows if is_chosen}
-        return cls(records, document["origin"], document["choice"], f"dataset.subset={folder}")
+        name = f"dataset.subset={folder}"
+        return cls(records, document["origin"], document["choice"], document["unusable"], name)
 
     def rows_in(self, train: Questions, origin: str) -> NDArray[np.int64]:
         """The rows of the chosen records. Refuses another training set than its own."""

@@ -132,6 +132,10 @@ class RunFolder:
         if not any(map(self.is_ours, self._own())):
             self._list.unlink(missing_ok=True)
 
+    def take_all_back(self) -> None:
+        """Delete every file that this command wrote, and that nobody has changed."""
+        self.take_back(list(self._own()))
+
     def _own(self) -> dict[str, list[str]]:
         return parse_json(read_text(self._list), str(self._list)) if self._list.exists() else {}
 

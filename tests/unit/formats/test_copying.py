@@ -98,3 +98,10 @@ def test_a_text_in_a_workbook_does_not_become_a_formula(tmp_path):
 def test_annotations_are_found_by_id_and_not_by_place(tmp_path):
     path = save(tmp_path / "train_annotations.json", ROWS[::-1])
     assert annotations_of([31, 12], path, Naming()) == {2, 1}
+
+
+@pytest.mark.parametrize("wanted", [(), (0,)])
+def test_a_shard_of_one_record(tmp_path, wanted):
+    source = save(tmp_path / "train-0-of-2.jsonl", ROWS[:1])
+    assert copy_records(source, tmp_path / "out", wanted, "questions", Naming()) == 1
+    assert (tmp_path / "out").read_bytes() == (source.read_bytes() if wanted else b"")

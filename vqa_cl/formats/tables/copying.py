@@ -41,6 +41,8 @@ def copy_records(
     document = parse_json(text, str(source))
     rows, holders = find_records(document, text, source, holds, recogniser(naming))
     size = len(rows)
+    if not holders:  # The whole file is one record.
+        return _copy_lines(source, target, [1], wanted)
     _keep_entries(holders, wanted)
     # Half of an emoji cannot be UTF-8, and so becomes an escape again.
     content = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
