@@ -220,7 +220,7 @@ def status(arguments):
 print([status(arguments) for arguments in {asked}], "torch" in sys.modules)
 """
     last = python("-c", program, cwd=tmp_path).stdout.splitlines()[-1]
-    assert last == f"{[0] * 8 + [2] * 9} False"
+    assert last == f"{[0] * (1 + len(COMMANDS)) + [2] * 9} False"
 
 
 def test_the_help_of_train_is_short_and_names_only_what_exists(cli):

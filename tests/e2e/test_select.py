@@ -308,7 +308,7 @@ def audited(cli, tmp_path, backbone):
     assert {path: path.read_bytes() for path in (tmp_path / "d").rglob("*.*")} == before
 
 
-def test_an_audit_finds_each_kind_of_problem_and_select_leaves_them_out(cli, audited):
+def test_an_audit_finds_each_kind_of_problem_and_select_leaves_them_out(cli, audited, tmp_path):
     run, given = audited
     found = table_of(run, "suspects.csv")
     assert [*found[0]] == ["question_id", "image", "question", "answer", "suggested", "score"]
@@ -330,8 +330,12 @@ def test_an_audit_finds_each_kind_of_problem_and_select_leaves_them_out(cli, aud
     chosen = cli("select", *given, "keep=1")
     assert {row["question_id"] for row in scores_of(chosen) if not row["chosen"]} == {105, 107, 202}
     assert "Only 61 of the 64 records" in chosen.stderr
-    taught = cli("train", *given, *TINY_SIZES, "augment=none", f"dataset.subset={chosen.out}")
-    assert len(trained_on(taught)) == 60  # UpDn takes no row without a picture.
+
+    lines = (tmp_path / "d/train.jsonl").read_text().splitlines()
+    save(tmp_path / "e/train.jsonl", "\n".join(lines[:-1]))  # UpDn takes no row of text alone.
+    given = *given, f"dataset.root={tmp_path / 'e'}"
+    share = "dataset.share=0.5", "dataset.share_by=random"
+    assert len(trained_on(cli("train", *given, *TINY_SIZES, "augment=none", *share))) == 32
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

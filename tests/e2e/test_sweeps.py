@@ -96,7 +96,7 @@ def test_the_control_has_the_curriculums_sizes_and_can_be_added_later(cli, tmp_p
 
 def test_every_recipe_is_listed():
     shipped = (files("vqa_cl.conf") / "experiment").iterdir()
-    tested = {*RECIPES, "clevr_world", "clevr_world_shares", "regimes"}
+    tested = {*RECIPES, "clevr_world", "clevr_world_shares", "regimes", "shares"}
     assert {path.name.removesuffix(".yaml") for path in shipped} == tested
 
 

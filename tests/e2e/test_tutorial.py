@@ -24,6 +24,6 @@ def test_the_tutorial_goes_from_pictures_to_a_report(tmp_path, monkeypatch, back
     small = [backbone, "dataset.extractor.size=32", *TINY_SIZES]
     data = f"""{re.search('^data="(.*)"', page, re.MULTILINE)[1]} {shlex.join(small)}"""
     commands = re.findall("^vqa-cl (.*)", page.replace("$data", data), re.MULTILINE)
-    assert [main(shlex.split(command)) for command in commands] == [0] * 4
+    assert [main(shlex.split(command)) for command in commands] == [0] * 5
     shown = (tmp_path / "outputs/study/report.html").read_text(encoding="utf-8")
     assert all(f"<td>{row}" in shown for row in ("no fine-tuning", "no curriculum", "random, same"))
