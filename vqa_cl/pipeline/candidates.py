@@ -30,6 +30,8 @@ from vqa_cl.prepare.settings import DatasetSettings
 from vqa_cl.prepare.subset import Subset
 from vqa_cl.storage.workspace import Workspace
 
+LEAST_PER_FOLD = 5  # With fewer, a choice or a list of suspects would be chance.
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -88,7 +90,7 @@ def read_candidates(
     questions = data.train.questions
     assert questions.as_written
     if judged and settings.judge.network == "auto":
-        require_foldable(fold_groups(questions), settings.judge.folds)
+        require_foldable(fold_groups(questions), settings.judge.folds, LEAST_PER_FOLD)
     is_open = WRITING in settings.networks and has_open_replies(questions)
     network = judging_network(settings.judge, settings.model, WRITING if is_open else QUICK)
     takes_chats = network_named(network).traits.vocabulary.reads_whole_rows

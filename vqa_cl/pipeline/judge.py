@@ -34,7 +34,6 @@ VERSION = 1
 ARRAYS_FILE = "arrays.npz"
 COST_FILE = "cost.json"
 FEATURE_WIDTH = 64
-LEAST_PER_FOLD = 5
 Arrays = dict[str, NDArray[Any]]
 Schedule = Callable[[int], StageSettings]  # For a number of samples.
 
@@ -187,12 +186,12 @@ def folds_of(groups: NDArray[np.int64], count: int, seed: int) -> NDArray[np.int
     return (generator(seed, "folds", 0).permutation(len(distinct)) % count)[codes]
 
 
-def require_foldable(groups: NDArray[np.int64], count: int) -> None:
-    """Refuse a training set whose folds would be too small to learn from."""
+def require_foldable(groups: NDArray[np.int64], count: int, least: int = 1) -> None:
+    """Refuse a training set that cannot give `count` folds at `least` so many groups each."""
     distinct = len(np.unique(groups))
-    if distinct < LEAST_PER_FOLD * count:
+    if distinct < least * count:
         raise UserError(
             f"The training set is too small for a judge: it has "
             f"{plural(distinct, 'distinct question')}, and judge.folds={count} needs at least "
-            f"{LEAST_PER_FOLD * count}."
+            f"{least * count}."
         )
