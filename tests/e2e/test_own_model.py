@@ -38,13 +38,14 @@ def spy(*reads):
 
 @pytest.mark.usefixtures("warm")
 def test_it_is_kddaugs_student_under_every_curriculum_and_is_pretrained_once(cli):
+    names = [name for name in CURRICULA if name != "chosen"]  # That ranks only the training set.
     sweep = cli(
-        "train", "-m", *TINY_WHOLE, NET, "finetune.epochs=4", f"curriculum={','.join(CURRICULA)}"
+        "train", "-m", *TINY_WHOLE, NET, "finetune.epochs=4", f"curriculum={','.join(names)}"
     )
     runs = [results_in(path) for path in sweep.out.glob("demo_Net_*")]
-    assert (sweep.status, len(runs)) == (0, len(CURRICULA))
+    assert (sweep.status, len(runs)) == (0, len(names))
     assert sum(not run["stages"]["train"]["cached"] for run in runs) == 1
-    assert len({run["epochs"][-1]["loss"] for run in runs}) == len(CURRICULA)
+    assert len({run["epochs"][-1]["loss"] for run in runs}) == len(names)
 
 
 @pytest.mark.usefixtures("warm")

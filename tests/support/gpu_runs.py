@@ -39,6 +39,7 @@ RUNS = {
     "transformer": (*ALONE, "model=transformer", "curriculum=ecl", "train.epochs=1"),
     "paced": (*BUDGET, "curriculum=paced", "curriculum.reference_epochs=1"),
     "reducible": (*BUDGET, "curriculum=reducible", "curriculum.reference_epochs=1"),
+    "bag": (*BUDGET, "model=bag", "curriculum=chosen", "judge.epochs=1", "train.dropout=false"),
     "tpcl": (*BUDGET, "curriculum=tpcl"),
     "own": (*ALONE, NET, "curriculum=answerh", "precision=fp32"),
     "engine": (*ENGINE, "curriculum=hardex", "regularizer=dropout", "deterministic=true"),
