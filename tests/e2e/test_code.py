@@ -9,8 +9,8 @@ from helpers import BLIND, TINY, write_csv
 from records import picture
 from stopping import killed_at
 
+from vqa_cl.reporting.finding import find_runs
 from vqa_cl.reporting.groups import group_runs
-from vqa_cl.reporting.runs import find_runs
 from vqa_cl.storage.code import code_of
 
 NETWORK = """

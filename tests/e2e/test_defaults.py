@@ -11,8 +11,8 @@ from stopping import killed_at
 from vqa_cl.cli import main
 from vqa_cl.prepare.settings import drops_leaks
 from vqa_cl.reporting.comparisons import compare
+from vqa_cl.reporting.finding import find_runs
 from vqa_cl.reporting.groups import group_runs
-from vqa_cl.reporting.runs import find_runs
 from vqa_cl.training.selection import Holdout
 
 pytestmark = pytest.mark.usefixtures("warm")

@@ -9,8 +9,8 @@ import pytest
 from helpers import BLIND, ROOT, TINY, TINY_WHOLE, assert_same_run, write_csv, write_guide
 
 from vqa_cl import api
+from vqa_cl.reporting.finding import find_runs
 from vqa_cl.reporting.groups import group_runs
-from vqa_cl.reporting.runs import find_runs
 
 BARS, CHANGED = (
     "dataset.reader._target_=own_reader.Bars",

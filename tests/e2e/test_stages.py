@@ -17,8 +17,8 @@ from helpers import (
 from own_classes import SEEN
 
 from vqa_cl.reporting.comparisons import compare
+from vqa_cl.reporting.finding import find_runs
 from vqa_cl.reporting.groups import group_runs
-from vqa_cl.reporting.runs import find_runs
 from vqa_cl.training.optimiser import Optimiser
 
 pytestmark = pytest.mark.usefixtures("warm")

@@ -17,8 +17,8 @@ from vqa_cl.cli.jobs import Job
 from vqa_cl.files import flattened
 from vqa_cl.prepare.features import extractor_of
 from vqa_cl.prepare.settings import DatasetSettings
+from vqa_cl.reporting.finding import find_runs
 from vqa_cl.reporting.groups import group_runs
-from vqa_cl.reporting.runs import find_runs
 from vqa_cl.storage.cache import StageCache
 from vqa_cl.storage.checkpoint import Checkpoint
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.vq import kmeans2, vq
 
 from vqa_cl.curricula.paced import interleaved
 from vqa_cl.data.questions import Questions
 from vqa_cl.models.base import Assessment
+from vqa_cl.models.batches import rank_among_equal_neighbours
 
 Rows = NDArray[np.int64]
 RIGHT = 0.8  # The judge answers a row right if it earns more than this.
@@ -38,17 +38,18 @@ def balanced(judged: Assessment, questions: Questions, rng: np.random.Generator)
     types = questions.question_type.codes.astype(np.int64)
     pairs = (types * len(questions.majority.names) + questions.majority.codes)[order]
     by_pair = np.argsort(pairs, kind="stable")
-    _, starts, sizes = np.unique(pairs[by_pair], return_index=True, return_counts=True)
+    _, sizes = np.unique(pairs, return_counts=True)
     size = sizes.repeat(sizes)
+    ahead = rank_among_equal_neighbours(pairs[by_pair])
     share_ahead = np.empty(len(order))  # Of the rows of its pair.
-    share_ahead[by_pair] = np.where(
-        size > 1, (np.arange(len(order)) - starts.repeat(sizes)) / size, 1
-    )
+    share_ahead[by_pair] = np.where(size > 1, ahead / size, 1)
     return order[np.argsort(share_ahead, kind="stable")]
 
 
 def clusters(judged: Assessment, rng: np.random.Generator) -> Rows:
     """The centre of each cluster of the judge's features, and then the same share of each."""
+    from scipy.cluster.vq import kmeans2, vq  # Every run imports this module, and few need it.
+
     features = judged.features - judged.features.mean(axis=0)
     features /= np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-9)
     size = len(features)

@@ -9,12 +9,12 @@ from pathlib import Path
 from vqa_cl import console
 from vqa_cl.reporting import formats, terminal
 from vqa_cl.reporting.cautions import cautions
+from vqa_cl.reporting.finding import find_runs, readable_runs
 from vqa_cl.reporting.groups import Group, collect, group_runs
 from vqa_cl.reporting.methods import methods_table
 from vqa_cl.reporting.plateau import plateau_plots, plateau_table
 from vqa_cl.reporting.plots import accuracy_plots
 from vqa_cl.reporting.regimes import regimes_plots, regimes_table
-from vqa_cl.reporting.runs import find_runs, readable_runs
 from vqa_cl.reporting.samples import data_maps, galleries
 from vqa_cl.reporting.selection_plots import selection_plots
 from vqa_cl.reporting.tables import (

@@ -23,7 +23,7 @@ from vqa_cl.formats.benchmarks.declared import benchmark_named
 from vqa_cl.formats.tables.questions import read_questions
 from vqa_cl.prepare.dataset import prepare_questions
 from vqa_cl.prepare.settings import DatasetSettings
-from vqa_cl.reporting.runs import find_runs
+from vqa_cl.reporting.finding import find_runs
 from vqa_cl.storage.cache import StageCache
 
 ANIMALS = ["owl", "red fox", "hare"]
